@@ -1,0 +1,23 @@
+cmake_minimum_required(VERSION 3.25)
+include(cmake/PreferClang.cmake)
+project(Meshwright VERSION 0.1.0 LANGUAGES C CXX)
+
+include(cmake/Toolchain.cmake)
+include(cmake/Targets.cmake)
+
+# Free of LLVM.
+mw_library(mw_support support)
+
+mw_library(mw_sharding sharding LINK mw_support)
+
+# On MLIR.
+add_subdirectory(ir)
+
+add_subdirectory(passes)
+
+add_subdirectory(tools)
+
+include(CTest)
+if(BUILD_TESTING)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,67 @@
+# How Meshwright's libraries are declared. A library is the sources of one folder and its subfolders.
+
+# Without a build type, assertions stay on and each library gets the optimisation that pays: the
+# runtime and the evaluator move tensors, while the compiler spends its time inside LLVM's libraries.
+function(mw_optimise target level)
+  if(NOT CMAKE_BUILD_TYPE)
+    target_compile_options(${target} PRIVATE ${level})
+  endif()
+endfunction()
+
+function(mw_sources variable folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
+# mw_library(NAME FOLDER [LINK ...]): a library that does not see LLVM.
+function(mw_library name folder)
+  cmake_parse_arguments(ARG "" "" LINK ${ARGN})
+  mw_sources(sources ${folder})
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC ${ARG_LINK})
+  mw_optimise(${name} -O2)
+endfunction()
+
+# Gives a target MLIR and the precompiled header, which every such target shares.
+function(mw_use_mlir target)
+  target_link_libraries(${target} PUBLIC mw_mlir)
+  target_precompile_headers(${target} REUSE_FROM mw_mlir)
+  mw_optimise(${target} -O0)
+endfunction()
+
+# mw_mlir_library(NAME FOLDER [LINK ...]): a library of the compiler.
+function(mw_mlir_library name folder)
+  cmake_parse_arguments(ARG "" "" LINK ${ARGN})
+  mw_sources(sources ${folder})
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC ${ARG_LINK})
+  mw_use_mlir(${name})
+endfunction()
+
+# mw_tablegen(TARGET SOURCE OUTPUT FLAGS...): generates `generated/OUTPUT` before TARGET compiles.
+function(mw_tablegen target source output)
+  set(path ${PROJECT_BINARY_DIR}/generated/${output})
+  get_filename_component(folder ${path} DIRECTORY)
+  file(MAKE_DIRECTORY ${folder})
+  file(GLOB definitions CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/*.td)
+  list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
+  add_custom_command(
+    OUTPUT ${path}
+    COMMAND mlir-tblgen ${ARGN} ${includes} -I${PROJECT_SOURCE_DIR}
+            ${CMAKE_CURRENT_SOURCE_DIR}/${source} --write-if-changed -o ${path}
+    DEPENDS ${definitions}
+    COMMAND_EXPAND_LISTS)
+  target_sources(${target} PRIVATE ${path})
+endfunction()
+
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/Precompiled.cpp CONTENT "")
+add_library(mw_mlir STATIC ${PROJECT_BINARY_DIR}/generated/Precompiled.cpp)
+target_include_directories(mw_mlir SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
+target_link_libraries(mw_mlir PUBLIC MLIR LLVM)
+target_precompile_headers(mw_mlir PRIVATE
+  <algorithm> <filesystem> <functional> <map> <numeric> <optional> <variant>
+  <llvm/ADT/TypeSwitch.h> <llvm/Support/FormatVariadic.h>
+  <mlir/Dialect/Arith/IR/Arith.h> <mlir/Dialect/Func/IR/FuncOps.h> <mlir/Dialect/Math/IR/Math.h>
+  <mlir/IR/Builders.h> <mlir/IR/BuiltinOps.h> <mlir/IR/DialectImplementation.h>
+  <mlir/IR/IRMapping.h> <mlir/IR/Matchers.h> <mlir/IR/PatternMatch.h> <mlir/Pass/Pass.h>)
+mw_optimise(mw_mlir -O0)

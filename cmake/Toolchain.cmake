@@ -1,0 +1,35 @@
+# Finds LLVM and the other libraries, and sets the flags that every target shares.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+find_program(MW_LLVM_CONFIG NAMES llvm-config-22 llvm-config REQUIRED)
+execute_process(COMMAND ${MW_LLVM_CONFIG} --cmakedir
+                OUTPUT_VARIABLE llvm_cmake_dir OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(MLIR REQUIRED CONFIG HINTS ${llvm_cmake_dir}/../mlir)
+if(NOT LLVM_VERSION_MAJOR EQUAL 22)
+  message(FATAL_ERROR "Meshwright needs LLVM and MLIR 22, but found ${LLVM_PACKAGE_VERSION}")
+endif()
+find_package(Threads REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers)
+include_directories(${PROJECT_SOURCE_DIR})
+include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
+
+if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
+  add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
+  find_program(MW_LLD ld.lld HINTS ${LLVM_TOOLS_BINARY_DIR})
+  if(MW_LLD)
+    add_link_options(--ld-path=${MW_LLD})
+  endif()
+endif()
+
+find_program(MW_CCACHE ccache)
+if(MW_CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env
+      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${MW_CCACHE})
+endif()

@@ -1,0 +1,37 @@
+// What the compiler asks of a back end.
+#pragma once
+
+#include "ir/Ops.h"
+#include "runtime/Executable.h"
+
+namespace mw {
+
+/// How a back end will run one kernel op. Working this out is quick: it generates no code.
+struct KernelPlan {
+  Kernel kernel;
+  /// The floating-point operations that the kernel's tasks will report in all: two for each
+  /// multiply-add of a matmul, and one for each float op of a map's body at each point. For
+  /// attention, which reports 2 (d + e) for each pair of query and key in the tiles that it does not
+  /// skip, this is the count with no tile skipped.
+  int64_t flops = 0;
+  /// Attention only: the queries and keys that are skipped or computed together.
+  int64_t queryTile = 0, keyTile = 0;
+};
+
+struct NamedKernel {
+  KernelOpInterface op;
+  std::string name;
+};
+
+class Target {
+public:
+  virtual ~Target() = default;
+
+  /// The stages' symbols begin with `kernel.name`.
+  virtual KernelPlan plan(const NamedKernel &kernel) const = 0;
+
+  /// The library that defines the symbols of all `kernels`. Throws a RunError if it cannot be made.
+  virtual std::string generate(llvm::ArrayRef<NamedKernel> kernels) const = 0;
+};
+
+} // namespace mw

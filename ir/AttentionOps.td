@@ -1,0 +1,90 @@
+// Attention, and the op that its regions use to learn where they are.
+
+include "ir/Base.td"
+
+def MW_AttentionOp : MW_Op<"attention", [Pure, AttrSizedOperandSegments, IsolatedFromAbove,
+                                         DeclareOpInterfaceMethods<MW_FactorOpInterface>]> {
+  let summary = "softmax(scale q k) v, over the keys that each query sees";
+  let description = [{
+    ```mlir
+    %o = mw.attention %q, %k, %v causal window 21 padding(%real : tensor<2x64xi1>)
+        : tensor<2x64x8x16xf32>, tensor<2x64x2x16xf32>, tensor<2x64x2x16xf32>
+        -> tensor<2x64x8x16xf32>
+    ```
+    `k` is [batch, key, head, d] and `v` is [batch, key, head, e]. `q` is [batch, query, head, group,
+    d], or [batch, query, head * group, d], and the result is like `q` with e for d. All four hold
+    one float type. Scores are computed in f32, or in f64 for f64. A query that sees no key gives 0.
+
+    These clauses may follow, in any order. Queries are aligned with the last keys, so query i is
+    *at* key i + keys - queries.
+
+    | Clause | Meaning |
+    |---|---|
+    | `scale 0.125` | Multiplies the scores. The default is 1 / sqrt(d) |
+    | `softcap 50.0` | A score s then becomes 50 tanh(s / 50) |
+    | `alibi(%slopes : ...)` | Then the head's slope times the distance to the key is subtracted |
+    | `causal` | A query sees no key after the one that it is at |
+    | `window 21` | It sees no key 21 or more places away |
+    | `padding(%real : ...)` | [batch, key] of i1: it sees the keys marked true |
+    | `lengths(%n : ...)` | [batch] of integers: it sees the first n keys |
+    | `documents(%ids : ...)` | [batch, length] of integers: it sees the keys with its own id |
+    | `with(%x "bqk" : ..., ...)` | Extra operands for the two regions |
+    | `score(%s: f32, %x: ...) {...}` | Changes a score, after all of the above |
+    | `mask(%x: ...) {...}` | Yields an i1: it sees a key only if this is true |
+
+    An extra operand's letters name its dimensions, out of b, h, g, q and k, in any order. `h` counts
+    the heads of `k`, and `g` the queries' heads within one of them. The regions are scalar `arith`
+    and `math` code that gets one element of every extra operand, and may use `mw.position`.
+
+    Two more results may be asked for, shaped like the first without its last dimension: each row's
+    largest score, and its sum of exp(score - largest). They are -inf and 0 if it sees no key.
+  }];
+  let arguments = (ins
+    MW_Tensor:$query, MW_Tensor:$key, MW_Tensor:$value,
+    Optional<MW_Tensor>:$alibi, Optional<MW_Tensor>:$padding, Optional<MW_Tensor>:$lengths,
+    Optional<MW_Tensor>:$documents, Variadic<MW_Tensor>:$extras,
+    DefaultValuedAttr<StrArrayAttr, "{}">:$extraDims,
+    OptionalAttr<F64Attr>:$scale, OptionalAttr<F64Attr>:$softcap, UnitAttr:$causal,
+    OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>:$window);
+  let results = (outs MW_Tensor:$result, Variadic<MW_Tensor>:$statistics);
+  let regions = (region MaxSizedRegion<1>:$score, MaxSizedRegion<1>:$mask);
+  let builders = [
+    // With no clause.
+    OpBuilder<(ins "::mlir::Value":$query, "::mlir::Value":$key, "::mlir::Value":$value,
+                   CArg<"bool", "false">:$withStatistics)>];
+  let hasCustomAssemblyFormat = 1;
+  let hasVerifier = 1;
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    /// The letters of the score dimensions, in the order of `ScoreDim`. In the factor rule, the
+    /// first five factors are these dimensions.
+    static constexpr ::llvm::StringLiteral kScoreLetters = "bhgqk";
+
+    /// The size of each score dimension, in the order of `ScoreDim`.
+    std::array<int64_t, 5> getScoreShape();
+    int64_t getSize(ScoreDim dim) { return getScoreShape()[static_cast<size_t>(dim)]; }
+    /// f32, or f64 for f64.
+    ::mlir::FloatType getScoreType();
+    /// The score dimensions of extra operand `index`, in its own order.
+    ::llvm::SmallVector<ScoreDim> getDimsOfExtra(size_t index);
+    /// Adds an extra operand, and an argument for it to each region that exists.
+    void addExtra(::mlir::Value extra, ::llvm::StringRef letters);
+
+    /// Whether it is in the form that the later stages take: `q` has its group dimension, there is
+    /// a `scale`, and the only other clauses are `with`, `score` and `mask`.
+    bool isNormal();
+  }];
+}
+
+def MW_PositionOp : MW_Op<"position", [Pure, HasParent<"AttentionOp">]> {
+  let summary = "The global index of the current score along one dimension";
+  let description = [{
+    ```mlir
+    %i = mw.position query
+    ```
+    The dimension is `batch`, `head`, `group`, `query` or `key`. The result is an i64.
+  }];
+  let arguments = (ins MW_ScoreDimAttr:$dim);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$dim attr-dict";
+}

@@ -1,0 +1,141 @@
+// Kernels: a family, strided operands and scalar regions. They hold no loops, tiles or vectors,
+// which belong to the back end. Their text is not stable.
+//
+// A kernel's regions hold `mw.load`, `mw.index`, and scalar `arith` and `math` ops on any supported
+// element type. Tensors are dense and row-major, and an i1 takes a byte. Padding means that any
+// element may be garbage: no op may trap, so integer division by zero gives some value.
+
+include "ir/Base.td"
+
+class MW_KernelOp<string mnemonic, list<Trait> traits = []>
+    : MW_Op<mnemonic, traits # [Pure, MW_KernelOpInterface]> {
+  let hasRegionVerifier = 1;
+}
+
+def MW_MapKernelOp : MW_KernelOp<"map_kernel"> {
+  let summary = "Evaluates a scalar region at each point of a domain, and may reduce the last dimensions";
+  let description = [{
+    ```mlir
+    %y = mw.map_kernel [4, 64] reduce sum 1 -> tensor<4xf32> {
+      %a = mw.load %x <[64, 1]> : tensor<4x64xf32>
+      %b = arith.mulf %a, %a : f32
+      mw.yield %b : f32
+    }
+    ```
+    Each result holds one yielded value for each point, in row-major order and under any shape. With
+    `reduce`, that many trailing dimensions of the domain are combined as `mw.reduce` does, in an order
+    that depends on the shape alone. With `cumulative` too, there is one such dimension, and the
+    results keep it and hold the running values.
+
+    Without `reduce`, a result may share its memory with a tensor of the same element width that the
+    region loads only at the point's own row-major place.
+  }];
+  let arguments = (ins DenseI64ArrayAttr:$domain, OptionalAttr<MW_ReductionAttr>:$reduction,
+                       DefaultValuedAttr<I64Attr, "0">:$reducedDims, UnitAttr:$cumulative);
+  let results = (outs Variadic<MW_Tensor>:$results);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    $domain (`reduce` $reduction^ $reducedDims)? (`cumulative` $cumulative^)? attr-dict
+    `->` type($results) $body
+  }];
+}
+
+def MW_MatmulKernelOp : MW_KernelOp<"matmul_kernel"> {
+  let summary = "Sums products over the last dimensions of a domain, and finishes each sum";
+  let description = [{
+    ```mlir
+    %y = mw.matmul_kernel [64, 96, 32] contract 1 %x <[32, 0, 1]>, %w <[0, 32, 1]>
+        : tensor<64x32xbf16>, tensor<96x32xbf16> -> tensor<64x96xbf16> {
+    ^bb0(%sum: f32):
+      %r = arith.truncf %sum : f32 to bf16
+      mw.yield %r : bf16
+    }
+    ```
+    The operands hold one float type. The epilogue gets each sum in f32, or f64 for f64. Its accesses
+    are over the dimensions that are not contracted, and the result holds what it yields, in row-major
+    order over these and under any shape. Zero strides tell rows, columns and batches apart; there may
+    be any number of each, in any order. The result shares no memory with what the kernel reads.
+  }];
+  let arguments = (ins DenseI64ArrayAttr:$domain, I64Attr:$contractedDims,
+                       MW_Tensor:$lhs, MW_AccessAttr:$lhsAccess,
+                       MW_Tensor:$rhs, MW_AccessAttr:$rhsAccess);
+  let results = (outs MW_Tensor:$result);
+  let regions = (region SizedRegion<1>:$epilogue);
+  let assemblyFormat = [{
+    $domain `contract` $contractedDims $lhs $lhsAccess `,` $rhs $rhsAccess attr-dict
+    `:` type($lhs) `,` type($rhs) `->` type($result) $epilogue
+  }];
+}
+
+def MW_AttentionKernelOp : MW_KernelOp<"attention_kernel"> {
+  let summary = "Merges one set of keys into each query's softmax-weighted sum";
+  let description = [{
+    ```mlir
+    %o, %max, %sum = mw.attention_kernel [1, 2, 4, 64, 64, 16, 16] block 32 scale 0.25 normalise
+        %q <[8192, 128, 64, 16, 1]>, %k <[2048, 32, 16, 1]>, %v <[2048, 32, 16, 1]>
+        : tensor<1x64x2x4x16xf32>, tensor<1x64x2x16xf32>, tensor<1x64x2x16xf32>
+        -> tensor<1x64x2x4x16xf32>, tensor<1x64x2x4xf32>, tensor<1x64x2x4xf32>
+        score {} mask {
+      %i = mw.load %rows <[0, 0, 0, 1, 0]> : tensor<64xi64>
+      %j = mw.load %columns <[0, 0, 0, 0, 1]> : tensor<64xi64>
+      %sees = arith.cmpi sge, %i, %j : i64
+      mw.yield %sees : i1
+    }
+    ```
+    The sizes are batch, head, group, query, key, d and e. The accesses are over [batch, query, head,
+    group, d], [batch, key, head, d] and [batch, key, head, e], and those in the regions over [batch,
+    head, group, query, key]. `score`, if not empty, changes each scaled score; `mask`, if not empty,
+    says whether the query sees the key. A score that is not seen may be NaN, and has no effect. Keys
+    are taken `block` at a time, and tiles in which the mask is false throughout are skipped.
+
+    The results are dense: [batch, query, head, group, e], and two of [batch, query, head, group]. They
+    are the sum of exp(score - max) v, the largest score and the sum of exp(score - max), in f32, or f64
+    for f64. With no key seen they are 0, -inf and 0. `state` is such a triple from earlier keys, and
+    each result may share its memory with its counterpart there if the two have one type. With
+    `normalise`, the first result is divided by the third, is 0 where that is 0, and has the type of `q`.
+  }];
+  let arguments = (ins DenseI64ArrayAttr:$sizes, ConfinedAttr<I64Attr, [IntPositive]>:$block,
+                       F64Attr:$scale, UnitAttr:$normalise,
+                       MW_Tensor:$query, MW_AccessAttr:$queryAccess,
+                       MW_Tensor:$key, MW_AccessAttr:$keyAccess,
+                       MW_Tensor:$value, MW_AccessAttr:$valueAccess, Variadic<MW_Tensor>:$state);
+  let results = (outs MW_Tensor:$output, MW_Tensor:$max, MW_Tensor:$sum);
+  let regions = (region MaxSizedRegion<1>:$score, MaxSizedRegion<1>:$mask);
+  let assemblyFormat = [{
+    $sizes `block` $block `scale` $scale (`normalise` $normalise^)?
+    $query $queryAccess `,` $key $keyAccess `,` $value $valueAccess
+    (`state` `(` $state^ `:` type($state) `)`)? attr-dict
+    `:` type($query) `,` type($key) `,` type($value) `->` type($output) `,` type($max) `,` type($sum)
+    `score` $score `mask` $mask
+  }];
+}
+
+defvar MW_InKernel = ParentOneOf<["MapKernelOp", "MatmulKernelOp", "AttentionKernelOp"]>;
+
+def MW_LoadOp : MW_Op<"load", [Pure, MW_InKernel,
+    TypesMatchWith<"the result is an element of the tensor", "tensor", "result",
+                   "::llvm::cast<::mlir::ShapedType>($_self).getElementType()">]> {
+  let summary = "The element of a tensor that belongs to the current point";
+  let description = [{
+    ```mlir
+    %a = mw.load %table <[0, 1]> at %offset : tensor<96x32xf32>
+    ```
+    `at` adds an i64 number of elements to the access. The sum is within the tensor at every point of
+    the domain.
+  }];
+  let arguments = (ins MW_Tensor:$tensor, MW_AccessAttr:$access, Optional<I64>:$dynamicOffset);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$tensor $access (`at` $dynamicOffset^)? attr-dict `:` type($tensor)";
+}
+
+def MW_IndexOp : MW_Op<"index", [Pure, MW_InKernel]> {
+  let summary = "The value of an access at the current point, as an i64";
+  let description = [{
+    ```mlir
+    %column = mw.index <[0, 1]>
+    ```
+  }];
+  let arguments = (ins MW_AccessAttr:$access);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$access attr-dict";
+}

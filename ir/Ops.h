@@ -1,0 +1,36 @@
+// The `mw` dialect.
+#pragma once
+
+#include "ir/FactorRule.h"
+#include "ir/NamedSharding.h"
+#include "ir/Subscripts.h"
+#include "sharding/Collective.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/OpImplementation.h"
+
+namespace mw {
+
+// The project is written in MLIR's vocabulary throughout.
+using namespace mlir; // NOLINT(google-build-using-namespace)
+
+bool isSupportedTensor(Type type);
+SmallVector<Value> getKernelBuffers(Operation *kernel);
+
+} // namespace mw
+
+#include "ir/dialect.h.inc"
+#include "ir/enum.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "ir/attrdef.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "ir/typedef.h.inc"
+
+#include "ir/op-interface.h.inc"
+
+#define GET_OP_CLASSES
+#include "ir/op.h.inc"

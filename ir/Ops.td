@@ -1,0 +1,7 @@
+// All ops of the dialect.
+
+include "ir/ProgramOps.td"
+include "ir/TensorOps.td"
+include "ir/AttentionOps.td"
+include "ir/DeviceOps.td"
+include "ir/KernelOps.td"

@@ -1,0 +1,74 @@
+// Builds the dialect's ops with their result types worked out, so that graphs read like NumPy.
+#pragma once
+
+#include "ir/Types.h"
+
+#include "mlir/IR/Builders.h"
+
+namespace mw {
+
+/// The elementwise methods also take scalars, and choose the float or the signed integer op.
+class TensorBuilder : public ImplicitLocOpBuilder {
+public:
+  using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
+
+  /// Inserts before `op`, with its location.
+  explicit TensorBuilder(Operation *op) : ImplicitLocOpBuilder(op->getLoc(), op) {}
+
+  /// A scalar, or a tensor filled with `value`.
+  Value constant(Type type, double value);
+  Value constantLike(Value like, double value) { return constant(like.getType(), value); }
+  /// The value that changes nothing when combined with others: 0, the lowest or the highest.
+  Value identity(Type type, Combiner combiner);
+  /// Of i64.
+  Value iota(ArrayRef<int64_t> shape, size_t dim);
+
+  Value add(Value lhs, Value rhs);
+  Value sub(Value lhs, Value rhs);
+  Value mul(Value lhs, Value rhs);
+  Value div(Value lhs, Value rhs);
+  Value max(Value lhs, Value rhs);
+  Value min(Value lhs, Value rhs);
+  Value add(Value lhs, double rhs) { return add(lhs, constantLike(lhs, rhs)); }
+  Value mul(Value lhs, double rhs) { return mul(lhs, constantLike(lhs, rhs)); }
+  Value div(Value lhs, double rhs) { return div(lhs, constantLike(lhs, rhs)); }
+  Value clamp(Value value, double low, double high);
+  Value less(Value lhs, Value rhs);
+  Value lessEqual(Value lhs, Value rhs);
+  Value equal(Value lhs, Value rhs);
+  Value less(Value lhs, double rhs) { return less(lhs, constantLike(lhs, rhs)); }
+  Value equal(Value lhs, double rhs) { return equal(lhs, constantLike(lhs, rhs)); }
+  /// Logical and. A null side stands for true.
+  Value both(Value lhs, Value rhs);
+  Value select(Value condition, Value ifTrue, Value ifFalse);
+  Value select(Value condition, Value ifTrue, double ifFalse) {
+    return select(condition, ifTrue, constantLike(ifTrue, ifFalse));
+  }
+  /// To another element type. An i1 becomes 0 or 1, and a number becomes an i1 by being nonzero.
+  Value convert(Value value, Type element);
+  /// Any elementwise op: `apply<math::ExpOp>(x)`.
+  template <typename Op, typename... Operands>
+  Value apply(Operands... operands) {
+    return Op::create(*this, operands...);
+  }
+
+  /// The result holds `element`, or by default what the operands hold.
+  Value einsum(StringRef spec, Value lhs, Value rhs, Type element = {});
+  Value gather(StringRef spec, Value table, Value indices);
+  /// Looks up the indices, a vector, along one dimension.
+  Value take(Value table, size_t dim, Value indices);
+  Value reduce(Reduction reduction, Value input, ArrayRef<int64_t> dims);
+
+  /// These four give back their input where they would change nothing.
+  Value broadcast(Value input, ArrayRef<int64_t> shape, ArrayRef<int64_t> dims);
+  Value transpose(Value input, ArrayRef<int64_t> permutation);
+  Value reshape(Value input, ArrayRef<int64_t> shape);
+  Value slice(Value input, ArrayRef<int64_t> offsets, ArrayRef<int64_t> shape);
+  /// Undoes a reduction's change of shape: repeats `input` along `dims` of `shape`.
+  Value expand(Value input, ArrayRef<int64_t> shape, ArrayRef<int64_t> dims);
+  Value pad(Value input, ArrayRef<int64_t> offsets, ArrayRef<int64_t> shape, double fill);
+
+  Value constrain(Value input, ArrayRef<std::string> names);
+};
+
+} // namespace mw

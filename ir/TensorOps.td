@@ -1,0 +1,174 @@
+// The ops on whole tensors, other than attention.
+
+include "ir/Base.td"
+
+defvar MW_InputToResult = "attr-dict `:` type($input) `->` type($result)";
+
+def MW_EinsumOp : MW_TensorOp<"einsum"> {
+  let summary = "Multiplies two tensors, and sums over the letters that the result lacks";
+  let description = [{
+    ```mlir
+    %q = mw.einsum "ble,ehd->blhd" %x, %w
+        : tensor<2x64x32xbf16>, tensor<32x4x8xbf16> -> tensor<2x64x4x8xbf16>
+    ```
+    Each letter has one size, stands at most once in a tensor, and stands in at least two of the
+    three. The operands hold one float type and the result any. Sums are taken in at least f32.
+  }];
+  let arguments = (ins StrAttr:$spec, MW_Tensor:$lhs, MW_Tensor:$rhs);
+  let assemblyFormat = [{
+    $spec $lhs `,` $rhs attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)
+  }];
+  let extraClassDeclaration = [{ Subscripts getSubscripts() { return Subscripts(getSpec()); } }];
+}
+
+def MW_GatherOp : MW_TensorOp<"gather"> {
+  let summary = "Looks elements up along the one letter of the table that the result lacks";
+  let description = [{
+    ```mlir
+    %x = mw.gather "ve,bl->ble" %embeddings, %ids
+        : tensor<96x32xf32>, tensor<2x64xi64> -> tensor<2x64x32xf32>
+    %picked = mw.gather "blv,bl->bl" %logits, %labels
+        : tensor<2x64x96xf32>, tensor<2x64xi64> -> tensor<2x64xf32>
+    ```
+    The indices are integers, whose letters all stand in the result. An index that is out of range
+    is clamped into it.
+  }];
+  let arguments = (ins StrAttr:$spec, MW_Tensor:$table, MW_Tensor:$indices);
+  let assemblyFormat = [{
+    $spec $table `,` $indices attr-dict `:` type($table) `,` type($indices) `->` type($result)
+  }];
+  let extraClassDeclaration = [{
+    Subscripts getSubscripts() { return Subscripts(getSpec()); }
+    /// The dimension of the table that the indices run along.
+    size_t getIndexedDim();
+  }];
+}
+
+def MW_IotaOp : MW_TensorOp<"iota"> {
+  let summary = "Each element's index along one dimension";
+  let description = [{
+    ```mlir
+    %positions = mw.iota 1 : tensor<2x64xi64>
+    ```
+  }];
+  let arguments = (ins I64Attr:$dim);
+  let assemblyFormat = "$dim attr-dict `:` type($result)";
+}
+
+def MW_BroadcastOp : MW_TensorOp<"broadcast"> {
+  let summary = "Repeats a tensor along new dimensions";
+  let description = [{
+    ```mlir
+    %y = mw.broadcast %bias [2] : tensor<32xf32> -> tensor<2x64x32xf32>
+    ```
+    Dimension i of the input becomes dimension `dims[i]` of the result. These are distinct, in any
+    order, and keep their size unless it is 1.
+  }];
+  let arguments = (ins MW_Tensor:$input, DenseI64ArrayAttr:$dims);
+  let assemblyFormat = "$input $dims " # MW_InputToResult;
+}
+
+def MW_TransposeOp : MW_TensorOp<"transpose"> {
+  let summary = "Reorders dimensions";
+  let description = [{
+    ```mlir
+    %y = mw.transpose %x [2, 0, 1] : tensor<2x3x4xf32> -> tensor<4x2x3xf32>
+    ```
+    Dimension i of the result is dimension `permutation[i]` of the input.
+  }];
+  let arguments = (ins MW_Tensor:$input, DenseI64ArrayAttr:$permutation);
+  let assemblyFormat = "$input $permutation " # MW_InputToResult;
+}
+
+def MW_ReshapeOp : MW_TensorOp<"reshape"> {
+  let summary = "The same elements in the same row-major order, under another shape";
+  let description = [{
+    ```mlir
+    %y = mw.reshape %x : tensor<64x32xf32> -> tensor<64x4x8xf32>
+    ```
+  }];
+  let arguments = (ins MW_Tensor:$input);
+  let assemblyFormat = "$input " # MW_InputToResult;
+}
+
+def MW_ReverseOp : MW_TensorOp<"reverse", [AllTypesMatch<["input", "result"]>]> {
+  let summary = "Turns dimensions back to front";
+  let description = [{
+    ```mlir
+    %y = mw.reverse %x [1] : tensor<64x2x4xf32>
+    ```
+  }];
+  let arguments = (ins MW_Tensor:$input, DenseI64ArrayAttr:$dims);
+  let assemblyFormat = "$input $dims attr-dict `:` type($input)";
+}
+
+def MW_SliceOp : MW_TensorOp<"slice"> {
+  let summary = "A box of the result's shape, from the given offsets on";
+  let description = [{
+    ```mlir
+    %y = mw.slice %x [0, 1] : tensor<2x64xf32> -> tensor<2x63xf32>
+    ```
+    The box lies within the input.
+  }];
+  let arguments = (ins MW_Tensor:$input, DenseI64ArrayAttr:$offsets);
+  let assemblyFormat = "$input $offsets " # MW_InputToResult;
+}
+
+def MW_PadOp : MW_TensorOp<"pad"> {
+  let summary = "Puts a tensor at the given offsets of a constant one";
+  let description = [{
+    ```mlir
+    %next = mw.pad %labels [0, -1] fill -100 : i64 : tensor<2x64xi64> -> tensor<2x64xi64>
+    ```
+    Element i of the result is element i - offsets of the input where there is one, and otherwise
+    `fill`. Offsets may be negative and the input may overhang, so this is also a shift.
+  }];
+  let arguments = (ins MW_Tensor:$input, DenseI64ArrayAttr:$offsets, TypedAttrInterface:$fill);
+  let assemblyFormat = "$input $offsets `fill` $fill " # MW_InputToResult;
+}
+
+def MW_ConcatOp : MW_TensorOp<"concat"> {
+  let summary = "Joins tensors along a dimension";
+  let description = [{
+    ```mlir
+    %z = mw.concat %x, %y along 1 : tensor<2x3xf32>, tensor<2x5xf32> -> tensor<2x8xf32>
+    ```
+  }];
+  let arguments = (ins Variadic<MW_Tensor>:$inputs, I64Attr:$dim);
+  let assemblyFormat = "$inputs `along` $dim attr-dict `:` type($inputs) `->` type($result)";
+}
+
+def MW_ReduceOp : MW_TensorOp<"reduce"> {
+  let summary = "The sum, maximum or minimum over some dimensions, which the result lacks";
+  let description = [{
+    ```mlir
+    %y = mw.reduce sum %x [2] : tensor<2x64x32xf32> -> tensor<2x64xf32>
+    ```
+    Integers are signed, and floats are summed in at least f32. A NaN gives NaN. On i1, `max` is
+    "any" and `min` is "all", and there is no `sum`.
+  }];
+  let arguments = (ins MW_ReductionAttr:$reduction, MW_Tensor:$input, DenseI64ArrayAttr:$dims);
+  let assemblyFormat = "$reduction $input $dims " # MW_InputToResult;
+}
+
+def MW_CumsumOp : MW_TensorOp<"cumsum", [AllTypesMatch<["input", "result"]>]> {
+  let summary = "The running sum along a dimension, each element included in its own";
+  let description = [{
+    ```mlir
+    %documents = mw.cumsum %starts along 1 : tensor<2x64xi32>
+    ```
+  }];
+  let arguments = (ins MW_Tensor:$input, I64Attr:$dim);
+  let assemblyFormat = "$input `along` $dim attr-dict `:` type($input)";
+}
+
+def MW_SoftmaxOp : MW_TensorOp<"softmax", [AllTypesMatch<["input", "result"]>]> {
+  let summary = "exp(x - max x) over its sum along a dimension, computed in at least f32";
+  let description = [{
+    ```mlir
+    %p = mw.softmax %scores along 3 : tensor<2x4x64x64xf32>
+    ```
+  }];
+  let arguments = (ins MW_Tensor:$input, I64Attr:$dim);
+  let assemblyFormat = "$input `along` $dim attr-dict `:` type($input)";
+}

@@ -1,0 +1,129 @@
+// A compiled program: what every device of a mesh runs, with all its memory laid out.
+#pragma once
+
+#include "runtime/tensors/TensorSpec.h"
+#include "sharding/Collective.h"
+
+#include <variant>
+
+namespace mw {
+
+/// A place in a device's memory, affine in the indices of the loops around its use.
+struct Address {
+  static constexpr int kArena = -1;
+
+  int argument = kArena; ///< Which argument's tile, or the arena.
+  int64_t offset = 0;    ///< In bytes.
+  /// Bytes for each index of the enclosing loops, outermost first. Those left out are 0.
+  std::vector<int64_t> strides;
+
+  bool operator==(const Address &) const = default;
+};
+
+/// A CPU kernel's entry point: does one task, and returns the floating-point operations it took.
+/// `buffers` need only be aligned to their elements. The two workspaces are aligned to
+/// `kBufferAlignment` and start with any contents: `shared` lasts through one launch's stages, and
+/// `local` belongs to the calling thread for this call.
+using KernelFunction = int64_t (*)(void *const *buffers, void *shared, void *local, int64_t task);
+
+constexpr int64_t kBufferAlignment = 64;
+
+struct Kernel {
+  /// Tasks of a stage may run in any order and at once, after all those of the stage before.
+  struct Stage {
+    std::string symbol;
+    int64_t tasks = 1;
+  };
+
+  std::vector<Stage> stages;
+  int64_t sharedBytes = 0;
+  int64_t localBytes = 0;
+};
+
+/// A collective of the schedule, with the reason for it.
+struct Transfer {
+  Collective collective;
+  DType dtype = DType::F32;
+  std::string location, cause;
+};
+
+struct Step;
+using Schedule = std::vector<Step>;
+
+namespace step {
+
+struct Launch {
+  size_t kernel;
+  std::vector<Address> buffers;
+  Address shared;
+};
+
+/// Begins a transfer and returns at once. Until its `Wait`, the source must not be written and the
+/// target not touched. The two never overlap.
+struct Start {
+  size_t transfer;
+  Address source, target;
+};
+
+struct Wait {
+  size_t transfer;
+};
+
+struct Copy {
+  Address source, target;
+  int64_t bytes;
+};
+
+/// Stores the device's number as an int64_t.
+struct StoreDeviceId {
+  Address target;
+};
+
+/// Runs `body` for the indices 0 to turns - 1, or the other way round.
+struct Loop {
+  int64_t turns;
+  bool reverse;
+  Schedule body;
+};
+
+} // namespace step
+
+struct Step : std::variant<step::Launch, step::Start, step::Wait, step::Copy, step::StoreDeviceId,
+                           step::Loop> {
+  using variant::variant;
+};
+
+struct Executable {
+  /// Each argument's tile has memory of its own, which a run does not write.
+  struct Argument {
+    TensorSpec spec;
+    Sharding sharding;
+  };
+  /// A result's tile is at `address` after a run. It is never partial.
+  struct Result {
+    TensorSpec spec;
+    Sharding sharding;
+    Address address;
+  };
+
+  Mesh mesh;
+  std::vector<Argument> arguments;
+  std::vector<Result> results;
+  int64_t arenaBytes = 0;
+
+  std::vector<Kernel> kernels;
+  std::vector<Transfer> transfers;
+  Schedule schedule;
+
+  /// An ELF shared library that defines the kernels' symbols. Empty until code is generated.
+  std::string library;
+};
+
+/// The bytes of one device's tile of `argument`.
+int64_t tileBytes(const Executable::Argument &argument);
+
+/// All that a device with this many threads allocates: its arguments' tiles, its arena, and for each
+/// thread the largest local workspace.
+int64_t peakBytes(const Executable &executable, int threadsPerDevice);
+
+} // namespace mw

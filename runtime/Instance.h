@@ -1,0 +1,52 @@
+// An executable loaded onto the devices of this process.
+#pragma once
+
+#include "runtime/Executable.h"
+#include "runtime/tensors/HostTensor.h"
+
+namespace mw {
+
+struct InstanceOptions {
+  /// Shared among the devices; each gets at least one. 0 means the cores that this process may use.
+  int threads = 0;
+  /// Fills all memory with 0xFF bytes (NaN, and -1) first, so that a use of padding shows.
+  bool poison = false;
+};
+
+int threadsPerDevice(int threads, int64_t devices);
+
+/// What one run really did, on the busiest device.
+struct RunRecord {
+  double seconds = 0;
+  int64_t flops = 0;
+  int64_t peakBytes = 0;
+  int64_t sentBytes = 0;
+  /// How often each of the executable's transfers was started.
+  std::vector<int64_t> transferCounts;
+};
+
+class Instance {
+public:
+  /// Loads the kernels and allocates all memory. `executable` must outlive the instance. Throws a
+  /// RunError if the system refuses.
+  Instance(const Executable &executable, InstanceOptions options);
+  ~Instance();
+
+  /// Gives every device its tile of an argument, converted to the argument's type. `tensor` holds
+  /// the elements of the whole argument, or with `slice` those at that index of its first
+  /// dimension, in row-major order and under any shape.
+  void load(size_t argument, const HostTensor &tensor, std::optional<int64_t> slice = std::nullopt);
+
+  RunRecord run();
+
+  /// Copies `count` elements of a result, from `first` on in its whole row-major order, to `target`.
+  void read(size_t result, int64_t first, int64_t count, std::byte *target) const;
+  /// A whole result.
+  HostTensor read(size_t result) const;
+
+private:
+  struct State;
+  std::unique_ptr<State> state;
+};
+
+} // namespace mw

@@ -1,0 +1,44 @@
+// One step that moves a tensor between devices, described by where its elements lie before and
+// after. The planner prices this description and the runtime executes it, so they cannot drift.
+#pragma once
+
+#include "sharding/Sharding.h"
+#include "support/DType.h"
+
+namespace mw {
+
+enum class CollectiveKind : uint8_t {
+  Slice,         ///< Each device keeps a part of what it has. Nothing is sent.
+  AllGather,     ///< The last cuts of one dimension are undone.
+  AllToAll,      ///< The last cuts of one dimension become the last cuts of another.
+  AllReduce,     ///< Partial values are combined.
+  ReduceScatter, ///< Partial values are combined, and their axes become a dimension's last cuts.
+  Exchange,      ///< Each device fetches what it lacks from a device that has it.
+  Permute,       ///< Each device sends its tile to the next of its group: one hop of a ring.
+};
+
+/// "all-gather", "reduce-scatter" and so on.
+inline std::string_view toString(CollectiveKind kind) {
+  constexpr std::string_view kNames[] = {"slice",          "all-gather", "all-to-all", "all-reduce",
+                                         "reduce-scatter", "exchange",   "permute"};
+  return kNames[static_cast<size_t>(kind)];
+}
+
+struct Collective {
+  CollectiveKind kind = CollectiveKind::Exchange;
+  /// Data moves within `Mesh::group(device, axes)`.
+  std::vector<Axis> axes;
+  Layout from, to;
+  /// An exchange may also shift: element i of `to` is element i + offsets of `from`, whose shape
+  /// may then differ. Elements that have no source are left unwritten. Empty means no shift.
+  Shape offsets;
+
+  bool operator==(const Collective &) const = default;
+};
+
+/// What the busiest device sends. For n devices and a whole buffer of S bytes (the larger of the
+/// two tiles, padding included) an all-reduce sends 2S(n-1)/n; an all-gather, a reduce-scatter and
+/// an all-to-all S(n-1)/n; a permute S; and an exchange what other devices fetch from it.
+int64_t sentBytes(const Mesh &mesh, const Collective &collective, DType dtype);
+
+} // namespace mw

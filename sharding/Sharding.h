@@ -1,0 +1,84 @@
+// How a tensor lies on a mesh.
+#pragma once
+
+#include "sharding/Mesh.h"
+#include "support/Shape.h"
+
+namespace mw {
+
+/// Which elements of a dimension each of an axis's n devices takes.
+enum class Placement : uint8_t {
+  Contiguous, ///< Device i takes chunk i of n.
+  Zigzag,     ///< Device i takes chunks i and 2n-1-i of 2n, which evens out causal work.
+};
+
+/// How partial values make up the whole one.
+enum class Combiner : uint8_t { Sum, Max, Min };
+
+/// One cut of a dimension across an axis.
+struct Split {
+  Axis axis;
+  Placement placement = Placement::Contiguous;
+
+  auto operator<=>(const Split &) const = default;
+
+  /// The length of each device's share of `size` elements, padding included.
+  int64_t share(int64_t size) const {
+    return placement == Placement::Zigzag ? 2 * ceilDiv(size, 2 * axis.size)
+                                          : ceilDiv(size, axis.size);
+  }
+};
+
+/// The cuts of one dimension, major first. Each cuts the share that the one before it left, and
+/// pads it at the end if it does not divide: 5 elements over [a=2, b=2] are 3 + 2, and then
+/// (2 + 1) + (2 + 0). So the last cut can always be undone within its own axis.
+using Splits = std::vector<Split>;
+
+std::vector<Axis> axesOf(const Splits &splits);
+
+/// The length of each device's share of a dimension, padding included.
+int64_t localSize(int64_t size, const Splits &splits);
+
+/// Whether some device holds padding along the dimension.
+bool isPadded(int64_t size, const Splits &splits);
+
+/// Drops axes of one device, and joins neighbouring parts of an axis that have one placement.
+/// Shardings are always held in this form, so that they can be compared with `==`.
+Splits canonical(const Splits &splits);
+
+struct Sharding {
+  std::vector<Splits> dims;
+  /// The axes, in order, over which devices hold terms of the value and not the value itself.
+  std::vector<Axis> partial;
+  Combiner combiner = Combiner::Sum; ///< `Sum` unless the value is partial.
+
+  auto operator<=>(const Sharding &) const = default;
+
+  static Sharding replicated(size_t rank) { return {std::vector<Splits>(rank), {}}; }
+
+  /// Every axis that cuts a dimension or over which the value is partial.
+  std::vector<Axis> usedAxes() const;
+  /// Whether `axis` conflicts with none of those.
+  bool isFree(Axis axis) const;
+  /// The same cuts, of a value that is not partial.
+  Sharding reduced() const { return {dims, {}}; }
+};
+
+/// "sp zigzag, tp".
+std::string toString(const Splits &splits, const Mesh &mesh);
+/// "[dp], [sp zigzag, tp], [] partial sum [fsdp]".
+std::string toString(const Sharding &sharding, const Mesh &mesh);
+std::string_view toString(Combiner combiner);
+
+/// A whole tensor's shape with its sharding. Every device holds a dense row-major *tile* of
+/// `localShape()`, whose padding may hold anything, NaN included.
+struct Layout {
+  Shape shape;
+  Sharding sharding;
+
+  auto operator<=>(const Layout &) const = default;
+
+  Shape localShape() const;
+};
+
+} // namespace mw
