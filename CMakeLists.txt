@@ -7,6 +7,7 @@ include(cmake/Targets.cmake)
 
 # Free of LLVM.
 mw_library(mw_support support)
+mw_library(mw_tensors runtime/tensors LINK mw_support nlohmann_json::nlohmann_json)
 
 mw_library(mw_sharding sharding LINK mw_support)
 
