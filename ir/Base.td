@@ -101,8 +101,8 @@ def MW_ScoreDimAttr : EnumAttr<MW_Dialect, MW_ScoreDim, "score_dim">;
 //===------------------------------------------------------------------------------------------===//
 
 def MW_Tensor : Type<CPred<"::mw::isSupportedTensor($_self)">,
-                     "a tensor of fixed, nonzero sizes that holds i1, i8, i16, i32, i64, f16, bf16, "
-                     "f32 or f64", "::mlir::RankedTensorType">;
+                     "a tensor of up to 16 fixed, nonzero sizes and 2^48 elements of i1, i8, i16, "
+                     "i32, i64, f16, bf16, f32 or f64", "::mlir::RankedTensorType">;
 
 def MW_FutureType : TypeDef<MW_Dialect, "Future"> {
   let mnemonic = "future";

@@ -5,6 +5,8 @@
 
 namespace mw {
 
+bool isSupportedScalar(Type type);
+
 /// Of a supported scalar type, or of a tensor's elements.
 DType getDType(Type type);
 Type getElementType(DType dtype, MLIRContext *context);

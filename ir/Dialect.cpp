@@ -1,0 +1,92 @@
+// Registers the dialect, and verifies the attributes that it puts on a function's signature.
+
+#include "ir/Program.h"
+#include "ir/Types.h"
+#include "support/Spelling.h"
+
+#include "ir/dialect.cpp.inc"
+#include "ir/enum.cpp.inc"
+#include "ir/op-interface.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "ir/op.cpp.inc"
+
+namespace mw {
+
+void MWDialect::initialize() {
+  registerAttributes();
+  addOperations<
+#define GET_OP_LIST
+#include "ir/op.cpp.inc"
+      >();
+}
+
+/// Why `attribute` cannot stand on an argument or a result of this type, or "" if it can.
+static std::string signatureFault(NamedAttribute attribute, Type type, DictionaryAttr siblings) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (!tensor || !tensor.hasStaticShape())
+    return "needs a tensor of static shape";
+  StringRef name = attribute.getName();
+  Attribute value = attribute.getValue();
+  auto rankFault = [&](size_t rank) -> std::string {
+    if (rank == tensor.getShape().size())
+      return "";
+    return llvm::formatv("is for {0} dimensions, but the tensor has {1}", rank, tensor.getRank());
+  };
+
+  if (name == kNameAttr)
+    return isa<StringAttr>(value) ? "" : "must be a string";
+  if (name == kAxesAttr) {
+    auto axes = dyn_cast<AxesAttr>(value);
+    return axes ? rankFault(axes.getNames().size()) : "must be like #mw.axes<batch, length>";
+  }
+  if (name == kShardingAttr) {
+    auto sharding = dyn_cast<ShardingAttr>(value);
+    if (!sharding || !sharding.getNamed().partial.empty())
+      return "must be like #mw.sharding<[dp], []>, and not partial";
+    return rankFault(sharding.getNamed().dims.size());
+  }
+
+  auto numbers = dyn_cast<DenseI64ArrayAttr>(value);
+  if (name == kWeightAttr) {
+    auto tensorName = siblings.getAs<StringAttr>(kNameAttr);
+    bool stacked = tensorName && tensorName.getValue().contains("{}");
+    if (numbers && !(stacked && tensor.getRank() == 0) &&
+        elementCount(numbers.asArrayRef()) ==
+            elementCount(tensor.getShape().drop_front(stacked ? 1 : 0)))
+      return "";
+    return "must be the stored shape, like array<i64: 96, 64>, with the tensor's number of elements";
+  }
+  if (name == kRangeAttr) {
+    if (numbers && (numbers.size() == 2 || numbers.size() == 3) && numbers[0] < numbers[1] &&
+        tensor.getElementType().isInteger())
+      return "";
+    return "must be like array<i64: 0, 96>, on a tensor of integers";
+  }
+  std::vector<std::string> known{kNameAttr.str(), kAxesAttr.str(), kShardingAttr.str(),
+                                 kWeightAttr.str(), kRangeAttr.str()};
+  return "is not known" + suggestion(name, known);
+}
+
+LogicalResult MWDialect::verifyRegionArgAttribute(Operation *op, unsigned, unsigned index,
+                                                  NamedAttribute attribute) {
+  auto function = cast<FunctionOpInterface>(op);
+  std::string fault = signatureFault(attribute, function.getArgumentTypes()[index],
+                                     function.getArgAttrDict(index));
+  if (fault.empty())
+    return success();
+  Location location = function.isExternal() ? op->getLoc() : function.getArgument(index).getLoc();
+  return emitError(location) << attribute.getName() << " of argument " << index << " " << fault;
+}
+
+LogicalResult MWDialect::verifyRegionResultAttribute(Operation *op, unsigned, unsigned index,
+                                                     NamedAttribute attribute) {
+  auto function = cast<FunctionOpInterface>(op);
+  std::string fault = signatureFault(attribute, function.getResultTypes()[index],
+                                     function.getResultAttrDict(index));
+  if (fault.empty())
+    return success();
+  return op->emitError() << attribute.getName() << " of result " << index << " " << fault;
+}
+
+} // namespace mw

@@ -1,0 +1,56 @@
+// How an op's dimensions are made of factors. This is all that propagation and resharding know of
+// an op.
+#pragma once
+
+#include "sharding/Sharding.h"
+
+#include "llvm/ADT/SmallVector.h"
+#include "mlir/IR/Operation.h"
+
+namespace mw {
+
+/// What it takes to compute an op on a part of a factor.
+enum class FactorKind : uint8_t {
+  Parallel, ///< Nothing: the parts are independent.
+  Reduced,  ///< The parts give partial results, which the rule's combiner merges.
+  Indexed,  ///< A part answers the lookups that fall into it, which leaves a partial sum.
+  Windowed, ///< A part needs elements of its neighbours. The size may differ between tensors.
+  Whole,    ///< It cannot be done.
+};
+
+struct Factor {
+  int64_t size;
+  FactorKind kind = FactorKind::Parallel;
+};
+
+/// The factors whose product a dimension is, major first. A dimension of size 1 may have none.
+using DimFactors = llvm::SmallVector<unsigned, 2>;
+using TensorFactors = llvm::SmallVector<DimFactors>;
+
+/// "ik,kj->ij" has the factors i, j and k, of which k is reduced. A reshape of [6, 4] to [2, 12] has
+/// a = 2, b = 3 and c = 4, with the operand [ab, c] and the result [a, bc].
+struct FactorRule {
+  llvm::SmallVector<Factor> factors;
+  /// The operands, and then the results.
+  llvm::SmallVector<TensorFactors, 3> tensors;
+  Combiner combiner = Combiner::Sum;
+
+  unsigned addFactor(int64_t size, FactorKind kind = FactorKind::Parallel) {
+    factors.push_back({size, kind});
+    return factors.size() - 1;
+  }
+
+  /// Adds a tensor whose dimension i is factor `indices[i]`.
+  void addTensor(llvm::ArrayRef<unsigned> indices);
+
+  /// The rule of `count` tensors that all have a parallel factor for each dimension of `shape`.
+  static FactorRule elementwise(llvm::ArrayRef<int64_t> shape, size_t count);
+};
+
+/// The rule of an elementwise op, of a constant, or of an op with the factor interface.
+std::optional<FactorRule> getFactorRule(mlir::Operation *op);
+
+/// An op's operands and then its results: the tensors of its rule.
+llvm::SmallVector<mlir::Value> getTensors(mlir::Operation *op);
+
+} // namespace mw

@@ -1,0 +1,94 @@
+// Verifiers of the ops in KernelOps.td.
+
+#include "ir/ScalarRegion.h"
+#include "ir/Types.h"
+
+namespace mw {
+
+SmallVector<Value> getKernelBuffers(Operation *kernel) {
+  SmallVector<Value> buffers(kernel->getOperands());
+  kernel->walk([&](LoadOp load) {
+    if (!llvm::is_contained(buffers, load.getTensor()))
+      buffers.push_back(load.getTensor());
+  });
+  llvm::append_range(buffers, kernel->getResults());
+  return buffers;
+}
+
+/// Checks that `access` fits `domain` and, if there is a `tensor`, stays within it.
+static LogicalResult verifyAccess(Operation *op, AccessAttr access, ArrayRef<int64_t> domain,
+                                  Value tensor) {
+  if (access.getStrides().size() != domain.size())
+    return op->emitOpError("needs ") << domain.size() << " strides in " << access;
+  int64_t lowest = access.getOffset(), highest = lowest;
+  for (auto [stride, size] : llvm::zip(access.getStrides(), domain))
+    (stride < 0 ? lowest : highest) += stride * (size - 1);
+  if (tensor && (lowest < 0 || highest >= typeOf(tensor).getNumElements()))
+    return op->emitOpError("reaches outside ") << tensor.getType() << " with " << access;
+  return success();
+}
+
+static LogicalResult verifyAccessesInRegions(Operation *kernel, ArrayRef<int64_t> domain) {
+  WalkResult walk = kernel->walk([&](Operation *op) -> WalkResult {
+    if (auto load = dyn_cast<LoadOp>(op))
+      return verifyAccess(op, load.getAccess(), domain,
+                          load.getDynamicOffset() ? Value() : load.getTensor());
+    if (auto index = dyn_cast<IndexOp>(op))
+      return verifyAccess(op, index.getAccess(), domain, {});
+    return WalkResult::advance();
+  });
+  return failure(walk.wasInterrupted());
+}
+
+static LogicalResult verifyElementCount(Operation *op, ValueRange tensors, int64_t count) {
+  for (Value tensor : tensors)
+    if (typeOf(tensor).getNumElements() != count)
+      return op->emitOpError("needs ") << count << " elements in " << tensor.getType();
+  return success();
+}
+
+LogicalResult MapKernelOp::verifyRegions() {
+  ArrayRef<int64_t> domain = getDomain();
+  if (getReducedDims() > domain.size() || (getCumulative() && getReducedDims() != 1))
+    return emitOpError("cannot reduce ") << getReducedDims() << " dimensions";
+  int64_t points = elementCount(domain.drop_back(getCumulative() ? 0 : getReducedDims()));
+  SmallVector<Type> elements = llvm::map_to_vector(getResults(), elementOf);
+  return success(succeeded(verifyElementCount(*this, getResults(), points)) &&
+                 succeeded(verifyScalarRegion(getBody(), "body", {}, elements)) &&
+                 succeeded(verifyAccessesInRegions(*this, domain)));
+}
+
+LogicalResult MatmulKernelOp::verifyRegions() {
+  if (getContractedDims() > getDomain().size())
+    return emitOpError("cannot contract ") << getContractedDims() << " dimensions";
+  Type element = elementOf(getLhs());
+  if (!element.isFloat() || element != elementOf(getRhs()))
+    return emitOpError("needs operands of one float type");
+  ArrayRef<int64_t> kept = getDomain().drop_back(getContractedDims());
+  return success(succeeded(verifyAccess(*this, getLhsAccess(), getDomain(), getLhs())) &&
+                 succeeded(verifyAccess(*this, getRhsAccess(), getDomain(), getRhs())) &&
+                 succeeded(verifyElementCount(*this, getResult(), elementCount(kept))) &&
+                 succeeded(verifyScalarRegion(getEpilogue(), "epilogue",
+                                              getAccumulatorType(element), elementOf(getResult()))) &&
+                 succeeded(verifyAccessesInRegions(*this, kept)));
+}
+
+LogicalResult AttentionKernelOp::verifyRegions() {
+  ArrayRef<int64_t> sizes = getSizes();
+  if (sizes.size() != 7 || (!getState().empty() && getState().size() != 3))
+    return emitOpError("needs seven sizes, and a state of three tensors or none");
+  auto [b, h, g, q, k, d, e] =
+      std::tuple{sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], sizes[5], sizes[6]};
+  Type score = getAccumulatorType(elementOf(getQuery()));
+  Type boolean = IntegerType::get(getContext(), 1);
+  return success(succeeded(verifyAccess(*this, getQueryAccess(), {b, q, h, g, d}, getQuery())) &&
+                 succeeded(verifyAccess(*this, getKeyAccess(), {b, k, h, d}, getKey())) &&
+                 succeeded(verifyAccess(*this, getValueAccess(), {b, k, h, e}, getValue())) &&
+                 succeeded(verifyElementCount(*this, getOutput(), b * q * h * g * e)) &&
+                 succeeded(verifyElementCount(*this, {getMax(), getSum()}, b * q * h * g)) &&
+                 succeeded(verifyScalarRegion(getScore(), "score", score, score)) &&
+                 succeeded(verifyScalarRegion(getMask(), "mask", {}, boolean)) &&
+                 succeeded(verifyAccessesInRegions(*this, sizes.take_front(5))));
+}
+
+} // namespace mw

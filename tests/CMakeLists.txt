@@ -1,0 +1,22 @@
+find_package(GTest REQUIRED)
+
+# mw_unit_test(NAME SOURCES [MLIR] LINK ...): the GoogleTest program `test-NAME`, from the sources
+# under unit/ that match a pattern.
+function(mw_unit_test name pattern)
+  cmake_parse_arguments(ARG MLIR "" LINK ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/${pattern})
+  add_executable(test-${name} ${sources})
+  set_target_properties(test-${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_link_libraries(test-${name} PRIVATE ${ARG_LINK} GTest::gmock GTest::gtest_main)
+  if(ARG_MLIR)
+    mw_use_mlir(test-${name})
+  endif()
+  add_test(NAME ${name} COMMAND test-${name} --gtest_brief=1)
+endfunction()
+
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+find_program(MW_LIT NAMES lit lit.py REQUIRED
+             HINTS ${LLVM_TOOLS_BINARY_DIR} ${LLVM_TOOLS_BINARY_DIR}/../build/utils/lit)
+add_test(NAME lit
+         COMMAND ${Python3_EXECUTABLE} ${MW_LIT} -sv --no-progress-bar ${CMAKE_CURRENT_SOURCE_DIR}/lit
+                 -Dbuild=${PROJECT_BINARY_DIR} -Dllvm_tools=${LLVM_TOOLS_BINARY_DIR})
