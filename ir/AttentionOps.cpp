@@ -168,8 +168,8 @@ ParseResult AttentionOp::parse(OpAsmParser &parser, OperationState &state) {
 void AttentionOp::print(OpAsmPrinter &printer) {
   OperandRange inputs = getOperands().take_front(3);
   printer << ' ' << inputs;
-  for (auto [keyword, number] : {std::pair{" scale ", getScaleAttr()},
-                                 std::pair{" softcap ", getSoftcapAttr()}}) {
+  for (auto [keyword, number] :
+       {std::pair{" scale ", getScaleAttr()}, std::pair{" softcap ", getSoftcapAttr()}}) {
     if (!number)
       continue;
     printer << keyword;

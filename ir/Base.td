@@ -1,9 +1,11 @@
-// The dialect, with its attributes, types and interfaces.
+// The dialect, with its attributes and types.
 
 #ifndef MW_IR_BASE_TD
 #define MW_IR_BASE_TD
 
+include "ir/Interfaces.td"
 include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/BuiltinAttributeInterfaces.td"
 include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
@@ -112,26 +114,8 @@ def MW_FutureType : TypeDef<MW_Dialect, "Future"> {
 }
 
 //===------------------------------------------------------------------------------------------===//
-// Interfaces
+// Ops
 //===------------------------------------------------------------------------------------------===//
-
-def MW_FactorOpInterface : OpInterface<"FactorOpInterface"> {
-  let cppNamespace = "::mw";
-  let description = "An op that says how its operands' and results' dimensions are made of factors.";
-  let methods = [InterfaceMethod<"", "::mw::FactorRule", "getFactorRule">];
-}
-
-def MW_KernelOpInterface : OpInterface<"KernelOpInterface"> {
-  let cppNamespace = "::mw";
-  let description = "An op that a back end turns into one kernel.";
-  let extraSharedClassDeclaration = [{
-    /// What a launch passes, in order: the operands, then each other tensor that the regions load,
-    /// by first use, and then the results.
-    ::llvm::SmallVector<::mlir::Value> getBuffers() {
-      return ::mw::getKernelBuffers($_op.getOperation());
-    }
-  }];
-}
 
 class MW_Op<string mnemonic, list<Trait> traits = []> : Op<MW_Dialect, mnemonic, traits>;
 

@@ -55,7 +55,8 @@ static std::string signatureFault(NamedAttribute attribute, Type type, Dictionar
         elementCount(numbers.asArrayRef()) ==
             elementCount(tensor.getShape().drop_front(stacked ? 1 : 0)))
       return "";
-    return "must be the stored shape, like array<i64: 96, 64>, with the tensor's number of elements";
+    return "must be the stored shape, like array<i64: 96, 64>, with the tensor's number of "
+           "elements";
   }
   if (name == kRangeAttr) {
     if (numbers && (numbers.size() == 2 || numbers.size() == 3) && numbers[0] < numbers[1] &&
@@ -71,8 +72,8 @@ static std::string signatureFault(NamedAttribute attribute, Type type, Dictionar
 LogicalResult MWDialect::verifyRegionArgAttribute(Operation *op, unsigned, unsigned index,
                                                   NamedAttribute attribute) {
   auto function = cast<FunctionOpInterface>(op);
-  std::string fault = signatureFault(attribute, function.getArgumentTypes()[index],
-                                     function.getArgAttrDict(index));
+  std::string fault =
+      signatureFault(attribute, function.getArgumentTypes()[index], function.getArgAttrDict(index));
   if (fault.empty())
     return success();
   Location location = function.isExternal() ? op->getLoc() : function.getArgument(index).getLoc();

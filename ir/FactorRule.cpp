@@ -126,9 +126,9 @@ FactorRule ReduceOp::getFactorRule() {
   return rule;
 }
 
-/// Walks both shapes from the major end, and takes off what their current dimensions have in common.
-/// Where that is nothing ([2, 3] to [3, 2]), each side gets factors of its own, which stay whole,
-/// until the two have covered as many elements again.
+/// Walks both shapes from the major end, and takes off what their current dimensions have in
+/// common. Where that is nothing ([2, 3] to [3, 2]), each side gets factors of its own, which stay
+/// whole, until the two have covered as many elements again.
 FactorRule ReshapeOp::getFactorRule() {
   struct Side {
     SmallVector<int64_t> left;

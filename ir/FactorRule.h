@@ -4,8 +4,8 @@
 
 #include "sharding/Sharding.h"
 
-#include "llvm/ADT/SmallVector.h"
 #include "mlir/IR/Operation.h"
+#include "llvm/ADT/SmallVector.h"
 
 namespace mw {
 
@@ -27,8 +27,8 @@ struct Factor {
 using DimFactors = llvm::SmallVector<unsigned, 2>;
 using TensorFactors = llvm::SmallVector<DimFactors>;
 
-/// "ik,kj->ij" has the factors i, j and k, of which k is reduced. A reshape of [6, 4] to [2, 12] has
-/// a = 2, b = 3 and c = 4, with the operand [ab, c] and the result [a, bc].
+/// "ik,kj->ij" has the factors i, j and k, of which k is reduced. A reshape of [6, 4] to [2, 12]
+/// has a = 2, b = 3 and c = 4, with the operand [ab, c] and the result [a, bc].
 struct FactorRule {
   llvm::SmallVector<Factor> factors;
   /// The operands, and then the results.

@@ -65,12 +65,13 @@ LogicalResult MatmulKernelOp::verifyRegions() {
   if (!element.isFloat() || element != elementOf(getRhs()))
     return emitOpError("needs operands of one float type");
   ArrayRef<int64_t> kept = getDomain().drop_back(getContractedDims());
-  return success(succeeded(verifyAccess(*this, getLhsAccess(), getDomain(), getLhs())) &&
-                 succeeded(verifyAccess(*this, getRhsAccess(), getDomain(), getRhs())) &&
-                 succeeded(verifyElementCount(*this, getResult(), elementCount(kept))) &&
-                 succeeded(verifyScalarRegion(getEpilogue(), "epilogue",
-                                              getAccumulatorType(element), elementOf(getResult()))) &&
-                 succeeded(verifyAccessesInRegions(*this, kept)));
+  return success(
+      succeeded(verifyAccess(*this, getLhsAccess(), getDomain(), getLhs())) &&
+      succeeded(verifyAccess(*this, getRhsAccess(), getDomain(), getRhs())) &&
+      succeeded(verifyElementCount(*this, getResult(), elementCount(kept))) &&
+      succeeded(verifyScalarRegion(getEpilogue(), "epilogue", getAccumulatorType(element),
+                                   elementOf(getResult()))) &&
+      succeeded(verifyAccessesInRegions(*this, kept)));
 }
 
 LogicalResult AttentionKernelOp::verifyRegions() {

@@ -75,7 +75,8 @@ Mesh getMesh(Operation *op) {
   if (!mesh)
     return {};
   std::vector<Mesh::Dimension> dimensions;
-  for (auto [name, size] : llvm::zip(mesh.getNames().getAsValueRange<StringAttr>(), mesh.getSizes()))
+  for (auto [name, size] :
+       llvm::zip(mesh.getNames().getAsValueRange<StringAttr>(), mesh.getSizes()))
     dimensions.push_back({name.str(), size});
   return Mesh(dimensions);
 }

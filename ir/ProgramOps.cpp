@@ -274,8 +274,8 @@ LogicalResult ScanOp::verifyRegions() {
     SmallVector<Type> types(getInits().getTypes());
     for (Value stack : stacks) {
       if (rankOf(stack) == 0 || shapeOf(stack).front() != getTurnsAttr().getInt())
-        return emitOpError("takes ") << getTurns() << " turns, which must be the first size of "
-                                     << stack.getType();
+        return emitOpError("takes ")
+               << getTurns() << " turns, which must be the first size of " << stack.getType();
       types.push_back(sliceType(stack.getType()));
     }
     return types;

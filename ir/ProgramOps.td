@@ -1,7 +1,6 @@
 // The ops that give a program its structure: the mesh, the rules, constraints and loops.
 
 include "ir/Base.td"
-include "mlir/Interfaces/ControlFlowInterfaces.td"
 
 def MW_MeshOp : MW_Op<"mesh", [HasParent<"::mlir::ModuleOp">]> {
   let summary = "The program's mesh, major axis first";

@@ -8,8 +8,8 @@ static bool holdsBools(Value value) { return elementOf(value).isInteger(1); }
 static TypedAttr scalarAttr(Type element, double value) {
   if (element.isFloat())
     return FloatAttr::get(element, value);
-  return IntegerAttr::get(element, APInt(element.getIntOrFloatBitWidth(),
-                                         static_cast<int64_t>(value), true, true));
+  return IntegerAttr::get(
+      element, APInt(element.getIntOrFloatBitWidth(), static_cast<int64_t>(value), true, true));
 }
 
 static Value splat(TensorBuilder &builder, Type type, TypedAttr scalar) {

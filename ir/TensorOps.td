@@ -65,7 +65,7 @@ def MW_BroadcastOp : MW_TensorOp<"broadcast"> {
     order, and keep their size unless it is 1.
   }];
   let arguments = (ins MW_Tensor:$input, DenseI64ArrayAttr:$dims);
-  let assemblyFormat = "$input $dims " # MW_InputToResult;
+  let assemblyFormat = !strconcat("$input $dims ", MW_InputToResult);
 }
 
 def MW_TransposeOp : MW_TensorOp<"transpose"> {
@@ -77,7 +77,7 @@ def MW_TransposeOp : MW_TensorOp<"transpose"> {
     Dimension i of the result is dimension `permutation[i]` of the input.
   }];
   let arguments = (ins MW_Tensor:$input, DenseI64ArrayAttr:$permutation);
-  let assemblyFormat = "$input $permutation " # MW_InputToResult;
+  let assemblyFormat = !strconcat("$input $permutation ", MW_InputToResult);
 }
 
 def MW_ReshapeOp : MW_TensorOp<"reshape"> {
@@ -88,7 +88,7 @@ def MW_ReshapeOp : MW_TensorOp<"reshape"> {
     ```
   }];
   let arguments = (ins MW_Tensor:$input);
-  let assemblyFormat = "$input " # MW_InputToResult;
+  let assemblyFormat = !strconcat("$input ", MW_InputToResult);
 }
 
 def MW_ReverseOp : MW_TensorOp<"reverse", [AllTypesMatch<["input", "result"]>]> {
@@ -111,7 +111,7 @@ def MW_SliceOp : MW_TensorOp<"slice"> {
     The box lies within the input.
   }];
   let arguments = (ins MW_Tensor:$input, DenseI64ArrayAttr:$offsets);
-  let assemblyFormat = "$input $offsets " # MW_InputToResult;
+  let assemblyFormat = !strconcat("$input $offsets ", MW_InputToResult);
 }
 
 def MW_PadOp : MW_TensorOp<"pad"> {
@@ -124,7 +124,7 @@ def MW_PadOp : MW_TensorOp<"pad"> {
     `fill`. Offsets may be negative and the input may overhang, so this is also a shift.
   }];
   let arguments = (ins MW_Tensor:$input, DenseI64ArrayAttr:$offsets, TypedAttrInterface:$fill);
-  let assemblyFormat = "$input $offsets `fill` $fill " # MW_InputToResult;
+  let assemblyFormat = !strconcat("$input $offsets `fill` $fill ", MW_InputToResult);
 }
 
 def MW_ConcatOp : MW_TensorOp<"concat"> {
@@ -148,7 +148,7 @@ def MW_ReduceOp : MW_TensorOp<"reduce"> {
     "any" and `min` is "all", and there is no `sum`.
   }];
   let arguments = (ins MW_ReductionAttr:$reduction, MW_Tensor:$input, DenseI64ArrayAttr:$dims);
-  let assemblyFormat = "$reduction $input $dims " # MW_InputToResult;
+  let assemblyFormat = !strconcat("$reduction $input $dims ", MW_InputToResult);
 }
 
 def MW_CumsumOp : MW_TensorOp<"cumsum", [AllTypesMatch<["input", "result"]>]> {
