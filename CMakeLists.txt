@@ -13,6 +13,7 @@ mw_library(mw_sharding sharding LINK mw_support)
 
 # On MLIR.
 add_subdirectory(ir)
+add_subdirectory(reference)
 
 add_subdirectory(passes)
 

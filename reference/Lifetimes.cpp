@@ -1,0 +1,22 @@
+// Finds each value's last use.
+#include "reference/Lifetimes.h"
+
+namespace mw::reference {
+
+Lifetimes findLifetimes(Block &block) {
+  Lifetimes lifetimes;
+  auto record = [&](Value value, Operation *last) {
+    for (Operation *user : value.getUsers())
+      if (Operation *here = block.findAncestorOpInBlock(*user); here && last->isBeforeInBlock(here))
+        last = here;
+    lifetimes[last].push_back(value);
+  };
+  for (Value argument : block.getArguments())
+    record(argument, &block.front());
+  for (Operation &op : block)
+    for (Value result : op.getResults())
+      record(result, &op);
+  return lifetimes;
+}
+
+} // namespace mw::reference

@@ -1,0 +1,35 @@
+// The meaning of single ops: reads their attributes and calls their arithmetic.
+#pragma once
+
+#include "ir/Ops.h"
+#include "reference/numerics/Elementwise.h"
+
+namespace mw::reference {
+
+/// Throws an InputError that begins with the op's location.
+[[noreturn]] void refuse(Operation *op, const Twine &reason);
+
+/// Of a tensor, or of a scalar, which counts as a tensor of rank 0.
+Shape declaredShape(Value value);
+
+/// The results of any op but a scan, a call or a terminator, from wide operands.
+SmallVector<HostTensor> evaluateOp(Operation *op, ArrayRef<HostTensor> operands);
+
+/// Refuses an op whose operands or results are not tensors or scalars of the dialect's types.
+void checkTypes(Operation *op);
+
+/// An elementwise op, looked up once to be applied many times.
+class Elementwise {
+public:
+  /// Refuses any other op.
+  explicit Elementwise(Operation *op);
+  HostTensor operator()(ArrayRef<HostTensor> operands) const {
+    return function({operands, from, to});
+  }
+
+private:
+  ElementwiseFunction function;
+  DType from, to;
+};
+
+} // namespace mw::reference
