@@ -14,6 +14,8 @@ function(mw_unit_test name pattern)
   add_test(NAME ${name} COMMAND test-${name} --gtest_brief=1)
 endfunction()
 
+mw_unit_test(reference reference/*.cpp MLIR LINK mw_reference)
+
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 find_program(MW_LIT NAMES lit lit.py REQUIRED
              HINTS ${LLVM_TOOLS_BINARY_DIR} ${LLVM_TOOLS_BINARY_DIR}/../build/utils/lit)
