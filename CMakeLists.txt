@@ -7,7 +7,8 @@ include(cmake/Targets.cmake)
 
 # Free of LLVM.
 mw_library(mw_support support)
-mw_library(mw_tensors runtime/tensors LINK mw_support nlohmann_json::nlohmann_json)
+find_library(MW_ZIP zip REQUIRED)
+mw_library(mw_tensors runtime/tensors LINK mw_support nlohmann_json::nlohmann_json ${MW_ZIP})
 
 mw_library(mw_sharding sharding LINK mw_support)
 

@@ -1,0 +1,109 @@
+// Finds the files of a checkpoint, and the weights in them.
+#include "runtime/tensors/Checkpoint.h"
+
+#include "runtime/tensors/Json.h"
+#include "runtime/tensors/TensorFile.h"
+#include "support/Error.h"
+#include "support/Spelling.h"
+
+namespace fs = std::filesystem;
+
+namespace mw {
+
+constexpr std::string_view kIndex = "model.safetensors.index.json";
+constexpr std::string_view kSingleFile = "model.safetensors";
+constexpr std::array<std::string_view, 3> kPrefixes{"", "model.", "transformer."};
+
+/// A broken link counts, so that it is reported as such.
+static bool isListed(const fs::path &path) {
+  std::error_code error;
+  return fs::exists(fs::symlink_status(path, error));
+}
+
+/// Judged by the name alone, since the hub cache keeps every file as a link to another folder.
+static bool staysInFolder(const fs::path &name) {
+  return !name.empty() && name.is_relative() &&
+         std::find(name.begin(), name.end(), "..") == name.end();
+}
+
+static std::string whyNoWeights(const fs::path &folder) {
+  if (isListed(folder / "pytorch_model.bin") || isListed(folder / "pytorch_model.bin.index.json"))
+    return "its weights are only in PyTorch's pickle format; convert them with transformers: "
+           "AutoModelForCausalLM.from_pretrained(FOLDER).save_pretrained(FOLDER)";
+  return "has no weights, neither " + std::string(kSingleFile) + " nor " + std::string(kIndex) +
+         "; download them, or pass --random-weights";
+}
+
+/// The weights that the index puts in each file.
+static std::map<std::string, std::vector<std::string>> readIndex(const MappedFile &file) {
+  nlohmann::json index = parseJsonObject(file, file.contents());
+  const nlohmann::json &weights = index["weight_map"];
+  if (!weights.is_object() || weights.empty())
+    file.refuse("has no 'weight_map' from weights to files");
+  std::map<std::string, std::vector<std::string>> shards;
+  for (const auto &[weight, shard] : weights.get_ref<const nlohmann::json::object_t &>()) {
+    if (!shard.is_string() || !staysInFolder(shard.get<std::string>()))
+      file.refuse("the entry for '" + weight + "' must name a file inside the folder");
+    shards[shard.get<std::string>()].push_back(weight);
+  }
+  return shards;
+}
+
+Checkpoint::Checkpoint(fs::path path) : location(std::move(path)) {
+  if (std::error_code error; !fs::is_directory(location, error))
+    addFile(location);
+  else if (isListed(location / kIndex))
+    addIndexed(location / kIndex);
+  else if (isListed(location / kSingleFile))
+    addFile(location / kSingleFile);
+  else
+    throw InputError(location.string() + ": " + whyNoWeights(location));
+}
+
+bool Checkpoint::existsIn(const fs::path &folder) {
+  return isListed(folder / kIndex) || isListed(folder / kSingleFile);
+}
+
+void Checkpoint::addFile(const fs::path &file) {
+  TensorFile all(file);
+  for (const std::string &name : all.names())
+    tensors.emplace(name, all.at(name));
+}
+
+void Checkpoint::addIndexed(const fs::path &index) {
+  MappedFile indexFile(index);
+  auto shards = readIndex(indexFile);
+  std::vector<std::string> missing;
+  for (const auto &[shard, weights] : shards)
+    if (std::error_code error; !fs::exists(location / shard, error))
+      missing.push_back(shard);
+  if (!missing.empty())
+    indexFile.refuse("names files that are missing: " + join(missing, ", ") +
+                     "; finish the download");
+
+  for (const auto &[shard, weights] : shards) {
+    TensorFile file(location / shard);
+    for (const std::string &weight : weights) {
+      if (!file.find(weight))
+        indexFile.refuse("puts '" + weight + "' in " + shard + ", which does not hold it");
+      tensors.emplace(weight, file.at(weight));
+    }
+  }
+}
+
+std::optional<std::string> Checkpoint::resolve(std::string_view weight) const {
+  for (std::string_view prefix : kPrefixes) {
+    if (std::string longer = std::string(prefix).append(weight); tensors.contains(longer))
+      return longer;
+    if (weight.starts_with(prefix) && tensors.contains(weight.substr(prefix.size())))
+      return std::string(weight.substr(prefix.size()));
+  }
+  return std::nullopt;
+}
+
+const StoredTensor *Checkpoint::find(std::string_view weight) const {
+  std::optional<std::string> name = resolve(weight);
+  return name ? &tensors.at(*name) : nullptr;
+}
+
+} // namespace mw

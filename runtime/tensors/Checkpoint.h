@@ -1,0 +1,36 @@
+// The weights of a model, as Hugging Face lays them out in a folder.
+#pragma once
+
+#include "runtime/tensors/StoredTensor.h"
+
+#include <filesystem>
+
+namespace mw {
+
+class Checkpoint {
+public:
+  /// Opens a folder, or one tensor file. A folder's index, if it has one, alone decides which file
+  /// holds which weight; otherwise all are in `model.safetensors`. Every file is validated, and no
+  /// weight is read. Throws an InputError.
+  explicit Checkpoint(std::filesystem::path path);
+
+  /// Whether `folder` has an index or a `model.safetensors`, sound or not.
+  static bool existsIn(const std::filesystem::path &folder);
+
+  const std::filesystem::path &path() const { return location; }
+
+  /// The name that `weight` has here. A model saved without its head lacks the prefix `model.` or
+  /// `transformer.`, so either spelling finds the other.
+  std::optional<std::string> resolve(std::string_view weight) const;
+  /// Null if `resolve` finds nothing.
+  const StoredTensor *find(std::string_view weight) const;
+
+private:
+  void addFile(const std::filesystem::path &file);
+  void addIndexed(const std::filesystem::path &index);
+
+  std::filesystem::path location;
+  StoredTensors tensors;
+};
+
+} // namespace mw

@@ -1,0 +1,29 @@
+// A file of named tensors.
+#pragma once
+
+#include "runtime/tensors/StoredTensor.h"
+
+#include <filesystem>
+
+namespace mw {
+
+class TensorFile {
+public:
+  /// Opens a safetensors file or an `.npz` archive, whatever its name. Throws an InputError if it
+  /// is unsound in any way.
+  explicit TensorFile(std::filesystem::path path);
+
+  const std::filesystem::path &path() const { return name; }
+  std::vector<std::string> names() const;
+
+  /// Null if there is no such tensor.
+  const StoredTensor *find(std::string_view tensor) const;
+  /// Throws an InputError if there is no such tensor.
+  const StoredTensor &at(std::string_view tensor) const;
+
+private:
+  std::filesystem::path name;
+  StoredTensors tensors;
+};
+
+} // namespace mw
