@@ -11,6 +11,9 @@ find_library(MW_ZIP zip REQUIRED)
 mw_library(mw_tensors runtime/tensors LINK mw_support nlohmann_json::nlohmann_json ${MW_ZIP})
 
 mw_library(mw_sharding sharding LINK mw_support)
+# Only programs that read a file of rules come to depend on yaml-cpp.
+find_package(yaml-cpp REQUIRED)
+target_link_libraries(mw_sharding PRIVATE -Wl,--push-state,--as-needed yaml-cpp -Wl,--pop-state)
 
 # On MLIR.
 add_subdirectory(ir)

@@ -41,4 +41,11 @@ struct Collective {
 /// an all-to-all S(n-1)/n; a permute S; and an exchange what other devices fetch from it.
 int64_t sentBytes(const Mesh &mesh, const Collective &collective, DType dtype);
 
+/// How many times a collective of this kind sends S(n-1)/n. Not for an exchange or a permute.
+constexpr int passesOverBuffer(CollectiveKind kind) {
+  if (kind == CollectiveKind::Slice)
+    return 0;
+  return kind == CollectiveKind::AllReduce ? 2 : 1;
+}
+
 } // namespace mw

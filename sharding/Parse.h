@@ -16,8 +16,8 @@ struct ParsedRules {
   bool general = false;
 };
 
-/// Reads "batch=dp+fsdp,length=sp,kv=none", a preset's name, or the path of a YAML or JSON file with
-/// MaxText's `logical_axis_rules`.
+/// Reads "batch=dp+fsdp,length=sp,kv=none", a preset's name, or the path of a YAML or JSON file
+/// with MaxText's `logical_axis_rules`.
 ParsedRules parseRules(std::string_view text);
 
 } // namespace mw

@@ -1,0 +1,350 @@
+// A shortest-path search from one sharding to another.
+//
+// One exchange does any reshard that needs no combining, and sends close to the least possible, so
+// a detour never pays. The search therefore only undoes cuts that the target lacks and makes those
+// that it wants next. The exception is a partial value, where any cut that shrinks the tile before
+// or while it is combined may pay for the exchange that puts things right afterwards.
+#include "sharding/Reshard.h"
+
+#include "sharding/AxisSets.h"
+#include "sharding/Exchange.h"
+
+#include <algorithm>
+#include <cassert>
+#include <deque>
+#include <limits>
+
+namespace mw {
+
+/// Libraries tune the named collectives, so an exchange must send clearly less to be chosen.
+constexpr double kExchangePenalty = 1.25;
+
+/// Whether cutting `size` elements by `head` and then by `tail`, the next part of the same axis,
+/// puts them where one cut over both does. With padding it may not: 5 over 4 devices are
+/// 2 + 2 + 1 + 0, but over 2 x 2 they are (2 + 1) + (2 + 0).
+static bool nests(int64_t size, Split head, Split tail) {
+  return head.share(size) == tail.axis.size * tail.share(head.share(size));
+}
+
+/// Whether `canonical(splits)` puts the elements where `splits` do.
+static bool survivesJoining(int64_t size, const Splits &splits) {
+  for (size_t index = 0; index < splits.size();) {
+    Split joined = splits[index++];
+    for (; index < splits.size(); ++index) {
+      Split next = splits[index];
+      if (next.placement != joined.placement || next.axis.index != joined.axis.index ||
+          next.axis.major != joined.axis.major * joined.axis.size)
+        break;
+      if (!nests(size, joined, next))
+        return false;
+      joined.axis.size *= next.axis.size;
+    }
+    size = joined.share(size);
+  }
+  return true;
+}
+
+/// The same cuts, parted wherever one of `others` begins or ends and the parts nest.
+static Splits refine(int64_t size, const Splits &splits, std::span<const Axis> others) {
+  Splits parts;
+  for (Split split : splits) {
+    std::vector<int64_t> bounds;
+    for (Axis other : others)
+      if (other.index == split.axis.index)
+        bounds.insert(bounds.end(), {other.major, other.major * other.size});
+    std::ranges::sort(bounds);
+    for (int64_t bound : bounds) {
+      int64_t headSize = bound / split.axis.major;
+      if (bound % split.axis.major != 0 || headSize == 1 || headSize >= split.axis.size ||
+          split.axis.size % headSize != 0)
+        continue;
+      Split head{split.axis.head(headSize), split.placement};
+      Split tail{split.axis.tail(headSize), split.placement};
+      if (!nests(size, head, tail))
+        continue;
+      parts.push_back(head);
+      size = head.share(size);
+      split = tail;
+    }
+    parts.push_back(split);
+    size = split.share(size);
+  }
+  return parts;
+}
+
+static Sharding refine(const Shape &shape, const Sharding &sharding, const Sharding &other) {
+  Sharding refined{{}, unite(sharding.partial), sharding.combiner};
+  std::vector<Axis> others = other.usedAxes();
+  for (size_t dim = 0; dim < shape.size(); ++dim)
+    refined.dims.push_back(refine(shape[dim], sharding.dims[dim], others));
+  return refined;
+}
+
+namespace {
+
+struct Cost {
+  double elements = 0;
+  int steps = 0;
+
+  /// Sums of the same terms in another order count as equal.
+  bool operator<(const Cost &other) const {
+    if (std::max(elements, other.elements) > std::min(elements, other.elements) * (1 + 1e-9))
+      return elements < other.elements;
+    return steps < other.steps;
+  }
+};
+
+/// A sharding, with the cheapest known way to it.
+struct Node {
+  Sharding sharding;
+  int64_t tile = 0;
+  Cost cost;
+  const Node *previous = nullptr;
+  CollectiveKind kind = CollectiveKind::Slice;
+  std::vector<Axis> axes;
+  bool expanded = false;
+};
+
+class Planner {
+public:
+  Planner(const Mesh &mesh, const Shape &shape, const Sharding &from, const Sharding &to)
+      : mesh(mesh), shape(shape), from(from), to(to), goal(refine(shape, to, from)),
+        maxTile(std::max(tileSize(from), tileSize(to))) {
+    nodes.push_back({refine(shape, from, to), tileSize(from)});
+  }
+
+  std::vector<Collective> plan();
+
+private:
+  int64_t tileSize(const Sharding &sharding) const;
+  /// The axes over which `sharding` is partial and the goal is not.
+  std::vector<Axis> uncombined(const Sharding &sharding) const {
+    return subtract(sharding.partial, goal.partial);
+  }
+  /// The cuts that the goal adds to a dimension. None while it has cuts that the goal lacks.
+  std::span<const Split> missingCuts(const Sharding &sharding, size_t dim) const;
+
+  void offer(const Node &node, CollectiveKind kind, std::vector<Axis> axes, Sharding next);
+  void offerCuts(const Node &node, CollectiveKind kind, Sharding next, size_t dim,
+                 std::span<const Split> cuts);
+  void offerSlice(const Node &node);
+  void offerUncuts(const Node &node, size_t dim);
+  void offerReductions(const Node &node);
+  const Node *searchNamedPath();
+
+  Layout layoutOf(const Node &node) const;
+  std::vector<Collective> stepsTo(const Node &last) const;
+
+  const Mesh &mesh;
+  const Shape &shape;
+  const Sharding &from, &to;
+  Sharding goal;
+  int64_t maxTile;
+  std::deque<Node> nodes;
+};
+
+} // namespace
+
+int64_t Planner::tileSize(const Sharding &sharding) const {
+  int64_t size = 1;
+  for (size_t dim = 0; dim < shape.size(); ++dim)
+    size *= localSize(shape[dim], sharding.dims[dim]);
+  return size;
+}
+
+std::span<const Split> Planner::missingCuts(const Sharding &sharding, size_t dim) const {
+  auto [ours, wanted] = std::ranges::mismatch(sharding.dims[dim], goal.dims[dim]);
+  if (ours != sharding.dims[dim].end())
+    return {};
+  return {wanted, goal.dims[dim].end()};
+}
+
+void Planner::offer(const Node &node, CollectiveKind kind, std::vector<Axis> axes, Sharding next) {
+  int64_t tile = tileSize(next);
+  if (tile > maxTile)
+    return;
+  for (size_t dim = 0; dim < shape.size(); ++dim)
+    if (!survivesJoining(shape[dim], next.dims[dim]))
+      return;
+  if (kind == CollectiveKind::AllReduce || kind == CollectiveKind::ReduceScatter)
+    next.partial = subtract(next.partial, axes);
+  if (next.partial.empty())
+    next.combiner = Combiner::Sum;
+
+  auto buffers = static_cast<double>(passesOverBuffer(kind) * std::max(node.tile, tile));
+  double sent = buffers - buffers / static_cast<double>(groupSize(axes));
+  Cost cost{node.cost.elements + sent, node.cost.steps + 1};
+  auto known = std::ranges::find(nodes, next, &Node::sharding);
+  if (known == nodes.end())
+    nodes.push_back({std::move(next), tile, cost, &node, kind, std::move(axes)});
+  else if (!known->expanded && cost < known->cost)
+    *known = {std::move(next), tile, cost, &node, kind, std::move(axes)};
+}
+
+/// Offers the step that ends by adding `cuts` to a dimension of `next`.
+void Planner::offerCuts(const Node &node, CollectiveKind kind, Sharding next, size_t dim,
+                        std::span<const Split> cuts) {
+  if (cuts.empty())
+    return;
+  next.dims[dim].insert(next.dims[dim].end(), cuts.begin(), cuts.end());
+  offer(node, kind, axesOf({cuts.begin(), cuts.end()}), std::move(next));
+}
+
+/// One slice makes all the missing cuts that it can.
+void Planner::offerSlice(const Node &node) {
+  Sharding next = node.sharding;
+  std::vector<Axis> used = next.usedAxes(), axes;
+  for (size_t dim = 0; dim < shape.size(); ++dim) {
+    for (const Split &cut : missingCuts(node.sharding, dim)) {
+      if (conflicts(used, cut.axis))
+        break;
+      next.dims[dim].push_back(cut);
+      axes.push_back(cut.axis);
+    }
+  }
+  if (!axes.empty())
+    offer(node, CollectiveKind::Slice, std::move(axes), std::move(next));
+}
+
+/// Undoes last cuts that the goal lacks, or moves them to a dimension that misses them.
+void Planner::offerUncuts(const Node &node, size_t dim) {
+  const Splits &splits = node.sharding.dims[dim];
+  auto unwanted = std::ranges::mismatch(splits, goal.dims[dim]).in1;
+  for (auto first = unwanted; first != splits.end(); ++first) {
+    std::vector<Axis> axes = axesOf({first, splits.end()});
+    Sharding next = node.sharding;
+    next.dims[dim].resize(first - splits.begin());
+    for (size_t other = 0; other < shape.size(); ++other) {
+      std::span<const Split> cuts = missingCuts(node.sharding, other);
+      cuts = cuts.first(std::min(cuts.size(), axes.size()));
+      if (std::ranges::equal(cuts, axes, {}, &Split::axis))
+        offerCuts(node, CollectiveKind::AllToAll, next, other, cuts);
+    }
+    offer(node, CollectiveKind::AllGather, std::move(axes), std::move(next));
+  }
+}
+
+void Planner::offerReductions(const Node &node) {
+  const Sharding &sharding = node.sharding;
+  std::vector<Axis> pending = uncombined(sharding);
+  if (pending.empty())
+    return;
+  offer(node, CollectiveKind::AllReduce, pending, sharding);
+
+  Splits pendingCuts, freeCuts;
+  for (Axis axis : pending)
+    pendingCuts.push_back({axis});
+  std::vector<Axis> used = sharding.usedAxes();
+  for (const Splits &splits : goal.dims)
+    for (const Split &split : splits)
+      if (!conflicts(used, split.axis))
+        freeCuts.push_back(split);
+
+  for (size_t dim = 0; dim < shape.size(); ++dim) {
+    std::span<const Split> missing = missingCuts(sharding, dim);
+    auto end = std::ranges::find_if(missing, [&](Split cut) { return !covers(pending, cut.axis); });
+    offerCuts(node, CollectiveKind::ReduceScatter, sharding, dim, {missing.begin(), end});
+    if (shape[dim] == 1)
+      continue;
+    offerCuts(node, CollectiveKind::ReduceScatter, sharding, dim, pendingCuts);
+    offerCuts(node, CollectiveKind::Slice, sharding, dim, freeCuts);
+  }
+}
+
+/// Dijkstra's search. Returns the goal's node, or null if only an exchange reaches it.
+const Node *Planner::searchNamedPath() {
+  while (true) {
+    Node *nearest = nullptr;
+    for (Node &node : nodes)
+      if (!node.expanded && (!nearest || node.cost < nearest->cost))
+        nearest = &node;
+    if (!nearest || nearest->sharding == goal)
+      return nearest;
+    nearest->expanded = true;
+    offerSlice(*nearest);
+    offerReductions(*nearest);
+    for (size_t dim = 0; dim < shape.size(); ++dim)
+      offerUncuts(*nearest, dim);
+  }
+}
+
+Layout Planner::layoutOf(const Node &node) const {
+  if (!node.previous)
+    return {shape, from};
+  if (node.sharding == goal)
+    return {shape, to};
+  Layout layout{shape, node.sharding};
+  for (Splits &splits : layout.sharding.dims)
+    splits = canonical(splits);
+  return layout;
+}
+
+/// Joins neighbouring parts of an axis, which keeps the order of a group's members.
+static std::vector<Axis> joined(std::span<const Axis> axes) {
+  Splits splits;
+  for (Axis axis : axes)
+    splits.push_back({axis});
+  return axesOf(canonical(splits));
+}
+
+std::vector<Collective> Planner::stepsTo(const Node &last) const {
+  std::vector<Collective> steps;
+  for (const Node *node = &last; node->previous; node = node->previous)
+    steps.push_back({node->kind, joined(node->axes), layoutOf(*node->previous), layoutOf(*node)});
+  std::ranges::reverse(steps);
+  return steps;
+}
+
+std::vector<Collective> Planner::plan() {
+  if (nodes.front().sharding == goal) // The two differ only in how they list partial axes.
+    return {{CollectiveKind::Slice, {}, {shape, from}, {shape, to}}};
+
+  const Node *last = searchNamedPath();
+  Cost best = last ? last->cost : Cost{std::numeric_limits<double>::infinity()};
+  std::optional<Collective> closing;
+  for (const Node &node : nodes) {
+    // An exchange starts as soon as nothing is left to combine.
+    if (!node.expanded || !uncombined(node.sharding).empty() ||
+        (node.previous && uncombined(node.previous->sharding).empty()))
+      continue;
+    Collective exchange = makeExchange(layoutOf(node), {shape, to});
+    auto costOver = [&](int64_t maxTiles) {
+      auto sent = static_cast<double>(exchangedElements(mesh, exchange, maxTiles));
+      return Cost{node.cost.elements + kExchangePenalty * sent, node.cost.steps + 1};
+    };
+    if (!(costOver(1) < best))
+      continue;
+    if (Cost cost = costOver(Mesh::kMaxDevices); cost < best) {
+      best = cost;
+      last = &node;
+      closing = std::move(exchange);
+    }
+  }
+
+  assert(last && "an all-reduce and an exchange reach any sharding");
+  std::vector<Collective> steps = stepsTo(*last);
+  if (closing)
+    steps.push_back(std::move(*closing));
+  return steps;
+}
+
+std::vector<Collective> planReshard(const Mesh &mesh, const Shape &shape, const Sharding &from,
+                                    const Sharding &to) {
+  if (from == to)
+    return {};
+  return Planner(mesh, shape, from, to).plan();
+}
+
+Collective planShift(const Mesh &, const Layout &from, const Layout &to, const Shape &offsets) {
+  return makeExchange(from, to, offsets);
+}
+
+int64_t reshardBytes(const Mesh &mesh, const Shape &shape, DType dtype, const Sharding &from,
+                     const Sharding &to) {
+  int64_t bytes = 0;
+  for (const Collective &step : planReshard(mesh, shape, from, to))
+    bytes += sentBytes(mesh, step, dtype);
+  return bytes;
+}
+
+} // namespace mw
