@@ -15,6 +15,9 @@ mw_library(mw_sharding sharding LINK mw_support)
 find_package(yaml-cpp REQUIRED)
 target_link_libraries(mw_sharding PRIVATE -Wl,--push-state,--as-needed yaml-cpp -Wl,--pop-state)
 
+mw_library(mw_runtime runtime EXCEPT tensors
+           LINK mw_sharding mw_tensors Threads::Threads ${CMAKE_DL_LIBS})
+
 # On MLIR.
 add_subdirectory(ir)
 add_subdirectory(reference)

@@ -13,10 +13,14 @@ function(mw_sources variable folder)
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
-# mw_library(NAME FOLDER [LINK ...]): a library that does not see LLVM.
+# mw_library(NAME FOLDER [EXCEPT SUBFOLDER] [LINK ...]): a library that does not see LLVM.
 function(mw_library name folder)
-  cmake_parse_arguments(ARG "" "" LINK ${ARGN})
+  cmake_parse_arguments(ARG "" EXCEPT LINK ${ARGN})
   mw_sources(sources ${folder})
+  if(ARG_EXCEPT)
+    mw_sources(excepted ${folder}/${ARG_EXCEPT})
+    list(REMOVE_ITEM sources ${excepted})
+  endif()
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARG_LINK})
   mw_optimise(${name} -O2)

@@ -122,8 +122,11 @@ struct Executable {
 /// The bytes of one device's tile of `argument`.
 int64_t tileBytes(const Executable::Argument &argument);
 
-/// All that a device with this many threads allocates: its arguments' tiles, its arena, and for each
-/// thread the largest local workspace.
+/// The largest local workspace of any kernel.
+int64_t workspaceBytes(const Executable &executable);
+
+/// All that a device with this many threads allocates: its arguments' tiles, its arena, and for
+/// each thread the largest local workspace.
 int64_t peakBytes(const Executable &executable, int threadsPerDevice);
 
 } // namespace mw

@@ -1,0 +1,26 @@
+#include "runtime/Executable.h"
+
+#include <algorithm>
+
+namespace mw {
+
+int64_t tileBytes(const Executable::Argument &argument) {
+  Layout layout{argument.spec.shape, argument.sharding};
+  return elementCount(layout.localShape()) * byteWidth(argument.spec.dtype);
+}
+
+int64_t workspaceBytes(const Executable &executable) {
+  int64_t largest = 0;
+  for (const Kernel &kernel : executable.kernels)
+    largest = std::max(largest, kernel.localBytes);
+  return largest;
+}
+
+int64_t peakBytes(const Executable &executable, int threadsPerDevice) {
+  int64_t bytes = executable.arenaBytes + threadsPerDevice * workspaceBytes(executable);
+  for (const Executable::Argument &argument : executable.arguments)
+    bytes += tileBytes(argument);
+  return bytes;
+}
+
+} // namespace mw
