@@ -185,8 +185,9 @@ static Holdings holdingsOf(const Mesh &mesh, const Collective &exchange, const C
       kept += common;
     }
     record(holdings, held, kept);
-    if (held == fullTile && kept == 0)
-      break; // No tile can send more.
+    // No tile can send more than a full one that keeps nothing, or where all keep everything.
+    if (held == fullTile && (kept == 0 || cluster.after.empty()))
+      break;
   }
   return holdings;
 }

@@ -14,6 +14,14 @@ function(mw_unit_test name pattern)
   add_test(NAME ${name} COMMAND test-${name} --gtest_brief=1)
 endfunction()
 
+mw_unit_test(support support/*.cpp LINK mw_support)
+mw_unit_test(sharding sharding/*.cpp LINK mw_sharding)
+
+mw_unit_test(runtime runtime/*.cpp LINK mw_runtime)
+add_library(test-kernels MODULE unit/runtime/Kernels.c)
+add_dependencies(test-runtime test-kernels)
+target_compile_definitions(test-runtime PRIVATE MW_TEST_KERNELS="$<TARGET_FILE:test-kernels>")
+
 mw_unit_test(reference reference/*.cpp MLIR LINK mw_reference)
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)

@@ -1,0 +1,37 @@
+// A temporary folder for a test's files.
+#pragma once
+
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+
+namespace mw {
+
+class ScratchFolder {
+public:
+  ScratchFolder() : folder(std::filesystem::temp_directory_path() / "meshwright-XXXXXX") {
+    if (!mkdtemp(folder.data()))
+      throw std::runtime_error("cannot make " + folder);
+  }
+  ScratchFolder(const ScratchFolder &) = delete;
+  ScratchFolder &operator=(const ScratchFolder &) = delete;
+  ~ScratchFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(folder, ignored);
+  }
+
+  const std::string &path() const { return folder; }
+
+  /// Writes a file, with the folders on its way, and returns its path.
+  std::string write(const std::string &name, std::string_view text) const {
+    std::filesystem::path file = std::filesystem::path(folder) / name;
+    std::filesystem::create_directories(file.parent_path());
+    std::ofstream(file, std::ios::binary) << text;
+    return file;
+  }
+
+private:
+  std::string folder;
+};
+
+} // namespace mw
