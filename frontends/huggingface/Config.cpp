@@ -1,0 +1,94 @@
+// Reads the fields of a `config.json`.
+#include "frontends/huggingface/Config.h"
+
+#include "runtime/tensors/Json.h"
+#include "support/Error.h"
+
+#include <cmath>
+
+using nlohmann::json;
+
+namespace mw {
+
+static bool isNumber(const json &value) { return value.is_number() && value.get<double>() >= 0; }
+
+static bool isCount(const json &value) {
+  return isNumber(value) && std::fmod(value.get<double>(), 1) == 0 && value.get<double>() < 0x1p53;
+}
+
+static bool isSize(const json &value) { return isCount(value) && value.get<double>() > 0; }
+static bool isFlag(const json &value) { return value.is_boolean(); }
+static bool isText(const json &value) { return value.is_string(); }
+static bool isSection(const json &value) { return value.is_object(); }
+
+static bool isTexts(const json &value) {
+  return value.is_array() && std::all_of(value.begin(), value.end(), isText);
+}
+
+template <typename T>
+static std::optional<T> valueOf(const json *field) {
+  return field ? std::optional(field->get<T>()) : std::nullopt;
+}
+
+Config::Config(const std::filesystem::path &file) : file(file) {
+  MappedFile mapped(file);
+  object = std::make_shared<json>(parseJsonObject(mapped, mapped.contents()));
+}
+
+const json *Config::find(const std::string &key) const {
+  auto field = object->find(key);
+  return field == object->end() || field->is_null() ? nullptr : &*field;
+}
+
+const json *Config::findChecked(const std::string &key, const char *expected,
+                                bool (*accepts)(const json &)) const {
+  const json *field = find(key);
+  if (field && !accepts(*field))
+    refuse(key,
+           "is " +
+               (field->is_structured() ? std::string("an ") + field->type_name() : field->dump()) +
+               ", but must be " + expected);
+  return field;
+}
+
+bool Config::isNull(const std::string &key) const { return object->contains(key) && !has(key); }
+
+std::optional<int64_t> Config::count(const std::string &key) const {
+  return valueOf<int64_t>(findChecked(key, "a whole number from 0 up", isCount));
+}
+
+std::optional<int64_t> Config::size(const std::string &key) const {
+  return valueOf<int64_t>(findChecked(key, "a whole number from 1 up", isSize));
+}
+
+std::optional<double> Config::number(const std::string &key) const {
+  return valueOf<double>(findChecked(key, "a number from 0 up", isNumber));
+}
+
+std::optional<bool> Config::flag(const std::string &key) const {
+  return valueOf<bool>(findChecked(key, "true or false", isFlag));
+}
+
+std::optional<std::string> Config::text(const std::string &key) const {
+  return valueOf<std::string>(findChecked(key, "a string", isText));
+}
+
+std::optional<std::vector<std::string>> Config::texts(const std::string &key) const {
+  return valueOf<std::vector<std::string>>(findChecked(key, "a list of strings", isTexts));
+}
+
+std::optional<Config> Config::section(const std::string &key) const {
+  const json *field = findChecked(key, "an object", isSection);
+  if (!field)
+    return std::nullopt;
+  Config inner = *this;
+  inner.prefix = nameOf(key) + ".";
+  inner.object = {object, field};
+  return inner;
+}
+
+void Config::refuse(const std::string &key, const std::string &reason) const {
+  throw InputError(file + ": '" + nameOf(key) + "' " + reason);
+}
+
+} // namespace mw

@@ -1,0 +1,22 @@
+// The graph of a decoder-only transformer, from token ids to logits.
+#pragma once
+
+#include "frontends/huggingface/Architecture.h"
+#include "frontends/huggingface/ModelBuilder.h"
+
+namespace mw {
+
+/// Each is [batch, length], and all but `ids` may be null.
+struct Tokens {
+  Value ids;
+  /// False at padding.
+  Value mask;
+  /// May also be [length]. Each unmasked 0 starts a document, which sees no other.
+  Value positions;
+};
+
+/// Adds the weights, of type `dtype`, as arguments, and gives [batch, length, vocabulary].
+Value buildLogits(ModelBuilder &builder, const Architecture &model, DType dtype,
+                  const Tokens &tokens);
+
+} // namespace mw

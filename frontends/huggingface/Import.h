@@ -1,0 +1,28 @@
+// Imports a Hugging Face folder: `config.json` and, if they are there, safetensors weights.
+#pragma once
+
+#include "ir/Ops.h"
+#include "runtime/tensors/TensorFile.h"
+
+namespace mw {
+
+struct HuggingFaceOptions {
+  /// The compute type. By default that of the stored weights, else the config's, else f32.
+  std::optional<DType> dtype;
+  /// By default those of `inputs`, else 1 and the smaller of 1,024 and the model's maximum.
+  std::optional<int64_t> batch, length;
+  /// Gives the shapes, and says which of `attention_mask`, `position_ids` and `labels` there are.
+  const TensorFile *inputs = nullptr;
+  /// Whether the one result is `loss`. Without labels, they are the unmasked `input_ids`.
+  bool lossOnly = false;
+};
+
+/// The folder itself if there is one of that name, and otherwise the snapshot that the hub's cache
+/// holds of a model such as "openai-community/gpt2". Nothing is downloaded.
+std::optional<std::filesystem::path> findModelFolder(std::string_view folderOrHubName);
+
+/// A module whose `main` gives `logits` and, with labels, `loss`. Throws an InputError.
+OwningOpRef<ModuleOp> importHuggingFace(MLIRContext &context, const std::filesystem::path &folder,
+                                        const HuggingFaceOptions &options = {});
+
+} // namespace mw
