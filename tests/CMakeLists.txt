@@ -25,6 +25,7 @@ target_compile_definitions(test-runtime PRIVATE MW_TEST_KERNELS="$<TARGET_FILE:t
 mw_unit_test(reference reference/*.cpp MLIR LINK mw_reference)
 mw_unit_test(tensors tensors/*.cpp LINK mw_tensors)
 mw_unit_test(huggingface huggingface/*.cpp MLIR LINK mw_huggingface mw_reference)
+mw_unit_test(recognise recognise/*.cpp MLIR LINK mw_passes mw_reference)
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 find_program(MW_LIT NAMES lit lit.py REQUIRED

@@ -1,14 +1,46 @@
+// Rewrites einsum, softmax, einsum to mw.attention. The steps are in recognise/:
+//
+// - ScalarGraph says what one element of a tensor is, as scalar code, whatever its layout.
+// - Match finds the two einsums and the softmax in that code, and gives each dimension its role.
+// - Masking decides which keys may be left out, and what becomes of a row that has none left.
+// - Rewrite builds the op.
 #include "passes/Passes.h"
+#include "passes/normalise/recognise/Rewrite.h"
+
+#include "mlir/IR/Iterators.h"
 
 namespace mw {
 
 #define GEN_PASS_DEF_RECOGNISEATTENTION
 #include "passes/Passes.h.inc"
 
+using namespace recognise;
+
+static bool recogniseAround(Operation *softmax) {
+  ScalarGraph graph(softmax->getLoc());
+  FailureOr<Match> match = matchAttention(softmax, graph);
+  if (failed(match))
+    return false;
+  rewriteAttention(*match, planMasking(*match, graph), graph);
+  return true;
+}
+
 namespace {
 
 struct RecogniseAttention : impl::RecogniseAttentionBase<RecogniseAttention> {
-  void runOnOperation() override {}
+  void runOnOperation() override {
+    SmallVector<Operation *> softmaxes;
+    getOperation().walk([&](Operation *op) {
+      if (isSoftmax(op))
+        softmaxes.push_back(op);
+    });
+    if (llvm::count_if(softmaxes, recogniseAround) == 0)
+      return markAllAnalysesPreserved();
+    getOperation()->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+      if (isOpTriviallyDead(op))
+        op->erase();
+    });
+  }
 };
 
 } // namespace

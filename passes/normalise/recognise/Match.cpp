@@ -1,0 +1,316 @@
+// Goes forward from a softmax to the op that ends the attention, and then traces back from there.
+#include "passes/normalise/recognise/Match.h"
+
+namespace mw::recognise {
+
+//===------------------------------------------------------------------------------------------===//
+// Users
+//===------------------------------------------------------------------------------------------===//
+
+/// The uses of `op`'s results, and of the results of those users that are to be `followed`.
+static SmallVector<OpOperand *> usesBeyond(Operation *op,
+                                           function_ref<bool(Operation *)> followed) {
+  llvm::SetVector<Operation *> reached;
+  reached.insert(op);
+  SmallVector<OpOperand *> uses;
+  for (size_t next = 0; next < reached.size(); ++next)
+    for (OpOperand &use : reached[next]->getUses()) {
+      uses.push_back(&use);
+      if (followed(use.getOwner()))
+        reached.insert(use.getOwner());
+    }
+  return uses;
+}
+
+template <typename... Users>
+static OpOperand *findUse(Operation *op, function_ref<bool(Operation *)> followed) {
+  for (OpOperand *use : usesBeyond(op, followed))
+    if (isa<Users...>(use->getOwner()))
+      return use;
+  return nullptr;
+}
+
+/// The ops that a softmax's result may meet on its way to the einsum, whether or not it can be
+/// moved past them.
+static bool isOnTheWay(Operation *op) {
+  return isPassThrough(op) || isa<ReshapeOp, arith::DivFOp, arith::MulFOp, arith::SelectOp>(op);
+}
+
+bool isSoftmax(Operation *op) {
+  return isa<SoftmaxOp>(op) || (isa<math::ExpOp>(op) && findUse<ReduceOp>(op, isPassThrough));
+}
+
+/// Whether anything that is computed from `op` is needed once `last` has been replaced, given that
+/// the replacement reads `inputs`.
+static bool outlives(Operation *op, Operation *last, ArrayRef<Value> inputs = {}) {
+  auto precedesLast = [&](Operation *user) {
+    return user->getBlock() == last->getBlock() && user->isBeforeInBlock(last);
+  };
+  return llvm::any_of(usesBeyond(op, precedesLast), [&](OpOperand *use) {
+    Operation *user = use->getOwner();
+    return llvm::is_contained(inputs, use->get()) ||
+           (user != last && !precedesLast(user) && !isOpTriviallyDead(user));
+  });
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Pieces
+//===------------------------------------------------------------------------------------------===//
+
+std::optional<std::pair<Value, double>>
+splitFactor(Operation *op, function_ref<std::optional<double>(Value)> valueOf) {
+  if (!isa_and_present<arith::MulFOp, arith::DivFOp>(op))
+    return std::nullopt;
+  bool divides = isa<arith::DivFOp>(op);
+  for (unsigned side : {1, 0}) {
+    std::optional<double> constant = side == 0 && divides ? 0 : valueOf(op->getOperand(side));
+    if (constant && *constant > 0 && std::isfinite(*constant))
+      return std::pair(op->getOperand(1 - side), divides ? 1 / *constant : *constant);
+  }
+  return std::nullopt;
+}
+
+/// The two sides of `a / b` or of `a * (1 / b)`, or nulls.
+static std::pair<Value, Value> splitQuotient(Value scalar) {
+  if (auto division = scalar.getDefiningOp<arith::DivFOp>())
+    return {division.getLhs(), division.getRhs()};
+  if (auto product = scalar.getDefiningOp<arith::MulFOp>())
+    for (unsigned side : {0, 1})
+      if (auto inverse = product->getOperand(side).getDefiningOp<arith::DivFOp>();
+          inverse && floatValue(inverse.getLhs()) == 1)
+        return {product->getOperand(1 - side), inverse.getRhs()};
+  return {};
+}
+
+/// Looks through changes between f32 and f64.
+static Value uncast(Value scalar) {
+  while (scalar && isa_and_present<arith::ExtFOp, arith::TruncFOp>(scalar.getDefiningOp()))
+    scalar = scalar.getDefiningOp()->getOperand(0);
+  return scalar;
+}
+
+/// The views of an einsum's operands. The letters that it sums over are taken from `first` on, and
+/// appended to `summed`.
+static std::array<View, 2> operandViews(const View &result, char first, std::string &summed) {
+  auto einsum = result.tensor.getDefiningOp<EinsumOp>();
+  Subscripts subscripts = einsum.getSubscripts();
+  std::map<char, char> renamed;
+  for (auto [own, letter] : llvm::zip(subscripts.result, result.letters))
+    renamed[own] = letter;
+  auto viewOf = [&](Value operand, StringRef own) {
+    std::string letters;
+    for (auto [letter, size] : llvm::zip(own, shapeOf(operand))) {
+      if (size != 1 && !renamed.contains(letter))
+        summed += renamed[letter] = static_cast<char>(first + summed.size());
+      letters += size == 1 ? kUnit : renamed[letter];
+    }
+    return View(operand, letters);
+  };
+  return {viewOf(einsum.getLhs(), subscripts.lhs), viewOf(einsum.getRhs(), subscripts.rhs)};
+}
+
+//===------------------------------------------------------------------------------------------===//
+// The whole
+//===------------------------------------------------------------------------------------------===//
+
+namespace {
+
+class Matcher {
+public:
+  Matcher(Operation *softmax, ScalarGraph &graph) : graph(graph), match{softmax} {}
+  FailureOr<Match> run();
+
+private:
+  LogicalResult matchWeightedSum(OpOperand &weights, Operation *last);
+  LogicalResult matchSoftmax(Value weight, Value lateDivisor);
+  LogicalResult matchProducts();
+  LogicalResult checkUsers(Operation *last);
+  Value reducedOverKeys(Value scalar, Reduction reduction);
+  void takeFactorsOff(View &operand);
+  void assignRoles();
+
+  /// The op whose element `scalar` is, if it is of this kind.
+  template <typename Op>
+  Op leafOp(Value scalar) const {
+    const View *source = scalar ? graph.sourceOf(scalar) : nullptr;
+    return source ? source->tensor.getDefiningOp<Op>() : nullptr;
+  }
+
+  LogicalResult decline(StringRef reason) const {
+    emitRemark(match.softmax->getLoc(), "this softmax is not run as attention: ") << reason;
+    return failure();
+  }
+
+  ScalarGraph &graph;
+  Match match;
+  View weights;
+};
+
+} // namespace
+
+constexpr StringRef kWrongDimension = "it is not over the one dimension that the next einsum sums";
+
+FailureOr<Match> Matcher::run() {
+  OpOperand *use = findUse<EinsumOp>(match.softmax, isOnTheWay);
+  if (!use)
+    return failure();
+  // Exponentials that reach the einsum undivided are divided after it.
+  Operation *last = use->getOwner();
+  if (isa<math::ExpOp>(match.softmax) && findUse<EinsumOp>(match.softmax, isPassThrough))
+    if (OpOperand *division = findUse<arith::DivFOp, arith::MulFOp>(last, isPassThrough))
+      last = division->getOwner();
+
+  if (failed(matchWeightedSum(*use, last)) || failed(matchProducts()) || failed(checkUsers(last)))
+    return failure();
+  takeFactorsOff(match.query);
+  takeFactorsOff(match.key);
+  assignRoles();
+  return match;
+}
+
+LogicalResult Matcher::matchWeightedSum(OpOperand &use, Operation *last) {
+  match.output = {last->getResult(0), Subscripts::alphabet(rankOf(last->getResult(0)))};
+  Value sum = graph.trace(match.output), divisor;
+  if (last != use.getOwner())
+    std::tie(sum, divisor) = splitQuotient(sum);
+  sum = uncast(sum);
+  if (leafOp<EinsumOp>(sum) != use.getOwner())
+    return decline("the next einsum's result is not divided by the sum of the exponentials");
+
+  std::string summed;
+  std::array<View, 2> operands = operandViews(*graph.sourceOf(sum), kKey, summed);
+  if (summed.size() != 1)
+    return decline(kWrongDimension);
+  weights = operands[use.getOperandNumber()];
+  match.value = operands[1 - use.getOperandNumber()];
+  return matchSoftmax(uncast(graph.trace(weights)), divisor);
+}
+
+LogicalResult Matcher::matchSoftmax(Value weight, Value lateDivisor) {
+  constexpr StringRef kChanged = "its result is changed or reshaped on the way to the next einsum";
+  if (auto softmax = dyn_cast<SoftmaxOp>(match.softmax)) {
+    if (leafOp<SoftmaxOp>(weight) != softmax)
+      return decline(kChanged);
+    const std::string &letters = graph.sourceOf(weight)->letters;
+    if (letters[softmax.getDim()] != kKey)
+      return decline(kWrongDimension);
+    match.score = graph.trace({softmax.getInput(), letters});
+    return success();
+  }
+
+  auto [dividend, divisor] = lateDivisor ? std::pair(weight, lateDivisor) : splitQuotient(weight);
+  auto exponential = dividend ? uncast(dividend).getDefiningOp<math::ExpOp>() : nullptr;
+  if (!exponential)
+    return decline(kChanged);
+  if (reducedOverKeys(divisor, Reduction::Sum) != exponential)
+    return decline(kWrongDimension);
+  auto shifted = uncast(exponential.getOperand()).getDefiningOp<arith::SubFOp>();
+  if (!shifted || reducedOverKeys(shifted.getRhs(), Reduction::Max) != uncast(shifted.getLhs()))
+    return decline("it does not subtract each row's largest score");
+  match.score = shifted.getLhs();
+  return success();
+}
+
+/// If `scalar` is this reduction over the keys alone: the term for one key. Otherwise null.
+Value Matcher::reducedOverKeys(Value scalar, Reduction reduction) {
+  scalar = uncast(scalar);
+  auto reduce = leafOp<ReduceOp>(scalar);
+  if (!reduce || reduce.getReduction() != reduction || graph.sourceOf(scalar)->has(kKey))
+    return {};
+  std::string letters = graph.sourceOf(scalar)->letters;
+  for (size_t dim = 0; dim < rankOf(reduce.getInput()); ++dim)
+    if (llvm::is_contained(reduce.getDims(), dim))
+      letters.insert(dim, 1, kKey);
+  View terms(reduce.getInput(), letters);
+  if (llvm::count(terms.letters, kKey) != 1 ||
+      shapeOf(terms.tensor)[terms.letters.find(kKey)] != graph.sizeOf(kKey))
+    return {};
+  return uncast(graph.trace(terms));
+}
+
+LogicalResult Matcher::matchProducts() {
+  // Of several einsums, the first with the most dimensions. The others become extra operands.
+  size_t mostLetters = 0;
+  for (Value leaf : graph.elementsIn(match.score)) {
+    const View &source = *graph.sourceOf(leaf);
+    if (!leafOp<EinsumOp>(leaf) || source.realLetters().size() <= mostLetters)
+      continue;
+    std::string summed;
+    auto [lhs, rhs] = operandViews(source, '0', summed);
+    if (lhs.has(kKey) == rhs.has(kKey))
+      continue;
+    mostLetters = source.realLetters().size();
+    match.product = leaf;
+    match.d = summed;
+    match.query = lhs.has(kKey) ? rhs : lhs;
+    match.key = lhs.has(kKey) ? lhs : rhs;
+  }
+  if (!match.product)
+    return decline("its scores are not an elementwise function of an einsum of queries and keys");
+  return success();
+}
+
+LogicalResult Matcher::checkUsers(Operation *last) {
+  if (outlives(match.softmax, last))
+    return decline("its probabilities have other users");
+  SmallVector<Value> inputs;
+  for (Value leaf : graph.elementsIn(match.score))
+    if (leaf != match.product)
+      inputs.push_back(graph.sourceOf(leaf)->tensor);
+  if (outlives(leafOp<EinsumOp>(match.product), last, inputs))
+    return decline("its scores have other users");
+  return success();
+}
+
+/// Takes off what the op does for itself: scaling, and widening for the sake of the product.
+void Matcher::takeFactorsOff(View &operand) {
+  while (Operation *op = operand.tensor.getDefiningOp()) {
+    ScalarGraph apart(op->getLoc());
+    auto valueOf = [&](Value side) { return floatValue(apart.trace({side, operand.letters})); };
+    if (auto factor = splitFactor(op, valueOf)) {
+      operand.tensor = factor->first;
+      match.scale *= factor->second;
+    } else if (isa<arith::ExtFOp>(op) && !elementOf(operand.tensor).isF64()) {
+      operand.tensor = op->getOperand(0);
+    } else {
+      return;
+    }
+  }
+}
+
+/// Any assignment that respects which tensors have which letters computes the same. This one aims
+/// at what the author meant, since the forms of attention treat the roles differently.
+void Matcher::assignRoles() {
+  for (const View &view : {match.query, match.key, match.value})
+    graph.noteSizes(view);
+  std::string shared;
+  for (char letter : match.key.realLetters() + match.value.realLetters())
+    if (letter != kKey && weights.has(letter) && !llvm::is_contained(shared, letter))
+      shared += letter;
+  for (char letter : match.query.realLetters() + match.output.realLetters()) {
+    std::string &role = weights.has(letter) ? match.groups : match.e;
+    if (match.output.has(letter) && !llvm::is_contained(shared + role, letter))
+      role += letter;
+  }
+
+  if (!match.groups.empty()) {
+    auto likeness = [&](char letter) {
+      int64_t size = graph.sizeOf(letter);
+      return std::tuple(size == graph.sizeOf(kKey), graph.usesPosition(letter), size);
+    };
+    match.queries = std::ranges::max(match.groups, {}, likeness);
+    std::erase(match.groups, match.queries.front());
+  }
+  // The innermost shared dimension counts heads, unless it is the keys' outermost.
+  match.batch = shared;
+  if (!shared.empty() && shared.back() != match.key.letters.front()) {
+    match.heads = shared.back();
+    match.batch.pop_back();
+  }
+}
+
+FailureOr<Match> matchAttention(Operation *softmax, ScalarGraph &graph) {
+  return Matcher(softmax, graph).run();
+}
+
+} // namespace mw::recognise
