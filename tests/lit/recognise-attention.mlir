@@ -110,8 +110,9 @@ func.func @empty_rows_are_the_mean_of_the_values(%x: !x, %real: tensor<3xi1>) ->
 // CHECK-LABEL: @two_biases
 // CHECK-NOT: tensor<3x3x
 // CHECK:     mw.attention {{.*}} with(%arg1 "k" : tensor<3xi1>, %arg1 "q" : tensor<3xi1>) score(
-// CHECK:     mask(
-// CHECK:       arith.ori
+// CHECK:     mask(%{{.*}}: i1, %[[OWN:.*]]: i1)
+// CHECK:       %[[UNSURE:.*]] = arith.xori %[[OWN]], %true
+// CHECK:       arith.ori %{{.*}}, %[[UNSURE]]
 func.func @two_biases(%x: !x, %real: tensor<3xi1>) -> !x {
   %causal = arith.constant dense<[[0.0, -1.0e30, -1.0e30], [0.0, 0.0, -1.0e30], [0.0, 0.0, 0.0]]> : !s
   %sees = mw.broadcast %real [1] : tensor<3xi1> -> !m

@@ -111,6 +111,10 @@ bool isCausal(Value condition, const Match &match, const ScalarGraph &graph) {
   return prover.asInequality(condition) == Linear{1, -1, prover.keys - prover.queries};
 }
 
+bool holdsOnDiagonal(Value condition, const Match &match, const ScalarGraph &graph) {
+  return Prover(match, graph).holdsAt(condition, {1, 0, 0});
+}
+
 bool holdsForSomeKey(Value condition, const Match &match, const ScalarGraph &graph) {
   Prover prover(match, graph);
   std::array<Linear, 4> witnesses{

@@ -184,8 +184,9 @@ static std::optional<Masking> maskFiniteFills(const Match &match, ScalarGraph &g
     if (fills.size() == 1 && !blurred)
       return Masking{sees, rest, EmptyRows::MeanOfValues};
     char query = match.queryLetter();
+    auto holds = [&](Value condition) { return holdsOnDiagonal(condition, match, graph); };
     if (query != kUnit && graph.sizeOf(query) == graph.sizeOf(kKey))
-      if (Value seesItself = graph.onDiagonal(sees, kKey, query))
+      if (Value seesItself = graph.onDiagonal(sees, kKey, query, holds))
         return Masking{graph.either(sees, graph.negate(seesItself)), match.score,
                        EmptyRows::NotANumber};
   }

@@ -179,7 +179,7 @@ SmallVector<Value> ScalarGraph::elementsIn(Value scalar) const {
   return {leaves.begin(), leaves.end()};
 }
 
-Value ScalarGraph::onDiagonal(Value scalar, char from, char to) {
+Value ScalarGraph::onDiagonal(Value scalar, char from, char to, function_ref<bool(Value)> holds) {
   IRMapping moved;
   moved.map(position(from), position(to));
   for (Value leaf : elementsIn(scalar)) {
@@ -189,8 +189,15 @@ Value ScalarGraph::onDiagonal(Value scalar, char from, char to) {
     std::ranges::replace(view.letters, from, to);
     moved.map(leaf, trace(view));
   }
-  for (Operation *op : sliceOf(scalar))
-    builder.clone(*op, moved);
+  for (Operation *op : sliceOf(scalar)) {
+    Value result = op->getResult(0);
+    auto operands =
+        llvm::map_to_vector(op->getOperands(), [&](Value x) { return moved.lookupOrDefault(x); });
+    if (result.getType().isInteger(1) && holds(result))
+      moved.map(result, boolean(true));
+    else if (!operands.empty())
+      moved.map(result, apply(op, operands));
+  }
   return moved.lookupOrDefault(scalar);
 }
 

@@ -65,7 +65,8 @@ public:
 
   /// `scalar` where the position along `from` is that along `to`. Null if a tensor has both
   /// letters.
-  Value onDiagonal(Value scalar, char from, char to);
+  /// Conditions that are known to hold there become true.
+  Value onDiagonal(Value scalar, char from, char to, function_ref<bool(Value)> holds);
 
   /// These simplify as they build.
   Value boolean(bool value) { return builder.constant(builder.getI1Type(), value); }
