@@ -24,6 +24,7 @@ add_subdirectory(reference)
 mw_mlir_library(mw_huggingface frontends/huggingface LINK mw_ir mw_tensors)
 
 add_subdirectory(passes)
+add_subdirectory(codegen/cuda)
 
 add_subdirectory(tools)
 

@@ -27,6 +27,15 @@ mw_unit_test(tensors tensors/*.cpp LINK mw_tensors)
 mw_unit_test(huggingface huggingface/*.cpp MLIR LINK mw_huggingface mw_reference)
 mw_unit_test(recognise recognise/*.cpp MLIR LINK mw_passes mw_reference)
 
+mw_unit_test(cuda cuda/*.cpp MLIR LINK mw_codegen_cuda)
+find_package(CUDAToolkit QUIET)
+if(TARGET CUDA::nvrtc)
+  list(GET CUDAToolkit_INCLUDE_DIRS 0 cuda_include_dir)
+  # The library alone: the imported target would also link the driver, which needs a GPU.
+  target_link_libraries(test-cuda PRIVATE ${CUDA_nvrtc_LIBRARY})
+  target_compile_definitions(test-cuda PRIVATE MW_CUDA_INCLUDE_DIR="${cuda_include_dir}")
+endif()
+
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 find_program(MW_LIT NAMES lit lit.py REQUIRED
              HINTS ${LLVM_TOOLS_BINARY_DIR} ${LLVM_TOOLS_BINARY_DIR}/../build/utils/lit)
