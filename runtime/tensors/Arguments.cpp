@@ -53,8 +53,8 @@ static void checkValues(const std::string &subject, const HostTensor &tensor, co
 }
 
 /// `tensor`, once it is known to be what `spec` asks for.
-static const StoredTensor &checked(const StoredTensor &tensor, const TensorSpec &spec,
-                                   const std::filesystem::path &source) {
+static StoredTensor checked(const StoredTensor &tensor, const TensorSpec &spec,
+                            const std::filesystem::path &source) {
   std::string subject = source.string() + ": '" + spec.name + "'";
   if (tensor.shape != spec.shape)
     throw InputError(subject + " has shape " + formatShape(tensor.shape) +

@@ -167,7 +167,8 @@ TEST(HubCache, TheStrongestVariableAndTheMainRefDecide) {
     std::string repository = cache + "/models--org--name/";
     scratch.write(repository + "refs/main", "new\n");
     scratch.write(repository + "snapshots/old/config.json", "");
-    return scratch.write(repository + "snapshots/new/config.json", "").parent_path();
+    scratch.write(repository + "snapshots/new/config.json", "");
+    return scratch / (repository + "snapshots/new");
   };
   ScopedVariable noCache("HF_HUB_CACHE", {}), noOldCache("HUGGINGFACE_HUB_CACHE", {});
   ScopedVariable noHome("HF_HOME", {}), xdg("XDG_CACHE_HOME", scratch / "xdg");
@@ -178,7 +179,7 @@ TEST(HubCache, TheStrongestVariableAndTheMainRefDecide) {
   ScopedVariable cache("HF_HUB_CACHE", scratch / "cache");
   EXPECT_EQ(findModelFolder("org/name"), inCache);
   EXPECT_EQ(findModelFolder("org/other"), std::nullopt);
-  EXPECT_EQ(findModelFolder(scratch.path().string()), scratch.path());
+  EXPECT_EQ(findModelFolder(scratch.path()), scratch.path());
 }
 
 } // namespace

@@ -6,7 +6,8 @@
 #include "reference/Evaluator.h"
 #include "runtime/tensors/Arguments.h"
 #include "runtime/tensors/Safetensors.h"
-#include "tests/unit/tensors/ScratchFolder.h"
+#include "tests/unit/support/Refusal.h"
+#include "tests/unit/support/ScratchFolder.h"
 
 #include "mlir/IR/Verifier.h"
 

@@ -1,6 +1,6 @@
 """Records in transformers.txt what transformers computes for the tiny models of ImportTest.cpp.
 
-Needs torch and transformers. To add a case, add a line with its family and its fields, and run this.
+Needs torch and transformers. For a new case, add a line with a family and fields, and run this.
 The base configs, the weights and the tokens are those of TinyModel.h.
 """
 

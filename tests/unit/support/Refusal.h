@@ -14,3 +14,7 @@ auto isRefusedWith(const std::string &words) {
 }
 
 } // namespace mw
+
+/// The same, of an expression.
+#define EXPECT_REFUSED(expression, words)                                                          \
+  EXPECT_THAT([&] { (void)(expression); }, ::mw::isRefusedWith(words))

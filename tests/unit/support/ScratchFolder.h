@@ -21,6 +21,7 @@ public:
   }
 
   const std::string &path() const { return folder; }
+  std::filesystem::path operator/(const std::filesystem::path &name) const { return folder / name; }
 
   /// Writes a file, with the folders on its way, and returns its path.
   std::string write(const std::string &name, std::string_view text) const {
@@ -28,6 +29,11 @@ public:
     std::filesystem::create_directories(file.parent_path());
     std::ofstream(file, std::ios::binary) << text;
     return file;
+  }
+
+  std::string read(const std::string &name) const {
+    std::ifstream file(*this / name, std::ios::binary);
+    return {std::istreambuf_iterator<char>(file), {}};
   }
 
 private:

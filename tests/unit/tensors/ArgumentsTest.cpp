@@ -2,7 +2,8 @@
 #include "runtime/tensors/Arguments.h"
 
 #include "runtime/tensors/Safetensors.h"
-#include "tests/unit/tensors/ScratchFolder.h"
+#include "tests/unit/support/Refusal.h"
+#include "tests/unit/support/ScratchFolder.h"
 
 #include <cmath>
 #include <set>

@@ -1,7 +1,8 @@
 // Outputs appear whole or not at all.
 #include "support/AtomicFile.h"
 
-#include "tests/unit/tensors/ScratchFolder.h"
+#include "tests/unit/support/Refusal.h"
+#include "tests/unit/support/ScratchFolder.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
