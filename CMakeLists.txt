@@ -25,6 +25,7 @@ mw_mlir_library(mw_huggingface frontends/huggingface LINK mw_ir mw_tensors)
 
 add_subdirectory(passes)
 add_subdirectory(codegen/cuda)
+add_subdirectory(codegen/cpu)
 
 add_subdirectory(tools)
 

@@ -1,0 +1,61 @@
+// Hands each kernel to its family's emitter, and compiles what they emit as one library.
+#include "codegen/cpu/CpuTarget.h"
+
+#include "codegen/cpu/Linker.h"
+#include "codegen/cpu/ObjectFile.h"
+#include "codegen/cpu/kernels/Families.h"
+#include "support/Error.h"
+
+namespace mw {
+namespace cpu {
+namespace {
+
+class CpuTarget : public Target {
+public:
+  explicit CpuTarget(Machine machine) : machine(std::move(machine)) {}
+
+  KernelPlan plan(const NamedKernel &kernel) const override { return emitterOf(kernel)->plan(); }
+
+  std::string generate(ArrayRef<NamedKernel> kernels) const override {
+    // A program without kernels brings no context, but still gets a library.
+    std::optional<MLIRContext> spare;
+    MLIRContext &context = kernels.empty() ? spare.emplace(MLIRContext::Threading::DISABLED)
+                                           : *kernels.front().op->getContext();
+    loadDialects(context);
+    OwningOpRef<ModuleOp> module = ModuleOp::create(UnknownLoc::get(&context));
+    Builder builder(*module, machine);
+    for (const NamedKernel &kernel : kernels)
+      emitterOf(kernel)->emit(builder);
+    return linkSharedLibrary(compileToObject(*module, machine));
+  }
+
+private:
+  Emitter emitterOf(const NamedKernel &kernel) const {
+    Operation *op = kernel.op;
+    if (auto matmul = dyn_cast<MatmulKernelOp>(op))
+      return createMatmulEmitter(matmul, kernel.name, machine);
+    if (auto attention = dyn_cast<AttentionKernelOp>(op))
+      return createAttentionEmitter(attention, kernel.name, machine);
+    auto map = cast<MapKernelOp>(op);
+    return map.getReduction() ? createReductionEmitter(map, kernel.name, machine)
+                              : createElementwiseEmitter(map, kernel.name, machine);
+  }
+
+  Machine machine;
+};
+
+} // namespace
+} // namespace cpu
+
+std::unique_ptr<Target> createCpuTarget(std::string_view arch) {
+  return std::make_unique<cpu::CpuTarget>(cpu::Machine::named(arch));
+}
+
+void requireHostRuns(std::string_view arch) {
+  std::string missing = cpu::Machine::named(arch).featureMissingOnHost();
+  if (!missing.empty())
+    throw InputError("--arch: code for '" + std::string(arch) + "' needs " + missing +
+                     ", which this CPU lacks; leave out --arch to compile for this CPU");
+}
+
+} // namespace mw

@@ -1,0 +1,39 @@
+// The processor that code is generated for.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace llvm {
+class Target;
+class Triple;
+} // namespace llvm
+
+namespace mw::cpu {
+
+struct Machine {
+  /// As LLVM spells them. `features` adds to, or takes from, what `cpu` implies.
+  std::string cpu, features;
+
+  int vectorBytes = 16;
+  int vectorRegisters = 16;
+  /// Whether a masked load or store of any element type costs about as much as a plain one.
+  bool cheapMasks = false;
+  /// Whether an instruction converts between f16 and f32.
+  bool convertsF16 = false;
+
+  /// This host if `arch` is empty or "native". Throws an InputError for a name that LLVM lacks.
+  static Machine named(std::string_view arch);
+
+  /// An extension that this machine's code may use and the host lacks, or an empty string.
+  std::string featureMissingOnHost() const;
+
+  int lanes(int64_t elementBytes) const { return static_cast<int>(vectorBytes / elementBytes); }
+};
+
+/// Every machine is of the host's family.
+llvm::Triple hostTriple();
+const llvm::Target &hostBackEnd();
+
+} // namespace mw::cpu

@@ -1,0 +1,21 @@
+// How each element type is stored, and how it is held while it is computed with.
+//
+// An i1 is stored as a byte. A 16-bit float is stored as an i16, and held as the f32 of equal
+// value, so LLVM never sees arithmetic for which it would call its own support library.
+#pragma once
+
+#include "codegen/cpu/emit/Builder.h"
+
+namespace mw::cpu {
+
+Type storedType(Type element);
+Type heldType(Type element);
+
+Expr fromStored(Expr stored, Type element);
+/// `held` is exactly a value of `element`.
+Expr toStored(Expr held, Type element);
+
+/// The value of `element` that is nearest to `x`, as it is held. Ties go to even.
+Expr roundTo(Expr x, Type element);
+
+} // namespace mw::cpu

@@ -1,0 +1,165 @@
+// Works out addresses, and picks the cheapest kind of load or store that reaches them.
+#include "codegen/cpu/emit/Point.h"
+
+#include "codegen/cpu/emit/Elements.h"
+
+namespace mw::cpu {
+
+//===------------------------------------------------------------------------------------------===//
+// Axes
+//===------------------------------------------------------------------------------------------===//
+
+Axis::Axis(ArrayRef<int64_t> domain, ArrayRef<size_t> dimensions) {
+  for (size_t dim : dimensions) {
+    if (domain[dim] == 1)
+      continue;
+    dims.push_back(dim);
+    sizes.push_back(domain[dim]);
+  }
+}
+
+Axis Axis::range(ArrayRef<int64_t> domain, size_t begin, size_t end) {
+  return {domain, llvm::to_vector(llvm::seq(begin, end))};
+}
+
+int64_t Axis::size() const { return elementCount(sizes); }
+
+SmallVector<Axis::Run> Axis::runs(ArrayRef<int64_t> strides) const {
+  SmallVector<Run> result;
+  for (auto [dim, size] : llvm::reverse(llvm::zip_equal(dims, sizes))) {
+    int64_t step = dim < strides.size() ? strides[dim] : 0;
+    if (!result.empty() && step == result.back().size * result.back().stride)
+      result.back().size *= size;
+    else
+      result.push_back({size, step});
+  }
+  if (result.empty())
+    result.push_back({1, 0});
+  return result;
+}
+
+std::optional<int64_t> Axis::stride(ArrayRef<int64_t> strides) const {
+  SmallVector<Run> all = runs(strides);
+  return all.size() == 1 ? std::optional(all[0].stride) : std::nullopt;
+}
+
+std::optional<int64_t> Axis::laneStride(ArrayRef<int64_t> strides, int lanes) const {
+  Run innermost = runs(strides)[0];
+  return innermost.size % lanes == 0 ? innermost.stride : stride(strides);
+}
+
+Expr Axis::offset(ArrayRef<int64_t> strides, Expr index) const {
+  SmallVector<Run> all = runs(strides);
+  Expr sum = 0;
+  int64_t inner = 1;
+  for (const Run &run : all) {
+    if (run.stride != 0) {
+      Expr digit = &run == &all.back() ? index / inner : index / inner % run.size;
+      sum = sum + (digit.isLiteral() ? digit : zeroExtend(digit, digit.builder().i64)) * run.stride;
+    }
+    inner *= run.size;
+  }
+  return sum;
+}
+
+Span Span::piece(const Axis &axis, int64_t length, Expr index) {
+  return all(axis).pieceAt(length >= axis.size() ? 0 : index * length, length);
+}
+
+Span Span::pieceAt(Expr start, int64_t length) const {
+  Expr taken = granule % length == 0 ? length : min(count - start, length);
+  return {axis, first + start, taken, taken.known().value_or(std::gcd(granule, length))};
+}
+
+void forEachVector(Builder &b, const Span &span, int lanes, function_ref<void(Lanes, Expr)> body) {
+  auto whole = [&](Expr start) { body({span.first + start, lanes, {}}, start); };
+  auto partial = [&](Expr start) {
+    Expr left = convert(b.typed(min(span.count - start, lanes)), b.i32);
+    body({span.first + start, lanes, b.iota(b.i32, lanes) < left}, start);
+  };
+  if (span.granule % lanes == 0)
+    return b.loop(0, span.count, lanes, whole);
+  if (b.machine.cheapMasks)
+    return b.loop(0, span.count, lanes, partial);
+  Expr wholeCount = span.count & -lanes;
+  b.loop(0, wholeCount, lanes, whole);
+  b.when(wholeCount < span.count, [&] { partial(wholeCount); });
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Points
+//===------------------------------------------------------------------------------------------===//
+
+Point Point::with(const Axis &axis, Expr index) const {
+  Point result = *this;
+  result.scalars.emplace_back(axis, index);
+  return result;
+}
+
+Point Point::with(const Axis &axis, Lanes indices) const {
+  Point result = *this;
+  result.vectorAxis = axis;
+  result.vector = indices;
+  return result;
+}
+
+Expr Point::offset(ArrayRef<int64_t> strides) const {
+  Expr sum = 0;
+  for (const auto &[axis, index] : scalars)
+    sum = sum + axis.offset(strides, index);
+  return sum + vectorAxis.offset(strides, vector.first);
+}
+
+std::optional<int64_t> Point::laneStride(ArrayRef<int64_t> strides) const {
+  return vectorAxis.laneStride(strides, vector.count);
+}
+
+Expr Point::offsets(Builder &b, ArrayRef<int64_t> strides) const {
+  if (std::optional<int64_t> step = laneStride(strides))
+    return *step == 0 ? offset(strides) : offset(strides) + b.iota(b.i64, vector.count, *step);
+  // Vectors of i32 divide far faster than those of i64.
+  Type narrow = llvm::isInt<31>(vectorAxis.size()) ? b.i32 : b.i64;
+  Expr indices = convert(b.typed(vector.first), narrow) + b.iota(narrow, vector.count);
+  return with(Axis(), Lanes{0}).offset(strides) + vectorAxis.offset(strides, indices);
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Views
+//===------------------------------------------------------------------------------------------===//
+
+View::View(Expr address, Type element, ArrayRef<int64_t> strides, int64_t offset)
+    : origin(Pointer{address, storedType(element)} + offset), element(element), strides(strides) {}
+
+static Expr loadStored(const View &view, const Point &point, Expr shift) {
+  Builder &b = view.origin.address.builder();
+  auto [first, lanes, mask] = point.lanes();
+  std::optional<int64_t> step = point.laneStride(view.strides);
+  if (!step || shift.lanes() > 1)
+    return (view.origin + (point.offsets(b, view.strides) + shift)).load(lanes, mask);
+
+  Pointer start = view.at(point) + shift;
+  if (*step == 0)
+    return start.load();
+  if (*step == 1)
+    return start.load(lanes, mask);
+  if (*step == -1)
+    return reverse((start + (1 - lanes)).load(lanes, mask ? reverse(mask) : mask));
+  return (start + b.iota(b.i64, lanes, *step)).load(lanes, mask);
+}
+
+Expr View::load(const Point &point, Expr shift) const {
+  return fromStored(loadStored(*this, point, shift), element);
+}
+
+void View::store(const Point &point, Expr value) const {
+  Builder &b = origin.address.builder();
+  Expr stored = toStored(value, element);
+  std::optional<int64_t> step = point.laneStride(strides);
+  // A result has an element for each index, so this axis has just one.
+  if (step == 0)
+    return at(point).store(stored.lanes() == 1 ? stored : pickLanes(stored, stored, {0}));
+  Pointer place = step == 1 ? at(point) : origin + point.offsets(b, strides);
+  place.store(b.as(vectorOf(origin.element, point.lanes().count), stored), point.lanes().mask);
+}
+
+} // namespace mw::cpu

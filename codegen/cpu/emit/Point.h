@@ -1,0 +1,101 @@
+// Places in a kernel's domain, and the elements of tensors that belong to them.
+#pragma once
+
+#include "codegen/cpu/emit/Builder.h"
+
+namespace mw::cpu {
+
+/// Some dimensions of a domain, counted through by one index in row-major order.
+class Axis {
+public:
+  /// Dimensions that an access steps through evenly.
+  struct Run {
+    int64_t size, stride;
+  };
+
+  Axis() = default;
+  /// Dimensions of size 1 are left out.
+  Axis(ArrayRef<int64_t> domain, ArrayRef<size_t> dimensions);
+  static Axis range(ArrayRef<int64_t> domain, size_t begin, size_t end);
+
+  ArrayRef<size_t> dimensions() const { return dims; }
+  int64_t size() const;
+
+  /// Innermost first, and at least one.
+  SmallVector<Run> runs(ArrayRef<int64_t> strides) const;
+  /// The distance between any two neighbours, if it is always the same.
+  std::optional<int64_t> stride(ArrayRef<int64_t> strides) const;
+  /// The same, within each vector that starts at a multiple of `lanes`.
+  std::optional<int64_t> laneStride(ArrayRef<int64_t> strides, int lanes) const;
+  bool moves(ArrayRef<int64_t> strides) const { return stride(strides) != 0; }
+
+  Expr offset(ArrayRef<int64_t> strides, Expr index) const;
+
+private:
+  SmallVector<size_t> dims;
+  SmallVector<int64_t> sizes;
+};
+
+/// Consecutive indices of an axis, one in each lane. The first is always within the axis.
+struct Lanes {
+  Expr first;
+  int count = 1;
+  Expr mask; ///< Empty if all are within it.
+};
+
+/// Consecutive indices of an axis. On an axis of several dimensions, one that is taken in vectors
+/// starts at a multiple of their length.
+struct Span {
+  Axis axis;
+  Expr first, count;
+  /// `count` is a multiple of this.
+  int64_t granule = 1;
+
+  static Span all(const Axis &axis) { return {axis, 0, axis.size(), axis.size()}; }
+  /// Piece number `index` when the axis is cut every `length` indices.
+  static Span piece(const Axis &axis, int64_t length, Expr index);
+  /// Likewise for this span, but found by where it starts.
+  Span pieceAt(Expr start, int64_t length) const;
+};
+
+/// Covers `span` with vectors. `body` also gets the distance from the span's first index, and is
+/// emitted a second time for a last, partial vector where masks are costly.
+void forEachVector(Builder &b, const Span &span, int lanes, function_ref<void(Lanes, Expr)> body);
+
+/// An index on each of some axes, and perhaps a vector of them on one more. It is 0 on the others.
+class Point {
+public:
+  Point with(const Axis &axis, Expr index) const;
+  Point with(const Axis &axis, Lanes indices) const;
+
+  /// What a tensor with these strides has here, in the first lane, before its own offset.
+  Expr offset(ArrayRef<int64_t> strides) const;
+  /// The distance from each lane to the next, if it is always the same.
+  std::optional<int64_t> laneStride(ArrayRef<int64_t> strides) const;
+  /// The same as `offset` for every lane: a scalar if they all agree.
+  Expr offsets(Builder &b, ArrayRef<int64_t> strides) const;
+
+  const Lanes &lanes() const { return vector; }
+
+private:
+  SmallVector<std::pair<Axis, Expr>, 0> scalars;
+  Axis vectorAxis;
+  Lanes vector{0};
+};
+
+/// A tensor as a kernel reaches it. Elements come and go as they are held (Elements.h).
+struct View {
+  Pointer origin;
+  Type element;
+  SmallVector<int64_t> strides;
+
+  View(Expr address, Type element, ArrayRef<int64_t> strides, int64_t offset = 0);
+
+  /// A scalar if all lanes have the same element. `shift` is a further number of elements.
+  Expr load(const Point &point, Expr shift = 0) const;
+  void store(const Point &point, Expr value) const;
+  /// Where the first lane's element is.
+  Pointer at(const Point &point) const { return origin + point.offset(strides); }
+};
+
+} // namespace mw::cpu

@@ -1,0 +1,23 @@
+// Functions that no instruction computes.
+//
+// The named ones are straight-line vector code for f32, good to a few units in the last place, and
+// go to the C library for f64.
+#pragma once
+
+#include "codegen/cpu/emit/Builder.h"
+
+namespace mw::cpu {
+
+Expr exp(Expr x);
+Expr log(Expr x);
+Expr tanh(Expr x);
+Expr erf(Expr x);
+
+/// A quicker exp for x <= 0 or NaN. It is exactly 1 at 0, and 0 where the result would be
+/// subnormal.
+Expr expOfNonPositive(Expr x);
+
+/// Calls the C library for each lane. `name` is that of the f64 function, such as "sin".
+Expr callLibm(StringRef name, ArrayRef<Expr> arguments);
+
+} // namespace mw::cpu

@@ -1,0 +1,367 @@
+// Attention kernels: one pass over the keys, with a running softmax.
+//
+// Vectors lie along the queries, so scores are [key, query] and outputs [e, query]. The softmax
+// then never combines lanes, and keys and values are only ever broadcast, so they need no
+// transposing. A unit of work is several tiles of queries, of any groups of one head, which share
+// each tile of keys and values while it is packed.
+#include "codegen/cpu/emit/Elements.h"
+#include "codegen/cpu/emit/Transcendentals.h"
+#include "codegen/cpu/kernels/Families.h"
+#include "codegen/cpu/kernels/MaskBounds.h"
+#include "codegen/cpu/kernels/RegisterTile.h"
+#include "ir/Types.h"
+
+namespace mw::cpu {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+/// The scores of a longer tile would not stay in the first-level cache.
+constexpr int64_t kMostKeys = 128;
+/// A unit's queries and outputs should stay in the second-level cache. Each unit packs all keys
+/// anew, so units are cut short only to make enough of them.
+constexpr int64_t kUnitBytes = 400 << 10, kFewestTiles = 4, kWantedUnits = 32;
+
+/// The kernel's dimensions, in the order of its sizes.
+enum Dim : uint8_t { Batch, Head, Group, Query, Key, D, E, DimCount };
+
+/// Strides over `dims`, as strides over all the kernel's dimensions.
+Shape spread(ArrayRef<int64_t> strides, ArrayRef<Dim> dims) {
+  Shape result(DimCount, 0);
+  for (auto [dim, stride] : llvm::zip_equal(dims, strides))
+    result[dim] = stride;
+  return result;
+}
+
+View operandView(const Task &task, Value tensor, AccessAttr access, ArrayRef<Dim> dims) {
+  return task.view(tensor, spread(access.getStrides(), dims), access.getOffset());
+}
+
+class AttentionEmitter : public KernelEmitter {
+public:
+  AttentionEmitter(AttentionKernelOp op, const std::string &name, const Machine &machine);
+
+  KernelPlan plan() const override;
+  void emit(Builder &b) const override;
+
+private:
+  /// A tile of queries of one group, and what it has gathered so far.
+  struct QueryTile {
+    const Task &task;
+    Point group;
+    Span span;
+    Panel queries, outputs; ///< [d, query], scaled, and [e, query].
+    Pointer maxima, sums;
+  };
+
+  void emitUnit(const Task &task, Expr unit) const;
+  QueryTile queryTileAt(const Task &task, const Point &head, Expr index, Expr slot) const;
+  void start(const QueryTile &tile) const;
+  void finish(const QueryTile &tile) const;
+
+  void packKeys(const Task &task, const Point &head, const Span &keySpan) const;
+  void attend(const QueryTile &tile, const Span &keySpan, Expr seesAll) const;
+  void rewriteScores(const QueryTile &tile, const Span &keySpan, Region &region,
+                     function_ref<Expr(RegionEvaluator &, Expr)> rewrite) const;
+  void updateSoftmax(const QueryTile &tile, Expr keyCount) const;
+  Expr valuesAreFinite(const Task &task, Expr keyCount) const;
+  void addSeenValues(const QueryTile &tile, Expr keyCount) const;
+
+  /// Of a dense result or state: the output, or else one of the statistics.
+  View denseView(const Task &task, Value tensor, bool isOutput) const;
+  Panel scoresOf(const Task &task) const { return {scores.in(task.local), width}; }
+  Panel keysOf(const Task &task) const { return {packedKeys.in(task.local), keyPitch}; }
+  Panel valuesOf(const Task &task) const { return {packedValues.in(task.local), valuePitch}; }
+
+  mutable AttentionKernelOp op;
+  Type element;
+  Axis heads, groups, queries, keys, depth, features;
+
+  int64_t queryTile, keyTile;
+  RegisterTile scoreTile, outputTile;
+  int lanes;
+  /// Padded sizes: the queries of a tile, d and e.
+  int64_t width, paddedDepth, paddedFeatures;
+  int64_t keyPitch, valuePitch;
+  /// Tiles of queries for each head, with the groups innermost, and how many a unit takes.
+  int64_t tiles, tilesPerUnit;
+
+  Workspace local;
+  Workspace::Array tileStates, packedKeys, packedValues, scores, factors;
+  Stage stage;
+};
+
+AttentionEmitter::AttentionEmitter(AttentionKernelOp op, const std::string &name,
+                                   const Machine &machine)
+    : op(op), element(getAccumulatorType(elementOf(op.getQuery()))),
+      heads(op.getSizes(), {Batch, Head}), groups(op.getSizes(), {Group}),
+      queries(op.getSizes(), {Query}), keys(op.getSizes(), {Key}), depth(op.getSizes(), {D}),
+      features(op.getSizes(), {E}) {
+  auto block = static_cast<int64_t>(op.getBlock());
+  keyTile = std::min({block, keys.size(), kMostKeys});
+  scoreTile = RegisterTile::choose(machine, element, keyTile, std::min(block, queries.size()));
+  outputTile = RegisterTile::choose(machine, element, features.size(), scoreTile.columns());
+  lanes = static_cast<int>(scoreTile.lanes);
+  width = scoreTile.columns();
+  queryTile = std::min({block, queries.size(), width});
+
+  paddedDepth = roundUp(depth.size(), lanes);
+  paddedFeatures = roundUp(roundUp(features.size(), outputTile.rows), lanes);
+  // An odd number of vectors spreads the rows over all sets of the cache.
+  keyPitch = (paddedDepth / lanes | 1) * lanes;
+  valuePitch = (paddedFeatures / lanes | 1) * lanes;
+
+  int64_t stateSize = (paddedDepth + paddedFeatures + 2) * width;
+  tiles = ceilDiv(queries.size(), queryTile) * groups.size();
+  int64_t fitting = ceilDiv(kUnitBytes, stateSize * bytesOfScalar(element));
+  int64_t sharing = std::max(kFewestTiles, tiles * heads.size() / kWantedUnits);
+  tilesPerUnit = evenPiece(tiles, std::min(fitting, sharing), 1);
+
+  int64_t paddedKeys = roundUp(roundUp(keyTile, scoreTile.rows), lanes);
+  tileStates = local.add(element, tilesPerUnit * stateSize);
+  packedKeys = local.add(element, paddedKeys * keyPitch);
+  packedValues = local.add(element, paddedKeys * valuePitch);
+  scores = local.add(element, std::max(paddedKeys, paddedFeatures) * width);
+  factors = local.add(element, width);
+  stage = Stage(name, heads.size() * ceilDiv(tiles, tilesPerUnit),
+                tilesPerUnit * stateSize * keys.size() / lanes);
+}
+
+KernelPlan AttentionEmitter::plan() const {
+  int64_t pairs = heads.size() * groups.size() * queries.size() * keys.size();
+  return {.kernel = {.stages = {stage.describe()}, .localBytes = local.bytes()},
+          .flops = 2 * (depth.size() + features.size()) * pairs,
+          .queryTile = queryTile,
+          .keyTile = keyTile};
+}
+
+void AttentionEmitter::emit(Builder &b) const {
+  stage.emit(b, op, [&](const Task &task, Expr unit) { emitUnit(task, unit); });
+}
+
+void AttentionEmitter::emitUnit(const Task &task, Expr unit) const {
+  Builder &b = task.b;
+  Digits digits(unit);
+  Point head = Point().with(heads, digits.take(heads.size()));
+  // Under a causal mask the last queries have the most to do, so they go first.
+  Span mine = Span::piece(Axis::range(tiles, 0, 1), tilesPerUnit,
+                          ceilDiv(tiles, tilesPerUnit) - 1 - digits.rest());
+  auto forEachTile = [&](function_ref<void(const QueryTile &)> body) {
+    b.loop(mine.count, [&](Expr slot) { body(queryTileAt(task, head, mine.first + slot, slot)); });
+  };
+
+  forEachTile([&](const QueryTile &tile) { start(tile); });
+  b.loop(ceilDiv(keys.size(), keyTile), [&](Expr index) {
+    Span keySpan = Span::piece(keys, keyTile, index);
+    std::optional<MaskBounds> bounds;
+    if (!op.getMask().empty())
+      bounds.emplace(task, op.getMask(), head, Axis(op.getSizes(), {Group, Query}), keySpan);
+    Variable packed = b.variable(b.i1, false);
+    forEachTile([&](const QueryTile &tile) {
+      auto verdict = bounds ? bounds->judge(tile.group, tile.span) : MaskBounds::Verdict{1, 1};
+      b.when(verdict.seesAny, [&] {
+        b.when(~packed.get(), [&] { packKeys(task, head, keySpan); });
+        packed.set(true);
+        attend(tile, keySpan, verdict.seesAll);
+      });
+    });
+  });
+  forEachTile([&](const QueryTile &tile) { finish(tile); });
+}
+
+AttentionEmitter::QueryTile AttentionEmitter::queryTileAt(const Task &task, const Point &head,
+                                                          Expr index, Expr slot) const {
+  int64_t statistics = paddedDepth + paddedFeatures;
+  Panel state{tileStates.in(task.local) + slot * ((statistics + 2) * width), width};
+  return {.task = task,
+          .group = head.with(groups, index % groups.size()),
+          .span = Span::piece(queries, queryTile, index / groups.size()),
+          .queries = state,
+          .outputs = {state.at(paddedDepth), width},
+          .maxima = state.at(statistics),
+          .sums = state.at(statistics + 1)};
+}
+
+View AttentionEmitter::denseView(const Task &task, Value tensor, bool isOutput) const {
+  SmallVector<Dim> dims{Batch, Query, Head, Group};
+  if (isOutput)
+    dims.push_back(E);
+  auto shape = llvm::map_to_vector(dims, [&](Dim dim) { return op.getSizes()[dim]; });
+  return task.view(tensor, spread(rowMajorStrides(shape), dims));
+}
+
+void AttentionEmitter::start(const QueryTile &tile) const {
+  const Task &task = tile.task;
+  fill(tile.queries.data, (paddedDepth + paddedFeatures + 2) * width, 0);
+  fill(tile.maxima, width, -kInfinity);
+  pack(operandView(task, op.getQuery(), op.getQueryAccess(), {Batch, Query, Head, Group, D}),
+       tile.group, Span::all(depth), tile.span, tile.queries);
+  task.b.loop(0, depth.size() * width, lanes, [&](Expr index) {
+    Pointer place = tile.queries.data + index;
+    place.store(place.load(lanes) * op.getScale().convertToDouble());
+  });
+
+  OperandRange state = op.getState();
+  if (state.empty())
+    return;
+  pack(denseView(task, state[0], true), tile.group, Span::all(features), tile.span, tile.outputs);
+  for (auto [tensor, row] : {std::pair(state[1], tile.maxima), std::pair(state[2], tile.sums)})
+    pack(denseView(task, tensor, false), tile.group, Span::all(Axis()), tile.span, {row, width});
+}
+
+void AttentionEmitter::finish(const QueryTile &tile) const {
+  const Task &task = tile.task;
+  // The scores' room is free now, and takes the outputs as [query, e].
+  Panel rows{scores.in(task.local), paddedFeatures};
+  Span slots{queries, 0, tile.span.count, tile.span.granule};
+  pack(View(tile.outputs.data.address, element, spread({1, width}, {Query, E})), {}, slots,
+       Span::all(features), rows);
+
+  View output = denseView(task, op.getOutput(), true);
+  task.b.loop(tile.span.count, [&](Expr slot) {
+    Point query = tile.group.with(queries, tile.span.first + slot);
+    Expr sum = (tile.sums + slot).load();
+    denseView(task, op.getMax(), false).store(query, (tile.maxima + slot).load());
+    denseView(task, op.getSum(), false).store(query, sum);
+    forEachVector(task.b, Span::all(features), lanes, [&](Lanes indices, Expr column) {
+      Expr value = rows.at(slot, column).load(lanes);
+      if (op.getNormalise())
+        value = roundTo(select(sum == 0, 0, value / sum), output.element);
+      output.store(query.with(features, indices), value);
+    });
+  });
+}
+
+void AttentionEmitter::packKeys(const Task &task, const Point &head, const Span &keySpan) const {
+  pack(operandView(task, op.getKey(), op.getKeyAccess(), {Batch, Key, Head, D}), head, keySpan,
+       Span::all(depth), keysOf(task));
+  pack(operandView(task, op.getValue(), op.getValueAccess(), {Batch, Key, Head, E}), head, keySpan,
+       Span::all(features), valuesOf(task));
+}
+
+void AttentionEmitter::attend(const QueryTile &tile, const Span &keySpan, Expr seesAll) const {
+  const Task &task = tile.task;
+  Builder &b = task.b;
+  b.loop(0, keySpan.count, scoreTile.rows, [&](Expr key) {
+    scoreTile.multiply({keysOf(task).at(key), keyPitch, 1}, tile.queries.data, depth.size(),
+                       scoresOf(task).at(key));
+  });
+
+  if (Region &score = op.getScore(); !score.empty())
+    rewriteScores(tile, keySpan, score, [&](RegionEvaluator &evaluator, Expr x) {
+      evaluator.bind(score.getArgument(0), x);
+      return evaluator.evaluateYield(score)[0];
+    });
+  Variable hidesGarbage = b.variable(b.i1, false);
+  b.when(seesAll == 0, [&] {
+    rewriteScores(tile, keySpan, op.getMask(), [&](RegionEvaluator &evaluator, Expr x) {
+      return select(evaluator.evaluateYield(op.getMask())[0], x, -kInfinity);
+    });
+    hidesGarbage.set(~valuesAreFinite(task, keySpan.count));
+  });
+  updateSoftmax(tile, keySpan.count);
+
+  b.when(
+      seesAll.known() ? 0 : hidesGarbage.get(), [&] { addSeenValues(tile, keySpan.count); },
+      [&] {
+        b.loop(0, features.size(), outputTile.rows, [&](Expr feature) {
+          outputTile.accumulate({valuesOf(task).at(0, feature), 1, valuePitch}, scoresOf(task).data,
+                                keySpan.count, tile.outputs.at(feature), factors.in(task.local));
+        });
+      });
+  task.countFlops(tile.span.count * keySpan.count * (2 * (depth.size() + features.size())));
+}
+
+void AttentionEmitter::rewriteScores(const QueryTile &tile, const Span &keySpan, Region &region,
+                                     function_ref<Expr(RegionEvaluator &, Expr)> rewrite) const {
+  Builder &b = tile.task.b;
+  forEachVector(b, tile.span, lanes, [&](Lanes indices, Expr column) {
+    Point someQueries = tile.group.with(queries, indices);
+    RegionEvaluator atQueries(tile.task, someQueries);
+    atQueries.hoist(region, keys);
+    b.loop(keySpan.count, [&](Expr key) {
+      RegionEvaluator evaluator = atQueries.at(someQueries.with(keys, keySpan.first + key));
+      Pointer place = scoresOf(tile.task).at(key, column);
+      place.store(b.as(vectorOf(element, lanes), rewrite(evaluator, place.load(lanes))));
+    });
+  });
+}
+
+/// Turns the scores into weights under the new maxima, and leaves in `factors` what the change of
+/// maxima does to earlier weights.
+void AttentionEmitter::updateSoftmax(const QueryTile &tile, Expr keyCount) const {
+  Builder &b = tile.task.b;
+  Type vector = vectorOf(element, lanes);
+  Panel weights = scoresOf(tile.task);
+
+  SmallVector<Variable> maxima;
+  for (int64_t column = 0; column < width; column += lanes)
+    maxima.push_back(b.variable(vector, (tile.maxima + column).load(lanes)));
+  b.loop(keyCount, [&](Expr key) {
+    for (auto [index, largest] : llvm::enumerate(maxima))
+      largest.set(max(weights.at(key, index * lanes).load(lanes), largest.get()));
+  });
+  Pointer newMaxima = factors.in(tile.task.local);
+  for (auto [index, largest] : llvm::enumerate(maxima))
+    (newMaxima + index * lanes).store(largest.get());
+
+  b.loop(0, width, lanes, [&](Expr column) {
+    Expr largest = (newMaxima + column).load(lanes);
+    // A query that has seen no key would otherwise subtract -inf from -inf.
+    Expr shift = select(largest == -kInfinity, 0, largest);
+    Variable sum = b.variable(vector, 0);
+    b.loop(keyCount, [&](Expr key) {
+      Pointer place = weights.at(key, column);
+      Expr weight = expOfNonPositive(place.load(lanes) - shift);
+      place.store(weight);
+      sum.set(sum.get() + weight);
+    });
+    Expr factor = expOfNonPositive((tile.maxima + column).load(lanes) - shift);
+    (tile.sums + column).store(multiplyAdd((tile.sums + column).load(lanes), factor, sum.get()));
+    (tile.maxima + column).store(largest);
+    (factors.in(tile.task.local) + column).store(factor);
+  });
+}
+
+Expr AttentionEmitter::valuesAreFinite(const Task &task, Expr keyCount) const {
+  Builder &b = task.b;
+  // x - x is 0 if x is finite, and otherwise a NaN, which has bits set.
+  Type bits = element.isF32() ? b.i32 : b.i64;
+  Variable any = b.variable(vectorOf(bits, lanes), 0);
+  b.loop(keyCount, [&](Expr key) {
+    b.loop(0, features.size(), lanes, [&](Expr feature) {
+      Expr x = valuesOf(task).at(key, feature).load(lanes);
+      any.set(any.get() | bitcast(x - x, bits)); // NOLINT(misc-redundant-expression)
+    });
+  });
+  return combineLanes(any.get(), operator|) == 0;
+}
+
+/// The slow way to add a tile's values, in which one with no weight has no effect even if it is
+/// NaN.
+void AttentionEmitter::addSeenValues(const QueryTile &tile, Expr keyCount) const {
+  const Task &task = tile.task;
+  Builder &b = task.b;
+  b.loop(features.size(), [&](Expr feature) {
+    b.loop(0, width, lanes, [&](Expr column) {
+      Variable sum = b.variable(vectorOf(element, lanes), 0);
+      b.loop(keyCount, [&](Expr key) {
+        Expr weight = scoresOf(task).at(key, column).load(lanes);
+        Expr value = select(weight == 0, 0, valuesOf(task).at(key, feature).load());
+        sum.set(multiplyAdd(value, weight, sum.get()));
+      });
+      Pointer place = tile.outputs.at(feature, column);
+      Expr factor = (factors.in(task.local) + column).load(lanes);
+      place.store(multiplyAdd(place.load(lanes), factor, sum.get()));
+    });
+  });
+}
+
+} // namespace
+
+Emitter createAttentionEmitter(AttentionKernelOp op, const std::string &name,
+                               const Machine &machine) {
+  return std::make_unique<AttentionEmitter>(op, name, machine);
+}
+
+} // namespace mw::cpu

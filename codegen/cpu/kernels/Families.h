@@ -1,0 +1,16 @@
+// The emitters of the kernel families.
+#pragma once
+
+#include "codegen/cpu/emit/Tasks.h"
+
+namespace mw::cpu {
+
+using Emitter = std::unique_ptr<KernelEmitter>;
+
+Emitter createElementwiseEmitter(MapKernelOp op, const std::string &name, const Machine &machine);
+Emitter createReductionEmitter(MapKernelOp op, const std::string &name, const Machine &machine);
+Emitter createMatmulEmitter(MatmulKernelOp op, const std::string &name, const Machine &machine);
+Emitter createAttentionEmitter(AttentionKernelOp op, const std::string &name,
+                               const Machine &machine);
+
+} // namespace mw::cpu

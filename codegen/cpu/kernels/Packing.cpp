@@ -1,0 +1,97 @@
+// Packs by plain vector copies, or through transposed squares where the source lies the other way.
+#include "codegen/cpu/kernels/Packing.h"
+
+namespace mw::cpu {
+
+/// For smaller operands, gathering costs less than compiling a transposition.
+static constexpr int64_t kFewestToTranspose = 2048;
+
+static int lanesOf(Pointer data) {
+  return data.address.builder().machine.lanes(bytesOfScalar(data.element));
+}
+
+int Panel::lanes() const { return lanesOf(data); }
+
+/// Each round swaps the off-diagonal blocks of every square of twice their size.
+static void transposeVectors(MutableArrayRef<Expr> rows) {
+  auto lanes = static_cast<int32_t>(rows.size());
+  for (int32_t block = 1; block < lanes; block *= 2) {
+    SmallVector<int32_t> upper, lower;
+    for (int32_t lane = 0; lane < lanes; ++lane) {
+      upper.push_back(lane & block ? lanes + lane - block : lane);
+      lower.push_back(lane & block ? lanes + lane : lane + block);
+    }
+    for (int32_t row = 0; row < lanes; ++row) {
+      if (row & block)
+        continue;
+      Expr top = rows[row], bottom = rows[row + block];
+      rows[row] = pickLanes(top, bottom, upper);
+      rows[row + block] = pickLanes(top, bottom, lower);
+    }
+  }
+}
+
+/// Writes the transpose of a dense square, one vector wide, to rows that are `pitch` apart.
+static void transposeSquare(Pointer square, Pointer target, int64_t pitch) {
+  Type element = square.element;
+  int lanes = lanesOf(square);
+  std::string name = llvm::formatv("transpose.{0}", element);
+  square.address.builder().callShared(
+      name, {square.address, target.address, pitch}, [&](ArrayRef<Expr> arguments) {
+        SmallVector<Expr> rows;
+        for (int row = 0; row < lanes; ++row)
+          rows.push_back((Pointer{arguments[0], element} + row * lanes).load(lanes));
+        transposeVectors(rows);
+        for (int row = 0; row < lanes; ++row)
+          (Pointer{arguments[1], element} + arguments[2] * row).store(rows[row]);
+      });
+}
+
+static void packStraight(const View &source, const Point &base, const Span &rows,
+                         const Span &columns, const Panel &panel) {
+  Builder &b = panel.data.address.builder();
+  Type vector = vectorOf(panel.data.element, panel.lanes());
+  b.loop(rows.count, [&](Expr row) {
+    Point start = base.with(rows.axis, rows.first + row);
+    forEachVector(b, columns, panel.lanes(), [&](Lanes indices, Expr column) {
+      panel.at(row, column).store(b.as(vector, source.load(start.with(columns.axis, indices))));
+    });
+  });
+}
+
+static void packTransposed(const View &source, const Point &base, const Span &rows,
+                           const Span &columns, const Panel &panel) {
+  Builder &b = panel.data.address.builder();
+  int64_t lanes = panel.lanes();
+  int64_t nextSquares = lanes * columns.axis.runs(source.strides)[0].stride;
+  Panel square{b.stack(panel.data.element, lanes * lanes), lanes};
+  if (columns.granule % lanes != 0)
+    fill(square.data, lanes * lanes, 0);
+  b.loop(0, columns.count, lanes, [&](Expr column) {
+    Span some = columns.pieceAt(column, lanes);
+    forEachVector(b, rows, panel.lanes(), [&](Lanes indices, Expr row) {
+      b.loop(some.count, [&](Expr line) {
+        Point point = base.with(columns.axis, some.first + line).with(rows.axis, indices);
+        square.at(line).store(source.load(point));
+        (source.at(point) + nextSquares).prefetch();
+      });
+      transposeSquare(square.data, panel.at(row, column), panel.pitch);
+    });
+  });
+}
+
+void pack(const View &source, const Point &base, const Span &rows, const Span &columns,
+          const Panel &panel) {
+  bool transposes = columns.axis.laneStride(source.strides, panel.lanes()) != 1 &&
+                    rows.axis.laneStride(source.strides, panel.lanes()) == 1 &&
+                    rows.axis.size() * columns.axis.size() >= kFewestToTranspose;
+  (transposes ? packTransposed : packStraight)(source, base, rows, columns, panel);
+}
+
+void fill(Pointer target, Expr count, Expr value) {
+  Builder &b = target.address.builder();
+  Expr vector = b.as(vectorOf(target.element, lanesOf(target)), value);
+  b.loop(0, count, vector.lanes(), [&](Expr start) { (target + start).store(vector); });
+}
+
+} // namespace mw::cpu

@@ -1,0 +1,25 @@
+// Copies blocks of strided tensors into the dense layouts that register tiles read.
+#pragma once
+
+#include "codegen/cpu/emit/Tasks.h"
+
+namespace mw::cpu {
+
+/// Rows of accumulator-typed elements in a workspace. `pitch` is a whole number of vectors.
+struct Panel {
+  Pointer data;
+  int64_t pitch;
+
+  Pointer at(Expr row, Expr column = 0) const { return data + (row * pitch + column); }
+  int lanes() const;
+};
+
+/// Copies the block of `source` that `rows` and `columns` span, seen from `base`, to the start of
+/// `panel`. Both are rounded up to whole vectors there, and what that adds holds anything.
+void pack(const View &source, const Point &base, const Span &rows, const Span &columns,
+          const Panel &panel);
+
+/// Sets `count` elements, rounded up to whole vectors.
+void fill(Pointer target, Expr count, Expr value);
+
+} // namespace mw::cpu

@@ -1,0 +1,46 @@
+// Chooses the axis along which a map kernel is vectorised.
+#include "codegen/cpu/kernels/Sweep.h"
+
+#include "codegen/cpu/emit/RegionEvaluator.h"
+
+namespace mw::cpu {
+
+/// Rows shorter than this leave so many lanes idle that gathering across rows is quicker, provided
+/// that the kernel is large enough to repay the longer code.
+static constexpr int64_t kShortestRow = 4, kFewestPointsToGather = 1024;
+
+Sweep::Sweep(MapKernelOp op, size_t begin, size_t end, int lanes, int64_t limit) {
+  ArrayRef<int64_t> domain = op.getDomain();
+  SmallVector<ArrayRef<int64_t>> accesses = stridesIn(op.getBody());
+  bool mayGather = Axis::range(domain, begin, end).size() >= kFewestPointsToGather;
+
+  size_t split = end;
+  for (; split > begin; --split) {
+    Axis longer = Axis::range(domain, split - 1, end);
+    bool even = llvm::all_of(accesses, [&](auto strides) { return longer.stride(strides); });
+    if (!even && !(mayGather && inner.size() < kShortestRow))
+      break;
+    inner = longer;
+  }
+  outer = Axis::range(domain, begin, split);
+  pieceLength = evenPiece(inner.size(), limit, lanes);
+}
+
+std::pair<Point, Span> Sweep::piece(const Point &base, Expr index) const {
+  Digits digits(index);
+  Span span = Span::piece(inner, pieceLength, digits.take(ceilDiv(inner.size(), pieceLength)));
+  return {base.with(outer, digits.rest()), span};
+}
+
+double Sweep::pointCost(MapKernelOp op, int lanes) const {
+  double vectorCost = 4;
+  for (Operation &step : op.getBody().getOps())
+    vectorCost += isa<math::MathDialect>(step.getDialect()) ? 16 : 1;
+  for (ArrayRef<int64_t> strides : stridesIn(op.getBody())) {
+    std::optional<int64_t> step = inner.laneStride(strides, lanes);
+    vectorCost += step && std::abs(*step) <= 1 ? 2 : 2 * lanes;
+  }
+  return vectorCost / static_cast<double>(std::min<int64_t>(inner.size(), lanes));
+}
+
+} // namespace mw::cpu

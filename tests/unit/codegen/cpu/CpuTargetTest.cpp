@@ -1,0 +1,51 @@
+// Architectures, and the library as a whole.
+#include "support/Error.h"
+#include "tests/unit/codegen/cpu/CompiledKernel.h"
+
+#include <gmock/gmock.h>
+
+namespace mw::test {
+namespace {
+
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+#ifdef __x86_64__
+TEST(CpuTarget, RefusesUnknownArchitectures) {
+  EXPECT_THAT([] { createCpuTarget("haswel"); },
+              ThrowsMessage<InputError>(HasSubstr("did you mean 'haswell'?")));
+  EXPECT_THAT([] { createCpuTarget("i386"); }, ThrowsMessage<InputError>(HasSubstr("32-bit")));
+}
+
+TEST(CpuTarget, NamesAFeatureThatTheHostLacks) {
+  EXPECT_NO_THROW(requireHostRuns("x86-64"));
+  // No CPU has both XOP and AVX-512.
+  EXPECT_THAT(
+      [] {
+        requireHostRuns("x86-64-v4");
+        requireHostRuns("bdver2");
+      },
+      ThrowsMessage<InputError>(testing::ContainsRegex("needs [a-z0-9.]+, which this CPU lacks")));
+}
+#endif
+
+TEST(CpuTarget, GivesTheSameBytesEachTime) {
+  auto compile = [] {
+    return CompiledKernel("", "%x: tensor<64x64xf32>", R"(
+      %y = mw.matmul_kernel [64, 64, 64] contract 1 %x <[64, 0, 1]>, %x <[0, 64, 1]>
+          : tensor<64x64xf32>, tensor<64x64xf32> -> tensor<64x64xf32> {
+      ^bb0(%sum: f32):
+        %r = math.tanh %sum : f32
+        mw.yield %r : f32
+      })")
+        .library;
+  };
+  EXPECT_TRUE(compile() == compile());
+}
+
+TEST(CpuTarget, NoKernelsStillMakeALibrary) {
+  EXPECT_THAT(createCpuTarget("")->generate({}), testing::StartsWith("\177ELF"));
+}
+
+} // namespace
+} // namespace mw::test
