@@ -201,3 +201,43 @@ func.func @probabilities_are_changed(%x: !x, %kept: !s) -> !x {
   %o = mw.einsum "qk,ke->qe" %dropped, %x : !s, !x -> !x
   return %o : !x
 }
+
+// -----
+
+!q = tensor<2x4x2x3x8xbf16>
+!k = tensor<2x4x2x8xbf16>
+!s = tensor<2x2x3x4x4xf32>
+!row = tensor<2x2x3x4xf32>
+!pairs = tensor<4x4xi32>
+
+// As JAX writes it: grouped heads, scores in f32, positions as constants, and a maximum with -inf.
+// CHECK-LABEL: @grouped_heads_with_a_window
+// CHECK-NEXT: %[[O:.*]] = mw.attention %arg0, %arg1, %arg2 scale 1.000000e+00 causal mask() {
+// CHECK:        mw.position
+// CHECK:      return %[[O]]
+func.func @grouped_heads_with_a_window(%q: !q, %k: !k, %v: !k) -> !q {
+  %count = arith.constant dense<[0, 1, 2, 3]> : tensor<4xi32>
+  %i = mw.broadcast %count [0] : tensor<4xi32> -> !pairs
+  %j = mw.broadcast %count [1] : tensor<4xi32> -> !pairs
+  %one = arith.constant dense<1> : !pairs
+  %next = arith.addi %j, %one : !pairs
+  %past = arith.cmpi sge, %i, %j : !pairs
+  %near = arith.cmpi sle, %i, %next : !pairs
+  %both = arith.andi %past, %near : tensor<4x4xi1>
+  %sees = mw.broadcast %both [3, 4] : tensor<4x4xi1> -> tensor<2x2x3x4x4xi1>
+  %fill = arith.constant dense<-2.38197633e38> : !s
+  %products = mw.einsum "bqhgd,bkhd->bhgqk" %q, %k : !q, !k -> !s
+  %s = arith.select %sees, %products, %fill : tensor<2x2x3x4x4xi1>, !s
+  %largest = mw.reduce max %s [4] : !s -> !row
+  %lowest = arith.constant dense<0xFF800000> : !row
+  %max = arith.maximumf %lowest, %largest : !row
+  %maxes = mw.broadcast %max [0, 1, 2, 3] : !row -> !s
+  %shifted = arith.subf %s, %maxes : !s
+  %e = math.exp %shifted : !s
+  %sum = mw.reduce sum %e [4] : !s -> !row
+  %sums = mw.broadcast %sum [0, 1, 2, 3] : !row -> !s
+  %p = arith.divf %e, %sums : !s
+  %narrow = arith.truncf %p : !s to tensor<2x2x3x4x4xbf16>
+  %o = mw.einsum "bkhe,bhgqk->bqhge" %v, %narrow : !k, tensor<2x2x3x4x4xbf16> -> !q
+  return %o : !q
+}

@@ -4,6 +4,7 @@
 #include "tests/unit/reference/TextProgram.h"
 
 #include "mlir/Pass/PassManager.h"
+#include "llvm/Support/FormatVariadic.h"
 
 namespace mw {
 namespace {
@@ -223,6 +224,44 @@ std::string textOf(Operation *op) {
   return text;
 }
 
+/// Runs the pass, and gives its remarks.
+std::string recognise(const TextProgram &program) {
+  MLIRContext *context = program.module().getContext();
+  std::string remarks;
+  ScopedDiagnosticHandler handler(context,
+                                  [&](Diagnostic &remark) { remarks += remark.str() + "\n"; });
+  PassManager passes(context);
+  passes.addNestedPass<func::FuncOp>(createRecogniseAttention());
+  EXPECT_TRUE(succeeded(passes.run(program.module()))) << remarks;
+  return remarks;
+}
+
+TEST(RecogniseAttention, KeepsWhatRowsWithoutKeysMean) {
+  // Causal, after two pads. With q = 0 and v[j] = j, a row is the mean of the keys that count.
+  for (auto [fill, empty] : {std::pair("-1.0e30", 1.5), std::pair("0xFF800000", double{NAN})}) {
+    TextProgram program(llvm::formatv(R"(
+    !s = tensor<4x4xf32>
+    !x = tensor<4x1xf32>
+    func.func @main() -> !x {{
+      %q = arith.constant dense<0.0> : !x
+      %v = mw.iota 0 : !x
+      %sees = arith.constant dense<[[0, 0, 0, 0], [0, 0, 0, 0], [0, 0, 1, 0], [0, 0, 1, 1]]>
+          : tensor<4x4xi1>
+      %fill = arith.constant dense<{0}> : !s
+      %products = mw.einsum "qd,kd->qk" %q, %v : !x, !x -> !s
+      %s = arith.select %sees, %products, %fill : tensor<4x4xi1>, !s
+      %p = mw.softmax %s along 1 : !s
+      %o = mw.einsum "qk,ke->qe" %p, %v : !s, !x -> !x
+      return %o : !x
+    })",
+                                      fill)
+                            .str());
+    EXPECT_EQ(recognise(program), "");
+    EXPECT_THAT(textOf(program.module()), testing::HasSubstr(" mask("));
+    EXPECT_THAT(program.run().front(), areNear({empty, empty, 2, 2.5}));
+  }
+}
+
 /// Only queries and keys have these sizes.
 bool pairsQueriesWithKeys(Type type) {
   return llvm::count_if(cast<ShapedType>(type).getShape(),
@@ -235,16 +274,11 @@ TEST(RecogniseAttention, KeepsTheMeaningOfEverySpelling) {
   for (unsigned seed = first; seed < first + kSpellings && !HasFailure(); ++seed) {
     TextProgram program("func.func @main() { return }");
     Spelling spelling(program.entry(), seed);
-    MLIRContext *context = program.module().getContext();
     std::vector<HostTensor> arguments = program.randomArguments(seed);
     std::vector<double> before = program.run(arguments).front();
     std::string story = "seed " + std::to_string(seed) + "\n" + textOf(program.module());
 
-    ScopedDiagnosticHandler remarks(context,
-                                    [&](Diagnostic &remark) { story += remark.str() + "\n"; });
-    PassManager passes(context);
-    passes.addNestedPass<func::FuncOp>(createRecogniseAttention());
-    ASSERT_TRUE(succeeded(passes.run(program.module()))) << story;
+    story += recognise(program);
     story += textOf(program.module());
 
     EXPECT_TRUE(program.entry().getOps<EinsumOp>().empty()) << story;
