@@ -32,7 +32,8 @@ static bool hasConstantDiagonals(DenseElementsAttr matrix, int64_t rows, int64_t
   }
   size_t rowBytes = bytes.size() / rows, width = rowBytes / columns;
   for (int64_t row = 1; row < rows; ++row)
-    if (std::memcmp(&bytes[row * rowBytes + width], &bytes[(row - 1) * rowBytes], rowBytes - width))
+    if (bytes.slice(row * rowBytes + width, rowBytes - width) !=
+        bytes.slice((row - 1) * rowBytes, rowBytes - width))
       return false;
   return true;
 }

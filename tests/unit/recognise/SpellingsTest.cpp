@@ -46,6 +46,15 @@ public:
         builder.getFunctionType(function.front().getArgumentTypes(), output.value.getType()));
   }
 
+  /// Makes most of the elements of each bias along the keys a fill, as a caller's mask has.
+  void plantFills(std::vector<HostTensor> &arguments) {
+    for (unsigned index : biases) {
+      std::vector<double> values = arguments[index].toDoubles();
+      std::ranges::replace_if(values, [](double value) { return value < 0.5; }, kLowest);
+      arguments[index] = HostTensor::of(DType::F32, arguments[index].shape, values);
+    }
+  }
+
 private:
   template <typename T>
   T oneOf(std::initializer_list<T> choices) {
@@ -173,9 +182,13 @@ private:
     case 1:
       s = builder.mul(builder.apply<math::TanhOp>(builder.div(s, 2.0)), 2.0);
       return;
-    case 2:
-      s = builder.add(s, likeScores(argument(someOf(scores.letters))));
+    case 2: {
+      Term bias = argument(someOf(scores.letters));
+      if (llvm::is_contained(bias.letters, 'k'))
+        biases.push_back(cast<BlockArgument>(bias.value).getArgNumber());
+      s = builder.add(s, likeScores(bias));
       return;
+    }
     case 3:
       s = builder.sub(s, builder.convert(builder.mul(position(scores.letters[0]), position('k')),
                                          elementOf(s)));
@@ -216,6 +229,7 @@ private:
   std::mt19937 random;
   std::map<char, int64_t> sizes;
   Term scores;
+  SmallVector<unsigned> biases;
 };
 
 std::string textOf(Operation *op) {
@@ -275,6 +289,7 @@ TEST(RecogniseAttention, KeepsTheMeaningOfEverySpelling) {
     TextProgram program("func.func @main() { return }");
     Spelling spelling(program.entry(), seed);
     std::vector<HostTensor> arguments = program.randomArguments(seed);
+    spelling.plantFills(arguments);
     std::vector<double> before = program.run(arguments).front();
     std::string story = "seed " + std::to_string(seed) + "\n" + textOf(program.module());
 
