@@ -55,3 +55,10 @@ def MW_WaitOp : MW_Op<"wait", [Pure,
   let results = (outs MW_Tensor:$result);
   let assemblyFormat = "$future attr-dict `:` type($future)";
 }
+
+def MW_CopyOp : MW_Op<"copy", [Pure, AllTypesMatch<["input", "result"]>]> {
+  let summary = "The same tensor in other memory";
+  let arguments = (ins MW_Tensor:$input);
+  let results = (outs MW_Tensor:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input)";
+}

@@ -40,9 +40,12 @@ static FactorRule matchingDims(Operation *op, ArrayRef<int64_t> dims = {},
 std::optional<FactorRule> getFactorRule(Operation *op) {
   if (auto withRule = dyn_cast<FactorOpInterface>(op))
     return withRule.getFactorRule();
-  if (isElementwise(op) ||
-      (isa<arith::ConstantOp>(op) && isSupportedTensor(op->getResultTypes()[0])))
+  if (isElementwise(op) || isGenerated(op))
     return matchingDims(op);
+  if (isa<arith::ConstantOp>(op) && isSupportedTensor(op->getResultTypes()[0])) {
+    auto dims = llvm::to_vector(llvm::seq(typeOf(op->getResult(0)).getRank()));
+    return matchingDims(op, dims, FactorKind::Whole);
+  }
   return std::nullopt;
 }
 

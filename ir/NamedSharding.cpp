@@ -66,8 +66,7 @@ Sharding NamedSharding::on(const Mesh &mesh) const {
   Sharding sharding;
   for (const std::vector<NamedSplit> &dim : dims)
     sharding.dims.push_back(resolve(dim));
-  sharding.partial = axesOf(resolve(partial));
-  sharding.combiner = sharding.partial.empty() ? Combiner::Sum : combiner;
+  sharding.setPartial(axesOf(resolve(partial)), combiner);
   return sharding;
 }
 

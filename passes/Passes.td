@@ -2,6 +2,13 @@
 
 include "mlir/Pass/PassBase.td"
 
+def Inline : Pass<"mw-inline", "::mlir::ModuleOp"> {
+  let summary = "Inlines every call, and leaves only the entry function";
+  let description = [{
+    The annotations on results, and on a callee's arguments, become constraints.
+  }];
+}
+
 def RecogniseAttention : Pass<"mw-recognise-attention", "::mlir::func::FuncOp"> {
   let summary = "Rewrites einsum, softmax, einsum to mw.attention";
   let description = [{
@@ -9,4 +16,88 @@ def RecogniseAttention : Pass<"mw-recognise-attention", "::mlir::func::FuncOp"> 
     softmax that only looks like attention is left alone, with a remark that says why.
   }];
   let dependentDialects = ["::mw::MWDialect"];
+}
+
+def Normalise : Pass<"mw-normalise", "::mlir::func::FuncOp"> {
+  let summary = "Rewrites the program in the fewest kinds of op";
+  let description = [{
+    Softmax becomes reductions, concatenation becomes pads, and attention's clauses become its two
+    regions. Each use of a splat or an iota gets a copy of
+    its own, since a shared one would tie the shardings of unrelated tensors together.
+  }];
+}
+
+def Propagate : Pass<"mw-propagate", "::mlir::func::FuncOp"> {
+  let summary = "Gives every value logical names and a sharding";
+  let description = [{
+    The rules turn the names on arguments and constraints into shardings, which then spread along
+    factors in both directions. Shardings that were given outright spread first, and then those of each
+    rule in the table's order; within one such round, ops that only pass data on go before contractions,
+    and a larger tensor before a smaller. The findings are left in `mw.found` attributes.
+  }];
+}
+
+def ChooseAttention : Pass<"mw-choose-attention", "::mlir::func::FuncOp"> {
+  let summary = "Chooses each attention's form, block length and layout";
+  let description = [{
+    If the mask would give the devices of a ring or an all-gather unequal work, the length is put in
+    zigzag order, and so is every dimension that is tied to it.
+  }];
+  let options = [
+    Option<"form", "form", "std::string", "\"auto\"", "As --attention">,
+    Option<"block", "block", "int64_t", "0", "The block length, or 0 to choose it">];
+}
+
+def InsertReshards : Pass<"mw-insert-reshards", "::mlir::func::FuncOp"> {
+  let summary = "Chooses each op's layout, and moves shardings into the types";
+  let description = [{
+    An operand that is not as its op needs it gets an `mw.reshard` with the cause. A sum over a cut factor
+    is partial until something needs it whole, so that partial sums are added before they are reduced.
+  }];
+}
+
+def VerifyShardings : Pass<"mw-verify-shardings", "::mlir::func::FuncOp"> {
+  let summary = "Checks that each op can run on its tiles without communication";
+  let description = [{
+    The operands and results must agree on how each factor is cut, and a value must be partial over
+    exactly the axes that cut what was summed.
+  }];
+}
+
+def Partition : Pass<"mw-partition", "::mlir::func::FuncOp"> {
+  let summary = "Rewrites the function to what one device runs";
+  let description = [{
+    Tensors become tiles, reshards become collectives, and attention becomes kernels in its chosen form.
+    Padding is selected away before it can enter a reduction.
+  }];
+}
+
+def Fuse : Pass<"mw-fuse", "::mlir::func::FuncOp"> {
+  let summary = "Groups the ops into kernels";
+  let description = [{
+    Broadcasts, transposes, slices and reversals become strides. Elementwise work joins the kernel that
+    uses it, or the matmul that feeds it. A reshape that is left over costs nothing.
+  }];
+}
+
+def Overlap : Pass<"mw-overlap", "::mlir::func::FuncOp"> {
+  let summary = "Moves collectives apart from their waits";
+  let description = [{
+    A start moves up past one matmul or attention, and a wait down to its first use.
+  }];
+}
+
+def InsertCopies : Pass<"mw-insert-copies", "::mlir::func::FuncOp"> {
+  let summary = "Copies what a loop cannot carry or stack in place";
+  let description = [{
+    Afterwards each carry's first value, and each value that a turn yields, can be computed straight into
+    the memory of its carry or its slice of a stack.
+  }];
+}
+
+def PrintMemoryPlan : Pass<"mw-print-memory-plan", "::mlir::func::FuncOp"> {
+  let summary = "Notes each result's place in the arena, for inspection";
+  let description = [{
+    The notes are `mw.places` attributes. Kernels are taken to need no workspace.
+  }];
 }

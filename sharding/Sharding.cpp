@@ -51,6 +51,15 @@ bool Sharding::isFree(Axis axis) const {
   return std::ranges::none_of(usedAxes(), [&](Axis used) { return used.conflictsWith(axis); });
 }
 
+void Sharding::setPartial(std::vector<Axis> axes, Combiner how) {
+  std::ranges::sort(axes);
+  Splits splits;
+  for (Axis axis : axes)
+    splits.push_back({axis});
+  partial = axesOf(canonical(splits));
+  combiner = partial.empty() ? Combiner::Sum : how;
+}
+
 std::string toString(const Splits &splits, const Mesh &mesh) {
   std::vector<std::string> words;
   words.reserve(splits.size());

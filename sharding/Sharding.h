@@ -60,6 +60,8 @@ struct Sharding {
   std::vector<Axis> usedAxes() const;
   /// Whether `axis` conflicts with none of those.
   bool isFree(Axis axis) const;
+  /// Makes the value partial over `axes`, which may come in any order and in parts.
+  void setPartial(std::vector<Axis> axes, Combiner how);
   /// The same cuts, of a value that is not partial.
   Sharding reduced() const { return {dims, {}}; }
 };

@@ -1,0 +1,40 @@
+// The pipeline, from a program as it was imported to an executable and its report.
+#pragma once
+
+#include "driver/model/Placement.h"
+#include "driver/report/Report.h"
+
+namespace mw {
+
+struct CompileOptions {
+  PlacementOptions placement;
+  /// One of `kAttentionForms`, or "auto".
+  std::string attention = "auto";
+  /// 0 leaves it to the compiler.
+  int64_t block = 0;
+  /// The budget of each device, in bytes.
+  std::optional<int64_t> memory;
+  std::string arch;
+  /// In this process. 0 means all cores.
+  int threads = 0;
+};
+
+struct Compilation {
+  Executable executable;
+  Report report;
+};
+
+/// Stops before code generation, so the executable has no library. Throws an InputError.
+Compilation plan(ModuleOp program, const CompileOptions &options);
+
+/// Compiles for this machine. Throws an InputError, or a RunError if the program does not fit the
+/// budget or the free memory, of which `reservedBytes` are spoken for.
+Compilation compile(ModuleOp program, const CompileOptions &options, int64_t reservedBytes = 0);
+
+/// Throws a RunError, which shows what is live at the peak, if the program exceeds the budget.
+void requireWithinBudget(const Report &report, const CompileOptions &options);
+
+/// A copy of `program` in one function, with its attentions recognised.
+OwningOpRef<ModuleOp> flatten(ModuleOp program);
+
+} // namespace mw

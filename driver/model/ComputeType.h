@@ -1,0 +1,16 @@
+// The float type in which a program computes.
+#pragma once
+
+#include "ir/Ops.h"
+#include "support/DType.h"
+
+namespace mw {
+
+/// The float type of which the entry function's arguments hold the most elements, or f32.
+DType getComputeType(ModuleOp module);
+
+/// Makes every narrower float of the program a `dtype`. Throws an InputError if its compute type is
+/// not narrower, or the same: the text does not say which of its floats must stay as they are.
+void widenComputeType(ModuleOp module, DType dtype);
+
+} // namespace mw

@@ -1,0 +1,43 @@
+// A model as the user named it: its program, and the files that its arguments come from.
+#pragma once
+
+#include "ir/Ops.h"
+#include "runtime/tensors/Arguments.h"
+
+namespace mw {
+
+struct ModelOptions {
+  /// Text IR, a Hugging Face folder, or a hub name.
+  std::string model;
+  std::optional<std::filesystem::path> inputs, weights;
+  std::optional<DType> dtype;
+  std::optional<int64_t> batch, length;
+  uint64_t seed = 0;
+  bool randomWeights = false;
+};
+
+class Model {
+public:
+  /// Throws an InputError.
+  explicit Model(ModelOptions options);
+
+  /// The program as it was imported.
+  ModuleOp module() const { return *program; }
+
+  /// Finds and validates every argument. Throws an InputError.
+  Arguments bindArguments() const;
+
+  /// The program as text IR, which compiles to the same.
+  std::string print() const;
+
+private:
+  void importFolder(const std::filesystem::path &folder);
+  void readText();
+
+  ModelOptions options;
+  std::optional<TensorFile> inputs;
+  std::unique_ptr<MLIRContext> context;
+  OwningOpRef<ModuleOp> program;
+};
+
+} // namespace mw

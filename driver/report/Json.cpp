@@ -1,0 +1,94 @@
+#include "driver/report/Json.h"
+
+#include <nlohmann/json.hpp>
+
+namespace mw {
+
+using Json = nlohmann::ordered_json;
+
+template <typename T, typename Encode>
+static Json listOf(const std::vector<T> &items, Encode encode) {
+  Json list = Json::array();
+  for (const T &item : items)
+    list.push_back(encode(item));
+  return list;
+}
+
+static Json encodeReport(const Report &report) {
+  Json mesh = Json::object();
+  for (const auto &[name, size] : report.mesh.dimensions())
+    mesh[name] = size;
+  const Report::Memory &memory = report.memory;
+  Json json{{"devices", report.mesh.deviceCount()},
+            {"mesh", mesh},
+            {"target", report.target},
+            {"dtype", toString(report.dtype)},
+            {"parameters", report.parameters},
+            {"peak_bytes_per_device", report.peakBytes},
+            {"memory",
+             {{"weights", memory.weights},
+              {"gradients", memory.gradients},
+              {"optimizer", memory.optimizer},
+              {"kv_cache", memory.kvCache},
+              {"activations", memory.activations}}},
+            {"flops_per_device", report.flops},
+            {"sent_bytes_per_device", report.sentBytes}};
+  json["largest_buffers"] = listOf(report.largestBuffers, [](const Report::Buffer &each) {
+    return Json{{"bytes", each.bytes}, {"type", each.type}, {"what", each.what}};
+  });
+  json["collectives"] = listOf(report.collectives, [](const Report::Traffic &each) {
+    return Json{{"kind", each.kind},         {"axes", each.axes},
+                {"count", each.count},       {"sent_bytes", each.sentBytes},
+                {"location", each.location}, {"cause", each.cause}};
+  });
+  json["attention"] = listOf(report.attention, [](const Report::Attention &each) {
+    return Json{{"form", each.form},
+                {"block", each.block},
+                {"location", each.location},
+                {"layout", each.layout}};
+  });
+  json["rules"] = listOf(report.rules, [](const Report::RuleUse &each) {
+    return Json{
+        {"rule", each.rule}, {"fired", each.fired}, {"note", each.note}, {"tensors", each.tensors}};
+  });
+  json["notes"] = report.notes;
+  if (report.compileSeconds) {
+    json["compile_seconds"] = *report.compileSeconds;
+    json["seconds"] = report.seconds;
+    json["simulated"] = false;
+  }
+  return json;
+}
+
+/// A number that is not finite becomes null.
+static Json encodeComparison(const Comparison &comparison) {
+  Json json{{"name", comparison.name},
+            {"passed", !comparison.firstWrong},
+            {"error", comparison.error},
+            {"tolerance", comparison.tolerance},
+            {"not_finite", comparison.notFinite}};
+  if (const auto &wrong = comparison.firstWrong)
+    json["first_wrong"] = {
+        {"index", wrong->index}, {"got", wrong->got}, {"expected", wrong->expected}};
+  return json;
+}
+
+/// Names come from users' files, which need not be valid UTF-8.
+static std::string dump(const Json &json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+std::string toJson(const Report &report) { return dump(encodeReport(report)); }
+
+std::string toJson(const Report &report, const CheckResult &check) {
+  Json json{{"passed", check.passed()}, {"results", listOf(check.results, encodeComparison)}};
+  if (const auto &culprit = check.culprit)
+    json["first_difference"] = {{"op", culprit->op},
+                                {"location", culprit->location},
+                                {"turns", culprit->turns},
+                                {"value", encodeComparison(culprit->comparison)}};
+  json.update(encodeReport(report));
+  return dump(json);
+}
+
+} // namespace mw

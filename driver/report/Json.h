@@ -1,0 +1,12 @@
+// Reports as JSON. The keys are part of the interface: they may be added to, but never changed.
+#pragma once
+
+#include "driver/report/Comparison.h"
+#include "driver/report/Report.h"
+
+namespace mw {
+
+std::string toJson(const Report &report);
+std::string toJson(const Report &report, const CheckResult &check);
+
+} // namespace mw

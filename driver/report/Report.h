@@ -1,0 +1,67 @@
+// What a program will cost and why, or what a run of it did cost. Figures are those of the busiest
+// device, for one execution.
+#pragma once
+
+#include "runtime/Instance.h"
+
+namespace mw {
+
+struct Report {
+  struct Memory {
+    int64_t weights = 0, gradients = 0, optimizer = 0, kvCache = 0, activations = 0;
+  };
+  /// A tile that is in memory at the peak.
+  struct Buffer {
+    int64_t bytes;
+    std::string type, what;
+  };
+  struct Traffic {
+    std::string kind;
+    std::vector<std::string> axes;
+    int64_t count, sentBytes;
+    std::string location, cause;
+  };
+  struct Attention {
+    std::string form;
+    int64_t block;
+    /// "queries on [sp zigzag], keys on [sp zigzag]".
+    std::string layout, location;
+  };
+  /// One thing that a rule did, and the tensors that it did it to.
+  struct RuleUse {
+    std::string rule;
+    bool fired;
+    std::string note;
+    std::vector<std::string> tensors;
+  };
+
+  Mesh mesh;
+  std::string target;
+  DType dtype = DType::F32;
+  int64_t parameters = 0;
+
+  int64_t peakBytes = 0;
+  Memory memory;
+  std::vector<Buffer> largestBuffers;
+
+  int64_t flops = 0;
+  int64_t sentBytes = 0;
+  std::vector<Traffic> collectives;
+  std::vector<Attention> attention;
+  std::vector<RuleUse> rules;
+  std::vector<std::string> notes;
+
+  /// Only after a run.
+  std::optional<double> compileSeconds;
+  std::vector<double> seconds;
+
+  /// Sets the collectives and their bytes from how often each transfer is started.
+  void tally(const Executable &executable, std::span<const int64_t> transferCounts);
+  /// Puts what a run did in place of what was predicted.
+  void record(const Executable &executable, const RunRecord &run);
+};
+
+/// How often one run starts each transfer.
+std::vector<int64_t> countTransfers(const Executable &executable);
+
+} // namespace mw

@@ -1,0 +1,170 @@
+#include "driver/report/Text.h"
+
+#include "support/Quantity.h"
+#include "support/Spelling.h"
+
+#include <algorithm>
+#include <iomanip>
+#include <sstream>
+#include <utility>
+
+namespace mw {
+namespace {
+
+std::string counted(int64_t count, const std::string &noun) {
+  return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
+}
+
+std::string describeMesh(const Mesh &mesh) {
+  if (mesh.dimensions().empty())
+    return mesh.str();
+  return mesh.str() + " (" + counted(mesh.deviceCount(), "device") + ")";
+}
+
+/// A size, in a column of its own.
+std::ostream &bytesColumn(std::ostream &out, int64_t bytes) {
+  return out << std::setw(11) << formatBytes(bytes) << "  ";
+}
+
+/// Writes `text` under a row, broken between words.
+void writeIndented(std::ostream &out, const std::string &text) {
+  constexpr size_t kIndent = 15, kWidth = 100;
+  std::istringstream words(text);
+  std::string line;
+  for (std::string word; words >> word; line += (line.empty() ? "" : " ") + word) {
+    if (!line.empty() && kIndent + line.size() + 1 + word.size() > kWidth)
+      out << std::string(kIndent, ' ') << std::exchange(line, "") << "\n";
+  }
+  if (!line.empty())
+    out << std::string(kIndent, ' ') << line << "\n";
+}
+
+void writeHeading(std::ostream &out, const Report &report) {
+  out << describeMesh(report.mesh) << ", " << report.target << ", " << toString(report.dtype);
+  if (report.parameters > 0)
+    out << ", " << formatCount(static_cast<double>(report.parameters)) << " parameters";
+  out << "\nEach device: " << formatBytes(report.peakBytes) << " at the peak, "
+      << formatCount(static_cast<double>(report.flops), "FLOP") << ", "
+      << formatBytes(report.sentBytes) << " sent\n";
+}
+
+void writeAttention(std::ostream &out, const Report &report) {
+  if (!report.attention.empty())
+    out << "\nAttention\n";
+  for (const Report::Attention &each : report.attention)
+    out << "  " << each.form << ", blocks of " << each.block << (each.layout.empty() ? "" : ", ")
+        << each.layout << "  at " << each.location << "\n";
+}
+
+void writeCollectives(std::ostream &out, const Report &report) {
+  out << "\nCollectives" << (report.collectives.empty() ? ": none\n" : "\n");
+  for (const Report::Traffic &each : report.collectives) {
+    bytesColumn(out, each.sentBytes) << each.count << " x " << each.kind << " over "
+                                     << join(each.axes, ", ") << "  at " << each.location << "\n";
+    writeIndented(out, each.cause);
+  }
+}
+
+void writeRules(std::ostream &out, const Report &report) {
+  constexpr size_t kMostNamed = 2;
+  size_t width = 0;
+  for (const Report::RuleUse &use : report.rules)
+    width = std::max(width, use.rule.size());
+  if (!report.rules.empty())
+    out << "\nRules\n";
+  for (const Report::RuleUse &use : report.rules) {
+    out << "  " << use.rule << std::string(width + 2 - use.rule.size(), ' ')
+        << (use.fired ? "fired" : "skipped");
+    size_t named = std::min(use.tensors.size(), kMostNamed);
+    if (named > 0)
+      out << " on " << join(std::span(use.tensors).first(named), ", ");
+    if (use.tensors.size() > named)
+      out << " and " << use.tensors.size() - named << " more";
+    out << (use.note.empty() ? "" : ": ") << use.note << "\n";
+  }
+}
+
+void writeNotes(std::ostream &out, const Report &report) {
+  if (!report.notes.empty())
+    out << "\nNotes\n";
+  for (const std::string &note : report.notes)
+    out << "  " << note << "\n";
+}
+
+void writeComparison(std::ostream &out, const Comparison &comparison) {
+  out << std::scientific << std::setprecision(1) << "error " << comparison.error << ", allowed "
+      << comparison.tolerance << std::defaultfloat << std::setprecision(7);
+  if (comparison.notFinite > 0)
+    out << "; the graph itself gives " << counted(comparison.notFinite, "value")
+        << " that are not finite";
+  if (const auto &wrong = comparison.firstWrong)
+    out << "; first at " << formatShape(wrong->index) << ": " << wrong->got << ", expected "
+        << wrong->expected;
+  out << "\n";
+}
+
+} // namespace
+
+std::string describeMemory(const Report &report) {
+  std::ostringstream out;
+  const Report::Memory &memory = report.memory;
+  out << "Memory at the peak\n";
+  for (auto [bytes, kind] : {std::pair{memory.weights, "weights"},
+                             {memory.gradients, "gradients"},
+                             {memory.optimizer, "optimizer"},
+                             {memory.kvCache, "kv cache"},
+                             {memory.activations, "activations, with inputs and outputs"}})
+    if (bytes > 0)
+      bytesColumn(out, bytes) << kind << "\n";
+  out << "The largest buffers then\n";
+  for (const Report::Buffer &buffer : report.largestBuffers)
+    bytesColumn(out, buffer.bytes)
+        << buffer.type << (buffer.type.empty() ? "" : "  ") << buffer.what << "\n";
+  return out.str();
+}
+
+std::string toText(const Report &report) {
+  std::ostringstream out;
+  writeHeading(out, report);
+  out << "\n" << describeMemory(report);
+  writeAttention(out, report);
+  writeCollectives(out, report);
+  writeRules(out, report);
+  writeNotes(out, report);
+  return out.str();
+}
+
+std::string toText(const Report &report, const CheckResult &check) {
+  std::ostringstream out;
+  out << "Ran on ";
+  writeHeading(out, report);
+  writeAttention(out, report);
+  writeCollectives(out, report);
+  writeNotes(out, report);
+
+  out << "\nAgainst the unsharded graph, evaluated in f64\n";
+  for (const Comparison &result : check.results)
+    writeComparison(out << (result.firstWrong ? "  FAIL  " : "  ok    ") << result.name << ": ",
+                    result);
+  if (const auto &culprit = check.culprit) {
+    out << "\nThe first op that differs is " << culprit->op << " at " << culprit->location;
+    if (!culprit->turns.empty())
+      out << ", in turn " << formatShape(culprit->turns);
+    writeComparison(out << "\n  ", culprit->comparison);
+  } else if (!check.passed()) {
+    out << "\nNo op differs once the intermediate values are kept.\n";
+  }
+  out << "\n" << (check.passed() ? "PASS" : "FAIL") << "\n";
+  return out.str();
+}
+
+std::string summariseRun(const Report &report) {
+  std::ostringstream out;
+  out << std::setprecision(3) << "compiled in " << report.compileSeconds.value_or(0)
+      << " s, ran in " << *std::ranges::min_element(report.seconds) << " s on "
+      << describeMesh(report.mesh) << "; each device held " << formatBytes(report.peakBytes)
+      << " and sent " << formatBytes(report.sentBytes) << "\n";
+  return out.str();
+}
+
+} // namespace mw

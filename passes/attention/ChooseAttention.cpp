@@ -1,0 +1,128 @@
+// Chooses each attention's form, and puts its length in zigzag order where that evens out the work.
+
+#include "ir/Program.h"
+#include "ir/Types.h"
+#include "passes/Passes.h"
+#include "passes/attention/Forms.h"
+#include "passes/attention/MaskAnalysis.h"
+#include "passes/propagate/Ties.h"
+#include "support/Spelling.h"
+
+#include "llvm/ADT/EquivalenceClasses.h"
+
+namespace mw {
+
+#define GEN_PASS_DEF_CHOOSEATTENTION
+#include "passes/Passes.h.inc"
+
+namespace {
+
+/// A block of keys and one of values then stay in a core's cache beside the scores.
+constexpr int64_t kDefaultBlock = 256;
+
+/// One dimension of one tensor.
+using Dim = std::pair<Value, size_t>;
+
+/// Joins the dimensions that are one and the same factor somewhere.
+llvm::EquivalenceClasses<Dim> tieDims(func::FuncOp function) {
+  llvm::EquivalenceClasses<Dim> classes;
+  for (const Tie &tie : collectTies(function)) {
+    DenseMap<unsigned, Dim> first;
+    for (auto [tensor, dims] : llvm::zip(tie.tensors, tie.rule.tensors))
+      for (auto [index, factors] : llvm::enumerate(dims))
+        if (Dim dim{tensor, index}; factors.size() == 1)
+          classes.unionSets(first.try_emplace(factors.front(), dim).first->second, dim);
+  }
+  return classes;
+}
+
+/// Whether contiguous parts of the queries would have clearly unequal work, as under a causal mask.
+bool isLopsided(AttentionOp op, const Splits &queries) {
+  constexpr int64_t kMostParts = 16;
+  SmallVector<double> shares = unmaskedShares(op, std::min(groupSize(axesOf(queries)), kMostParts));
+  double mean = std::reduce(shares.begin(), shares.end()) / static_cast<double>(shares.size());
+  return *llvm::max_element(shares) > 1.15 * mean;
+}
+
+/// If `splits` begins with `prefix`, puts that part in zigzag order.
+void zigzag(Splits &splits, Splits prefix) {
+  std::optional<Splits> rest = suffixAfter(prefix, splits);
+  if (!rest)
+    return;
+  for (Split &split : prefix)
+    split.placement = Placement::Zigzag;
+  llvm::append_range(prefix, *rest);
+  splits = canonical(prefix);
+}
+
+struct ChooseAttention : impl::ChooseAttentionBase<ChooseAttention> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    Mesh mesh = getMesh(function);
+    FailureOr<Annotations> annotations = takeAnnotations(function, mesh);
+    if (failed(annotations))
+      return signalPassFailure();
+
+    llvm::EquivalenceClasses<Dim> classes = tieDims(function);
+    WalkResult walk = function.walk([&](AttentionOp op) -> WalkResult {
+      FailureOr<AttentionChoice> choice = choose(op, *annotations, mesh);
+      if (failed(choice))
+        return failure();
+      balance(op, *choice, classes, *annotations);
+      setAttentionChoice(op, *choice, mesh);
+      return success();
+    });
+    if (walk.wasInterrupted())
+      return signalPassFailure();
+    writeAnnotations(function, *annotations, mesh);
+  }
+
+  FailureOr<AttentionChoice> choose(AttentionOp op, const Annotations &annotations,
+                                    const Mesh &mesh) {
+    if (!op.isNormal())
+      return op.emitOpError("still has its clauses; run -mw-normalise first");
+    AttentionForms forms(op, annotations, mesh, block > 0 ? block : kDefaultBlock);
+    if (form == "auto")
+      return fastest(forms);
+
+    std::optional<AttentionForm> asked = parseAttentionForm(form);
+    if (!asked)
+      return op.emitError() << "'" << form << "' is not a form of attention";
+    auto laid = forms.lay(*asked);
+    if (auto *reason = std::get_if<std::string>(&laid))
+      return op.emitError() << "this attention cannot run as " << form << ": " << *reason;
+    return std::get<AttentionChoice>(laid);
+  }
+
+  static AttentionChoice fastest(const AttentionForms &forms) {
+    using enum AttentionForm;
+    auto best = std::get<AttentionChoice>(forms.lay(forms.isLengthCut() ? Ring : Blockwise));
+    for (AttentionForm other : {AllGather, Ulysses, Hybrid, SplitKv}) {
+      auto laid = forms.lay(other);
+      auto *choice = std::get_if<AttentionChoice>(&laid);
+      if (choice && forms.seconds(*choice) < forms.seconds(best))
+        best = *choice;
+    }
+    return best;
+  }
+
+  /// Everything that shares the length follows it into zigzag order, so that nothing has to move on
+  /// the way into or out of the attention.
+  static void balance(AttentionOp op, AttentionChoice &choice,
+                      const llvm::EquivalenceClasses<Dim> &classes, Annotations &annotations) {
+    Splits queries = choice[ScoreDim::Query];
+    if (choice.form == AttentionForm::Standard || queries.empty() || !isLopsided(op, queries))
+      return;
+    zigzag(choice[ScoreDim::Query], queries);
+    zigzag(choice[ScoreDim::Key], queries);
+    for (Value tensor : {op.getQuery(), op.getKey()})
+      for (auto [member, dim] : classes.members({tensor, 1}))
+        if (Annotation &annotation = annotations[member]; !annotation.outright)
+          zigzag(annotation.sharding.dims[dim], queries);
+  }
+};
+
+} // namespace
+} // namespace mw

@@ -1,0 +1,158 @@
+#include "passes/attention/Forms.h"
+
+#include "ir/Types.h"
+#include "passes/attention/MaskAnalysis.h"
+#include "passes/reshard/OpLayout.h"
+#include "sharding/Reshard.h"
+
+namespace mw {
+
+// Rough figures for a core, and for copies between cores. Only their ratios matter.
+constexpr double kFlopsPerSecond = 1e11;
+constexpr double kBytesPerSecond = 4e9;
+constexpr double kSecondsPerCollective = 2e-5;
+
+static double transferSeconds(int64_t bytes) {
+  return bytes == 0 ? 0 : kSecondsPerCollective + static_cast<double>(bytes) / kBytesPerSecond;
+}
+
+AttentionForms::AttentionForms(AttentionOp op, const Annotations &annotations, const Mesh &mesh,
+                               int64_t block)
+    : op(op), annotations(annotations), mesh(mesh), unmasked(unmaskedShares(op, 1).front()) {
+  // The keys take only what is left: their usual cut is the queries' own.
+  Tie tie{getTensors(op), op.getFactorRule()};
+  SmallVector<Claim> claims = collectClaims(tie, annotations);
+  std::ranges::stable_partition(
+      claims, [](const Claim &claim) { return claim.factor != unsigned(ScoreDim::Key); });
+  OpLayout granted = OpLayout::grant(claims, tie.rule);
+  base = {AttentionForm::Blockwise, block, granted.splits};
+  queriesAreCut = !base[ScoreDim::Query].empty();
+  auto factor = static_cast<size_t>(queriesAreCut ? ScoreDim::Query : ScoreDim::Key);
+  length = base.splits[factor];
+  if (!length.empty())
+    base.lengthCause = llvm::formatv(
+        "{0} is on [{1}] ({2})", annotations.at(queriesAreCut ? op.getQuery() : op.getKey()).label(1),
+        toString(length, mesh), granted.causes[factor].text);
+  base[ScoreDim::Query].clear();
+  base[ScoreDim::Key].clear();
+}
+
+bool AttentionForms::spreadHeads(AttentionChoice &choice, const Splits &axes) const {
+  auto localHeads = [&](ScoreDim dim) { return localSize(op.getSize(dim), choice[dim]); };
+  auto cut = [&](ScoreDim dim, Axis axis) {
+    choice[dim].push_back({axis});
+    choice[dim] = canonical(choice[dim]);
+  };
+  for (Axis axis : axesOf(axes)) {
+    for (ScoreDim dim : {ScoreDim::Head, ScoreDim::Group}) {
+      int64_t common = std::gcd(localHeads(dim), axis.size);
+      cut(dim, axis.head(common));
+      axis = axis.tail(common);
+    }
+    if (axis.size == 1)
+      continue;
+    // What divides neither goes, with padding, where it leaves a device fewer heads.
+    int64_t heads = localHeads(ScoreDim::Head), group = localHeads(ScoreDim::Group);
+    if (heads * group == 1)
+      return false;
+    bool onHeads = ceilDiv(heads, axis.size) * group <= heads * ceilDiv(group, axis.size);
+    cut(onHeads ? ScoreDim::Head : ScoreDim::Group, axis);
+  }
+  return true;
+}
+
+std::variant<AttentionChoice, std::string> AttentionForms::layHybrid(AttentionChoice choice) const {
+  // Each proper prefix of the length's axes, sub-axes included, may be the ring.
+  std::optional<AttentionChoice> best;
+  Splits before;
+  for (const Split &split : length) {
+    for (int64_t size = 2; size <= split.axis.size; ++size) {
+      if (split.axis.size % size != 0)
+        continue;
+      Splits ring = before;
+      ring.push_back({split.axis.head(size), split.placement});
+      AttentionChoice candidate = choice;
+      candidate[ScoreDim::Query] = candidate[ScoreDim::Key] = ring;
+      if (ring != length && spreadHeads(candidate, suffixAfter(ring, length).value_or(Splits{})) &&
+          (!best || seconds(candidate) < seconds(*best)))
+        best = candidate;
+    }
+    before.push_back(split);
+  }
+  if (best)
+    return *best;
+  return llvm::formatv("the {0} devices of [{1}] cannot be arranged as a ring of groups that share "
+                       "the heads, each of at least 2",
+                       groupSize(axesOf(length)), toString(length, mesh));
+}
+
+std::variant<AttentionChoice, std::string> AttentionForms::lay(AttentionForm form) const {
+  AttentionChoice choice = base;
+  choice.form = form;
+  bool local = form == AttentionForm::Standard || form == AttentionForm::Blockwise;
+  if (!local && length.empty())
+    return llvm::formatv("its length is not cut across the mesh ({0}); add an axis such as sp=2, "
+                         "and a rule that puts the length on it",
+                         mesh.str());
+
+  switch (form) {
+  case AttentionForm::Standard:
+  case AttentionForm::Blockwise:
+  case AttentionForm::AllGather:
+    if (queriesAreCut)
+      choice[ScoreDim::Query] = length;
+    break;
+  case AttentionForm::Ring:
+    choice[ScoreDim::Query] = choice[ScoreDim::Key] = length;
+    break;
+  case AttentionForm::SplitKv:
+    choice[ScoreDim::Key] = length;
+    break;
+  case AttentionForm::Ulysses:
+    if (!spreadHeads(choice, length))
+      return llvm::formatv("it has too few heads to share among the {0} devices of [{1}]",
+                           groupSize(axesOf(length)), toString(length, mesh));
+    break;
+  case AttentionForm::Hybrid:
+    return layHybrid(choice);
+  }
+  return choice;
+}
+
+double AttentionForms::reshardSeconds(const AttentionChoice &choice) const {
+  double total = 0;
+  SmallVector<Sharding> shardings = OpLayout{choice.splits}.shardings(op, op.getFactorRule());
+  for (auto [index, tensor, inside] : llvm::enumerate(getTensors(op), shardings)) {
+    const Sharding &outside = annotations.at(tensor).sharding;
+    total += transferSeconds(index < op.getNumOperands()
+                                 ? reshardBytes(mesh, tensor, outside, inside)
+                                 : reshardBytes(mesh, tensor, inside, outside));
+  }
+  return total;
+}
+
+double AttentionForms::seconds(const AttentionChoice &choice) const {
+  auto local = [&](ScoreDim dim) { return localSize(op.getSize(dim), choice[dim]); };
+  int64_t d = shapeOf(op.getKey()).back(), e = shapeOf(op.getValue()).back();
+  int64_t heads = local(ScoreDim::Batch) * local(ScoreDim::Head);
+  int64_t rows = heads * local(ScoreDim::Group) * local(ScoreDim::Query);
+  double step = 2 * static_cast<double>(rows) * static_cast<double>(local(ScoreDim::Key) * (d + e)) *
+                unmasked / kFlopsPerSecond;
+  double total = reshardSeconds(choice) + step;
+
+  int64_t parts = groupSize(axesOf(choice[ScoreDim::Key]));
+  if (parts > 1 && choice[ScoreDim::Key] == choice[ScoreDim::Query]) {
+    // Every hop travels while a step is computed.
+    int64_t width = byteWidth(getDType(op.getKey().getType()));
+    double hop = transferSeconds(heads * local(ScoreDim::Key) * (d + e) * width);
+    total += static_cast<double>(parts - 1) * (std::max(step, hop) + kSecondsPerCollective);
+  } else if (parts > 1) {
+    // The all-reduces of the rows' maxima, sums and outputs.
+    int64_t width = byteWidth(getDType(op.getScoreType()));
+    for (int64_t columns : {int64_t{1}, int64_t{1}, e})
+      total += transferSeconds(2 * rows * columns * width * (parts - 1) / parts);
+  }
+  return total;
+}
+
+} // namespace mw

@@ -1,0 +1,187 @@
+// Groups a device's ops into kernels.
+//
+// Kernels are built beside the ops that they replace, which stay as they are until the end and are
+// then dead. So every decision is taken on the graph as it came.
+
+#include "passes/DeadCode.h"
+#include "passes/Passes.h"
+#include "passes/fuse/ScalarEmitter.h"
+
+namespace mw {
+
+#define GEN_PASS_DEF_FUSE
+#include "passes/Passes.h.inc"
+
+namespace {
+
+/// Whether `op` gives way to kernels.
+bool isFused(Operation *op) {
+  return op->getNumResults() == 1 && isa<RankedTensorType>(op->getResult(0).getType()) &&
+         (isPointwise(op) || isView(op) || isa<ReshapeOp, EinsumOp, ReduceOp, CumsumOp>(op));
+}
+
+class Fuser {
+public:
+  explicit Fuser(func::FuncOp function) : function(function), plan(function) {}
+
+  void run() {
+    // Storing results in order keeps the recursion as shallow as one kernel.
+    SmallVector<Operation *> ops, staying;
+    function.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) { ops.push_back(op); });
+    for (Operation *op : ops) {
+      if (!isFused(op))
+        staying.push_back(op);
+      else if (!plan.isInlined(op))
+        store(op->getResult(0));
+    }
+
+    for (Operation *op : staying) {
+      if (auto attention = dyn_cast<AttentionKernelOp>(op))
+        foldViews(attention);
+      for (OpOperand &operand : op->getOpOperands())
+        if (!isStored(operand.get()))
+          operand.set(store(operand.get()));
+    }
+    eraseDeadOps(function);
+  }
+
+private:
+  bool isStored(Value value) {
+    Operation *op = value.getDefiningOp();
+    return !op || !isFused(op) || aliases.contains(op);
+  }
+
+  /// A tensor in memory that has the elements and the type of `value`.
+  Value store(Value value) {
+    if (isStored(value))
+      return value;
+    if (Value known = stored.lookup(value))
+      return known;
+    Value made = llvm::TypeSwitch<Operation *, Value>(value.getDefiningOp())
+                     .Case([&](ReshapeOp op) { return alias(op); })
+                     .Case([&](EinsumOp op) { return matmul(op, op); })
+                     .Case([&](ReduceOp op) { return reduce(op); })
+                     .Case([&](CumsumOp op) { return accumulate(op); })
+                     .Default([&](Operation *op) { return map(op); });
+    return stored[value] = made;
+  }
+
+  Value alias(ReshapeOp op) {
+    OpBuilder builder(op);
+    auto copy = ReshapeOp::create(builder, op.getLoc(), op.getType(), store(op.getInput()));
+    aliases.insert(copy);
+    return copy;
+  }
+
+  /// Fills a kernel's region with what `body` yields.
+  void emit(Block *block, Location location, function_ref<Value(ScalarEmitter &)> body) {
+    auto storer = [&](Value value) { return store(value); };
+    ScalarEmitter emitter(block, location, plan, storer);
+    emitter.yield(body(emitter));
+  }
+
+  MapKernelOp mapKernel(Operation *root, ArrayRef<int64_t> domain,
+                        function_ref<Value(ScalarEmitter &)> body) {
+    OpBuilder builder(root);
+    auto kernel =
+        MapKernelOp::create(builder, root->getLoc(), root->getResultTypes(), domain, nullptr);
+    emit(&kernel.getBody().emplaceBlock(), root->getLoc(), body);
+    return kernel;
+  }
+
+  Value map(Operation *root) {
+    if (EinsumOp einsum = plan.findMatmul(root))
+      return matmul(einsum, root);
+    ArrayRef<int64_t> shape = shapeOf(root->getResult(0));
+    auto body = [&](ScalarEmitter &emitter) {
+      return emitter.compute(root, IndexMap::identity(shape.size()));
+    };
+    return mapKernel(root, shape, body).getResult(0);
+  }
+
+  /// Combines `dims` of the op's operand, which become the last of the kernel's domain.
+  MapKernelOp combine(Operation *op, Reduction reduction, ArrayRef<int64_t> dims) {
+    Value input = op->getOperand(0);
+    auto order = llvm::to_vector(llvm::seq(typeOf(input).getRank()));
+    std::ranges::stable_partition(order, [&](int64_t dim) { return !llvm::is_contained(dims, dim); });
+    SmallVector<int64_t> domain, placeOfDim(order.size());
+    for (auto [place, dim] : llvm::enumerate(order)) {
+      domain.push_back(shapeOf(input)[dim]);
+      placeOfDim[dim] = static_cast<int64_t>(place);
+    }
+    MapKernelOp kernel = mapKernel(op, domain, [&](ScalarEmitter &emitter) {
+      return emitter.element(input, IndexMap::pick(domain.size(), placeOfDim));
+    });
+    if (!dims.empty()) {
+      kernel.setReduction(reduction);
+      kernel.setReducedDims(dims.size());
+    }
+    return kernel;
+  }
+
+  Value reduce(ReduceOp op) { return combine(op, op.getReduction(), op.getDims()).getResult(0); }
+
+  Value accumulate(CumsumOp op) {
+    assert(op.getDim() + 1 == rankOf(op) && "normalising puts the dimension last");
+    MapKernelOp kernel = combine(op, Reduction::Sum, op.getDimAttr().getInt());
+    kernel.setCumulative(true);
+    return kernel.getResult(0);
+  }
+
+  std::pair<Value, AccessAttr> strided(Value tensor, const IndexMap &map) {
+    Located found = locate(tensor, map, [&](Value value) { return store(value); });
+    return {found.buffer, found.place.toAccess(tensor.getContext())};
+  }
+
+  /// The kernel that computes `root`: either `einsum` itself, or elementwise work on it.
+  Value matmul(EinsumOp einsum, Operation *root) {
+    // The einsum's factors are the result's dimensions, and then the contracted ones.
+    FactorRule rule = einsum.getFactorRule();
+    auto domain = llvm::map_to_vector(rule.factors, [](Factor factor) { return factor.size; });
+    auto operand = [&](unsigned index) {
+      auto dims = llvm::map_to_vector(rule.tensors[index],
+                                      [](const DimFactors &dim) -> int64_t { return dim.front(); });
+      return strided(einsum.getOperand(index), IndexMap::pick(domain.size(), dims));
+    };
+    auto [lhs, lhsAccess] = operand(0);
+    auto [rhs, rhsAccess] = operand(1);
+
+    OpBuilder builder(root);
+    auto kernel =
+        MatmulKernelOp::create(builder, einsum.getLoc(), root->getResult(0).getType(), domain,
+                               domain.size() - rankOf(einsum), lhs, lhsAccess, rhs, rhsAccess);
+    Block &epilogue = kernel.getEpilogue().emplaceBlock();
+    Value sum = epilogue.addArgument(getAccumulatorType(elementOf(lhs)), einsum.getLoc());
+    emit(&epilogue, root->getLoc(), [&](ScalarEmitter &emitter) {
+      IndexMap point = IndexMap::identity(rankOf(einsum));
+      emitter.define(einsum, point, sum);
+      return root == einsum ? emitter.element(einsum, point) : emitter.compute(root, point);
+    });
+    return kernel;
+  }
+
+  /// The partitioner gives the kernel dense operands. Views among them become strides.
+  void foldViews(AttentionKernelOp op) {
+    auto fold = [&](OpOperand &operand) {
+      auto [buffer, access] = strided(operand.get(), IndexMap::identity(rankOf(operand.get())));
+      operand.set(buffer);
+      return access;
+    };
+    op.setQueryAccessAttr(fold(op.getQueryMutable()));
+    op.setKeyAccessAttr(fold(op.getKeyMutable()));
+    op.setValueAccessAttr(fold(op.getValueMutable()));
+  }
+
+  func::FuncOp function;
+  FusionPlan plan;
+  DenseMap<Value, Value> stored;
+  /// The reshapes of stored tensors, which stay.
+  DenseSet<Operation *> aliases;
+};
+
+struct Fuse : impl::FuseBase<Fuse> {
+  void runOnOperation() override { Fuser(getOperation()).run(); }
+};
+
+} // namespace
+} // namespace mw

@@ -1,0 +1,49 @@
+// Writes the scalar code of a kernel's region.
+#pragma once
+
+#include "ir/TensorBuilder.h"
+#include "passes/fuse/FusionPlan.h"
+
+#include <map>
+
+namespace mw {
+
+/// A stored tensor, and the place of an element in it.
+struct Located {
+  Value buffer;
+  Affine place;
+};
+
+/// Gives the stored form of a value, making it first if need be.
+using Store = function_ref<Value(Value)>;
+
+/// Looks through the views that `tensor` is made of.
+Located locate(Value tensor, IndexMap map, Store store);
+
+class ScalarEmitter {
+public:
+  ScalarEmitter(Block *body, Location location, const FusionPlan &plan, Store store)
+      : b(location, body, body->end()), plan(plan), store(store) {}
+
+  /// The element of `tensor` at `map`, computed or loaded as the plan says.
+  Value element(Value tensor, const IndexMap &map);
+  /// The same, but computed whatever the plan says of `op` itself.
+  Value compute(Operation *op, const IndexMap &map);
+
+  /// Has `scalar`, converted, stand for this element.
+  void define(Value tensor, const IndexMap &map, Value scalar);
+  void yield(Value scalar) { YieldOp::create(b, scalar); }
+
+private:
+  Value index(const Affine &affine);
+  Value load(Value tensor, IndexMap map, ArrayRef<std::pair<size_t, Value>> dynamicIndices = {});
+  Value computeGather(GatherOp op, const IndexMap &map);
+  Value computePad(PadOp op, const IndexMap &map);
+
+  TensorBuilder b;
+  const FusionPlan &plan;
+  Store store;
+  std::map<std::pair<const void *, IndexMap>, Value> known;
+};
+
+} // namespace mw

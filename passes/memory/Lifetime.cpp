@@ -1,0 +1,67 @@
+#include "passes/memory/Lifetime.h"
+
+namespace mw {
+
+Value ownerOf(Value value) {
+  while (isa_and_present<ReshapeOp, WaitOp>(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return value;
+}
+
+int64_t storageBytes(Value value) {
+  auto future = dyn_cast<FutureType>(value.getType());
+  RankedTensorType type = future ? future.getTensor() : typeOf(value);
+  return type.getNumElements() * byteWidth(getDType(type));
+}
+
+Operation *lastUser(Value owner) {
+  Block *block = owner.getParentBlock();
+  Operation *last = owner.getDefiningOp();
+  auto note = [&](Operation *user) {
+    Operation *outer = block->findAncestorOpInBlock(*user);
+    if (!last || last->isBeforeInBlock(outer))
+      last = outer;
+  };
+  for (SmallVector<Value> pending{owner}; !pending.empty();) {
+    for (Operation *user : pending.pop_back_val().getUsers()) {
+      note(user);
+      if (isa<ReshapeOp, WaitOp>(user))
+        pending.push_back(user->getResult(0));
+      else if (isa<StartOp>(user))
+        llvm::for_each(user->getUsers(), note);
+    }
+  }
+  return last;
+}
+
+/// Whether each point of the kernel reads `owner` only where it writes its own result.
+static bool readsInStep(MapKernelOp kernel, Value result, Value owner) {
+  ArrayRef<int64_t> domain = kernel.getDomain();
+  Shape own = rowMajorStrides(domain);
+  return !kernel.getReduction() &&
+         llvm::all_of(kernel.getBody().getOps<LoadOp>(), [&](LoadOp load) {
+           if (ownerOf(load.getTensor()) != owner)
+             return true;
+           AccessAttr access = load.getAccess();
+           return !load.getDynamicOffset() && access.getOffset() == 0 &&
+                  byteWidth(getDType(load.getType())) == byteWidth(getDType(result.getType())) &&
+                  llvm::all_of(llvm::seq(domain.size()), [&](size_t dim) {
+                    return domain[dim] == 1 || access.getStrides()[dim] == own[dim];
+                  });
+         });
+}
+
+bool canOverwrite(Value result, Value owner) {
+  Operation *op = result.getDefiningOp();
+  if (storageBytes(result) != storageBytes(owner) || lastUser(owner) != op)
+    return false;
+  if (auto kernel = dyn_cast<MapKernelOp>(op))
+    return kernel.getNumResults() == 1 && readsInStep(kernel, result, owner);
+  auto attention = dyn_cast<AttentionKernelOp>(op);
+  if (!attention || attention.getState().empty())
+    return false;
+  Value counterpart = attention.getState()[cast<OpResult>(result).getResultNumber()];
+  return counterpart == owner && counterpart.getType() == result.getType();
+}
+
+} // namespace mw

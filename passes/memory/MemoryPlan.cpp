@@ -1,0 +1,159 @@
+#include "passes/memory/MemoryPlan.h"
+
+#include "passes/memory/Lifetime.h"
+
+namespace mw {
+
+MemoryPlan::MemoryPlan(func::FuncOp function,
+                       function_ref<int64_t(KernelOpInterface)> workspaceBytes)
+    : argumentCount(function.getNumArguments()) {
+  int64_t now = 0;
+  function.walk([&](Operation *op, const WalkStage &stage) {
+    if (stage.isBeforeAllRegions())
+      times[op].first = now++;
+    times[op].second = now - 1;
+  });
+  for (BlockArgument argument : function.getArguments())
+    places[argument].address.argument = static_cast<int>(argument.getArgNumber());
+  placeBlock(function.front(), 0, workspaceBytes);
+  assignOffsets();
+}
+
+void MemoryPlan::placeBlock(Block &block, size_t depth,
+                            function_ref<int64_t(KernelOpInterface)> workspace) {
+  for (Operation &op : block) {
+    if (isa<ReshapeOp, WaitOp>(op))
+      continue;
+    if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
+      places[constant].address.argument = static_cast<int>(argumentCount + constantOps.size());
+      constantOps.push_back(constant);
+    } else if (auto scan = dyn_cast<ScanOp>(op)) {
+      placeScan(scan, depth);
+      placeBlock(*scan.getBody(), depth + 1, workspace);
+    } else {
+      for (Value result : op.getResults())
+        placeResult(result);
+      if (auto kernel = dyn_cast<KernelOpInterface>(op))
+        workspaces[&op] = addBuffer(workspace(kernel), Value(), &op);
+    }
+  }
+}
+
+void MemoryPlan::placeScan(ScanOp scan, size_t depth) {
+  auto pin = [&](Value value, const Place &place) {
+    places[value] = place;
+    pinned.insert(value);
+  };
+  auto sliceOf = [&](Value stack) {
+    Place place = places.at(ownerOf(stack));
+    place.address.strides.resize(depth);
+    place.address.strides.push_back(bytesOf(stack) / scan.getTurnsAttr().getInt());
+    return place;
+  };
+
+  OperandRange yielded = scan.getYield()->getOperands();
+  for (auto [init, carry, next, last] :
+       llvm::zip(scan.getInits(), scan.getCarries(), yielded, scan.getResults())) {
+    Place place = places.at(ownerOf(init));
+    pin(carry, place);
+    pin(ownerOf(next), place);
+    places[last] = place;
+    keepUntilLastUse(last);
+  }
+  for (auto [slice, stack] : llvm::zip(scan.getSlices(), scan.getSliced()))
+    pin(slice, sliceOf(stack));
+  for (auto [next, stack] : llvm::zip(yielded.drop_front(scan.getNumCarries()), scan.getStacks())) {
+    placeResult(stack);
+    pin(ownerOf(next), sliceOf(stack));
+  }
+}
+
+void MemoryPlan::placeResult(Value result) {
+  if (pinned.contains(result))
+    return;
+  Operation *op = result.getDefiningOp();
+  std::optional<size_t> buffer;
+  if (auto kernel = dyn_cast<KernelOpInterface>(op)) {
+    SmallVector<Value> reads = kernel.getBuffers();
+    reads.pop_back_n(op->getNumResults());
+    for (Value read : reads)
+      if (Value owner = ownerOf(read); !buffer && !pinned.contains(owner) &&
+                                       canOverwrite(result, owner))
+        buffer = places.at(owner).buffer;
+  }
+  places[result].buffer = buffer ? *buffer : addBuffer(storageBytes(result), result, op);
+  keepUntilLastUse(result);
+}
+
+size_t MemoryPlan::addBuffer(int64_t bytes, Value value, Operation *op) {
+  auto [first, last] = times.at(op);
+  buffers.push_back({roundUp(bytes, kBufferAlignment), first, last, value, op});
+  return buffers.size() - 1;
+}
+
+void MemoryPlan::keepUntilLastUse(Value owner) {
+  if (std::optional<size_t> buffer = places.at(owner).buffer)
+    buffers[*buffer].last = std::max(buffers[*buffer].last, times.at(lastUser(owner)).second);
+}
+
+/// The largest buffers go first, each into the lowest gap that those alive with it leave.
+void MemoryPlan::assignOffsets() {
+  auto order = llvm::to_vector(llvm::make_pointer_range(buffers));
+  llvm::stable_sort(order, [](const Buffer *a, const Buffer *b) { return a->bytes > b->bytes; });
+  std::vector<const Buffer *> placed; // By offset.
+  for (Buffer *buffer : order) {
+    if (buffer->bytes == 0)
+      break;
+    for (const Buffer *other : placed) {
+      if (other->last < buffer->first || buffer->last < other->first)
+        continue;
+      if (buffer->offset + buffer->bytes <= other->offset)
+        break;
+      buffer->offset = std::max(buffer->offset, other->offset + other->bytes);
+    }
+    placed.insert(std::ranges::upper_bound(placed, buffer->offset, {}, &Buffer::offset), buffer);
+  }
+}
+
+int64_t MemoryPlan::arenaBytes() const {
+  int64_t bytes = 0;
+  for (const Buffer &buffer : buffers)
+    bytes = std::max(bytes, buffer.offset + buffer.bytes);
+  return bytes;
+}
+
+Address MemoryPlan::resolve(const Place &place) const {
+  Address address = place.address;
+  if (place.buffer)
+    address.offset += buffers[*place.buffer].offset;
+  return address;
+}
+
+Address MemoryPlan::addressOf(Value value) const { return resolve(places.at(ownerOf(value))); }
+
+Address MemoryPlan::workspaceOf(Operation *kernel) const {
+  return resolve({workspaces.at(kernel), {}});
+}
+
+std::vector<MemoryPlan::Buffer> MemoryPlan::liveAtPeak() const {
+  std::map<int64_t, int64_t> change;
+  for (const Buffer &buffer : buffers) {
+    change[buffer.first] += buffer.bytes;
+    change[buffer.last + 1] -= buffer.bytes;
+  }
+  int64_t bytes = 0, most = 0, peak = 0;
+  for (auto [time, difference] : change) {
+    bytes += difference;
+    if (bytes > most)
+      std::tie(most, peak) = std::pair(bytes, time);
+  }
+
+  std::vector<Buffer> live;
+  llvm::copy_if(buffers, std::back_inserter(live), [&](const Buffer &buffer) {
+    return buffer.bytes > 0 && buffer.first <= peak && peak <= buffer.last;
+  });
+  llvm::stable_sort(live, [](const Buffer &a, const Buffer &b) { return a.bytes > b.bytes; });
+  return live;
+}
+
+} // namespace mw

@@ -1,0 +1,24 @@
+// What the tensors of an op ask of its factors.
+#pragma once
+
+#include "passes/propagate/Annotation.h"
+#include "passes/propagate/Ties.h"
+
+namespace mw {
+
+/// One tensor has `factor` cut by `splits`.
+struct Claim {
+  size_t tensor;
+  unsigned factor;
+  Splits splits;
+  Cause cause;
+};
+
+/// The claims on the factors that can be cut, the strongest first: by the rank of the cause, and then
+/// the larger tensor's.
+SmallVector<Claim> collectClaims(const Tie &tie, const Annotations &annotations);
+
+/// The logical name that the tensors give each factor, or "".
+SmallVector<std::string> collectFactorNames(const Tie &tie, const Annotations &annotations);
+
+} // namespace mw

@@ -1,0 +1,132 @@
+// Spreads names and shardings from the annotated values to all others.
+//
+// A sharding only ever grows, by axes that its tensor does not use yet, so a fixed point is reached.
+// Whatever spreads first therefore wins: with `heads -> tp` before `length -> sp+tp`, every tensor
+// that has heads holds tp there before the length can ask for it.
+
+#include "ir/Program.h"
+#include "ir/Types.h"
+#include "passes/Passes.h"
+#include "passes/propagate/Claims.h"
+#include "passes/propagate/Projection.h"
+#include "passes/propagate/Seeds.h"
+
+#include <set>
+
+namespace mw {
+
+#define GEN_PASS_DEF_PROPAGATE
+#include "passes/Passes.h.inc"
+
+namespace {
+
+class Propagator {
+public:
+  Propagator(func::FuncOp function, Annotations seeded)
+      : ties(collectTies(function)), annotations(std::move(seeded)) {
+    for (auto &[value, annotation] : annotations) {
+      fixed.insert(value);
+      for (const Cause &cause : annotation.causes)
+        ranks.insert(cause.rank);
+    }
+    for (Value argument : function.getArguments())
+      annotations.try_emplace(argument, rankOf(argument));
+    for (auto [index, tie] : llvm::enumerate(ties)) {
+      for (Value tensor : tie.tensors) {
+        annotations.try_emplace(tensor, rankOf(tensor));
+        tiesOf[tensor].push_back(index);
+      }
+    }
+  }
+
+  Annotations run() && {
+    untilSettled([&](const Tie &tie) { spreadNames(tie); });
+    for (int64_t rank : ranks)
+      untilSettled([&](const Tie &tie) { spreadShardings(tie, rank); });
+    return std::move(annotations);
+  }
+
+private:
+  /// Visits every tie, and again whenever one of its tensors has changed. A contraction waits until
+  /// no other tie has anything to say.
+  void untilSettled(function_ref<void(const Tie &)> visit) {
+    for (size_t index = 0; index < ties.size(); ++index)
+      enqueue(index);
+    while (!pending.empty())
+      visit(ties[pending.extract(pending.begin()).value().second]);
+  }
+
+  void enqueue(size_t index) { pending.emplace(ties[index].contracts(), index); }
+
+  void changed(Value tensor) {
+    for (size_t index : tiesOf[tensor])
+      enqueue(index);
+  }
+
+  void spreadNames(const Tie &tie) {
+    SmallVector<std::string> names = collectFactorNames(tie, annotations);
+    for (auto [tensor, dims] : llvm::zip(tie.tensors, tie.rule.tensors)) {
+      for (auto [dim, name] : llvm::zip(dims, annotations[tensor].names)) {
+        if (!name.empty() || dim.empty() || names[dim.front()].empty())
+          continue;
+        name = names[dim.front()];
+        changed(tensor);
+      }
+    }
+  }
+
+  void spreadShardings(const Tie &tie, int64_t rank) {
+    for (const Claim &claim : collectClaims(tie, annotations)) {
+      if (claim.cause.rank > rank)
+        return;
+      for (auto [tensor, dims] : llvm::zip(tie.tensors, tie.rule.tensors))
+        for (auto [dim, factors] : llvm::enumerate(dims))
+          if (!fixed.contains(tensor) && llvm::is_contained(factors, claim.factor))
+            offer(tensor, dim, factors, claim, tie.rule);
+    }
+  }
+
+  /// Extends the cuts of one dimension by as much of `claim` as it can take.
+  void offer(Value tensor, size_t dim, const DimFactors &factors, const Claim &claim,
+             const FactorRule &rule) {
+    if (shapeOf(tensor)[dim] == 1)
+      return;
+    Annotation &annotation = annotations[tensor];
+    Splits &current = annotation.sharding.dims[dim];
+    SmallVector<Splits, 2> parts = project(current, factors, rule);
+    parts[llvm::find(factors, claim.factor) - factors.begin()] = claim.splits;
+    Splits extended = extend(current, compose(parts, factors, rule),
+                             [&](Axis axis) { return annotation.sharding.isFree(axis); });
+    if (extended == current)
+      return;
+    current = extended;
+    annotation.causes[dim] = claim.cause;
+    changed(tensor);
+  }
+
+  std::vector<Tie> ties;
+  Annotations annotations;
+  DenseMap<Value, SmallVector<size_t>> tiesOf;
+  DenseSet<Value> fixed;
+  std::set<int64_t> ranks;
+  std::set<std::pair<bool, size_t>> pending;
+};
+
+struct Propagate : impl::PropagateBase<Propagate> {
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    Mesh mesh = getMesh(function);
+    Rules rules = getRulesOrDefault(function->getParentOfType<ModuleOp>());
+    Annotations seeded;
+    for (const Seed &seed : collectSeeds(function)) {
+      FailureOr<Annotation> annotation = resolveSeed(seed, rules, mesh);
+      if (failed(annotation))
+        return signalPassFailure();
+      seeded[seed.value] = *annotation;
+    }
+    writeAnnotations(function, Propagator(function, std::move(seeded)).run(), mesh);
+  }
+};
+
+} // namespace
+} // namespace mw

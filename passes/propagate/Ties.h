@@ -1,0 +1,20 @@
+// The program as propagation sees it: sets of tensors that share factors.
+#pragma once
+
+#include "ir/Ops.h"
+
+namespace mw {
+
+/// An op's operands and results, or the values that one carry, slice or stack of a scan goes through.
+struct Tie {
+  SmallVector<Value> tensors;
+  FactorRule rule;
+
+  /// Whether it sums or looks up along a factor, as opposed to only passing data on.
+  bool contracts() const;
+};
+
+/// In program order.
+std::vector<Tie> collectTies(func::FuncOp function);
+
+} // namespace mw

@@ -1,0 +1,142 @@
+#include "tools/meshwright/CommandLine.h"
+
+#include "support/Error.h"
+#include "support/Spelling.h"
+
+#include <CLI/CLI.hpp>
+
+namespace mw {
+namespace {
+
+struct Flag {
+  const char *names;
+  /// Null if it takes none.
+  const char *value;
+  const char *help;
+};
+
+using Flags = std::vector<Flag>;
+
+struct Command {
+  const char *name, *summary, *example;
+  std::vector<Flags> flags;
+};
+
+std::vector<Command> commands() {
+  Flags model{
+      {"--inputs", "FILE", "Inputs, as safetensors or .npz. Without it they are drawn from --seed"},
+      {"--weights", "FOLDER", "The checkpoint of a model in text IR"},
+      {"--random-weights", nullptr, "Draw the weights from --seed too"},
+      {"--seed", "N", "The seed of what is drawn (default 0)"},
+      {"--dtype", "TYPE", "Compute type: f64, f32, bf16 or f16 (default: that of the weights)"},
+      {"--batch", "N", "Rows, where no inputs give them"},
+      {"--length", "N", "Tokens in a row, where no inputs give them: 4096, 128k, 1M"},
+      {"--mesh", "MESH", "dp=2,tp=2,sp=2, or 1,-1,2,1 for dp, fsdp, tp, sp"},
+      {"--devices", "N", "The number of devices, which fills a -1 in the mesh"},
+      {"--rules", "RULES", "batch=dp+fsdp,length=sp, a preset, or a MaxText YAML or JSON file"},
+  };
+  Flags compiler{
+      {"--attention", "FORM",
+       "auto, standard, blockwise, ring, all-gather, ulysses, hybrid or split-kv"},
+      {"--block", "N", "The keys that attention takes at a time (default: chosen)"},
+      {"--memory", "SIZE", "The budget of each device, such as 16GiB"},
+      {"--mode", "MODE", "Which program to build: forward"},
+      {"--target", "TARGET", "cpu"},
+      {"--arch", "NAME", "The CPU to generate code for, such as x86-64-v3 (default: this one)"},
+      {"--threads", "N", "Threads in this process, shared among its devices (default: all cores)"},
+  };
+  Flag json{"--json", nullptr, "Print JSON"};
+  return {
+      {"run",
+       "Compile a model for a mesh, and run it",
+       "run openai-community/gpt2 --mesh tp=2,sp=2 --inputs ids.safetensors --outputs "
+       "logits.safetensors",
+       {{{"--outputs", "FILE", "Where to write the outputs, as safetensors"},
+         {"--stats", "FILE", "Where to write what the run really did, as JSON"},
+         {"--repeat", "N", "Execute N times, and time each"}},
+        model,
+        compiler}},
+      {"check",
+       "Run a model, and compare it with the unsharded graph evaluated in f64",
+       "check examples/ring_attention.mlir --mesh sp=4",
+       {{json, {"--tolerance", "X", "The error allowed, over a result's largest magnitude"}},
+        model,
+        compiler}},
+      {"explain",
+       "Say what a model will cost on a mesh, and why, without running it",
+       "explain Llama-3.1-8B --mesh tp=2,sp=4 --batch 1 --length 128k",
+       {{json}, model, compiler}},
+      {"import",
+       "Print a model as text IR",
+       "import openai-community/gpt2 --length 128 -o gpt2.mlir",
+       {{{"-o,--output", "FILE", "Where to write it (default: standard output)"}}, model}},
+  };
+}
+
+void declare(CLI::App &app, const Command &command, CommandLine &line) {
+  CLI::App *sub = app.add_subcommand(command.name, command.summary);
+  sub->footer(std::string("Example:\n  meshwright ") + command.example);
+  sub->allow_extras();
+  sub->add_option("MODEL", line.model, "Text IR, a Hugging Face folder, or a name in the hub's cache")
+      ->required();
+  for (const Flags &group : command.flags) {
+    for (const Flag &flag : group) {
+      std::string name = flag.names;
+      name.erase(0, name.find("--") + 2);
+      if (flag.value)
+        sub->add_option_function<std::string>(
+               flag.names, [&line, name](const std::string &value) { line.flags[name] = value; },
+               flag.help)
+            ->type_name(flag.value)
+            ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+      else
+        sub->add_flag_callback(flag.names, [&line, name] { line.flags[name]; }, flag.help);
+    }
+  }
+}
+
+void refuseExtras(const CLI::App &sub) {
+  std::vector<std::string> extras = sub.remaining();
+  if (extras.empty())
+    return;
+  std::vector<std::string> known;
+  for (const CLI::Option *option : sub.get_options())
+    for (const std::string &name : option->get_lnames())
+      known.push_back("--" + name);
+  std::string word = extras.front().substr(0, extras.front().find('='));
+  if (word.starts_with('-'))
+    throw InputError(sub.get_name() + " has no option " + word + suggestion(word, known));
+  throw InputError(sub.get_name() + " takes one MODEL, but there is also '" + extras.front() + "'");
+}
+
+} // namespace
+
+std::optional<CommandLine> parseCommandLine(int argc, char **argv) {
+  CLI::App app("Compiles a model written for one device to a program for a mesh.", "meshwright");
+  app.set_version_flag("--version", "meshwright " MW_VERSION);
+  app.require_subcommand(1);
+  CommandLine line;
+  std::vector<std::string> names;
+  for (const Command &command : commands()) {
+    declare(app, command, line);
+    names.emplace_back(command.name);
+  }
+  if (argc < 2)
+    throw InputError("which command?\n" + app.help());
+  if (std::string first = argv[1]; !first.starts_with('-') && !std::ranges::count(names, first))
+    throw InputError("'" + first + "' is not a command" + suggestion(first, names));
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success &request) {
+    app.exit(request);
+    return std::nullopt;
+  } catch (const CLI::ParseError &error) {
+    throw InputError(std::string(error.what()) + "; see --help");
+  }
+  refuseExtras(*app.get_subcommands().front());
+  line.command = app.get_subcommands().front()->get_name();
+  return line;
+}
+
+} // namespace mw

@@ -1,0 +1,99 @@
+// The `meshwright` command: calls a job, and prints what it gives.
+
+#include "driver/report/Json.h"
+#include "driver/report/Text.h"
+#include "support/AtomicFile.h"
+#include "support/Error.h"
+#include "support/Spelling.h"
+#include "tools/meshwright/Options.h"
+
+#include <iostream>
+
+namespace mw {
+namespace {
+
+enum ExitStatus : uint8_t { Done = 0, Failed = 1, BadInput = 2 };
+
+void print(const std::string &text) {
+  if (!(std::cout << text << std::flush))
+    throw RunError("cannot write to standard output");
+}
+
+void warn(const std::vector<std::string> &notes) {
+  for (const std::string &note : notes)
+    std::cerr << "meshwright: note: " << note << "\n";
+}
+
+ExitStatus runCommand(const CommandLine &line) {
+  CompileOptions options = compileOptions(line);
+  Report report = run(Model(modelOptions(line)), options, runOptions(line));
+  warn(report.notes);
+  std::cerr << summariseRun(report);
+  return Done;
+}
+
+ExitStatus checkCommand(const CommandLine &line) {
+  CompileOptions options = compileOptions(line);
+  Model model(modelOptions(line));
+  auto compiler = [&](ModuleOp program, int64_t reservedBytes) {
+    Compilation compiled = compile(program, options, reservedBytes);
+    options.memory.reset(); // The budget is not for the runs that look for a fault.
+    return compiled;
+  };
+  auto [report, result] = check(model.module(), model.bindArguments(), compiler, checkOptions(line));
+  print(line.has("json") ? toJson(report, result) : toText(report, result));
+  return result.passed() ? Done : Failed;
+}
+
+ExitStatus explainCommand(const CommandLine &line) {
+  CompileOptions options = compileOptions(line);
+  Report report = plan(Model(modelOptions(line)).module(), options).report;
+  print(line.has("json") ? toJson(report) : toText(report));
+  requireWithinBudget(report, options);
+  return Done;
+}
+
+ExitStatus importCommand(const CommandLine &line) {
+  Model model(modelOptions(line));
+  if (PlacementOptions placement = compileOptions(line).placement;
+      placement.mesh || placement.rules || placement.devices)
+    warn(place(model.module(), placement));
+  if (std::optional<std::string> path = line.get("output")) {
+    AtomicFile file(*path);
+    file.write(model.print());
+    file.commit();
+  } else {
+    print(model.print());
+  }
+  return Done;
+}
+
+ExitStatus dispatch(const CommandLine &line) {
+  if (line.command == "run")
+    return runCommand(line);
+  if (line.command == "check")
+    return checkCommand(line);
+  return line.command == "explain" ? explainCommand(line) : importCommand(line);
+}
+
+ExitStatus fail(ExitStatus status, std::string_view message) {
+  std::cerr << "meshwright: error: " << trim(message) << "\n";
+  return status;
+}
+
+} // namespace
+} // namespace mw
+
+int main(int argc, char **argv) {
+  using namespace mw;
+  try {
+    std::optional<CommandLine> line = parseCommandLine(argc, argv);
+    return line ? dispatch(*line) : Done;
+  } catch (const InputError &error) {
+    return fail(BadInput, error.what());
+  } catch (const std::bad_alloc &) {
+    return fail(Failed, "out of memory");
+  } catch (const std::exception &error) {
+    return fail(Failed, error.what());
+  }
+}
