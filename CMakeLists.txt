@@ -21,12 +21,13 @@ mw_library(mw_runtime runtime EXCEPT tensors
 # On MLIR.
 add_subdirectory(ir)
 add_subdirectory(reference)
+mw_mlir_library(mw_text frontends/text LINK mw_ir)
 mw_mlir_library(mw_huggingface frontends/huggingface LINK mw_ir mw_tensors)
 
 add_subdirectory(passes)
 add_subdirectory(codegen/cuda)
 add_subdirectory(codegen/cpu)
-
+add_subdirectory(driver)
 add_subdirectory(tools)
 
 include(CTest)

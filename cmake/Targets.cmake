@@ -8,22 +8,17 @@ function(mw_optimise target level)
   endif()
 endfunction()
 
-function(mw_sources variable folder)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  set(${variable} ${sources} PARENT_SCOPE)
-endfunction()
-
-# mw_library(NAME FOLDER [EXCEPT SUBFOLDER] [LINK ...]): a library that does not see LLVM.
-function(mw_library name folder)
+# Declares a static library from the arguments `NAME FOLDER [EXCEPT SUBFOLDER] [LINK ...]`.
+function(mw_add_library name folder)
   cmake_parse_arguments(ARG "" EXCEPT LINK ${ARGN})
-  mw_sources(sources ${folder})
+  get_filename_component(folder ${folder} ABSOLUTE)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   if(ARG_EXCEPT)
-    mw_sources(excepted ${folder}/${ARG_EXCEPT})
+    file(GLOB_RECURSE excepted CONFIGURE_DEPENDS ${folder}/${ARG_EXCEPT}/*.cpp)
     list(REMOVE_ITEM sources ${excepted})
   endif()
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARG_LINK})
-  mw_optimise(${name} -O2)
 endfunction()
 
 # Gives a target MLIR and the precompiled header, which every such target shares.
@@ -33,12 +28,15 @@ function(mw_use_mlir target)
   mw_optimise(${target} -O0)
 endfunction()
 
-# mw_mlir_library(NAME FOLDER [LINK ...]): a library of the compiler.
-function(mw_mlir_library name folder)
-  cmake_parse_arguments(ARG "" "" LINK ${ARGN})
-  mw_sources(sources ${folder})
-  add_library(${name} STATIC ${sources})
-  target_link_libraries(${name} PUBLIC ${ARG_LINK})
+# A library that does not see LLVM.
+function(mw_library name)
+  mw_add_library(${name} ${ARGN})
+  mw_optimise(${name} -O2)
+endfunction()
+
+# A library of the compiler.
+function(mw_mlir_library name)
+  mw_add_library(${name} ${ARGN})
   mw_use_mlir(${name})
 endfunction()
 

@@ -21,6 +21,8 @@ include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
 
 if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
+  # std::stable_sort in libstdc++ 12 calls a function that the same header deprecates.
+  add_compile_options(-Wno-deprecated-declarations)
   add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
   find_program(MW_LLD ld.lld HINTS ${LLVM_TOOLS_BINARY_DIR})
   if(MW_LLD)

@@ -56,8 +56,9 @@ static LogicalResult admitCalls(func::FuncOp function, SmallVector<Operation *> 
     if (++ops > kMaxOps)
       return op->emitError() << "the program has more than " << kMaxOps << " ops; use mw.scan";
     if (auto call = dyn_cast<func::CallOp>(op))
-      return admitCalls(SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(op, call.getCalleeAttr()),
-                        callers, ops);
+      return admitCalls(
+          SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(op, call.getCalleeAttr()), callers,
+          ops);
     return WalkResult::advance();
   });
   callers.pop_back();

@@ -5,9 +5,9 @@
 
 namespace mw {
 
-/// Checks what the ops' own verifiers cannot: that there is an entry function with distinct names in
-/// its signature, that nothing is recursive, and that there are only tensors and ops that users may
-/// write. The evaluator and the passes rely on it.
+/// Checks what the ops' own verifiers cannot: that there is an entry function with distinct names
+/// in its signature, that nothing is recursive, and that there are only tensors and ops that users
+/// may write. The evaluator and the passes rely on it.
 LogicalResult admit(ModuleOp module);
 
 } // namespace mw

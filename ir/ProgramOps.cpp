@@ -194,6 +194,25 @@ void ScanOp::build(OpBuilder &builder, OperationState &state, int64_t turns, Val
     body.addArgument(sliceType(stack.getType()), state.location);
 }
 
+ScanOp ScanOp::withStacked(ValueRange values) {
+  SmallVector<Type> types(getStacks().getTypes());
+  for (Value value : values) {
+    SmallVector<int64_t> shape{getTurnsAttr().getInt()};
+    llvm::append_range(shape, shapeOf(value));
+    types.push_back(RankedTensorType::get(shape, elementOf(value)));
+  }
+  getYield()->insertOperands(getYield()->getNumOperands(), values);
+
+  OpBuilder builder(*this);
+  auto wider = ScanOp::create(builder, getLoc(), getTurnsAttr().getInt(), getInits(), getSliced(),
+                              types, getReverse());
+  wider->setDiscardableAttrs((*this)->getDiscardableAttrDictionary());
+  wider.getRegion().takeBody(getRegion());
+  replaceAllUsesWith(wider.getResults().take_front(getNumResults()));
+  erase();
+  return wider;
+}
+
 /// Parses `keyword(%inner = %outer : type, ...)` if it is there, and gives the number of pairs.
 static FailureOr<int32_t> parseBindings(OpAsmParser &parser, StringRef keyword,
                                         OperationState &state,

@@ -79,6 +79,9 @@ def MW_ScanOp : MW_Op<"scan", [AttrSizedOperandSegments, RecursiveMemoryEffects,
     ::mlir::ResultRange getStacks() { return getResults().drop_front(getNumCarries()); }
     ::mlir::Operation *getYield() { return getBody()->getTerminator(); }
 
+    /// Replaces this op by one that also stacks `values` of its body, as its last results.
+    ScanOp withStacked(::mlir::ValueRange values);
+
     /// The type of one index of the first dimension.
     static ::mlir::RankedTensorType sliceType(::mlir::Type stack);
   }];

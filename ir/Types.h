@@ -23,8 +23,8 @@ int64_t bytesOf(Value tensor);
 /// Whether `op` is an `arith` or `math` op that works on each element of tensors.
 bool isElementwise(Operation *op);
 
-/// Whether `op` is a splat constant or an iota: a tensor that costs nothing to make again, under any
-/// sharding.
+/// Whether `op` is a splat constant or an iota: a tensor that costs nothing to make again, under
+/// any sharding.
 bool isGenerated(Operation *op);
 
 /// The two enumerations have the same cases; one is an attribute, and the other free of MLIR.

@@ -1,6 +1,7 @@
 // A compiled program: what every device of a mesh runs, with all its memory laid out.
 #pragma once
 
+#include "runtime/tensors/HostTensor.h"
 #include "runtime/tensors/TensorSpec.h"
 #include "sharding/Collective.h"
 
@@ -98,6 +99,8 @@ struct Executable {
   struct Argument {
     TensorSpec spec;
     Sharding sharding;
+    /// The value of a constant of the program, which an instance loads by itself.
+    std::optional<HostTensor> constant;
   };
   /// A result's tile is at `address` after a run. It is never partial.
   struct Result {

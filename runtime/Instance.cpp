@@ -55,7 +55,11 @@ Instance::State::State(const Executable &executable, InstanceOptions options)
 }
 
 Instance::Instance(const Executable &executable, InstanceOptions options)
-    : state(std::make_unique<State>(executable, options)) {}
+    : state(std::make_unique<State>(executable, options)) {
+  for (size_t argument = 0; argument < executable.arguments.size(); ++argument)
+    if (const std::optional<HostTensor> &constant = executable.arguments[argument].constant)
+      load(argument, *constant);
+}
 
 Instance::~Instance() = default;
 

@@ -39,7 +39,8 @@ public:
 
   RunRecord run();
 
-  /// Copies `count` elements of a result, from `first` on in its whole row-major order, to `target`.
+  /// Copies `count` elements of a result, from `first` on in its whole row-major order, to
+  /// `target`.
   void read(size_t result, int64_t first, int64_t count, std::byte *target) const;
   /// A whole result.
   HostTensor read(size_t result) const;

@@ -5,7 +5,8 @@
 
 namespace mw {
 
-/// Everything that decides a kernel's code. Types and attributes are uniqued, so their addresses do.
+/// Everything that decides a kernel's code. Types and attributes are uniqued, so their addresses
+/// do.
 static std::vector<uintptr_t> fingerprint(KernelOpInterface kernel) {
   std::vector<uintptr_t> words;
   auto add = [&](const void *pointer) { words.push_back(reinterpret_cast<uintptr_t>(pointer)); };
@@ -29,7 +30,8 @@ KernelTable::KernelTable(func::FuncOp function, const Target &target) {
   function.walk([&](KernelOpInterface op) {
     auto [entry, isNew] = known.try_emplace(fingerprint(op), distinct.size());
     if (isNew)
-      distinct.push_back({op, llvm::formatv("{0}{1}", op->getName().stripDialect(), entry->second)});
+      distinct.push_back(
+          {op, llvm::formatv("{0}{1}", op->getName().stripDialect(), entry->second)});
     indices[op] = entry->second;
   });
   for (const NamedKernel &kernel : distinct)
@@ -42,7 +44,7 @@ struct Assembler {
   const KernelTable &kernels;
   const MemoryPlan &memory;
   Executable &executable;
-  DenseMap<Value, size_t> transferOf;
+  DenseMap<Value, size_t> transferOf{0};
 
   Schedule schedule(Block &block) {
     Schedule steps;

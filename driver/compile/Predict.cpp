@@ -159,7 +159,8 @@ void predictMemory(const Executable &executable, const MemoryPlan &memory, int t
   llvm::stable_sort(buffers, [](const auto &a, const auto &b) { return a.bytes > b.bytes; });
   buffers.resize(std::min(buffers.size(), kMostBuffers));
 
-  report.peakBytes = peakBytes(executable, threadsPerDevice(threads, executable.mesh.deviceCount()));
+  report.peakBytes =
+      peakBytes(executable, threadsPerDevice(threads, executable.mesh.deviceCount()));
   report.memory.activations = report.peakBytes - report.memory.weights;
 }
 

@@ -22,8 +22,8 @@ struct Checked {
   CheckResult result;
 };
 
-/// All memory starts as NaN, so a use of padding shows. If a result is wrong, compiles again with the
-/// intermediate values as results, to find the first that is.
+/// All memory starts as NaN, so a use of padding shows. If a result is wrong, compiles again with
+/// the intermediate values as results, to find the first that is.
 Checked check(ModuleOp program, const Arguments &arguments, const Compiler &compiler,
               const CheckOptions &options);
 

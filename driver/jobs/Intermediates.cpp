@@ -27,10 +27,8 @@ std::vector<SmallVector<Value>> batchIntermediates(func::FuncOp function, int64_
 
 /// Has each loop around `value` stack it.
 static Value liftOutOfLoops(Value value) {
-  while (auto scan = dyn_cast<ScanOp>(value.getParentBlock()->getParentOp())) {
-    ScanOp wider = scan.withStacked(value);
-    value = wider.getResults().back();
-  }
+  while (auto scan = dyn_cast<ScanOp>(value.getParentBlock()->getParentOp()))
+    value = scan.withStacked(value).getResults().back();
   return value;
 }
 
@@ -54,7 +52,8 @@ HostTensor sliceAt(const HostTensor &stacked, ArrayRef<int64_t> turns) {
   int64_t first = 0;
   for (auto [turn, stride] : llvm::zip(turns, rowMajorStrides(stacked.shape)))
     first += turn * stride;
-  return {stacked.dtype, ArrayRef(stacked.shape).drop_front(turns.size()).vec(),
+  return {stacked.dtype,
+          ArrayRef(stacked.shape).drop_front(turns.size()).vec(),
           {stacked.data, stacked.data.get() + first * byteWidth(stacked.dtype)}};
 }
 

@@ -18,9 +18,10 @@ static void writeOutputs(AtomicFile &file, const Executable &executable, const I
   specs.reserve(executable.results.size());
   for (const Executable::Result &result : executable.results)
     specs.push_back(result.spec);
-  writeSafetensors(file, specs, [&](size_t result, int64_t first, int64_t count, std::byte *target) {
-    instance.read(result, first, count, target);
-  });
+  writeSafetensors(file, specs,
+                   [&](size_t result, int64_t first, int64_t count, std::byte *target) {
+                     instance.read(result, first, count, target);
+                   });
 }
 
 Report run(const Model &model, const CompileOptions &compileOptions, const RunOptions &options) {

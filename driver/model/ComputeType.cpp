@@ -43,7 +43,8 @@ void widenComputeType(ModuleOp module, DType dtype) {
   replacer.addReplacement([&](DenseFPElementsAttr numbers) -> Attribute {
     if (!isNarrow(numbers.getElementType()))
       return numbers;
-    return numbers.mapValues(wide, [&](const APFloat &each) { return widen(each).bitcastToAPInt(); });
+    return numbers.mapValues(wide,
+                             [&](const APFloat &each) { return widen(each).bitcastToAPInt(); });
   });
   replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true, /*replaceLocs=*/false,
                                         /*replaceTypes=*/true);

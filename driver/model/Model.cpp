@@ -49,9 +49,10 @@ static void requireSize(func::FuncOp entry, StringRef axis, std::optional<int64_
       for (auto [name, size] : llvm::zip(axes.strings(), spec.shape))
         if (name == axis && size == *asked)
           return;
-  throw InputError(llvm::formatv("--{0} {1}: text IR fixes its shapes, and no argument of @{2} has a "
-                                 "{0} of that size",
-                                 axis, *asked, entry.getName()));
+  throw InputError(
+      llvm::formatv("--{0} {1}: text IR fixes its shapes, and no argument of @{2} has a "
+                    "{0} of that size",
+                    axis, *asked, entry.getName()));
 }
 
 void Model::readText() {

@@ -13,8 +13,8 @@ struct Comparison {
   };
 
   std::string name;
-  /// The largest difference over the reference's largest finite magnitude. It is infinite if the two
-  /// are not finite in the same places and ways.
+  /// The largest difference over the reference's largest finite magnitude. It is infinite if the
+  /// two are not finite in the same places and ways.
   double error = 0;
   /// 0 for integers.
   double tolerance = 0;

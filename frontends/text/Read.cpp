@@ -1,8 +1,8 @@
 #include "frontends/text/Read.h"
 
+#include "mlir/Parser/Parser.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/SourceMgr.h"
-#include "mlir/Parser/Parser.h"
 
 namespace mw {
 
@@ -12,7 +12,9 @@ constexpr int kMaxNesting = 256;
 /// The first line on which brackets, outside strings and comments, are nested too deep.
 static std::optional<unsigned> findDeepNesting(StringRef text) {
   int depth = 0;
-  for (auto [number, line] : llvm::enumerate(llvm::split(text, '\n'))) {
+  unsigned number = 0;
+  for (StringRef line : llvm::split(text, '\n')) {
+    ++number;
     bool quoted = false;
     for (size_t at = 0; at < line.size() && (quoted || line.substr(at, 2) != "//"); ++at) {
       if (line[at] == '\\' || line.substr(at, 2) == "->")
@@ -22,7 +24,7 @@ static std::optional<unsigned> findDeepNesting(StringRef text) {
       else if (!quoted && StringRef(")]}>").contains(line[at]))
         depth = std::max(depth - 1, 0);
       else if (!quoted && StringRef("([{<").contains(line[at]) && ++depth > kMaxNesting)
-        return number + 1;
+        return number;
     }
   }
   return std::nullopt;

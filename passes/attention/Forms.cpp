@@ -30,9 +30,10 @@ AttentionForms::AttentionForms(AttentionOp op, const Annotations &annotations, c
   auto factor = static_cast<size_t>(queriesAreCut ? ScoreDim::Query : ScoreDim::Key);
   length = base.splits[factor];
   if (!length.empty())
-    base.lengthCause = llvm::formatv(
-        "{0} is on [{1}] ({2})", annotations.at(queriesAreCut ? op.getQuery() : op.getKey()).label(1),
-        toString(length, mesh), granted.causes[factor].text);
+    base.lengthCause =
+        llvm::formatv("{0} is on [{1}] ({2})",
+                      annotations.at(queriesAreCut ? op.getQuery() : op.getKey()).label(1),
+                      toString(length, mesh), granted.causes[factor].text);
   base[ScoreDim::Query].clear();
   base[ScoreDim::Key].clear();
 }
@@ -124,9 +125,9 @@ double AttentionForms::reshardSeconds(const AttentionChoice &choice) const {
   SmallVector<Sharding> shardings = OpLayout{choice.splits}.shardings(op, op.getFactorRule());
   for (auto [index, tensor, inside] : llvm::enumerate(getTensors(op), shardings)) {
     const Sharding &outside = annotations.at(tensor).sharding;
-    total += transferSeconds(index < op.getNumOperands()
-                                 ? reshardBytes(mesh, tensor, outside, inside)
-                                 : reshardBytes(mesh, tensor, inside, outside));
+    total +=
+        transferSeconds(index < op.getNumOperands() ? reshardBytes(mesh, tensor, outside, inside)
+                                                    : reshardBytes(mesh, tensor, inside, outside));
   }
   return total;
 }
@@ -136,8 +137,8 @@ double AttentionForms::seconds(const AttentionChoice &choice) const {
   int64_t d = shapeOf(op.getKey()).back(), e = shapeOf(op.getValue()).back();
   int64_t heads = local(ScoreDim::Batch) * local(ScoreDim::Head);
   int64_t rows = heads * local(ScoreDim::Group) * local(ScoreDim::Query);
-  double step = 2 * static_cast<double>(rows) * static_cast<double>(local(ScoreDim::Key) * (d + e)) *
-                unmasked / kFlopsPerSecond;
+  double step = 2 * static_cast<double>(rows) *
+                static_cast<double>(local(ScoreDim::Key) * (d + e)) * unmasked / kFlopsPerSecond;
   double total = reshardSeconds(choice) + step;
 
   int64_t parts = groupSize(axesOf(choice[ScoreDim::Key]));

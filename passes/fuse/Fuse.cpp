@@ -103,7 +103,8 @@ private:
   MapKernelOp combine(Operation *op, Reduction reduction, ArrayRef<int64_t> dims) {
     Value input = op->getOperand(0);
     auto order = llvm::to_vector(llvm::seq(typeOf(input).getRank()));
-    std::ranges::stable_partition(order, [&](int64_t dim) { return !llvm::is_contained(dims, dim); });
+    std::ranges::stable_partition(order,
+                                  [&](int64_t dim) { return !llvm::is_contained(dims, dim); });
     SmallVector<int64_t> domain, placeOfDim(order.size());
     for (auto [place, dim] : llvm::enumerate(order)) {
       domain.push_back(shapeOf(input)[dim]);

@@ -8,8 +8,8 @@ namespace mw {
 /// Whether one element of `op`'s result can be computed by scalar code, without a loop.
 bool isPointwise(Operation *op);
 
-/// Any choice would be correct. This one stores a result wherever it would otherwise be computed more
-/// than once, unless it is only a cast.
+/// Any choice would be correct. This one stores a result wherever it would otherwise be computed
+/// more than once, unless it is only a cast.
 class FusionPlan {
 public:
   explicit FusionPlan(func::FuncOp function);

@@ -35,8 +35,8 @@ struct IndexMap {
   Affine flatten(ArrayRef<int64_t> shape) const;
 };
 
-/// Whether `op` only selects and rearranges its operand's elements, by affine indices. A reshape does
-/// if it merges no dimensions.
+/// Whether `op` only selects and rearranges its operand's elements, by affine indices. A reshape
+/// does if it merges no dimensions.
 bool isView(Operation *op);
 
 /// The index into a view's operand, from that into its result.

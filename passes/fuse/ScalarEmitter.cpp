@@ -34,7 +34,8 @@ Value ScalarEmitter::compute(Operation *op, const IndexMap &map) {
     return b.convert(index(map.indices[iota.getDim()]), elementOf(iota));
   if (auto constant = dyn_cast<arith::ConstantOp>(op))
     return arith::ConstantOp::create(
-        b, cast<TypedAttr>(cast<SplatElementsAttr>(constant.getValue()).getSplatValue<Attribute>()));
+        b,
+        cast<TypedAttr>(cast<SplatElementsAttr>(constant.getValue()).getSplatValue<Attribute>()));
 
   IRMapping scalars;
   for (Value operand : op->getOperands())

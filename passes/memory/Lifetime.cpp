@@ -8,9 +8,13 @@ Value ownerOf(Value value) {
   return value;
 }
 
-int64_t storageBytes(Value value) {
+RankedTensorType storedType(Value value) {
   auto future = dyn_cast<FutureType>(value.getType());
-  RankedTensorType type = future ? future.getTensor() : typeOf(value);
+  return future ? future.getTensor() : typeOf(value);
+}
+
+int64_t storageBytes(Value value) {
+  RankedTensorType type = storedType(value);
   return type.getNumElements() * byteWidth(getDType(type));
 }
 

@@ -77,8 +77,8 @@ void MemoryPlan::placeResult(Value result) {
     SmallVector<Value> reads = kernel.getBuffers();
     reads.pop_back_n(op->getNumResults());
     for (Value read : reads)
-      if (Value owner = ownerOf(read); !buffer && !pinned.contains(owner) &&
-                                       canOverwrite(result, owner))
+      if (Value owner = ownerOf(read);
+          !buffer && !pinned.contains(owner) && canOverwrite(result, owner))
         buffer = places.at(owner).buffer;
   }
   places[result].buffer = buffer ? *buffer : addBuffer(storageBytes(result), result, op);

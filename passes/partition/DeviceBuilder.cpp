@@ -50,8 +50,8 @@ Value DeviceBuilder::atEntry(function_ref<Value()> build) {
 
 Value DeviceBuilder::deviceId() {
   if (!device)
-    device = atEntry(
-        [&] { return DeviceIdOp::create(*this, RankedTensorType::get({}, getI64Type())); });
+    device =
+        atEntry([&] { return DeviceIdOp::create(*this, RankedTensorType::get({}, getI64Type())); });
   return device;
 }
 

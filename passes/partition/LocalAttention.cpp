@@ -3,7 +3,8 @@
 namespace mw {
 namespace {
 
-/// Gives the element of `tensor`, whose dimensions are `dims` of the scores, that goes with a score.
+/// Gives the element of `tensor`, whose dimensions are `dims` of the scores, that goes with a
+/// score.
 using ElementReader = function_ref<Value(Value tensor, ArrayRef<ScoreDim> dims)>;
 
 /// Copies the op's regions to the builder's place, as scalar code or for a whole tensor of scores.

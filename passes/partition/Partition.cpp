@@ -83,7 +83,8 @@ private:
   }
 
   Value tileOf(ReshardOp op) {
-    return b.reshard(tile(op.getInput()), layout(op.getInput()), layout(op).sharding, op.getCause());
+    return b.reshard(tile(op.getInput()), layout(op.getInput()), layout(op).sharding,
+                     op.getCause());
   }
 
   /// Each element's global index along `dim`, in the shape of a tile.

@@ -66,8 +66,8 @@ private:
                   ValueRange(carries).take_back(3), /*normalise=*/true);
   }
 
-  /// Gives the next travellers, and then the new state. They are sent while the kernel runs, even if
-  /// it skips all its tiles.
+  /// Gives the next travellers, and then the new state. They are sent while the kernel runs, even
+  /// if it skips all its tiles.
   SmallVector<Value> stepAndPassOn(ValueRange travellers, ValueRange state, Value hops) {
     SmallVector<std::pair<Value, StringRef>> globals{{op.getKey(), "keys"},
                                                      {op.getValue(), "values"}};
@@ -77,11 +77,13 @@ private:
     SmallVector<Value> futures;
     for (auto [tile, global] : llvm::zip(travellers, globals)) {
       Layout layout = layoutOf(global.first, b.mesh);
-      futures.push_back(b.start(tile, {CollectiveKind::Permute, axesOf(keySplits()), layout, layout},
+      futures.push_back(b.start(tile,
+                                {CollectiveKind::Permute, axesOf(keySplits()), layout, layout},
                                 cause("passes its " + global.second + " round the ring")));
     }
     AttentionState merged = attend(keysAfter(hops, travellers), state, /*normalise=*/false);
-    SmallVector<Value> next = llvm::map_to_vector(futures, [&](Value each) { return b.wait(each); });
+    SmallVector<Value> next =
+        llvm::map_to_vector(futures, [&](Value each) { return b.wait(each); });
     next.append(merged);
     return next;
   }

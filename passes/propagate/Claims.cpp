@@ -20,7 +20,8 @@ SmallVector<Claim> collectClaims(const Tie &tie, const Annotations &annotations)
   auto weakness = [&](const Claim &claim) {
     return std::pair(claim.cause.rank, -typeOf(tie.tensors[claim.tensor]).getNumElements());
   };
-  llvm::stable_sort(claims, [&](const Claim &a, const Claim &b) { return weakness(a) < weakness(b); });
+  llvm::stable_sort(claims,
+                    [&](const Claim &a, const Claim &b) { return weakness(a) < weakness(b); });
   return claims;
 }
 

@@ -14,8 +14,8 @@ struct Claim {
   Cause cause;
 };
 
-/// The claims on the factors that can be cut, the strongest first: by the rank of the cause, and then
-/// the larger tensor's.
+/// The claims on the factors that can be cut, the strongest first: by the rank of the cause, and
+/// then the larger tensor's.
 SmallVector<Claim> collectClaims(const Tie &tie, const Annotations &annotations);
 
 /// The logical name that the tensors give each factor, or "".

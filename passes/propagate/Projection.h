@@ -23,7 +23,8 @@ llvm::SmallVector<Splits, 2> project(const Splits &splits, const DimFactors &dim
 Splits compose(llvm::ArrayRef<Splits> parts, const DimFactors &dim, const FactorRule &rule);
 
 /// The sharding of a tensor of the rule when its factors are cut as given.
-Sharding shardingOf(const TensorFactors &tensor, const FactorSplits &splits, const FactorRule &rule);
+Sharding shardingOf(const TensorFactors &tensor, const FactorSplits &splits,
+                    const FactorRule &rule);
 
 /// Shortens the cuts until every tensor of the rule can express them.
 void keepExpressible(FactorSplits &splits, const FactorRule &rule);

@@ -1,8 +1,8 @@
 // Spreads names and shardings from the annotated values to all others.
 //
-// A sharding only ever grows, by axes that its tensor does not use yet, so a fixed point is reached.
-// Whatever spreads first therefore wins: with `heads -> tp` before `length -> sp+tp`, every tensor
-// that has heads holds tp there before the length can ask for it.
+// A sharding only ever grows, by axes that its tensor does not use yet, so a fixed point is
+// reached. Whatever spreads first therefore wins: with `heads -> tp` before `length -> sp+tp`,
+// every tensor that has heads holds tp there before the length can ask for it.
 
 #include "ir/Program.h"
 #include "ir/Types.h"

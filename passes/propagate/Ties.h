@@ -5,7 +5,8 @@
 
 namespace mw {
 
-/// An op's operands and results, or the values that one carry, slice or stack of a scan goes through.
+/// An op's operands and results, or the values that one carry, slice or stack of a scan goes
+/// through.
 struct Tie {
   SmallVector<Value> tensors;
   FactorRule rule;

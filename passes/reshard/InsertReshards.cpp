@@ -123,8 +123,8 @@ private:
     if (layouts.size() == 1)
       return layouts.front();
 
-    auto costs = llvm::map_to_vector(
-        layouts, [&](const OpLayout &layout) { return cost(op, tie, layout); });
+    auto costs =
+        llvm::map_to_vector(layouts, [&](const OpLayout &layout) { return cost(op, tie, layout); });
     return layouts[llvm::min_element(costs) - costs.begin()];
   }
 
@@ -163,7 +163,8 @@ private:
   // Reshards
   //===----------------------------------------------------------------------------------------===//
 
-  /// Among `tensor` and its resharded copies, the one from which `wanted` costs least, and the bytes.
+  /// Among `tensor` and its resharded copies, the one from which `wanted` costs least, and the
+  /// bytes.
   std::pair<Value, int64_t> nearestCopy(Value tensor, const Sharding &wanted) {
     std::pair<Value, int64_t> best{tensor,
                                    reshardBytes(mesh, tensor, shardingOf(tensor, mesh), wanted)};

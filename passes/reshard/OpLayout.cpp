@@ -76,7 +76,8 @@ SmallVector<OpLayout> candidateLayouts(const Tie &tie, const Annotations &annota
   for (size_t first : llvm::reverse(llvm::seq(tie.tensors.size()))) {
     SmallVector<Claim> ordered = claims;
     llvm::stable_sort(ordered, [&](const Claim &a, const Claim &b) {
-      return std::pair(a.cause.rank, a.tensor != first) < std::pair(b.cause.rank, b.tensor != first);
+      return std::pair(a.cause.rank, a.tensor != first) <
+             std::pair(b.cause.rank, b.tensor != first);
     });
     OpLayout layout = OpLayout::grant(ordered, tie.rule);
     if (llvm::none_of(layouts, [&](const OpLayout &seen) { return seen.splits == layout.splits; }))

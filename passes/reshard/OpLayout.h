@@ -17,8 +17,8 @@ struct OpLayout {
   /// Grants the claims in order, each as far as the axes are still free.
   static OpLayout grant(ArrayRef<Claim> claims, const FactorRule &rule);
 
-  /// The layout under which the rule's first tensors have these shardings, if there is one. Otherwise
-  /// it is one under which they do not.
+  /// The layout under which the rule's first tensors have these shardings, if there is one.
+  /// Otherwise it is one under which they do not.
   static OpLayout read(const FactorRule &rule, ArrayRef<Sharding> shardings);
 
   /// What this asks of each operand, and then gives for each result.

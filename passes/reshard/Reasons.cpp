@@ -58,11 +58,11 @@ std::string whyMoved(const Annotation &annotation, const Sharding &from, const S
   for (auto [dim, before, after] : llvm::enumerate(from.dims, to.dims)) {
     if (suffixAfter(before, after))
       continue;
-    reasons.push_back(llvm::formatv(
-        "{0} is on [{1}]{2}, but {3} needs it {4}{5}", annotation.label(dim), toString(before, mesh),
-        inBrackets(annotation.causes[dim]), demand.who,
-        after.empty() ? "whole" : "on [" + toString(after, mesh) + "]",
-        whoTook(before, after, demand, mesh)));
+    reasons.push_back(llvm::formatv("{0} is on [{1}]{2}, but {3} needs it {4}{5}",
+                                    annotation.label(dim), toString(before, mesh),
+                                    inBrackets(annotation.causes[dim]), demand.who,
+                                    after.empty() ? "whole" : "on [" + toString(after, mesh) + "]",
+                                    whoTook(before, after, demand, mesh)));
   }
   return join(reasons, "; ");
 }

@@ -25,8 +25,8 @@ static LogicalResult verifyFit(Operation *op, ValueRange values, const Mesh &mes
 }
 
 static LogicalResult verifyLayout(Operation *op, const FactorRule &rule, const Mesh &mesh) {
-  auto actual = llvm::map_to_vector(getTensors(op),
-                                    [&](Value tensor) { return shardingOf(tensor, mesh); });
+  auto actual =
+      llvm::map_to_vector(getTensors(op), [&](Value tensor) { return shardingOf(tensor, mesh); });
   OpLayout layout = OpLayout::read(rule, actual);
   if (isLinear(op))
     layout.carried = actual.front().partial;
@@ -53,7 +53,8 @@ static LogicalResult verifyOp(Operation *op, const Mesh &mesh) {
       if (!llvm::is_contained(had, axis))
         return op->emitOpError("cannot make a value partial over ") << mesh.name(axis);
   } else if (auto scan = dyn_cast<ScanOp>(op)) {
-    for (Value stack : llvm::concat<Value>(ValueRange(scan.getSliced()), ValueRange(scan.getStacks())))
+    for (Value stack :
+         llvm::concat<Value>(ValueRange(scan.getSliced()), ValueRange(scan.getStacks())))
       if (!shardingOf(stack, mesh).dims.front().empty())
         return op->emitOpError("cannot run along a dimension that is cut");
   } else if (isa<func::ReturnOp>(op)) {

@@ -7,8 +7,8 @@ namespace mw {
 #define GEN_PASS_DEF_OVERLAP
 #include "passes/Passes.h.inc"
 
-/// Stops after one long kernel: that is enough to hide behind, and every step further would keep one
-/// more gathered weight in memory. Starts never pass each other.
+/// Stops after one long kernel: that is enough to hide behind, and every step further would keep
+/// one more gathered weight in memory. Starts never pass each other.
 static void hoist(StartOp start) {
   Operation *producer = start.getInput().getDefiningOp();
   for (Operation *op = start->getPrevNode(); op && op != producer; op = op->getPrevNode()) {

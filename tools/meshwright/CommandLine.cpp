@@ -77,7 +77,8 @@ void declare(CLI::App &app, const Command &command, CommandLine &line) {
   CLI::App *sub = app.add_subcommand(command.name, command.summary);
   sub->footer(std::string("Example:\n  meshwright ") + command.example);
   sub->allow_extras();
-  sub->add_option("MODEL", line.model, "Text IR, a Hugging Face folder, or a name in the hub's cache")
+  sub->add_option("MODEL", line.model,
+                  "Text IR, a Hugging Face folder, or a name in the hub's cache")
       ->required();
   for (const Flags &group : command.flags) {
     for (const Flag &flag : group) {

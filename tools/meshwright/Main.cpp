@@ -40,7 +40,8 @@ ExitStatus checkCommand(const CommandLine &line) {
     options.memory.reset(); // The budget is not for the runs that look for a fault.
     return compiled;
   };
-  auto [report, result] = check(model.module(), model.bindArguments(), compiler, checkOptions(line));
+  auto [report, result] =
+      check(model.module(), model.bindArguments(), compiler, checkOptions(line));
   print(line.has("json") ? toJson(report, result) : toText(report, result));
   return result.passed() ? Done : Failed;
 }

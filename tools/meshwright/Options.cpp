@@ -70,7 +70,8 @@ CheckOptions checkOptions(const CommandLine &line) {
   CheckOptions options{.threads = threads(line)};
   if (std::optional<std::string> text = line.get("tolerance")) {
     double tolerance = 0;
-    if (StringRef(*text).trim().getAsDouble(tolerance) || !std::isfinite(tolerance) || tolerance < 0)
+    if (StringRef(*text).trim().getAsDouble(tolerance) || !std::isfinite(tolerance) ||
+        tolerance < 0)
       throw InputError("--tolerance: '" + *text + "' is not a number such as 1e-4");
     options.tolerance = tolerance;
   }
