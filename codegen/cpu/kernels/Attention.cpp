@@ -16,8 +16,9 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-/// The scores of a longer tile would not stay in the first-level cache.
-constexpr int64_t kMostKeys = 128;
+/// The scores of a longer tile would not stay in the first-level cache. This is also a whole number
+/// of tiles of queries on every machine, so that little is wasted along a causal diagonal.
+constexpr int64_t kMostKeys = 96;
 /// A unit's queries and outputs should stay in the second-level cache. Each unit packs all keys
 /// anew, so units are cut short only to make enough of them.
 constexpr int64_t kUnitBytes = 400 << 10, kFewestTiles = 4, kWantedUnits = 32;
@@ -48,11 +49,14 @@ private:
   /// A tile of queries of one group, and what it has gathered so far.
   struct QueryTile {
     const Task &task;
+    Expr slot; ///< Its place in the unit.
     Point group;
     Span span;
     Panel queries, outputs; ///< [d, query], scaled, and [e, query].
     Pointer maxima, sums;
   };
+
+  int64_t flops() const;
 
   void emitUnit(const Task &task, Expr unit) const;
   QueryTile queryTileAt(const Task &task, const Point &head, Expr index, Expr slot) const;
@@ -60,6 +64,7 @@ private:
   void finish(const QueryTile &tile) const;
 
   void packKeys(const Task &task, const Point &head, const Span &keySpan) const;
+  SmallVector<Lookahead> lookAhead(const QueryTile &tile, Expr key) const;
   void attend(const QueryTile &tile, const Span &keySpan, Expr seesAll) const;
   void rewriteScores(const QueryTile &tile, const Span &keySpan, Region &region,
                      function_ref<Expr(RegionEvaluator &, Expr)> rewrite) const;
@@ -69,6 +74,12 @@ private:
 
   /// Of a dense result or state: the output, or else one of the statistics.
   View denseView(const Task &task, Value tensor, bool isOutput) const;
+  View keyView(const Task &task) const {
+    return operandView(task, op.getKey(), op.getKeyAccess(), {Batch, Key, Head, D});
+  }
+  View valueView(const Task &task) const {
+    return operandView(task, op.getValue(), op.getValueAccess(), {Batch, Key, Head, E});
+  }
   Panel scoresOf(const Task &task) const { return {scores.in(task.local), width}; }
   Panel keysOf(const Task &task) const { return {packedKeys.in(task.local), keyPitch}; }
   Panel valuesOf(const Task &task) const { return {packedValues.in(task.local), valuePitch}; }
@@ -99,8 +110,10 @@ AttentionEmitter::AttentionEmitter(AttentionKernelOp op, const std::string &name
       features(op.getSizes(), {E}) {
   auto block = static_cast<int64_t>(op.getBlock());
   keyTile = std::min({block, keys.size(), kMostKeys});
-  scoreTile = RegisterTile::choose(machine, element, keyTile, std::min(block, queries.size()));
-  outputTile = RegisterTile::choose(machine, element, features.size(), scoreTile.columns());
+  scoreTile =
+      RegisterTile::choose(machine, element, keyTile, std::min(block, queries.size()), flops());
+  outputTile =
+      RegisterTile::choose(machine, element, features.size(), scoreTile.columns(), flops());
   lanes = static_cast<int>(scoreTile.lanes);
   width = scoreTile.columns();
   queryTile = std::min({block, queries.size(), width});
@@ -127,10 +140,14 @@ AttentionEmitter::AttentionEmitter(AttentionKernelOp op, const std::string &name
                 tilesPerUnit * stateSize * keys.size() / lanes);
 }
 
-KernelPlan AttentionEmitter::plan() const {
+int64_t AttentionEmitter::flops() const {
   int64_t pairs = heads.size() * groups.size() * queries.size() * keys.size();
+  return 2 * (depth.size() + features.size()) * pairs;
+}
+
+KernelPlan AttentionEmitter::plan() const {
   return {.kernel = {.stages = {stage.describe()}, .localBytes = local.bytes()},
-          .flops = 2 * (depth.size() + features.size()) * pairs,
+          .flops = flops(),
           .queryTile = queryTile,
           .keyTile = keyTile};
 }
@@ -174,6 +191,7 @@ AttentionEmitter::QueryTile AttentionEmitter::queryTileAt(const Task &task, cons
   int64_t statistics = paddedDepth + paddedFeatures;
   Panel state{tileStates.in(task.local) + slot * ((statistics + 2) * width), width};
   return {.task = task,
+          .slot = slot,
           .group = head.with(groups, index % groups.size()),
           .span = Span::piece(queries, queryTile, index / groups.size()),
           .queries = state,
@@ -233,18 +251,31 @@ void AttentionEmitter::finish(const QueryTile &tile) const {
 }
 
 void AttentionEmitter::packKeys(const Task &task, const Point &head, const Span &keySpan) const {
-  pack(operandView(task, op.getKey(), op.getKeyAccess(), {Batch, Key, Head, D}), head, keySpan,
-       Span::all(depth), keysOf(task));
-  pack(operandView(task, op.getValue(), op.getValueAccess(), {Batch, Key, Head, E}), head, keySpan,
-       Span::all(features), valuesOf(task));
+  pack(keyView(task), head, keySpan, Span::all(depth), keysOf(task));
+  pack(valueView(task), head, keySpan, Span::all(features), valuesOf(task));
+}
+
+/// The unit's tiles of queries take turns to fetch a line of each key and value, from `key` on.
+SmallVector<Lookahead> AttentionEmitter::lookAhead(const QueryTile &tile, Expr key) const {
+  SmallVector<Lookahead> result;
+  for (const auto &[view, axis] :
+       {std::pair(keyView(tile.task), depth), std::pair(valueView(tile.task), features)}) {
+    int64_t line = kCacheLine / bytesOfScalar(view.origin.element);
+    Expr start = tile.slot % ceilDiv(axis.size(), line) * line;
+    result.push_back({view.at(tile.group.with(keys, key).with(axis, start)), view.strides[Key], 1});
+  }
+  return result;
 }
 
 void AttentionEmitter::attend(const QueryTile &tile, const Span &keySpan, Expr seesAll) const {
   const Task &task = tile.task;
   Builder &b = task.b;
   b.loop(0, keySpan.count, scoreTile.rows, [&](Expr key) {
-    scoreTile.multiply({keysOf(task).at(key), keyPitch, 1}, tile.queries.data, depth.size(),
-                       scoresOf(task).at(key));
+    scoreTile.multiply({.scalars = {keysOf(task).at(key), keyPitch, 1},
+                        .panel = tile.queries.data,
+                        .depth = depth.size(),
+                        .sums = scoresOf(task).at(key),
+                        .lookaheads = lookAhead(tile, keySpan.first + key + keyTile)});
   });
 
   if (Region &score = op.getScore(); !score.empty())
@@ -265,8 +296,12 @@ void AttentionEmitter::attend(const QueryTile &tile, const Span &keySpan, Expr s
       seesAll.known() ? 0 : hidesGarbage.get(), [&] { addSeenValues(tile, keySpan.count); },
       [&] {
         b.loop(0, features.size(), outputTile.rows, [&](Expr feature) {
-          outputTile.accumulate({valuesOf(task).at(0, feature), 1, valuePitch}, scoresOf(task).data,
-                                keySpan.count, tile.outputs.at(feature), factors.in(task.local));
+          outputTile.multiply({.scalars = {valuesOf(task).at(0, feature), 1, valuePitch},
+                               .panel = scoresOf(task).data,
+                               .depth = keySpan.count,
+                               .sums = tile.outputs.at(feature),
+                               .adds = true,
+                               .factors = factors.in(task.local)});
         });
       });
   task.countFlops(tile.span.count * keySpan.count * (2 * (depth.size() + features.size())));
@@ -299,28 +334,32 @@ void AttentionEmitter::updateSoftmax(const QueryTile &tile, Expr keyCount) const
     maxima.push_back(b.variable(vector, (tile.maxima + column).load(lanes)));
   b.loop(keyCount, [&](Expr key) {
     for (auto [index, largest] : llvm::enumerate(maxima))
-      largest.set(max(weights.at(key, index * lanes).load(lanes), largest.get()));
+      largest.set(max((weights.at(key) + index * lanes).load(lanes), largest.get()));
   });
-  Pointer newMaxima = factors.in(tile.task.local);
-  for (auto [index, largest] : llvm::enumerate(maxima))
-    (newMaxima + index * lanes).store(largest.get());
 
-  b.loop(0, width, lanes, [&](Expr column) {
-    Expr largest = (newMaxima + column).load(lanes);
+  SmallVector<Expr> shifts;
+  SmallVector<Variable> sums;
+  for (const Variable &largest : maxima) {
     // A query that has seen no key would otherwise subtract -inf from -inf.
-    Expr shift = select(largest == -kInfinity, 0, largest);
-    Variable sum = b.variable(vector, 0);
-    b.loop(keyCount, [&](Expr key) {
-      Pointer place = weights.at(key, column);
+    shifts.push_back(select(largest.get() == -kInfinity, 0, largest.get()));
+    sums.push_back(b.variable(vector, 0));
+  }
+  b.loop(keyCount, [&](Expr key) {
+    for (auto [index, shift, sum] : llvm::enumerate(shifts, sums)) {
+      Pointer place = weights.at(key) + index * lanes;
       Expr weight = expOfNonPositive(place.load(lanes) - shift);
       place.store(weight);
       sum.set(sum.get() + weight);
-    });
+    }
+  });
+
+  for (auto [index, shift, sum, largest] : llvm::enumerate(shifts, sums, maxima)) {
+    size_t column = index * lanes;
     Expr factor = expOfNonPositive((tile.maxima + column).load(lanes) - shift);
     (tile.sums + column).store(multiplyAdd((tile.sums + column).load(lanes), factor, sum.get()));
-    (tile.maxima + column).store(largest);
+    (tile.maxima + column).store(largest.get());
     (factors.in(tile.task.local) + column).store(factor);
-  });
+  }
 }
 
 Expr AttentionEmitter::valuesAreFinite(const Task &task, Expr keyCount) const {

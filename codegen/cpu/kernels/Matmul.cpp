@@ -11,11 +11,13 @@
 namespace mw::cpu {
 namespace {
 
-/// A strip should fit the first-level cache, and the panels the second, beside what streams by.
-constexpr int64_t kStripBytes = 24 << 10, kPanelBytesPerVectorByte = 8 << 10;
+/// The bytes of one row of a strip. A depth of up to twice this is not cut if it is read in place.
+constexpr int64_t kDepthBytes = 3 << 10;
+/// The panels should take under half of the second-level cache, which grows with the vectors.
+constexpr int64_t kPanelBytesPerVectorByte = 8 << 10, kMostPanels = 8;
 /// Each block of rows packs the panels anew, so blocks are cut short only to make enough units.
 constexpr int64_t kMostRows = 1024, kFewestRows = 256, kWantedUnits = 16;
-constexpr int64_t kMostColumns = 384;
+constexpr size_t kMostLookaheads = 3;
 
 struct Operand {
   Value tensor;
@@ -40,11 +42,13 @@ private:
   void classifyDimensions();
   void chooseBlocks(const Machine &machine);
   int64_t units() const;
+  int64_t flops() const { return 2 * elementCount(op.getDomain()); }
 
   void emitUnit(const Task &task, Expr unit) const;
   void packPanels(const Block &block) const;
   void multiplyStrip(const Block &block, Expr row) const;
   RegisterTile::Scalars loadStrip(const Block &block, const Span &strip) const;
+  SmallVector<Lookahead> lookAhead(const Block &block, const Span &strip, Expr column) const;
   void finishTile(const Block &block, const Span &strip, const Span &tileColumns,
                   const Panel &tileSums) const;
 
@@ -66,7 +70,7 @@ private:
   int64_t stripPitch = 0;
 
   Workspace local;
-  Workspace::Array panels, packedStrip, sums, factors;
+  Workspace::Array panels, packedStrip, sums;
   Stage stage;
 };
 
@@ -74,14 +78,14 @@ MatmulEmitter::MatmulEmitter(MatmulKernelOp op, const std::string &name, const M
     : op(op), element(getAccumulatorType(elementOf(op.getLhs()))),
       left{op.getLhs(), op.getLhsAccess()}, right{op.getRhs(), op.getRhsAccess()} {
   classifyDimensions();
-  tile = RegisterTile::choose(machine, element, rows.size(), columns.size());
-  chooseBlocks(machine);
-
+  tile = RegisterTile::choose(machine, element, rows.size(), columns.size(), flops());
   ArrayRef<int64_t> strides = left.access.getStrides();
   std::optional<int64_t> depthStride = depth.stride(strides);
   packsStripByDepth = rows.stride(strides) == 1 && depthStride != 1;
   readsInPlace = elementOf(left.tensor) == element && rows.stride(strides) && depthStride &&
                  std::abs(*depthStride) <= 1;
+  chooseBlocks(machine);
+
   // An odd number of vectors keeps a strip's rows in different sets of the cache.
   stripPitch = packsStripByDepth ? roundUp(tile.rows, tile.lanes)
                                  : (blockDepth / tile.lanes | 1) * tile.lanes;
@@ -90,7 +94,6 @@ MatmulEmitter::MatmulEmitter(MatmulKernelOp op, const std::string &name, const M
   if (!readsInPlace)
     packedStrip = local.add(element, stripPitch * (packsStripByDepth ? blockDepth : tile.rows));
   sums = local.add(element, splitsDepth() ? blockRows * blockColumns : tile.rows * tile.columns());
-  factors = local.add(element, tile.columns());
   stage = Stage(name, units(), (blockRows + 16) * blockColumns * depth.size() / (2 * tile.lanes));
 }
 
@@ -117,17 +120,26 @@ void MatmulEmitter::classifyDimensions() {
 
 void MatmulEmitter::chooseBlocks(const Machine &machine) {
   int64_t bytes = bytesOfScalar(element);
-  blockDepth = evenPiece(depth.size(), kStripBytes / (8 * bytes), tile.lanes);
+  bool wholeDepth = readsInPlace && depth.size() * bytes <= 2 * kDepthBytes;
+  blockDepth = evenPiece(depth.size(), wholeDepth ? depth.size() : kDepthBytes / bytes, tile.lanes);
   int64_t fitting = kPanelBytesPerVectorByte * machine.vectorBytes / (blockDepth * bytes);
   // A single strip uses each panel once, so it is best used straight after it is packed.
   int64_t mostPanels =
-      rows.size() <= tile.rows ? 1 : ceilDiv(std::min(fitting, kMostColumns), tile.columns());
-  blockColumns = evenPiece(columns.size(), mostPanels * tile.columns(), tile.columns());
-  for (int64_t limit = kMostRows; limit >= kFewestRows; limit /= 2) {
-    blockRows = evenPiece(rows.size(), limit, tile.rows);
-    if (units() >= kWantedUnits)
-      return;
+      rows.size() <= tile.rows ? 1 : std::clamp<int64_t>(fitting / tile.columns(), 1, kMostPanels);
+  // Each block of columns packs the strips anew, unless they are read in place.
+  int64_t fewestPanels = readsInPlace ? 1 : kMostPanels / 2;
+  auto cut = [&](int64_t mostRows) {
+    blockRows = evenPiece(rows.size(), mostRows, tile.rows);
+    blockColumns = evenPiece(columns.size(), mostPanels * tile.columns(), tile.columns());
+  };
+  cut(kMostRows);
+  while (units() < kWantedUnits && mostPanels > fewestPanels) {
+    --mostPanels;
+    cut(kMostRows);
   }
+  for (int64_t mostRows = kMostRows / 2; units() < kWantedUnits && mostRows >= kFewestRows;
+       mostRows /= 2)
+    cut(mostRows);
 }
 
 int64_t MatmulEmitter::units() const {
@@ -135,8 +147,7 @@ int64_t MatmulEmitter::units() const {
 }
 
 KernelPlan MatmulEmitter::plan() const {
-  return {.kernel = {.stages = {stage.describe()}, .localBytes = local.bytes()},
-          .flops = 2 * elementCount(op.getDomain())};
+  return {.kernel = {.stages = {stage.describe()}, .localBytes = local.bytes()}, .flops = flops()};
 }
 
 void MatmulEmitter::emit(Builder &b) const {
@@ -146,13 +157,11 @@ void MatmulEmitter::emit(Builder &b) const {
 void MatmulEmitter::emitUnit(const Task &task, Expr unit) const {
   Builder &b = task.b;
   Digits digits(unit);
-  Span myRows = Span::piece(rows, blockRows, digits.take(ceilDiv(rows.size(), blockRows)));
   Span myColumns =
       Span::piece(columns, blockColumns, digits.take(ceilDiv(columns.size(), blockColumns)));
+  Span myRows = Span::piece(rows, blockRows, digits.take(ceilDiv(rows.size(), blockRows)));
   Point batch = Point().with(batches, digits.rest());
 
-  if (splitsDepth())
-    fill(factors.in(task.local), tile.columns(), 1);
   b.loop(ceilDiv(depth.size(), blockDepth), [&](Expr index) {
     Block block{task, batch, myRows, myColumns, Span::piece(depth, blockDepth, index)};
     packPanels(block);
@@ -203,19 +212,42 @@ void MatmulEmitter::multiplyStrip(const Block &block, Expr row) const {
     Panel tileSums{sums.in(block.task.local), tile.columns()};
     if (splitsDepth())
       tileSums.data = tileSums.data + (row * blockColumns + column * tile.rows);
-    Pointer panel = panelAt(block, column);
-    b.when(
-        block.depth.first == 0,
-        [&] { tile.multiply(scalars, panel, block.depth.count, tileSums.data); },
-        [&] {
-          tile.accumulate(scalars, panel, block.depth.count, tileSums.data,
-                          factors.in(block.task.local));
-        });
+    tile.multiply({.scalars = scalars,
+                   .panel = panelAt(block, column),
+                   .depth = block.depth.count,
+                   .sums = tileSums.data,
+                   .adds = block.depth.first != 0,
+                   .lookaheads = lookAhead(block, strip, column)});
     b.when(block.depth.first + block.depth.count == depth.size(), [&] {
       finishTile(block, strip, block.columns.pieceAt(column, tile.columns()),
                  {tileSums.at(repeated), tile.columns()});
     });
   });
+}
+
+/// While a tile is summed, it fetches its share of the next strip and what its epilogue will touch.
+SmallVector<Lookahead> MatmulEmitter::lookAhead(const Block &block, const Span &strip,
+                                                Expr column) const {
+  const Task &task = block.task;
+  SmallVector<Lookahead> result;
+  auto add = [&](const View &view, const Point &point, int64_t elements) {
+    result.push_back({view.at(point), rows.runs(view.strides)[0].stride,
+                      ceilDiv(elements * bytesOfScalar(view.origin.element), kCacheLine)});
+  };
+  int64_t share = ceilDiv(blockDepth, blockColumns / tile.columns());
+  add(task.view(left.tensor, left.access),
+      block.batch.with(rows, strip.first + tile.rows)
+          .with(depth, block.depth.first + column / tile.columns() * share),
+      share);
+
+  Point corner = block.batch.with(rows, strip.first).with(columns, block.columns.first + column);
+  add(task.view(op.getResult(), resultStrides), corner, tile.columns());
+  for (LoadOp load : op.getEpilogue().getOps<LoadOp>()) {
+    View view = task.view(load.getTensor(), load.getAccess());
+    if (result.size() < kMostLookaheads && rows.moves(view.strides) && columns.moves(view.strides))
+      add(view, corner, tile.columns());
+  }
+  return result;
 }
 
 void MatmulEmitter::finishTile(const Block &block, const Span &strip, const Span &tileColumns,

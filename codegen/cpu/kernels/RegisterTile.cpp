@@ -3,75 +3,104 @@
 
 namespace mw::cpu {
 
+static constexpr int64_t kUnrolledSteps = 8;
+static constexpr int64_t kFewestFlopsToTune = 1 << 22;
+
 RegisterTile RegisterTile::choose(const Machine &machine, Type element, int64_t rows,
-                                  int64_t columns) {
+                                  int64_t columns, int64_t flops) {
   // Three quarters of the registers hold sums; the rest hold a row of the panel and a broadcast.
   constexpr int64_t kMostVectors = 3;
   int64_t lanes = machine.lanes(bytesOfScalar(element));
   return {evenPiece(rows, machine.vectorRegisters / 4, 1),
-          evenPiece(ceilDiv(columns, lanes), kMostVectors, 1), lanes};
+          evenPiece(ceilDiv(columns, lanes), kMostVectors, 1), lanes, flops >= kFewestFlopsToTune};
 }
 
-/// The product's vectors, in row-major order.
-static SmallVector<Variable> emitProduct(const RegisterTile &tile, RegisterTile::Scalars scalars,
-                                         Pointer panel, Expr depth) {
-  Builder &b = depth.builder();
+/// Adds one outer product to `sums`, which are in row-major order.
+static void emitStep(const RegisterTile &tile, const RegisterTile::Scalars &scalars, Pointer panel,
+                     ArrayRef<Variable> sums) {
   auto lanes = static_cast<int>(tile.lanes);
-  Type vector = vectorOf(panel.element, lanes);
+  SmallVector<Expr> right;
+  for (int64_t index = 0; index < tile.vectors; ++index)
+    right.push_back((panel + index * lanes).load(lanes));
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    Expr left = (scalars.data + row * scalars.rowStride).load();
+    left = left.builder().as(right[0].type(), left);
+    for (auto [sum, factor] : llvm::zip(sums.drop_front(row * tile.vectors), right))
+      sum.set(multiplyAdd(left, factor, sum.get()));
+  }
+}
+
+/// `ahead` has three values for each lookahead: its address, the bytes between rows, its last line.
+static void emitTile(const RegisterTile &tile, const RegisterTile::Product &product,
+                     ArrayRef<Expr> ahead) {
+  Builder &b = product.depth.builder();
+  auto lanes = static_cast<int>(tile.lanes);
   SmallVector<Variable> sums;
   for (int64_t index = 0; index < tile.rows * tile.vectors; ++index)
-    sums.push_back(b.variable(vector, 0));
+    sums.push_back(b.variable(vectorOf(product.panel.element, lanes), 0));
 
-  b.loop(depth, [&](Expr step) {
-    Pointer panelRow = panel + step * tile.columns();
-    Pointer scalarColumn = scalars.data + step * scalars.depthStride;
-    SmallVector<Expr> right;
+  auto emitSteps = [&](Expr first, int64_t count) {
+    RegisterTile::Scalars scalars = product.scalars;
+    scalars.data = scalars.data + first * scalars.depthStride;
+    Pointer panel = product.panel + first * tile.columns();
+    for (int64_t step = 0; step < count; ++step) {
+      emitStep(tile, scalars, panel, sums);
+      scalars.data = scalars.data + scalars.depthStride;
+      panel = panel + tile.columns();
+    }
+  };
+  Expr turns = tile.tuned ? product.depth / kUnrolledSteps : 0;
+  b.loop(turns, [&](Expr turn) {
+    for (size_t index = 0; index < ahead.size(); index += 3) {
+      Expr line = min(turn / tile.rows, ahead[index + 2]);
+      (Pointer{ahead[index], b.i8} + (turn % tile.rows * ahead[index + 1] + line * kCacheLine))
+          .prefetch();
+    }
+    emitSteps(turn * kUnrolledSteps, kUnrolledSteps);
+  });
+  b.loop(turns * kUnrolledSteps, product.depth, 1, [&](Expr step) { emitSteps(step, 1); });
+
+  b.when(product.adds, [&] {
+    SmallVector<Expr> factors;
     for (int64_t index = 0; index < tile.vectors; ++index)
-      right.push_back((panelRow + index * lanes).load(lanes));
-    for (int64_t row = 0; row < tile.rows; ++row) {
-      Expr left = b.as(vector, (scalarColumn + row * scalars.rowStride).load());
-      for (int64_t index = 0; index < tile.vectors; ++index) {
-        const Variable &sum = sums[row * tile.vectors + index];
-        sum.set(multiplyAdd(left, right[index], sum.get()));
-      }
-    }
+      factors.push_back(product.factors ? (*product.factors + index * lanes).load(lanes) : 1.0);
+    for (auto [index, sum] : llvm::enumerate(sums))
+      sum.set(multiplyAdd((product.sums + index * lanes).load(lanes), factors[index % tile.vectors],
+                          sum.get()));
   });
-  return sums;
+  for (auto [index, sum] : llvm::enumerate(sums))
+    (product.sums + index * lanes).store(sum.get());
 }
 
-static void callTile(const RegisterTile &tile, RegisterTile::Scalars scalars, Pointer panel,
-                     Expr depth, Pointer sums, std::optional<Pointer> factors) {
-  Type element = panel.element;
-  auto lanes = static_cast<int>(tile.lanes);
+void RegisterTile::multiply(const Product &product) const {
+  Builder &b = product.panel.address.builder();
+  Type element = product.panel.element;
+  SmallVector<Expr> arguments{product.scalars.data.address,
+                              product.panel.address,
+                              product.depth,
+                              product.sums.address,
+                              b.as(b.i1, product.adds),
+                              product.factors.value_or(product.sums).address};
+  size_t fixed = arguments.size();
+  if (tuned)
+    for (auto [start, rowStride, lines] : product.lookaheads)
+      arguments.append({start.address, rowStride * bytesOfScalar(start.element), lines - 1});
+
   std::string name =
-      llvm::formatv("{0}.{1}.{2}x{3}.{4}.{5}", factors ? "accumulate" : "multiply", element,
-                    tile.rows, tile.columns(), scalars.rowStride, scalars.depthStride);
-  SmallVector<Expr> arguments{scalars.data.address, panel.address, depth, sums.address};
-  if (factors)
-    arguments.push_back(factors->address);
-
-  panel.address.builder().callShared(name, arguments, [&](ArrayRef<Expr> given) {
-    SmallVector<Variable> product =
-        emitProduct(tile, {{given[0], element}, scalars.rowStride, scalars.depthStride},
-                    {given[1], element}, given[2]);
-    SmallVector<Expr> scales;
-    for (int64_t index = 0; factors && index < tile.vectors; ++index)
-      scales.push_back((Pointer{given[4], element} + index * lanes).load(lanes));
-    for (auto [index, sum] : llvm::enumerate(product)) {
-      Pointer place = Pointer{given[3], element} + index * lanes;
-      place.store(factors ? multiplyAdd(place.load(lanes), scales[index % tile.vectors], sum.get())
-                          : sum.get());
-    }
+      llvm::formatv("tile.{0}.{1}x{2}.{3}.{4}{5}{6}.{7}", element, rows, columns(),
+                    product.scalars.rowStride, product.scalars.depthStride,
+                    product.factors ? ".scaled" : "", tuned ? ".tuned" : "", arguments.size());
+  b.callShared(name, arguments, [&](ArrayRef<Expr> given) {
+    Product inside = product;
+    inside.scalars.data.address = given[0];
+    inside.panel.address = given[1];
+    inside.depth = given[2];
+    inside.sums.address = given[3];
+    inside.adds = given[4];
+    if (inside.factors)
+      inside.factors->address = given[5];
+    emitTile(*this, inside, given.drop_front(fixed));
   });
-}
-
-void RegisterTile::multiply(Scalars scalars, Pointer panel, Expr depth, Pointer sums) const {
-  callTile(*this, scalars, panel, depth, sums, std::nullopt);
-}
-
-void RegisterTile::accumulate(Scalars scalars, Pointer panel, Expr depth, Pointer sums,
-                              Pointer factors) const {
-  callTile(*this, scalars, panel, depth, sums, factors);
 }
 
 } // namespace mw::cpu

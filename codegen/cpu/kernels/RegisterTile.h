@@ -5,11 +5,23 @@
 
 namespace mw::cpu {
 
+constexpr int64_t kCacheLine = 64;
+
+/// Memory that will be needed soon: some cache lines from each of as many rows as a tile has. A
+/// tile fetches them a few at a time while it computes, because a burst of fetches would stall it.
+struct Lookahead {
+  Pointer start;
+  int64_t rowStride, lines;
+};
+
 struct RegisterTile {
   int64_t rows = 1, vectors = 1, lanes = 1;
+  /// Whether the loop is unrolled and looks ahead, which takes some milliseconds more to compile.
+  bool tuned = false;
 
-  /// The best tile for a product with this many rows and columns.
-  static RegisterTile choose(const Machine &machine, Type element, int64_t rows, int64_t columns);
+  /// The best tile for a product with this many rows and columns, in a kernel of so many flops.
+  static RegisterTile choose(const Machine &machine, Type element, int64_t rows, int64_t columns,
+                             int64_t flops);
 
   int64_t columns() const { return vectors * lanes; }
 
@@ -19,12 +31,19 @@ struct RegisterTile {
     int64_t rowStride, depthStride;
   };
 
-  // `panel` is the depth by `columns()`, and `sums` is `rows` by `columns()`. Both are dense.
+  struct Product {
+    Scalars scalars;
+    Pointer panel; ///< Dense: the depth by `columns()`.
+    Expr depth;
+    Pointer sums; ///< Dense: `rows` by `columns()`.
+    /// Whether the product is added to what the sums held, or replaces it.
+    Expr adds = false;
+    /// What they held is first scaled by these, one for each column.
+    std::optional<Pointer> factors;
+    SmallVector<Lookahead> lookaheads;
+  };
 
-  /// sums = scalars panel.
-  void multiply(Scalars scalars, Pointer panel, Expr depth, Pointer sums) const;
-  /// sums = sums factors + scalars panel, with a factor for each column.
-  void accumulate(Scalars scalars, Pointer panel, Expr depth, Pointer sums, Pointer factors) const;
+  void multiply(const Product &product) const;
 };
 
 } // namespace mw::cpu

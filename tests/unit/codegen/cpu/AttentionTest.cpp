@@ -140,7 +140,7 @@ int64_t check(const std::string &arch, Problem problem) {
 TEST_P(Attention, OddSizesInEachType) {
   for (const char *element : {"f32", "f64", "bf16", "f16"})
     check(GetParam(), {2, 2, 3, 21, 29, 5, 19, 16, element, kCausal});
-  check(GetParam(), {.queries = 130, .keys = 150, .d = 20, .e = 33, .block = 100000});
+  check(GetParam(), {.queries = 201, .keys = 211, .d = 20, .e = 33, .block = 100000});
   check(GetParam(), {.groups = 4, .queries = 1, .keys = 9, .d = 1, .e = 1, .biased = true});
   check(GetParam(), {.queries = 5, .keys = 5, .block = 1, .mask = kCausal, .biased = true});
 }

@@ -147,6 +147,9 @@ CompiledKernel::CompiledKernel(const std::string &arch, const std::string &argum
   NamedKernel kernel{op, "kernel"};
   plan = target->plan(kernel);
   library = target->generate(kernel);
+  // This process may happen to have the compiler's support library, but a runtime need not.
+  for (const char *helper : {"__trunc", "__extend", "__gnu_", "__powi", "__float", "__fix"})
+    EXPECT_EQ(library.find(helper), std::string::npos) << helper;
   handle = load(library);
 }
 

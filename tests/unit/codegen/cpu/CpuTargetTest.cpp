@@ -27,6 +27,20 @@ TEST(CpuTarget, NamesAFeatureThatTheHostLacks) {
       },
       ThrowsMessage<InputError>(testing::ContainsRegex("needs [a-z0-9.]+, which this CPU lacks")));
 }
+TEST(CpuTarget, CompilesForOtherCpus) {
+  for (const char *arch :
+       {"x86-64-v2", "sandybridge", "ivybridge", "knl", "znver4", "sapphirerapids"}) {
+    CompiledKernel kernel(arch, "%x: tensor<37xf16>", R"(
+      %y = mw.map_kernel [37] -> tensor<37xbf16> {
+        %a = mw.load %x <[1]> : tensor<37xf16>
+        %b = math.exp %a : f16
+        %c = arith.extf %b : f16 to f64
+        %d = arith.truncf %c : f64 to bf16
+        mw.yield %d : bf16
+      })");
+    EXPECT_THAT(kernel.library, HasSubstr("kernel")) << arch;
+  }
+}
 #endif
 
 TEST(CpuTarget, GivesTheSameBytesEachTime) {

@@ -83,7 +83,7 @@ TEST_P(Matmul, EachTypeAndLayout) {
 }
 
 TEST_P(Matmul, SeveralBlocksOfEachDimension) {
-  check(GetParam(), "f32", {"mnk", {11, 50, 1601}, 1, "mk", "nk"});
+  check(GetParam(), "f32", {"mnk", {27, 50, 1601}, 1, "mk", "nk"});
   check(GetParam(), "bf16", {"mnk", {10, 17, 801}, 1, "km", "kn"});
   check(GetParam(), "f32", {"mnk", {270, 401, 3}, 1, "mk", "nk"});
 }
