@@ -224,6 +224,41 @@ TEST_P(Attention, MasksThatIntervalsCannotFollow) {
     check(GetParam(), {.queries = 90, .keys = 90, .block = 8, .mask = mask});
 }
 
+// With scores of 0, each output is the mean of the values that its query sees.
+TEST_P(Attention, LoadedMasksAndValuesWithKeysInnermost) {
+  CompiledKernel kernel(GetParam(),
+                        "%zero: tensor<1xf32>, %v: tensor<20x110xf32>, %real: tensor<110xi1>, "
+                        "%allowed: tensor<2x50x110xi1>",
+                        R"(
+    %r:3 = mw.attention_kernel [1, 1, 2, 50, 110, 200, 20] block 32 scale 1.0 normalise
+        %zero <[0, 0, 0, 0, 0]>, %zero <[0, 0, 0, 0]>, %v <[0, 1, 0, 110]>
+        : tensor<1xf32>, tensor<1xf32>, tensor<20x110xf32>
+        -> tensor<50x2x20xf32>, tensor<50x2xf32>, tensor<50x2xf32> score {} mask {
+      %a = mw.load %real <[0, 0, 0, 0, 1]> : tensor<110xi1>
+      %b = mw.load %allowed <[0, 0, 5500, 110, 1]> : tensor<2x50x110xi1>
+      %sees = arith.andi %a, %b : i1
+      mw.yield %sees : i1
+    })");
+  Numbers real(110, 1), allowed, expected;
+  std::fill_n(real.begin(), 35, 0);
+  forEachPoint({2, 50, 110}, [&](const Shape &at) {
+    allowed.push_back(at[0] == 0 || (at[2] < 64 && (at[1] + at[2]) % 3 == 0));
+  });
+  forEachPoint({50, 2, 20}, [&](const Shape &at) {
+    double total = 0, count = 0;
+    for (int64_t key = 0; key < 110; ++key) {
+      double sees = real[key] * allowed[dot(at, {110, 5500, 0}) + key];
+      total += sees * (110 * at[2] + key);
+      count += sees;
+    }
+    expected.push_back(total / count);
+  });
+  EXPECT_TRUE(
+      near(kernel.run({{0}, counting(2200), real, allowed})[0], expected, 0, epsilonOf("f32")));
+  // The first tile of keys is skipped for both groups, and the last two for the second.
+  EXPECT_EQ(kernel.flops, 2 * 220 * 50 * (78 + 32));
+}
+
 TEST_P(Attention, LongSequencesNeedLittleWorkspace) {
   Problem problem{.queries = 131072, .keys = 131072, .d = 64, .e = 64, .block = 131072};
   Kernel kernel = problem.compile(GetParam()).plan.kernel;

@@ -75,8 +75,10 @@ public:
   static std::vector<std::string> architectures();
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument names a class.
 #define MW_TEST_ON_EACH_ARCH(Suite)                                                                \
   class Suite : public OnEachArch {};                                                              \
   INSTANTIATE_TEST_SUITE_P(Cpu, Suite, testing::ValuesIn(OnEachArch::architectures()))
+// NOLINTEND(bugprone-macro-parentheses)
 
 } // namespace mw::test
