@@ -25,7 +25,7 @@ static LogicalResult admitOp(Operation *op) {
   if (auto constant = dyn_cast<arith::ConstantOp>(op);
       constant && !isa<DenseElementsAttr>(constant.getValue()))
     return op->emitOpError("must be written with dense<...>");
-  if (isa<ScanOp, YieldOp, func::CallOp, func::ReturnOp>(op) || getFactorRule(op))
+  if (isa<ScanOp, GradientOp, YieldOp, func::CallOp, func::ReturnOp>(op) || getFactorRule(op))
     return success();
   return op->emitOpError("cannot be used in a program");
 }
@@ -39,7 +39,7 @@ static LogicalResult admitFunction(func::FuncOp function) {
   WalkResult walk = function.getBody().walk<WalkOrder::PreOrder>([](Operation *op) {
     if (failed(admitOp(op)))
       return WalkResult::interrupt();
-    return isa<AttentionOp>(op) ? WalkResult::skip() : WalkResult::advance();
+    return isa<AnyAttention>(op) ? WalkResult::skip() : WalkResult::advance();
   });
   return failure(walk.wasInterrupted());
 }

@@ -11,6 +11,7 @@ namespace mw {
 /// The clauses that name one operand, in the order of the op's operands.
 constexpr std::array<llvm::StringLiteral, 4> kOperandClauses{"alibi", "padding", "lengths",
                                                              "documents"};
+constexpr std::array<llvm::StringLiteral, 3> kRegionClauses{"score", "mask", "dropout"};
 
 void AttentionOp::build(OpBuilder &builder, OperationState &state, Value query, Value key,
                         Value value, bool withStatistics) {
@@ -22,22 +23,22 @@ void AttentionOp::build(OpBuilder &builder, OperationState &state, Value query, 
   shape.pop_back();
   if (withStatistics)
     state.types.append(2, RankedTensorType::get(shape, getAccumulatorType(elementOf(query))));
-  state.addRegion();
-  state.addRegion();
+  for (size_t region = 0; region < kRegionClauses.size(); ++region)
+    state.addRegion();
 }
 
-std::array<int64_t, 5> AttentionOp::getScoreShape() {
-  ArrayRef<int64_t> query = shapeOf(getQuery()), key = shapeOf(getKey());
-  return {key[0], key[2], query.size() == 5 ? query[3] : query[2] / key[2], query[1], key[1]};
+std::array<int64_t, 5> getScoreShape(Value query, Value key) {
+  ArrayRef<int64_t> q = shapeOf(query), k = shapeOf(key);
+  return {k[0], k[2], q.size() == 5 ? q[3] : q[2] / k[2], q[1], k[1]};
 }
 
-FloatType AttentionOp::getScoreType() {
-  return cast<FloatType>(getAccumulatorType(elementOf(getQuery())));
+FloatType getScoreType(Value query) {
+  return cast<FloatType>(getAccumulatorType(elementOf(query)));
 }
 
-SmallVector<ScoreDim> AttentionOp::getDimsOfExtra(size_t index) {
-  return llvm::map_to_vector(cast<StringAttr>(getExtraDims()[index]).getValue(), [](char letter) {
-    return static_cast<ScoreDim>(kScoreLetters.find(letter));
+SmallVector<ScoreDim> parseScoreDims(Attribute letters) {
+  return llvm::map_to_vector(cast<StringAttr>(letters).getValue(), [](char letter) {
+    return static_cast<ScoreDim>(AttentionOp::kScoreLetters.find(letter));
   });
 }
 
@@ -104,8 +105,8 @@ private:
     if (keyword == "scale" || keyword == "softcap")
       return parser.parseAttribute(keyword == "scale" ? properties.scale : properties.softcap,
                                    builder.getF64Type());
-    if (keyword == "score" || keyword == "mask")
-      return parseRegion(*state.regions[keyword == "score" ? 0 : 1]);
+    if (const auto *clause = llvm::find(kRegionClauses, keyword); clause != kRegionClauses.end())
+      return parseRegion(*state.regions[clause - kRegionClauses.begin()]);
     if (keyword == "with")
       return parser.parseCommaSeparatedList(OpAsmParser::Delimiter::Paren, [&] {
         return parseOperand(operands.back(), /*withLetters=*/true);
@@ -115,7 +116,8 @@ private:
                      parseOperand(operands[clause - kOperandClauses.begin()], false) ||
                      parser.parseRParen());
 
-    std::vector<std::string> known{"causal", "window", "scale", "softcap", "score", "mask", "with"};
+    std::vector<std::string> known{"causal", "window", "scale", "softcap", "with"};
+    known.insert(known.end(), kRegionClauses.begin(), kRegionClauses.end());
     known.insert(known.end(), kOperandClauses.begin(), kOperandClauses.end());
     return parser.emitError(location, "has no clause '")
            << keyword << "'" << suggestion(keyword, known);
@@ -151,8 +153,8 @@ private:
 } // namespace
 
 ParseResult AttentionOp::parse(OpAsmParser &parser, OperationState &state) {
-  state.addRegion();
-  state.addRegion();
+  for (size_t region = 0; region < kRegionClauses.size(); ++region)
+    state.addRegion();
   SMLoc location = parser.getCurrentLocation();
   SmallVector<OpAsmParser::UnresolvedOperand> inputs;
   SmallVector<Type> types;
@@ -193,10 +195,10 @@ void AttentionOp::print(OpAsmPrinter &printer) {
     printer << ')';
   }
 
-  for (auto [keyword, region] : llvm::zip(std::array{" score(", " mask("}, getRegions())) {
+  for (auto [keyword, region] : llvm::zip(kRegionClauses, getRegions())) {
     if (region->empty())
       continue;
-    printer << keyword;
+    printer << ' ' << keyword << '(';
     llvm::interleaveComma(region->getArguments(), printer,
                           [&](BlockArgument argument) { printer.printRegionArgument(argument); });
     printer << ") ";
@@ -229,7 +231,7 @@ static LogicalResult verifyQueryKeyValue(AttentionOp op) {
   return success();
 }
 
-static LogicalResult verifyClauses(AttentionOp op) {
+static LogicalResult verifyExtraDims(AnyAttention op) {
   if (op.getExtraDims().size() != op.getExtras().size())
     return op.emitOpError("needs letters for each extra operand");
   for (StringRef letters : op.getExtraDims().getAsValueRange<StringAttr>())
@@ -237,7 +239,12 @@ static LogicalResult verifyClauses(AttentionOp op) {
       if (!AttentionOp::kScoreLetters.contains(letter) || letters.count(letter) > 1)
         return op.emitOpError("needs distinct letters out of b, h, g, q and k, not \"")
                << letters << "\"";
+  return success();
+}
 
+static LogicalResult verifyClauses(AttentionOp op) {
+  if (failed(verifyExtraDims(op)))
+    return failure();
   if (FloatAttr cap = op.getSoftcapAttr(); cap && !(cap.getValueAsDouble() > 0))
     return op.emitOpError("needs a positive softcap");
   if (op.getAlibi() && !elementOf(op.getAlibi()).isFloat())
@@ -252,13 +259,9 @@ static LogicalResult verifyClauses(AttentionOp op) {
   return success();
 }
 
-LogicalResult AttentionOp::verify() {
-  if (failed(verifyQueryKeyValue(*this)) || failed(verifyClauses(*this)))
-    return failure();
-
-  // The rule's sizes come from q and k, and say what every other shape must be.
-  FactorRule rule = getFactorRule();
-  for (auto [index, tensor, dims] : llvm::enumerate(getTensors(*this), rule.tensors)) {
+/// The rule's sizes come from q and k, and say what every other shape must be.
+static LogicalResult verifyShapes(Operation *op, const FactorRule &rule) {
+  for (auto [index, tensor, dims] : llvm::enumerate(getTensors(op), rule.tensors)) {
     Shape expected;
     for (const DimFactors &factors : dims) {
       expected.push_back(1);
@@ -266,21 +269,37 @@ LogicalResult AttentionOp::verify() {
         expected.back() *= rule.factors[factor].size;
     }
     if (shapeOf(tensor) != ArrayRef(expected))
-      return emitOpError("needs the shape ")
+      return op->emitOpError("needs the shape ")
              << formatShape(expected) << " where it has the "
-             << (index < getNumOperands() ? "operand " : "result ") << tensor.getType();
+             << (index < op->getNumOperands() ? "operand " : "result ") << tensor.getType();
   }
   return success();
 }
 
-LogicalResult AttentionOp::verifyRegions() {
-  SmallVector<Type> arguments{getScoreType()};
-  for (Value extra : getExtras())
+static LogicalResult verifyScalarRegions(AnyAttention op, size_t scoreResults) {
+  Type score = op.getScoreType(), boolean = IntegerType::get(op.getContext(), 1);
+  SmallVector<Type> arguments{score}, scores(scoreResults, score);
+  for (Value extra : op.getExtras())
     arguments.push_back(elementOf(extra));
-  Type boolean = IntegerType::get(getContext(), 1);
-  return success(
-      succeeded(verifyScalarRegion(getScore(), "score", arguments, arguments.front())) &&
-      succeeded(verifyScalarRegion(getMask(), "mask", ArrayRef(arguments).drop_front(), boolean)));
+  ArrayRef<Type> extras = ArrayRef(arguments).drop_front();
+  return success(succeeded(verifyScalarRegion(op.getScore(), "score", arguments, scores)) &&
+                 succeeded(verifyScalarRegion(op.getMask(), "mask", extras, boolean)) &&
+                 succeeded(verifyScalarRegion(op.getDropout(), "dropout", extras, score)));
+}
+
+LogicalResult AttentionOp::verify() {
+  return success(succeeded(verifyQueryKeyValue(*this)) && succeeded(verifyClauses(*this)) &&
+                 succeeded(verifyShapes(*this, getFactorRule())));
+}
+
+LogicalResult AttentionOp::verifyRegions() { return verifyScalarRegions(*this, 1); }
+
+LogicalResult AttentionGradOp::verifyRegions() {
+  if (rankOf(getQuery()) != 5 || rankOf(getKey()) != 4 || rankOf(getValue()) != 4)
+    return emitOpError("needs the q, k and v of a normal attention");
+  return success(succeeded(verifyExtraDims(*this)) &&
+                 succeeded(verifyShapes(*this, getFactorRule())) &&
+                 succeeded(verifyScalarRegions(*this, 2)));
 }
 
 } // namespace mw

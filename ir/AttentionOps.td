@@ -2,7 +2,7 @@
 
 include "ir/Base.td"
 
-def MW_AttentionOp : MW_Op<"attention", [Pure, AttrSizedOperandSegments, IsolatedFromAbove,
+def MW_AttentionOp : MW_Op<"attention", [Pure, AttrSizedOperandSegments, IsolatedFromAbove, MW_AnyAttention,
                                          DeclareOpInterfaceMethods<MW_FactorOpInterface>]> {
   let summary = "softmax(scale q k) v, over the keys that each query sees";
   let description = [{
@@ -28,9 +28,10 @@ def MW_AttentionOp : MW_Op<"attention", [Pure, AttrSizedOperandSegments, Isolate
     | `padding(%real : ...)` | [batch, key] of i1: it sees the keys marked true |
     | `lengths(%n : ...)` | [batch] of integers: it sees the first n keys |
     | `documents(%ids : ...)` | [batch, length] of integers: it sees the keys with its own id |
-    | `with(%x "bqk" : ..., ...)` | Extra operands for the two regions |
+    | `with(%x "bqk" : ..., ...)` | Extra operands for the regions |
     | `score(%s: f32, %x: ...) {...}` | Changes a score, after all of the above |
     | `mask(%x: ...) {...}` | Yields an i1: it sees a key only if this is true |
+    | `dropout(%x: ...) {...}` | Yields a factor for the key's weight, after the softmax |
 
     An extra operand's letters name its dimensions, out of b, h, g, q and k, in any order. `h` counts
     the heads of `k`, and `g` the queries' heads within one of them. The regions are scalar `arith`
@@ -47,7 +48,8 @@ def MW_AttentionOp : MW_Op<"attention", [Pure, AttrSizedOperandSegments, Isolate
     OptionalAttr<F64Attr>:$scale, OptionalAttr<F64Attr>:$softcap, UnitAttr:$causal,
     OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>:$window);
   let results = (outs MW_Tensor:$result, Variadic<MW_Tensor>:$statistics);
-  let regions = (region MaxSizedRegion<1>:$score, MaxSizedRegion<1>:$mask);
+  let regions = (region MaxSizedRegion<1>:$score, MaxSizedRegion<1>:$mask,
+                        MaxSizedRegion<1>:$dropout);
   let builders = [
     // With no clause.
     OpBuilder<(ins "::mlir::Value":$query, "::mlir::Value":$key, "::mlir::Value":$value,
@@ -56,27 +58,40 @@ def MW_AttentionOp : MW_Op<"attention", [Pure, AttrSizedOperandSegments, Isolate
   let hasVerifier = 1;
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
-    /// The letters of the score dimensions, in the order of `ScoreDim`. In the factor rule, the
-    /// first five factors are these dimensions.
+    /// The letters of the score dimensions, in the order of `ScoreDim`.
     static constexpr ::llvm::StringLiteral kScoreLetters = "bhgqk";
 
-    /// The size of each score dimension, in the order of `ScoreDim`.
-    std::array<int64_t, 5> getScoreShape();
-    int64_t getSize(ScoreDim dim) { return getScoreShape()[static_cast<size_t>(dim)]; }
-    /// f32, or f64 for f64.
-    ::mlir::FloatType getScoreType();
-    /// The score dimensions of extra operand `index`, in its own order.
-    ::llvm::SmallVector<ScoreDim> getDimsOfExtra(size_t index);
     /// Adds an extra operand, and an argument for it to each region that exists.
     void addExtra(::mlir::Value extra, ::llvm::StringRef letters);
 
     /// Whether it is in the form that the later stages take: `q` has its group dimension, there is
-    /// a `scale`, and the only other clauses are `with`, `score` and `mask`.
+    /// a `scale`, and the only other clauses are `with` and the regions.
     bool isNormal();
   }];
 }
 
-def MW_PositionOp : MW_Op<"position", [Pure, HasParent<"AttentionOp">]> {
+def MW_AttentionGradOp : MW_Op<"attention_grad", [Pure, IsolatedFromAbove, MW_AnyAttention,
+                                                  DeclareOpInterfaceMethods<MW_FactorOpInterface>]> {
+  let summary = "The gradients of a normal attention's q, k and v. Its text is not stable";
+  let description = [{
+    `outputGrad` is the gradient of the attention's result, `max` and `sum` are its statistics, and
+    `delta` is each row's sum of `outputGrad` times the result. The rest is as on the attention, except
+    that `score` also yields the new score's derivative by the old. The results hold the scores' type.
+  }];
+  let arguments = (ins MW_Tensor:$query, MW_Tensor:$key, MW_Tensor:$value, MW_Tensor:$outputGrad,
+                       MW_Tensor:$max, MW_Tensor:$sum, MW_Tensor:$delta, Variadic<MW_Tensor>:$extras,
+                       StrArrayAttr:$extraDims, F64Attr:$scale);
+  let results = (outs MW_Tensor:$queryGrad, MW_Tensor:$keyGrad, MW_Tensor:$valueGrad);
+  let regions = (region MaxSizedRegion<1>:$score, MaxSizedRegion<1>:$mask,
+                        MaxSizedRegion<1>:$dropout);
+  let assemblyFormat = [{
+    operands `scale` $scale `with` $extraDims attr-dict `:` functional-type(operands, results)
+    `score` $score `mask` $mask `dropout` $dropout
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def MW_PositionOp : MW_Op<"position", [Pure, ParentOneOf<["AttentionOp", "AttentionGradOp"]>]> {
   let summary = "The global index of the current score along one dimension";
   let description = [{
     ```mlir

@@ -1,8 +1,12 @@
 mw_mlir_library(mw_ir . LINK mw_sharding)
 
+# The dialect's declarations are in the precompiled header.
+add_custom_target(mw_ir_generated)
+add_dependencies(mw_mlir mw_ir_generated)
+
 function(mw_generate source kind)
-  mw_tablegen(mw_ir ${source} ir/${kind}.h.inc -gen-${kind}-decls)
-  mw_tablegen(mw_ir ${source} ir/${kind}.cpp.inc -gen-${kind}-defs)
+  mw_tablegen(mw_ir_generated ${source} ir/${kind}.h.inc -gen-${kind}-decls)
+  mw_tablegen(mw_ir_generated ${source} ir/${kind}.cpp.inc -gen-${kind}-defs)
 endfunction()
 
 foreach(kind IN ITEMS dialect enum attrdef typedef)

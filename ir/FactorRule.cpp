@@ -84,6 +84,13 @@ FactorRule GatherOp::getFactorRule() {
   return fromSubscripts(*this, getSubscripts(), FactorKind::Indexed);
 }
 
+FactorRule ScatterOp::getFactorRule() {
+  FactorRule rule = fromSubscripts(*this, getSubscripts(), FactorKind::Reduced);
+  rule.factors[getIndexedDim()].kind = FactorKind::Indexed;
+  rule.combiner = toCombiner(getReduction());
+  return rule;
+}
+
 FactorRule ConstrainOp::getFactorRule() { return matchingDims(*this); }
 FactorRule IotaOp::getFactorRule() { return matchingDims(*this); }
 FactorRule ReverseOp::getFactorRule() { return matchingDims(*this, getDims(), FactorKind::Whole); }
@@ -172,39 +179,75 @@ FactorRule ReshapeOp::getFactorRule() {
   return rule;
 }
 
-FactorRule AttentionOp::getFactorRule() {
-  constexpr unsigned kBatch = 0, kHead = 1, kGroup = 2, kQuery = 3, kKey = 4;
+namespace {
+
+/// Adds the tensors of an attention, or of its gradient, to their rule.
+struct AttentionRule {
+  static constexpr unsigned kBatch = 0, kHead = 1, kGroup = 2, kQuery = 3, kKey = 4, kD = 5, kE = 6;
+
+  explicit AttentionRule(AnyAttention op) : op(op) {
+    for (int64_t size : op.getScoreShape())
+      rule.addFactor(size);
+    rule.factors[kKey].kind = FactorKind::Reduced;
+    rule.addFactor(shapeOf(op.getKey()).back(), FactorKind::Whole);
+    rule.addFactor(shapeOf(op.getValue()).back(), FactorKind::Whole);
+    if (rankOf(op.getQuery()) == 4)
+      heads = {{kHead, kGroup}};
+    addQueryKeyValue();
+  }
+
+  TensorFactors &addStatistic() {
+    rule.addTensor({kBatch, kQuery});
+    rule.tensors.back().append(heads);
+    return rule.tensors.back();
+  }
+  void addOutput() { addStatistic().push_back({kE}); }
+  void addQueryKeyValue() {
+    addStatistic().push_back({kD});
+    rule.addTensor({kBatch, kKey, kHead, kD});
+    rule.addTensor({kBatch, kKey, kHead, kE});
+  }
+  void addExtras() {
+    for (size_t extra = 0; extra < op.getExtras().size(); ++extra)
+      rule.addTensor(llvm::map_to_vector(op.getDimsOfExtra(extra),
+                                         [](ScoreDim dim) { return static_cast<unsigned>(dim); }));
+  }
+
+  AnyAttention op;
   FactorRule rule;
-  for (int64_t size : getScoreShape())
-    rule.addFactor(size);
-  rule.factors[kKey].kind = FactorKind::Reduced;
-  unsigned d = rule.addFactor(shapeOf(getKey()).back(), FactorKind::Whole);
-  unsigned e = rule.addFactor(shapeOf(getValue()).back(), FactorKind::Whole);
-
   TensorFactors heads{{kHead}, {kGroup}};
-  if (rankOf(getQuery()) == 4)
-    heads = {{kHead, kGroup}};
-  TensorFactors rows{{kBatch}, {kQuery}};
-  rows.append(heads);
-  auto addRowsOf = [&](unsigned last) { rule.tensors.emplace_back(rows).push_back({last}); };
+};
 
-  addRowsOf(d);
-  rule.addTensor({kBatch, kKey, kHead, d});
-  rule.addTensor({kBatch, kKey, kHead, e});
+} // namespace
+
+FactorRule AttentionOp::getFactorRule() {
+  AttentionRule built(*this);
   if (getAlibi())
-    rule.tensors.push_back(heads);
+    built.rule.tensors.push_back(built.heads);
   if (getPadding())
-    rule.addTensor({kBatch, kKey});
+    built.rule.addTensor({AttentionRule::kBatch, AttentionRule::kKey});
   if (getLengths())
-    rule.addTensor({kBatch});
+    built.rule.addTensor({AttentionRule::kBatch});
   if (getDocuments())
-    rule.addTensor({kBatch, kKey});
-  for (size_t extra = 0; extra < getExtras().size(); ++extra)
-    rule.addTensor(llvm::map_to_vector(getDimsOfExtra(extra),
-                                       [](ScoreDim dim) { return static_cast<unsigned>(dim); }));
-  addRowsOf(e);
-  rule.tensors.append(getStatistics().size(), rows);
-  return rule;
+    built.rule.addTensor({AttentionRule::kBatch, AttentionRule::kKey});
+  built.addExtras();
+  built.addOutput();
+  for (size_t statistic = 0; statistic < getStatistics().size(); ++statistic)
+    built.addStatistic();
+  return built.rule;
+}
+
+FactorRule AttentionGradOp::getFactorRule() {
+  AttentionRule built(*this);
+  built.addOutput();
+  for (int statistic = 0; statistic < 3; ++statistic)
+    built.addStatistic();
+  built.addExtras();
+  built.addQueryKeyValue();
+  // The keys' gradients sum over these, as the queries' do over the keys.
+  built.rule.factors[AttentionRule::kGroup].kind = FactorKind::Reduced;
+  built.rule.factors[AttentionRule::kQuery].kind = FactorKind::Reduced;
+  return built.rule;
 }
 
 } // namespace mw

@@ -12,8 +12,8 @@ namespace mw {
 /// What it takes to compute an op on a part of a factor.
 enum class FactorKind : uint8_t {
   Parallel, ///< Nothing: the parts are independent.
-  Reduced,  ///< The parts give partial results, which the rule's combiner merges.
-  Indexed,  ///< A part answers the lookups that fall into it, which leaves a partial sum.
+  Reduced,  ///< A result without it is partial, and the rule's combiner merges the parts.
+  Indexed,  ///< A part serves the indices that fall into it. A result without it is partial.
   Windowed, ///< A part needs elements of its neighbours. The size may differ between tensors.
   Whole,    ///< It cannot be done.
 };

@@ -19,3 +19,32 @@ def MW_KernelOpInterface : OpInterface<"KernelOpInterface"> {
     }
   }];
 }
+
+def MW_AnyAttention : OpInterface<"AnyAttention"> {
+  let cppNamespace = "::mw";
+  let description = "An attention or its gradient, which have the same scores and the same forms.";
+  let methods = [
+    InterfaceMethod<"", "::mlir::TypedValue<::mlir::RankedTensorType>", "getQuery">,
+    InterfaceMethod<"", "::mlir::TypedValue<::mlir::RankedTensorType>", "getKey">,
+    InterfaceMethod<"", "::mlir::TypedValue<::mlir::RankedTensorType>", "getValue">,
+    InterfaceMethod<"", "::mlir::OperandRange", "getExtras">,
+    InterfaceMethod<"", "::mlir::ArrayAttr", "getExtraDims">,
+    InterfaceMethod<"", "::mlir::FloatAttr", "getScaleAttr">,
+    InterfaceMethod<"", "::mlir::Region &", "getScore">,
+    InterfaceMethod<"", "::mlir::Region &", "getMask">,
+    InterfaceMethod<"", "::mlir::Region &", "getDropout">];
+  let extraSharedClassDeclaration = [{
+    /// The size of each score dimension, in the order of `ScoreDim`. In the factor rule, the first
+    /// five factors are these dimensions.
+    std::array<int64_t, 5> getScoreShape() {
+      return ::mw::getScoreShape($_op.getQuery(), $_op.getKey());
+    }
+    int64_t getSize(ScoreDim dim) { return getScoreShape()[static_cast<size_t>(dim)]; }
+    /// f32, or f64 for f64.
+    ::mlir::FloatType getScoreType() { return ::mw::getScoreType($_op.getQuery()); }
+    /// The score dimensions of extra operand `index`, in its own order.
+    ::llvm::SmallVector<ScoreDim> getDimsOfExtra(size_t index) {
+      return ::mw::parseScoreDims($_op.getExtraDims()[index]);
+    }
+  }];
+}

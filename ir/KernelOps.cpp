@@ -74,22 +74,56 @@ LogicalResult MatmulKernelOp::verifyRegions() {
       succeeded(verifyAccessesInRegions(*this, kept)));
 }
 
-LogicalResult AttentionKernelOp::verifyRegions() {
-  ArrayRef<int64_t> sizes = getSizes();
-  if (sizes.size() != 7 || (!getState().empty() && getState().size() != 3))
-    return emitOpError("needs seven sizes, and a state of three tensors or none");
+/// What the forward and the backward kernel have in common.
+template <typename Op>
+static LogicalResult verifyAttention(Op op, size_t scoreResults) {
+  ArrayRef<int64_t> sizes = op.getSizes();
+  if (sizes.size() != 7)
+    return op.emitOpError("needs seven sizes");
   auto [b, h, g, q, k, d, e] =
       std::tuple{sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], sizes[5], sizes[6]};
-  Type score = getAccumulatorType(elementOf(getQuery()));
-  Type boolean = IntegerType::get(getContext(), 1);
-  return success(succeeded(verifyAccess(*this, getQueryAccess(), {b, q, h, g, d}, getQuery())) &&
-                 succeeded(verifyAccess(*this, getKeyAccess(), {b, k, h, d}, getKey())) &&
-                 succeeded(verifyAccess(*this, getValueAccess(), {b, k, h, e}, getValue())) &&
-                 succeeded(verifyElementCount(*this, getOutput(), b * q * h * g * e)) &&
-                 succeeded(verifyElementCount(*this, {getMax(), getSum()}, b * q * h * g)) &&
-                 succeeded(verifyScalarRegion(getScore(), "score", score, score)) &&
-                 succeeded(verifyScalarRegion(getMask(), "mask", {}, boolean)) &&
-                 succeeded(verifyAccessesInRegions(*this, sizes.take_front(5))));
+  Type score = getScoreType(op.getQuery()), boolean = IntegerType::get(op.getContext(), 1);
+  SmallVector<Type> scores(scoreResults, score);
+  return success(succeeded(verifyAccess(op, op.getQueryAccess(), {b, q, h, g, d}, op.getQuery())) &&
+                 succeeded(verifyAccess(op, op.getKeyAccess(), {b, k, h, d}, op.getKey())) &&
+                 succeeded(verifyAccess(op, op.getValueAccess(), {b, k, h, e}, op.getValue())) &&
+                 succeeded(verifyElementCount(op, {op.getMax(), op.getSum()}, b * q * h * g)) &&
+                 succeeded(verifyScalarRegion(op.getScore(), "score", score, scores)) &&
+                 succeeded(verifyScalarRegion(op.getMask(), "mask", {}, boolean)) &&
+                 succeeded(verifyScalarRegion(op.getDropout(), "dropout", {}, score)) &&
+                 succeeded(verifyAccessesInRegions(op, sizes.take_front(5))));
+}
+
+LogicalResult AttentionKernelOp::verifyRegions() {
+  if (!getState().empty() && getState().size() != 3)
+    return emitOpError("needs a state of three tensors, or none");
+  if (failed(verifyAttention(*this, 1)))
+    return failure();
+  return verifyElementCount(*this, getOutput(),
+                            elementCount(getSizes().take_front(4)) * getSizes()[6]);
+}
+
+LogicalResult AttentionGradKernelOp::verifyRegions() {
+  if (failed(verifyAttention(*this, 2)))
+    return failure();
+  ArrayRef<int64_t> sizes = getSizes();
+  int64_t rows = elementCount(sizes.take_front(4)), keys = sizes[0] * sizes[1] * sizes[4];
+  return success(succeeded(verifyAccess(*this, getOutputGradAccess(),
+                                        {sizes[0], sizes[3], sizes[1], sizes[2], sizes[6]},
+                                        getOutputGrad())) &&
+                 succeeded(verifyElementCount(*this, getDelta(), rows)) &&
+                 succeeded(verifyElementCount(*this, getQueryGrad(), rows * sizes[5])) &&
+                 succeeded(verifyElementCount(*this, getKeyGrad(), keys * sizes[5])) &&
+                 succeeded(verifyElementCount(*this, getValueGrad(), keys * sizes[6])));
+}
+
+LogicalResult ScatterKernelOp::verifyRegions() {
+  if (getCollidingDims() > getDomain().size())
+    return emitOpError("cannot have ") << getCollidingDims() << " colliding dimensions";
+  SmallVector<Type> yielded{elementOf(getResult()), IntegerType::get(getContext(), 64)};
+  return success(succeeded(verifyAccess(*this, getAccess(), getDomain(), getResult())) &&
+                 succeeded(verifyScalarRegion(getBody(), "body", {}, yielded)) &&
+                 succeeded(verifyAccessesInRegions(*this, getDomain())));
 }
 
 } // namespace mw

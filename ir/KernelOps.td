@@ -87,6 +87,7 @@ def MW_AttentionKernelOp : MW_KernelOp<"attention_kernel"> {
     head, group, query, key]. `score`, if not empty, changes each scaled score; `mask`, if not empty,
     says whether the query sees the key. A score that is not seen may be NaN, and has no effect. Keys
     are taken `block` at a time, and tiles in which the mask is false throughout are skipped.
+    `dropout`, if not empty, yields a factor for the key's weight in the first result only.
 
     The results are dense: [batch, query, head, group, e], and two of [batch, query, head, group]. They
     are the sum of exp(score - max) v, the largest score and the sum of exp(score - max), in f32, or f64
@@ -100,17 +101,80 @@ def MW_AttentionKernelOp : MW_KernelOp<"attention_kernel"> {
                        MW_Tensor:$key, MW_AccessAttr:$keyAccess,
                        MW_Tensor:$value, MW_AccessAttr:$valueAccess, Variadic<MW_Tensor>:$state);
   let results = (outs MW_Tensor:$output, MW_Tensor:$max, MW_Tensor:$sum);
-  let regions = (region MaxSizedRegion<1>:$score, MaxSizedRegion<1>:$mask);
+  let regions = (region MaxSizedRegion<1>:$score, MaxSizedRegion<1>:$mask,
+                        MaxSizedRegion<1>:$dropout);
   let assemblyFormat = [{
     $sizes `block` $block `scale` $scale (`normalise` $normalise^)?
     $query $queryAccess `,` $key $keyAccess `,` $value $valueAccess
     (`state` `(` $state^ `:` type($state) `)`)? attr-dict
     `:` type($query) `,` type($key) `,` type($value) `->` type($output) `,` type($max) `,` type($sum)
-    `score` $score `mask` $mask
+    `score` $score `mask` $mask (`dropout` $dropout^)?
   }];
 }
 
-defvar MW_InKernel = ParentOneOf<["MapKernelOp", "MatmulKernelOp", "AttentionKernelOp"]>;
+def MW_AttentionGradKernelOp : MW_KernelOp<"attention_grad_kernel"> {
+  let summary = "What one set of keys adds to the gradients of attention's q, k and v";
+  let description = [{
+    Sizes, block, scale, accesses and regions are those of `mw.attention_kernel`, except that `score`
+    also yields the new score's derivative by the old. `outputGrad` holds the type of `q`, and its access
+    is over [batch, query, head, group, e]. `max`, `sum` and `delta` are dense [batch, query, head, group]
+    of the scores' type, and belong to the whole row, of which these keys may be a part.
+
+    With m the dropout factor, each pair of a query and a key that it sees has
+
+    ```
+    p  = exp(score - max) / sum, or 0 if the score is -inf or the sum is 0
+    ds = p (m outputGrad . v - delta) derivative scale
+    ```
+
+    and adds ds k to the query's gradient, ds q to the key's, and p m outputGrad to the value's. For
+    another pair p and ds are 0, whatever its score and its row's statistics hold; but q, k and
+    `outputGrad` must be finite. The results are dense, in the scores' type, and in the order of the
+    operands' accesses. The first starts from `state` if that is given, and may share its memory.
+  }];
+  let arguments = (ins DenseI64ArrayAttr:$sizes, ConfinedAttr<I64Attr, [IntPositive]>:$block,
+                       F64Attr:$scale,
+                       MW_Tensor:$query, MW_AccessAttr:$queryAccess,
+                       MW_Tensor:$key, MW_AccessAttr:$keyAccess,
+                       MW_Tensor:$value, MW_AccessAttr:$valueAccess,
+                       MW_Tensor:$outputGrad, MW_AccessAttr:$outputGradAccess,
+                       MW_Tensor:$max, MW_Tensor:$sum, MW_Tensor:$delta, Optional<MW_Tensor>:$state);
+  let results = (outs MW_Tensor:$queryGrad, MW_Tensor:$keyGrad, MW_Tensor:$valueGrad);
+  let regions = (region MaxSizedRegion<1>:$score, MaxSizedRegion<1>:$mask,
+                        MaxSizedRegion<1>:$dropout);
+  let assemblyFormat = [{
+    $sizes `block` $block `scale` $scale
+    $query $queryAccess `,` $key $keyAccess `,` $value $valueAccess `,` $outputGrad $outputGradAccess
+    `,` $max `,` $sum `,` $delta (`state` $state^)? attr-dict `:` functional-type(operands, results)
+    `score` $score `mask` $mask (`dropout` $dropout^)?
+  }];
+}
+
+def MW_ScatterKernelOp : MW_KernelOp<"scatter_kernel"> {
+  let summary = "Combines a value from each point of a domain into a place that the point computes";
+  let description = [{
+    ```mlir
+    %table = mw.scatter_kernel sum [128, 32] colliding 1 <[0, 1]> -> tensor<96x32xf32> {
+      %update = mw.load %updates <[32, 1]> : tensor<128x32xf32>
+      %row = mw.load %offsets <[1, 0]> : tensor<128xi64>
+      mw.yield %update, %row : f32, i64
+    }
+    ```
+    The result starts as the reduction's identity. Each point yields a value and an i64, which is added
+    to the access to give a place within the result. Two points share a place only if they differ in
+    the first `colliding` dimensions alone, and are then combined in row-major order.
+  }];
+  let arguments = (ins MW_ReductionAttr:$reduction, DenseI64ArrayAttr:$domain, I64Attr:$collidingDims,
+                       MW_AccessAttr:$access);
+  let results = (outs MW_Tensor:$result);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    $reduction $domain `colliding` $collidingDims $access attr-dict `->` type($result) $body
+  }];
+}
+
+defvar MW_InKernel = ParentOneOf<["MapKernelOp", "MatmulKernelOp", "AttentionKernelOp",
+                                  "AttentionGradKernelOp", "ScatterKernelOp"]>;
 
 def MW_LoadOp : MW_Op<"load", [Pure, MW_InKernel,
     TypesMatchWith<"the result is an element of the tensor", "tensor", "result",

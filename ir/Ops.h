@@ -18,8 +18,14 @@ namespace mw {
 // The project is written in MLIR's vocabulary throughout.
 using namespace mlir; // NOLINT(google-build-using-namespace)
 
+enum class ScoreDim : uint32_t;
+
+// For the generated code below.
 bool isSupportedTensor(Type type);
 SmallVector<Value> getKernelBuffers(Operation *kernel);
+std::array<int64_t, 5> getScoreShape(Value query, Value key);
+FloatType getScoreType(Value query);
+SmallVector<ScoreDim> parseScoreDims(Attribute letters);
 
 } // namespace mw
 

@@ -310,4 +310,28 @@ LogicalResult ScanOp::verifyRegions() {
   return success();
 }
 
+//===------------------------------------------------------------------------------------------===//
+// mw.gradient
+//===------------------------------------------------------------------------------------------===//
+
+static SmallVector<Type> gradientTypes(ValueRange inputs) {
+  return llvm::map_to_vector(inputs, [](Value input) -> Type {
+    return typeOf(input).clone(getAccumulatorType(elementOf(input)));
+  });
+}
+
+void GradientOp::build(OpBuilder &builder, OperationState &state, Value output, ValueRange inputs) {
+  build(builder, state, gradientTypes(inputs), output, inputs);
+}
+
+LogicalResult GradientOp::verify() {
+  if (getOutput().getType().getNumElements() != 1)
+    return emitOpError("needs a scalar to differentiate, not ") << getOutput().getType();
+  if (!llvm::all_of(getOperands(), [](Value operand) { return elementOf(operand).isFloat(); }))
+    return emitOpError("needs floats");
+  if (!llvm::equal(getResultTypes(), gradientTypes(getInputs())))
+    return emitOpError("gives (") << gradientTypes(getInputs()) << ")";
+  return success();
+}
+
 } // namespace mw

@@ -87,6 +87,26 @@ def MW_ScanOp : MW_Op<"scan", [AttrSizedOperandSegments, RecursiveMemoryEffects,
   }];
 }
 
+def MW_GradientOp : MW_Op<"gradient", [Pure]> {
+  let summary = "The gradients of a scalar by some of the values that it was computed from";
+  let description = [{
+    ```mlir
+    %dw, %dx = mw.gradient %loss by %w, %x : tensor<f32> by tensor<8x4xbf16>, tensor<4xf32>
+        -> tensor<8x4xf32>, tensor<4xf32>
+    ```
+    Only the ops of this op's own block are differentiated, loops among them included. Each result has
+    its value's shape, and its type or f32, whichever is wider. The driver makes this op for `--grad`
+    and `train`; its text is not stable.
+  }];
+  let arguments = (ins MW_Tensor:$output, Variadic<MW_Tensor>:$inputs);
+  let results = (outs Variadic<MW_Tensor>:$gradients);
+  let builders = [OpBuilder<(ins "::mlir::Value":$output, "::mlir::ValueRange":$inputs)>];
+  let assemblyFormat = [{
+    $output `by` $inputs attr-dict `:` type($output) `by` type($inputs) `->` type($gradients)
+  }];
+  let hasVerifier = 1;
+}
+
 def MW_YieldOp : MW_Op<"yield", [Pure, Terminator]> {
   let summary = "Ends a region of one of this dialect's ops";
   let arguments = (ins Variadic<AnyType>:$values);

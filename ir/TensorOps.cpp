@@ -55,22 +55,41 @@ static LogicalResult verifySubscripts(Operation *op, StringRef spec) {
         return op->emitOpError("gives '") << letter << "' the sizes " << known << " and " << size;
     }
   }
-  for (char letter : subscripts.result)
-    if (spec.count(letter) == 1)
-      return op->emitOpError("has '") << letter << "' in its result but in no operand";
   return success();
 }
 
 LogicalResult EinsumOp::verify() {
   if (failed(verifySubscripts(*this, getSpec())))
     return failure();
-  for (char letter : getSubscripts().letters())
+  Subscripts subscripts = getSubscripts();
+  for (char letter : subscripts.letters())
     if (getSpec().count(letter) == 1)
-      return emitOpError("has '") << letter << "' in one operand only; sum over it with mw.reduce";
+      return emitOpError("has '") << letter
+                                  << (subscripts.result.contains(letter)
+                                          ? "' in its result but in no operand"
+                                          : "' in one operand only; sum over it with mw.reduce");
   if (elementOf(getLhs()) != elementOf(getRhs()) || !elementOf(getLhs()).isFloat() ||
       !elementOf(getResult()).isFloat())
     return emitOpError("needs operands of one float type, and a float result");
   return success();
+}
+
+/// Checks a gather or a scatter, by the letters of its table and of the entries that it looks up or
+/// puts in.
+static LogicalResult verifyIndexing(Operation *op, StringRef table, StringRef indices,
+                                    StringRef entries) {
+  if (indices.find_first_not_of(entries) != StringRef::npos)
+    return op->emitOpError("needs every letter of the indices in \"") << entries << "\"";
+  if (size_t stray = entries.find_first_not_of(table.str() + indices.str());
+      stray != StringRef::npos)
+    return op->emitOpError("has '") << entries[stray] << "' in neither the table nor the indices";
+  if (llvm::count_if(table, [&](char letter) { return !entries.contains(letter); }) != 1)
+    return op->emitOpError("needs exactly one letter of the table that \"")
+           << entries << "\" lacks";
+  Type index = elementOf(op->getOperand(1));
+  if (!index.isInteger() || index.isInteger(1))
+    return op->emitOpError("needs integer indices");
+  return verifyElementsKept(op);
 }
 
 size_t GatherOp::getIndexedDim() {
@@ -82,13 +101,21 @@ LogicalResult GatherOp::verify() {
   if (failed(verifySubscripts(*this, getSpec())))
     return failure();
   Subscripts subscripts = getSubscripts();
-  if (subscripts.rhs.find_first_not_of(subscripts.result) != StringRef::npos)
-    return emitOpError("needs every letter of the indices in its result");
-  if (subscripts.letters().size() != subscripts.result.size() + 1)
-    return emitOpError("needs exactly one letter of the table that the result lacks");
-  if (!elementOf(getIndices()).isInteger() || elementOf(getIndices()).isInteger(1))
-    return emitOpError("needs integer indices");
-  return verifyElementsKept(*this);
+  return verifyIndexing(*this, subscripts.lhs, subscripts.rhs, subscripts.result);
+}
+
+size_t ScatterOp::getIndexedDim() {
+  Subscripts subscripts = getSubscripts();
+  return subscripts.result.find_first_not_of(subscripts.lhs);
+}
+
+LogicalResult ScatterOp::verify() {
+  if (failed(verifySubscripts(*this, getSpec())))
+    return failure();
+  if (elementOf(getUpdates()).isInteger(1))
+    return emitOpError("cannot combine i1; extend it first");
+  Subscripts subscripts = getSubscripts();
+  return verifyIndexing(*this, subscripts.result, subscripts.rhs, subscripts.lhs);
 }
 
 LogicalResult IotaOp::verify() {

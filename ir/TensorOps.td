@@ -44,6 +44,30 @@ def MW_GatherOp : MW_TensorOp<"gather"> {
   }];
 }
 
+def MW_ScatterOp : MW_TensorOp<"scatter"> {
+  let summary = "Combines updates into the places that their indices name: a gather, transposed";
+  let description = [{
+    ```mlir
+    %table = mw.scatter sum "ble,bl->ve" %updates, %ids
+        : tensor<2x64x32xf32>, tensor<2x64xi64> -> tensor<96x32xf32>
+    ```
+    The indices run along the one letter of the result that the updates lack. Their letters are the
+    updates' too, and include all that the result lacks. An index that is out of range is clamped into
+    it. A place that no index names holds 0, the lowest value or the highest. The elements are not i1.
+  }];
+  let arguments = (ins MW_ReductionAttr:$reduction, StrAttr:$spec, MW_Tensor:$updates,
+                       MW_Tensor:$indices);
+  let assemblyFormat = [{
+    $reduction $spec $updates `,` $indices attr-dict
+    `:` type($updates) `,` type($indices) `->` type($result)
+  }];
+  let extraClassDeclaration = [{
+    Subscripts getSubscripts() { return Subscripts(getSpec()); }
+    /// The dimension of the result that the indices run along.
+    size_t getIndexedDim();
+  }];
+}
+
 def MW_IotaOp : MW_TensorOp<"iota"> {
   let summary = "Each element's index along one dimension";
   let description = [{

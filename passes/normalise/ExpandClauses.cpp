@@ -38,6 +38,8 @@ public:
     if (written.getCausal() || written.getWindow() || isReal || length || keyDocument ||
         !written.getMask().empty())
       normal.getMask().emplaceBlock();
+    if (!written.getDropout().empty())
+      normal.getDropout().emplaceBlock();
     for (auto [extra, letters] : extras)
       normal.addExtra(extra, letters);
 
@@ -47,6 +49,10 @@ public:
       buildScore(block);
     for (Block &block : normal.getMask())
       buildMask(block);
+    for (Block &block : normal.getDropout()) {
+      b.setInsertionPointToEnd(&block);
+      YieldOp::create(b, inlineRegion(written.getDropout(), block.getArguments()));
+    }
     written.erase();
   }
 
