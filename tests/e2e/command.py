@@ -1,0 +1,117 @@
+"""Runs the `meshwright` command, and reads what it writes.
+
+A model is a path, a hub name, or the text of a program. Options are keywords: `mesh="sp=2"` is
+`--mesh sp=2`, `random_weights=True` is `--random-weights`, None and False leave the option out, and
+a dict of arrays, as in `inputs={"arg0": x}`, becomes a safetensors file.
+"""
+
+import itertools
+import json
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+# Far longer than any test takes: it only turns a hang into a failure.
+TIMEOUT_SECONDS = 900
+
+STORED_TYPES = {
+    "BOOL": "?",
+    "U8": "u1",
+    "I8": "i1",
+    "I16": "i2",
+    "I32": "i4",
+    "I64": "i8",
+    "F16": "f2",
+    "F32": "f4",
+    "F64": "f8",
+}
+
+
+def read_tensors(path):
+    """The arrays of a safetensors file. numpy has no bf16, which comes back exactly as f32."""
+    tensors = {}
+    for name, stored in safetensors.deserialize(Path(path).read_bytes()):
+        if stored["dtype"] == "BF16":
+            flat = (np.frombuffer(stored["data"], np.uint16).astype(np.uint32) << 16).view("f4")
+        else:
+            flat = np.frombuffer(stored["data"], STORED_TYPES[stored["dtype"]])
+        tensors[name] = flat.reshape(stored["shape"])
+    return tensors
+
+
+def write_tensors(path, tensors):
+    safetensors.numpy.save_file(
+        {name: np.asarray(array, order="C") for name, array in tensors.items()}, path
+    )
+    return path
+
+
+@dataclass
+class Run:
+    outputs: dict
+    stats: dict
+    stderr: str
+
+    def __getitem__(self, name):
+        return self.outputs[name]
+
+
+class Meshwright:
+    def __init__(self, program, folder):
+        self.program = program
+        self.folder = folder
+        self._numbers = itertools.count()
+
+    def path(self, suffix=""):
+        """A name that nothing has yet, in the test's own folder."""
+        return self.folder / f"{next(self._numbers)}{suffix}"
+
+    def words(self, command, model, **options):
+        """The command line, for a test that starts the process itself."""
+        if isinstance(model, str) and "\n" in model:
+            text, model = model, self.path(".mlir")
+            model.write_text(text)
+        words = [self.program, command, model]
+        for name, value in options.items():
+            if value is None or value is False:
+                continue
+            words.append(("-" if len(name) == 1 else "--") + name.replace("_", "-"))
+            if isinstance(value, dict):
+                words.append(write_tensors(self.path(".safetensors"), value))
+            elif value is not True:
+                words.append(value)
+        return [str(word) for word in words]
+
+    def __call__(self, command, model, *, status=0, **options):
+        """Runs any command, which must exit with `status`. Gives its `stdout` and `stderr`."""
+        words = self.words(command, model, **options)
+        done = subprocess.run(
+            words, capture_output=True, text=True, errors="replace", timeout=TIMEOUT_SECONDS
+        )
+        assert done.returncode == status, (
+            f"{' '.join(words)}\nexited with {done.returncode}\n{done.stderr}{done.stdout[:2000]}"
+        )
+        return done
+
+    def run(self, model, **options):
+        outputs, stats = self.path(".safetensors"), self.path(".json")
+        done = self("run", model, outputs=outputs, stats=stats, **options)
+        return Run(read_tensors(outputs), json.loads(stats.read_text()), done.stderr)
+
+    def check(self, model, **options):
+        """The report of a check, which must pass unless `status=1`."""
+        return json.loads(self("check", model, json=True, **options).stdout)
+
+    def explain(self, model, **options):
+        return json.loads(self("explain", model, json=True, **options).stdout)
+
+    def fails(self, command, model, *, match, status=2, **options):
+        """Runs a command that must fail with a message in which the pattern `match` is found."""
+        message = self(command, model, status=status, **options).stderr
+        assert re.search(match, message, re.DOTALL), f"no {match!r} in: {message}"
+        return message

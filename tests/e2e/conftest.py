@@ -1,0 +1,33 @@
+"""The fixtures and options of the end-to-end tests, which use the built programs as a user does."""
+
+import os
+from pathlib import Path
+
+import pytest
+from command import Meshwright
+
+ROOT = Path(__file__).parents[2]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--peers", action="store_true", help="also run the tests marked `peers`")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "peers: needs torch, transformers, jax or a download")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("peers") and not item.config.getoption("--peers"):
+        pytest.skip("opt-in: run `pytest --peers` with a Python that has the peers' packages")
+
+
+@pytest.fixture(scope="session")
+def programs():
+    """The folder of the built programs."""
+    return Path(os.environ.get("MESHWRIGHT_BIN", ROOT / "build" / "bin"))
+
+
+@pytest.fixture
+def meshwright(programs, tmp_path):
+    return Meshwright(programs / "meshwright", tmp_path)
