@@ -21,6 +21,7 @@ mw_library(mw_runtime runtime EXCEPT tensors
 # On MLIR.
 add_subdirectory(ir)
 add_subdirectory(reference)
+mw_mlir_library(mw_lowering frontends/lowering LINK mw_ir)
 mw_mlir_library(mw_text frontends/text LINK mw_ir)
 mw_mlir_library(mw_huggingface frontends/huggingface LINK mw_ir mw_tensors)
 

@@ -1,0 +1,54 @@
+// Strides, padding and sliding windows, made of slices, pads and reshapes, so that a dimension that
+// is cut across devices only needs its halo.
+#pragma once
+
+#include "ir/TensorBuilder.h"
+
+namespace mw {
+
+/// Element i of the result is element `starts + i * strides` of the input, which must exist.
+/// Strides may be negative.
+Value stridedSlice(TensorBuilder &b, Value input, ArrayRef<int64_t> starts,
+                   ArrayRef<int64_t> strides, ArrayRef<int64_t> shape);
+
+/// What goes before, after and between the elements of a dimension. A negative edge crops.
+struct Padding {
+  int64_t low = 0, high = 0, interior = 0;
+
+  int64_t apply(int64_t size) const { return low + size + (size - 1) * interior + high; }
+};
+
+/// `fill` is a tensor of rank 0.
+Value pad(TensorBuilder &b, Value input, ArrayRef<Padding> padding, Value fill);
+
+/// A window of `taps` elements that lie `dilation` apart, and moves on by `stride`.
+struct Window {
+  int64_t taps = 1, stride = 1, dilation = 1;
+  Padding padding;
+
+  int64_t span() const { return (taps - 1) * dilation + 1; }
+  /// The number of places along a dimension of this size.
+  int64_t places(int64_t size) const {
+    return padding.apply(size) < span() ? 0 : (padding.apply(size) - span()) / stride + 1;
+  }
+};
+
+/// Makes two dimensions of `dim`: the window's taps, and then its places, of which there must be
+/// one.
+Value slideWindow(TensorBuilder &b, Value input, size_t dim, const Window &window, Value fill);
+
+struct Convolution {
+  /// One for each spatial dimension, of which there are at most `kMaxWindows`.
+  SmallVector<Window> windows;
+  /// At most one is above 1. Each group of outputs sees its own part of the features or the batch.
+  int64_t featureGroups = 1, batchGroups = 1;
+
+  static constexpr size_t kMaxWindows = 6;
+};
+
+/// [batch, feature, spatial...] with [output, feature of a group, taps...] gives [batch, output,
+/// places...], which holds `element`, or by default what the operands hold.
+Value convolve(TensorBuilder &b, Value input, Value kernel, const Convolution &convolution,
+               Type element = {});
+
+} // namespace mw
