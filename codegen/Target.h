@@ -10,11 +10,11 @@ namespace mw {
 struct KernelPlan {
   Kernel kernel;
   /// The floating-point operations that the kernel's tasks will report in all: two for each
-  /// multiply-add of a matmul, and one for each float op of a map's body at each point. For
-  /// attention, which reports 2 (d + e) for each pair of query and key in the tiles that it does
-  /// not skip, this is the count with no tile skipped.
+  /// multiply-add of a matmul, and one for each float op of a map's or a scatter's body at each
+  /// point. Attention reports 2 (d + e) for each pair of query and key in the tiles that it does
+  /// not skip, and its gradient 2 (3 d + 2 e); for them this is the count with no tile skipped.
   int64_t flops = 0;
-  /// Attention only: the queries and keys that are skipped or computed together.
+  /// Attention and its gradient: the queries and keys that are skipped or computed together.
   int64_t queryTile = 0, keyTile = 0;
 };
 

@@ -36,6 +36,10 @@ private:
       return createMatmulEmitter(matmul, kernel.name, machine);
     if (auto attention = dyn_cast<AttentionKernelOp>(op))
       return createAttentionEmitter(attention, kernel.name, machine);
+    if (auto gradient = dyn_cast<AttentionGradKernelOp>(op))
+      return createAttentionGradEmitter(gradient, kernel.name, machine);
+    if (auto scatter = dyn_cast<ScatterKernelOp>(op))
+      return createScatterEmitter(scatter, kernel.name, machine);
     auto map = cast<MapKernelOp>(op);
     return map.getReduction() ? createReductionEmitter(map, kernel.name, machine)
                               : createElementwiseEmitter(map, kernel.name, machine);

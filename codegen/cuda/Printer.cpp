@@ -212,12 +212,14 @@ void KernelPrinter::printAttention(AttentionKernelOp attention) {
   printBody(attention.getScore(), "s");
   open("auto sees = [=](i64 k)");
   printBody(attention.getMask(), "true");
+  open("auto dropout = [=](i64 k) -> {0}", typeName(real));
+  printBody(attention.getDropout(), "1");
 
   ArrayRef<int64_t> sizes = attention.getSizes();
   line("AttentionRow<{0}, {1}, {2}> row;", typeName(real), sizes[5], sizes[6]);
   if (!attention.getState().empty())
     line("row.resume(thread, {0});", buffers(attention.getState()));
-  line("row.attend({0}, {1}, query, key, value, score, sees);", sizes[4],
+  line("row.attend({0}, {1}, query, key, value, score, sees, dropout);", sizes[4],
        literal(FloatAttr::get(real, attention.getScale().convertToDouble())));
   if (attention.getNormalise())
     line("row.normalise();");

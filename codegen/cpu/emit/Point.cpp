@@ -123,6 +123,16 @@ Expr Point::offsets(Builder &b, ArrayRef<int64_t> strides) const {
   return with(Axis(), Lanes{0}).offset(strides) + vectorAxis.offset(strides, indices);
 }
 
+void forEachRowVector(Builder &b, const Point &base, const Span &rows, const Span &columns,
+                      int lanes, function_ref<void(const Point &, Expr, Expr)> body) {
+  b.loop(rows.count, [&](Expr row) {
+    Point start = base.with(rows.axis, rows.first + row);
+    forEachVector(b, columns, lanes, [&](Lanes indices, Expr column) {
+      body(start.with(columns.axis, indices), row, column);
+    });
+  });
+}
+
 //===------------------------------------------------------------------------------------------===//
 // Views
 //===------------------------------------------------------------------------------------------===//
@@ -151,14 +161,14 @@ Expr View::load(const Point &point, Expr shift) const {
   return fromStored(loadStored(*this, point, shift), element);
 }
 
-void View::store(const Point &point, Expr value) const {
+void View::store(const Point &point, Expr value, Expr shift) const {
   Builder &b = origin.address.builder();
   Expr stored = toStored(value, element);
-  std::optional<int64_t> step = point.laneStride(strides);
+  std::optional<int64_t> step = shift.lanes() > 1 ? std::nullopt : point.laneStride(strides);
   // A result has an element for each index, so this axis has just one.
   if (step == 0)
-    return at(point).store(stored.lanes() == 1 ? stored : pickLanes(stored, stored, {0}));
-  Pointer place = step == 1 ? at(point) : origin + point.offsets(b, strides);
+    return (at(point) + shift).store(stored.lanes() == 1 ? stored : pickLanes(stored, stored, {0}));
+  Pointer place = step == 1 ? at(point) + shift : origin + (point.offsets(b, strides) + shift);
   place.store(b.as(vectorOf(origin.element, point.lanes().count), stored), point.lanes().mask);
 }
 

@@ -83,6 +83,10 @@ private:
   Lanes vector{0};
 };
 
+/// Covers a block with vectors along its columns. `body` also gets their place within the block.
+void forEachRowVector(Builder &b, const Point &base, const Span &rows, const Span &columns,
+                      int lanes, function_ref<void(const Point &, Expr, Expr)> body);
+
 /// A tensor as a kernel reaches it. Elements come and go as they are held (Elements.h).
 struct View {
   Pointer origin;
@@ -93,7 +97,7 @@ struct View {
 
   /// A scalar if all lanes have the same element. `shift` is a further number of elements.
   Expr load(const Point &point, Expr shift = 0) const;
-  void store(const Point &point, Expr value) const;
+  void store(const Point &point, Expr value, Expr shift = 0) const;
   /// Where the first lane's element is.
   Pointer at(const Point &point) const { return origin + point.offset(strides); }
 };

@@ -27,14 +27,43 @@ Stage::Stage(std::string symbol, int64_t units, int64_t unitCost)
     : symbol(std::move(symbol)), units(units),
       unitsPerTask(evenPiece(units, ceilDiv(kTaskCycles, std::max<int64_t>(unitCost, 1)), 1)) {}
 
+Expr Stage::emitTask(const Task &task, function_ref<void(const Task &, Expr)> body) const {
+  Span mine = Span::piece(Axis::range(units, 0, 1), unitsPerTask, task.number);
+  task.b.loop(mine.count, [&](Expr index) { body(task, mine.first + index); });
+  return task.countedFlops();
+}
+
+static void defineEntryPoint(Builder &b, StringRef symbol, Builder::FunctionBody body) {
+  b.exportFunction(symbol, {b.pointer, b.pointer, b.pointer, b.i64}, body);
+}
+
 void Stage::emit(Builder &b, KernelOpInterface op,
                  function_ref<void(const Task &, Expr)> body) const {
-  b.exportFunction(symbol, {b.pointer, b.pointer, b.pointer, b.i64}, [&](ArrayRef<Expr> arguments) {
-    Task task(b, op, arguments);
-    Span mine = Span::piece(Axis::range(units, 0, 1), unitsPerTask, task.number);
-    b.loop(mine.count, [&](Expr index) { body(task, mine.first + index); });
-    return task.countedFlops();
-  });
+  defineEntryPoint(b, symbol,
+                   [&](ArrayRef<Expr> given) { return emitTask(Task(b, op, given), body); });
+}
+
+std::vector<Kernel::Stage> Stage::describeRounds(int64_t rounds) const {
+  std::vector<Kernel::Stage> stages(rounds, describe());
+  for (int64_t round = 1; round < rounds; ++round)
+    stages[round].symbol += "_round" + std::to_string(round);
+  return stages;
+}
+
+void Stage::emitRounds(Builder &b, KernelOpInterface op, int64_t rounds,
+                       function_ref<void(const Task &, Expr, Expr)> body) const {
+  auto anyRound = [&](ArrayRef<Expr> given) {
+    Expr flops = emitTask(Task(b, op, given),
+                          [&](const Task &task, Expr unit) { body(task, unit, given[4]); });
+    Pointer{given[5], b.i64}.store(flops);
+  };
+  for (auto [round, stage] : llvm::enumerate(describeRounds(rounds)))
+    defineEntryPoint(b, stage.symbol, [&](ArrayRef<Expr> given) {
+      Pointer flops = b.stack(b.i64, 1);
+      b.callShared(symbol, {given[0], given[1], given[2], given[3], round, flops.address},
+                   anyRound);
+      return flops.load();
+    });
 }
 
 Pointer Workspace::Array::in(Expr workspace) const {

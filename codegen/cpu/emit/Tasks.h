@@ -38,7 +38,15 @@ public:
   /// Defines the entry point, which runs `body` on each unit of its task.
   void emit(Builder &b, KernelOpInterface op, function_ref<void(const Task &, Expr)> body) const;
 
+  /// The same units several times over, as one stage after another. `body` also gets the round.
+  std::vector<Kernel::Stage> describeRounds(int64_t rounds) const;
+  void emitRounds(Builder &b, KernelOpInterface op, int64_t rounds,
+                  function_ref<void(const Task &, Expr, Expr)> body) const;
+
 private:
+  /// Gives the flops.
+  Expr emitTask(const Task &task, function_ref<void(const Task &, Expr)> body) const;
+
   std::string symbol;
   int64_t units = 1, unitsPerTask = 1;
 };

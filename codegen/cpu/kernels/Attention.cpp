@@ -6,10 +6,9 @@
 // each tile of keys and values while it is packed.
 #include "codegen/cpu/emit/Elements.h"
 #include "codegen/cpu/emit/Transcendentals.h"
+#include "codegen/cpu/kernels/AttentionDomain.h"
 #include "codegen/cpu/kernels/Families.h"
 #include "codegen/cpu/kernels/MaskBounds.h"
-#include "codegen/cpu/kernels/RegisterTile.h"
-#include "ir/Types.h"
 
 namespace mw::cpu {
 namespace {
@@ -23,22 +22,7 @@ constexpr int64_t kMostKeys = 96;
 /// anew, so units are cut short only to make enough of them.
 constexpr int64_t kUnitBytes = 400 << 10, kFewestTiles = 4, kWantedUnits = 32;
 
-/// The kernel's dimensions, in the order of its sizes.
-enum Dim : uint8_t { Batch, Head, Group, Query, Key, D, E, DimCount };
-
-/// Strides over `dims`, as strides over all the kernel's dimensions.
-Shape spread(ArrayRef<int64_t> strides, ArrayRef<Dim> dims) {
-  Shape result(DimCount, 0);
-  for (auto [dim, stride] : llvm::zip_equal(dims, strides))
-    result[dim] = stride;
-  return result;
-}
-
-View operandView(const Task &task, Value tensor, AccessAttr access, ArrayRef<Dim> dims) {
-  return task.view(tensor, spread(access.getStrides(), dims), access.getOffset());
-}
-
-class AttentionEmitter : public KernelEmitter {
+class AttentionEmitter : public KernelEmitter, AttentionDomain {
 public:
   AttentionEmitter(AttentionKernelOp op, const std::string &name, const Machine &machine);
 
@@ -56,7 +40,8 @@ private:
     Pointer maxima, sums;
   };
 
-  int64_t flops() const;
+  int64_t flopsPerPair() const { return 2 * (depth.size() + features.size()); }
+  int64_t flops() const { return flopsPerPair() * pairs(); }
 
   void emitUnit(const Task &task, Expr unit) const;
   QueryTile queryTileAt(const Task &task, const Point &head, Expr index, Expr slot) const;
@@ -72,21 +57,17 @@ private:
   Expr valuesAreFinite(const Task &task, Expr keyCount) const;
   void addSeenValues(const QueryTile &tile, Expr keyCount) const;
 
-  /// Of a dense result or state: the output, or else one of the statistics.
-  View denseView(const Task &task, Value tensor, bool isOutput) const;
   View keyView(const Task &task) const {
-    return operandView(task, op.getKey(), op.getKeyAccess(), {Batch, Key, Head, D});
+    return view(task, op.getKey(), op.getKeyAccess(), kKeyDims);
   }
   View valueView(const Task &task) const {
-    return operandView(task, op.getValue(), op.getValueAccess(), {Batch, Key, Head, E});
+    return view(task, op.getValue(), op.getValueAccess(), kValueDims);
   }
   Panel scoresOf(const Task &task) const { return {scores.in(task.local), width}; }
   Panel keysOf(const Task &task) const { return {packedKeys.in(task.local), keyPitch}; }
   Panel valuesOf(const Task &task) const { return {packedValues.in(task.local), valuePitch}; }
 
   mutable AttentionKernelOp op;
-  Type element;
-  Axis heads, groups, queries, keys, depth, features;
 
   int64_t queryTile, keyTile;
   RegisterTile scoreTile, outputTile;
@@ -104,10 +85,7 @@ private:
 
 AttentionEmitter::AttentionEmitter(AttentionKernelOp op, const std::string &name,
                                    const Machine &machine)
-    : op(op), element(getAccumulatorType(elementOf(op.getQuery()))),
-      heads(op.getSizes(), {Batch, Head}), groups(op.getSizes(), {Group}),
-      queries(op.getSizes(), {Query}), keys(op.getSizes(), {Key}), depth(op.getSizes(), {D}),
-      features(op.getSizes(), {E}) {
+    : AttentionDomain(op.getSizes(), op.getQuery()), op(op) {
   auto block = static_cast<int64_t>(op.getBlock());
   keyTile = std::min({block, keys.size(), kMostKeys});
   scoreTile =
@@ -120,9 +98,8 @@ AttentionEmitter::AttentionEmitter(AttentionKernelOp op, const std::string &name
 
   paddedDepth = roundUp(depth.size(), lanes);
   paddedFeatures = roundUp(roundUp(features.size(), outputTile.rows), lanes);
-  // An odd number of vectors spreads the rows over all sets of the cache.
-  keyPitch = (paddedDepth / lanes | 1) * lanes;
-  valuePitch = (paddedFeatures / lanes | 1) * lanes;
+  keyPitch = spreadingPitch(paddedDepth, lanes);
+  valuePitch = spreadingPitch(paddedFeatures, lanes);
 
   int64_t stateSize = (paddedDepth + paddedFeatures + 2) * width;
   tiles = ceilDiv(queries.size(), queryTile) * groups.size();
@@ -138,11 +115,6 @@ AttentionEmitter::AttentionEmitter(AttentionKernelOp op, const std::string &name
   factors = local.add(element, width);
   stage = Stage(name, heads.size() * ceilDiv(tiles, tilesPerUnit),
                 tilesPerUnit * stateSize * keys.size() / lanes);
-}
-
-int64_t AttentionEmitter::flops() const {
-  int64_t pairs = heads.size() * groups.size() * queries.size() * keys.size();
-  return 2 * (depth.size() + features.size()) * pairs;
 }
 
 KernelPlan AttentionEmitter::plan() const {
@@ -170,12 +142,10 @@ void AttentionEmitter::emitUnit(const Task &task, Expr unit) const {
   forEachTile([&](const QueryTile &tile) { start(tile); });
   b.loop(ceilDiv(keys.size(), keyTile), [&](Expr index) {
     Span keySpan = Span::piece(keys, keyTile, index);
-    std::optional<MaskBounds> bounds;
-    if (!op.getMask().empty())
-      bounds.emplace(task, op.getMask(), head, Axis(op.getSizes(), {Group, Query}), keySpan);
+    MaskBounds bounds(task, op.getMask(), head, queryRows, keySpan);
     Variable packed = b.variable(b.i1, false);
     forEachTile([&](const QueryTile &tile) {
-      auto verdict = bounds ? bounds->judge(tile.group, tile.span) : MaskBounds::Verdict{1, 1};
+      auto verdict = bounds.judge(tile.group, tile.span);
       b.when(verdict.seesAny, [&] {
         b.when(~packed.get(), [&] { packKeys(task, head, keySpan); });
         packed.set(true);
@@ -200,31 +170,21 @@ AttentionEmitter::QueryTile AttentionEmitter::queryTileAt(const Task &task, cons
           .sums = state.at(statistics + 1)};
 }
 
-View AttentionEmitter::denseView(const Task &task, Value tensor, bool isOutput) const {
-  SmallVector<Dim> dims{Batch, Query, Head, Group};
-  if (isOutput)
-    dims.push_back(E);
-  auto shape = llvm::map_to_vector(dims, [&](Dim dim) { return op.getSizes()[dim]; });
-  return task.view(tensor, spread(rowMajorStrides(shape), dims));
-}
-
 void AttentionEmitter::start(const QueryTile &tile) const {
   const Task &task = tile.task;
   fill(tile.queries.data, (paddedDepth + paddedFeatures + 2) * width, 0);
   fill(tile.maxima, width, -kInfinity);
-  pack(operandView(task, op.getQuery(), op.getQueryAccess(), {Batch, Query, Head, Group, D}),
-       tile.group, Span::all(depth), tile.span, tile.queries);
-  task.b.loop(0, depth.size() * width, lanes, [&](Expr index) {
-    Pointer place = tile.queries.data + index;
-    place.store(place.load(lanes) * op.getScale().convertToDouble());
-  });
+  pack(view(task, op.getQuery(), op.getQueryAccess(), kQueryDims), tile.group, Span::all(depth),
+       tile.span, tile.queries, op.getScale().convertToDouble());
 
   OperandRange state = op.getState();
   if (state.empty())
     return;
-  pack(denseView(task, state[0], true), tile.group, Span::all(features), tile.span, tile.outputs);
+  pack(denseView(task, state[0], kOutputDims), tile.group, Span::all(features), tile.span,
+       tile.outputs);
   for (auto [tensor, row] : {std::pair(state[1], tile.maxima), std::pair(state[2], tile.sums)})
-    pack(denseView(task, tensor, false), tile.group, Span::all(Axis()), tile.span, {row, width});
+    pack(denseView(task, tensor, kStatisticDims), tile.group, Span::all(Axis()), tile.span,
+         {row, width});
 }
 
 void AttentionEmitter::finish(const QueryTile &tile) const {
@@ -235,12 +195,12 @@ void AttentionEmitter::finish(const QueryTile &tile) const {
   pack(View(tile.outputs.data.address, element, spread({1, width}, {Query, E})), {}, slots,
        Span::all(features), rows);
 
-  View output = denseView(task, op.getOutput(), true);
+  View output = denseView(task, op.getOutput(), kOutputDims);
   task.b.loop(tile.span.count, [&](Expr slot) {
     Point query = tile.group.with(queries, tile.span.first + slot);
     Expr sum = (tile.sums + slot).load();
-    denseView(task, op.getMax(), false).store(query, (tile.maxima + slot).load());
-    denseView(task, op.getSum(), false).store(query, sum);
+    denseView(task, op.getMax(), kStatisticDims).store(query, (tile.maxima + slot).load());
+    denseView(task, op.getSum(), kStatisticDims).store(query, sum);
     forEachVector(task.b, Span::all(features), lanes, [&](Lanes indices, Expr column) {
       Expr value = rows.at(slot, column).load(lanes);
       if (op.getNormalise())
@@ -257,14 +217,9 @@ void AttentionEmitter::packKeys(const Task &task, const Point &head, const Span 
 
 /// The unit's tiles of queries take turns to fetch a line of each key and value, from `key` on.
 SmallVector<Lookahead> AttentionEmitter::lookAhead(const QueryTile &tile, Expr key) const {
-  SmallVector<Lookahead> result;
-  for (const auto &[view, axis] :
-       {std::pair(keyView(tile.task), depth), std::pair(valueView(tile.task), features)}) {
-    int64_t line = kCacheLine / bytesOfScalar(view.origin.element);
-    Expr start = tile.slot % ceilDiv(axis.size(), line) * line;
-    result.push_back({view.at(tile.group.with(keys, key).with(axis, start)), view.strides[Key], 1});
-  }
-  return result;
+  Point first = tile.group.with(keys, key);
+  return {lookAheadInTurns(keyView(tile.task), first, Key, depth, tile.slot),
+          lookAheadInTurns(valueView(tile.task), first, Key, features, tile.slot)};
 }
 
 void AttentionEmitter::attend(const QueryTile &tile, const Span &keySpan, Expr seesAll) const {
@@ -291,6 +246,10 @@ void AttentionEmitter::attend(const QueryTile &tile, const Span &keySpan, Expr s
     hidesGarbage.set(~valuesAreFinite(task, keySpan.count));
   });
   updateSoftmax(tile, keySpan.count);
+  if (Region &dropout = op.getDropout(); !dropout.empty())
+    rewriteScores(tile, keySpan, dropout, [&](RegionEvaluator &evaluator, Expr weight) {
+      return select(weight == 0, 0, weight * evaluator.evaluateYield(dropout)[0]);
+    });
 
   b.when(
       seesAll.known() ? 0 : hidesGarbage.get(), [&] { addSeenValues(tile, keySpan.count); },
@@ -304,21 +263,15 @@ void AttentionEmitter::attend(const QueryTile &tile, const Span &keySpan, Expr s
                                .factors = factors.in(task.local)});
         });
       });
-  task.countFlops(tile.span.count * keySpan.count * (2 * (depth.size() + features.size())));
+  task.countFlops(tile.span.count * keySpan.count * flopsPerPair());
 }
 
 void AttentionEmitter::rewriteScores(const QueryTile &tile, const Span &keySpan, Region &region,
                                      function_ref<Expr(RegionEvaluator &, Expr)> rewrite) const {
-  Builder &b = tile.task.b;
-  forEachVector(b, tile.span, lanes, [&](Lanes indices, Expr column) {
-    Point someQueries = tile.group.with(queries, indices);
-    RegionEvaluator atQueries(tile.task, someQueries);
-    atQueries.hoist(region, keys);
-    b.loop(keySpan.count, [&](Expr key) {
-      RegionEvaluator evaluator = atQueries.at(someQueries.with(keys, keySpan.first + key));
-      Pointer place = scoresOf(tile.task).at(key, column);
-      place.store(b.as(vectorOf(element, lanes), rewrite(evaluator, place.load(lanes))));
-    });
+  ScoreTile scored{tile.task, tile.group, keySpan, tile.span, lanes};
+  scored.forEach(&region, [&](RegionEvaluator &evaluator, Expr key, Expr column) {
+    Pointer place = scoresOf(tile.task).at(key, column);
+    place.store(tile.task.b.as(vectorOf(element, lanes), rewrite(evaluator, place.load(lanes))));
   });
 }
 

@@ -12,10 +12,9 @@ class ElementwiseEmitter : public KernelEmitter {
 public:
   ElementwiseEmitter(MapKernelOp op, const std::string &name, const Machine &machine)
       : op(op), body(op.getBody()), domain(op.getDomain()), results(op.getResults()),
-        lanes(machine.lanes(sizeof(float))), sweep(op, 0, domain.size(), lanes, kLongestPiece),
-        stage(name, sweep.pieces(),
-              std::llround(sweep.pointCost(op, lanes) *
-                           static_cast<double>(std::min(sweep.pieceLength, sweep.inner.size())))) {}
+        lanes(machine.lanes(sizeof(float))),
+        sweep(domain, stridesIn(body), 0, domain.size(), lanes, kLongestPiece),
+        stage(name, sweep.pieces(), sweep.pieceCost(body, lanes)) {}
 
   KernelPlan plan() const override {
     return {.kernel = {.stages = {stage.describe()}},

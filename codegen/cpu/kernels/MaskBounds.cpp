@@ -144,6 +144,8 @@ MaskBounds::MaskBounds(const Task &task, Region &mask, const Point &head, const 
 }
 
 MaskBounds::Verdict MaskBounds::judge(const Point &group, const Span &tileQueries) const {
+  if (mask.empty())
+    return {true, true};
   MaskBounds tile = *this;
   tile.base = group;
   tile.queries = tileQueries;

@@ -10,7 +10,7 @@ struct Interval {
   Expr low, high;
 };
 
-/// The mask over one tile of keys, for any tile of queries.
+/// The mask over one tile of keys, for any tile of queries. An empty one hides nothing.
 ///
 /// Loads, and values that depend on the query or the key alone, are bounded exactly, by a scan of
 /// the tile. Where the two sides meet, interval arithmetic takes over; an op that it does not know

@@ -86,9 +86,8 @@ MatmulEmitter::MatmulEmitter(MatmulKernelOp op, const std::string &name, const M
                  std::abs(*depthStride) <= 1;
   chooseBlocks(machine);
 
-  // An odd number of vectors keeps a strip's rows in different sets of the cache.
-  stripPitch = packsStripByDepth ? roundUp(tile.rows, tile.lanes)
-                                 : (blockDepth / tile.lanes | 1) * tile.lanes;
+  stripPitch =
+      packsStripByDepth ? roundUp(tile.rows, tile.lanes) : spreadingPitch(blockDepth, tile.lanes);
 
   panels = local.add(element, blockDepth * blockColumns);
   if (!readsInPlace)

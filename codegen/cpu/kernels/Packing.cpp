@@ -48,19 +48,17 @@ static void transposeSquare(Pointer square, Pointer target, int64_t pitch) {
 }
 
 static void packStraight(const View &source, const Point &base, const Span &rows,
-                         const Span &columns, const Panel &panel) {
+                         const Span &columns, const Panel &panel, Expr factor) {
   Builder &b = panel.data.address.builder();
   Type vector = vectorOf(panel.data.element, panel.lanes());
-  b.loop(rows.count, [&](Expr row) {
-    Point start = base.with(rows.axis, rows.first + row);
-    forEachVector(b, columns, panel.lanes(), [&](Lanes indices, Expr column) {
-      panel.at(row, column).store(b.as(vector, source.load(start.with(columns.axis, indices))));
-    });
-  });
+  forEachRowVector(b, base, rows, columns, panel.lanes(),
+                   [&](const Point &point, Expr row, Expr column) {
+                     panel.at(row, column).store(b.as(vector, source.load(point) * factor));
+                   });
 }
 
 static void packTransposed(const View &source, const Point &base, const Span &rows,
-                           const Span &columns, const Panel &panel) {
+                           const Span &columns, const Panel &panel, Expr factor) {
   Builder &b = panel.data.address.builder();
   int64_t lanes = panel.lanes();
   int64_t nextSquares = lanes * columns.axis.runs(source.strides)[0].stride;
@@ -72,7 +70,7 @@ static void packTransposed(const View &source, const Point &base, const Span &ro
     forEachVector(b, rows, panel.lanes(), [&](Lanes indices, Expr row) {
       b.loop(some.count, [&](Expr line) {
         Point point = base.with(columns.axis, some.first + line).with(rows.axis, indices);
-        square.at(line).store(source.load(point));
+        square.at(line).store(source.load(point) * factor);
         (source.at(point) + nextSquares).prefetch();
       });
       transposeSquare(square.data, panel.at(row, column), panel.pitch);
@@ -81,11 +79,11 @@ static void packTransposed(const View &source, const Point &base, const Span &ro
 }
 
 void pack(const View &source, const Point &base, const Span &rows, const Span &columns,
-          const Panel &panel) {
+          const Panel &panel, Expr factor) {
   bool transposes = columns.axis.laneStride(source.strides, panel.lanes()) != 1 &&
                     rows.axis.laneStride(source.strides, panel.lanes()) == 1 &&
                     rows.axis.size() * columns.axis.size() >= kFewestToTranspose;
-  (transposes ? packTransposed : packStraight)(source, base, rows, columns, panel);
+  (transposes ? packTransposed : packStraight)(source, base, rows, columns, panel, factor);
 }
 
 void fill(Pointer target, Expr count, Expr value) {

@@ -14,10 +14,16 @@ struct Panel {
   int lanes() const;
 };
 
-/// Copies the block of `source` that `rows` and `columns` span, seen from `base`, to the start of
-/// `panel`. Both are rounded up to whole vectors there, and what that adds holds anything.
+/// An odd number of vectors, which spreads a panel's rows over all sets of the cache.
+inline int64_t spreadingPitch(int64_t columns, int64_t lanes) {
+  return (ceilDiv(columns, lanes) | 1) * lanes;
+}
+
+/// Copies the block of `source` that `rows` and `columns` span, seen from `base`, times `factor`,
+/// to the start of `panel`. Both are rounded up to whole vectors there, and what that adds holds
+/// anything.
 void pack(const View &source, const Point &base, const Span &rows, const Span &columns,
-          const Panel &panel);
+          const Panel &panel, Expr factor = 1);
 
 /// Sets `count` elements, rounded up to whole vectors.
 void fill(Pointer target, Expr count, Expr value);

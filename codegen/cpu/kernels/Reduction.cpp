@@ -1,6 +1,7 @@
 // Map kernels that reduce. Floats are summed in f64, so that long sums stay accurate.
 #include "codegen/cpu/emit/Elements.h"
 #include "codegen/cpu/emit/RegionEvaluator.h"
+#include "codegen/cpu/kernels/Accumulator.h"
 #include "codegen/cpu/kernels/Families.h"
 #include "codegen/cpu/kernels/Sweep.h"
 #include "ir/Types.h"
@@ -11,41 +12,6 @@ namespace {
 constexpr int64_t kLongestPiece = 8192, kMostColumns = 256;
 /// A reduction with fewer results than this is split into about so many parts, if it is long.
 constexpr int64_t kWantedParts = 64, kShortestPart = 1 << 16;
-
-/// How the values for one result are combined.
-struct Accumulator {
-  Reduction reduction;
-  Value result;
-
-  Type type() const {
-    Type held = heldType(elementOf(result));
-    bool sumsFloats = reduction == Reduction::Sum && isa<FloatType>(held);
-    return sumsFloats ? Float64Type::get(held.getContext()) : held;
-  }
-
-  Expr identity() const {
-    bool isMax = reduction == Reduction::Max;
-    if (reduction == Reduction::Sum)
-      return 0;
-    if (isa<FloatType>(type()))
-      return (isMax ? -1 : 1) * std::numeric_limits<double>::infinity();
-    if (type().isInteger(1))
-      return !isMax;
-    int64_t largest = llvm::maxIntN(type().getIntOrFloatBitWidth());
-    return isMax ? -largest - 1 : largest;
-  }
-
-  Expr combine(Expr total, Expr x) const {
-    bool isMax = reduction == Reduction::Max;
-    x = convert(x, type());
-    if (reduction == Reduction::Sum)
-      return total + x;
-    if (type().isInteger(1))
-      return isMax ? total | x : total & x;
-    Expr extreme = isMax ? max(x, total) : min(x, total);
-    return x.isFloat() ? select(isNan(x), x, extreme) : extreme;
-  }
-};
 
 class ReductionEmitter : public KernelEmitter {
 public:
@@ -94,20 +60,24 @@ ReductionEmitter::ReductionEmitter(MapKernelOp op, const std::string &name, cons
   kept = Axis::range(domain, 0, keptDims);
   reduced = Axis::range(domain, keptDims, domain.size());
   resultStrides = rowMajorStrides(op.getCumulative() ? domain : domain.take_front(keptDims));
-  for (Value result : op.getResults())
-    accumulators.push_back({op.getReduction().value_or(Reduction::Sum), result});
+  Reduction reduction = op.getReduction().value_or(Reduction::Sum);
+  for (Value result : op.getResults()) {
+    Type held = heldType(elementOf(result));
+    bool sumsFloats = reduction == Reduction::Sum && isa<FloatType>(held);
+    accumulators.push_back({reduction, sumsFloats ? Float64Type::get(op.getContext()) : held});
+  }
 
   if (op.getCumulative()) {
     stage = Stage(name, kept.size(), 4 * reduced.size());
     return;
   }
 
-  Sweep along(op, keptDims, domain.size(), lanes, kLongestPiece);
-  Sweep across(op, 0, keptDims, lanes, kMostColumns);
+  Sweep along(domain, stridesIn(body), keptDims, domain.size(), lanes, kLongestPiece);
+  Sweep across(domain, stridesIn(body), 0, keptDims, lanes, kMostColumns);
   auto terms = static_cast<double>(reduced.size());
   // Along rows, each result also pays for combining its lanes.
-  int64_t alongCost = std::llround(along.pointCost(op, lanes) * terms) + lanes;
-  int64_t acrossCost = std::llround(across.pointCost(op, lanes) * terms);
+  int64_t alongCost = std::llround(along.pointCost(body, lanes) * terms) + lanes;
+  int64_t acrossCost = std::llround(across.pointCost(body, lanes) * terms);
   if (acrossCost < alongCost && kept.size() > 1) {
     method = Method::AcrossRows;
     sweep = across;
@@ -125,7 +95,7 @@ ReductionEmitter::ReductionEmitter(MapKernelOp op, const std::string &name, cons
   if (parts == 1)
     return;
   for (const Accumulator &accumulator : accumulators)
-    partTotals.push_back(shared.add(accumulator.type(), kept.size() * parts));
+    partTotals.push_back(shared.add(accumulator.type, kept.size() * parts));
   combiningStage = Stage(name + "_combine", kept.size(), parts);
 }
 
@@ -153,13 +123,13 @@ void ReductionEmitter::emit(Builder &b) const {
 
 SmallVector<Variable> ReductionEmitter::startTotals(Builder &b, int count) const {
   return llvm::map_to_vector(accumulators, [&](const Accumulator &accumulator) {
-    return b.variable(vectorOf(accumulator.type(), count), accumulator.identity());
+    return b.variable(vectorOf(accumulator.type, count), accumulator.identity());
   });
 }
 
 void ReductionEmitter::store(const Task &task, size_t result, const Point &point,
                              Expr total) const {
-  View view = task.view(accumulators[result].result, resultStrides);
+  View view = task.view(op->getResult(result), resultStrides);
   view.store(point, roundTo(total, view.element));
 }
 
@@ -208,7 +178,7 @@ void ReductionEmitter::reduceAcrossRows(const Task &task, Expr piece) const {
   auto [row, span] = sweep.piece({}, piece);
   SmallVector<View> totals;
   for (const Accumulator &accumulator : accumulators) {
-    Type type = accumulator.type();
+    Type type = accumulator.type;
     totals.emplace_back(b.stack(storedType(type), sweep.pieceLength).address, type, 1);
   }
   Axis columns = Axis::range(sweep.pieceLength, 0, 1);
@@ -216,7 +186,7 @@ void ReductionEmitter::reduceAcrossRows(const Task &task, Expr piece) const {
 
   b.loop(0, span.count, lanes, [&](Expr start) {
     for (auto [accumulator, total] : llvm::zip_equal(accumulators, totals))
-      total.store(column(start), b.as(accumulator.type(), accumulator.identity()));
+      total.store(column(start), b.as(accumulator.type, accumulator.identity()));
   });
   b.loop(reduced.size(), [&](Expr index) {
     Point termRow = row.with(reduced, index);

@@ -6,13 +6,22 @@ namespace mw::cpu {
 static constexpr int64_t kUnrolledSteps = 8;
 static constexpr int64_t kFewestFlopsToTune = 1 << 22;
 
+/// Three quarters of the registers hold sums; the rest hold a row of the panel and a broadcast.
+static RegisterTile fitTile(const Machine &machine, int64_t mostVectors, Type element, int64_t rows,
+                            int64_t columns, int64_t flops) {
+  int64_t lanes = machine.lanes(bytesOfScalar(element));
+  return {evenPiece(rows, machine.vectorRegisters * 3 / 4 / mostVectors, 1),
+          evenPiece(ceilDiv(columns, lanes), mostVectors, 1), lanes, flops >= kFewestFlopsToTune};
+}
+
 RegisterTile RegisterTile::choose(const Machine &machine, Type element, int64_t rows,
                                   int64_t columns, int64_t flops) {
-  // Three quarters of the registers hold sums; the rest hold a row of the panel and a broadcast.
-  constexpr int64_t kMostVectors = 3;
-  int64_t lanes = machine.lanes(bytesOfScalar(element));
-  return {evenPiece(rows, machine.vectorRegisters / 4, 1),
-          evenPiece(ceilDiv(columns, lanes), kMostVectors, 1), lanes, flops >= kFewestFlopsToTune};
+  return fitTile(machine, 3, element, rows, columns, flops);
+}
+
+RegisterTile RegisterTile::chooseEven(const Machine &machine, Type element, int64_t rows,
+                                      int64_t columns, int64_t flops) {
+  return fitTile(machine, machine.vectorRegisters / 8, element, rows, columns, flops);
 }
 
 /// Adds one outer product to `sums`, which are in row-major order.

@@ -22,6 +22,9 @@ struct RegisterTile {
   /// The best tile for a product with this many rows and columns, in a kernel of so many flops.
   static RegisterTile choose(const Machine &machine, Type element, int64_t rows, int64_t columns,
                              int64_t flops);
+  /// Likewise, but with an even number of vectors, which suits a few columns that are a power of 2.
+  static RegisterTile chooseEven(const Machine &machine, Type element, int64_t rows,
+                                 int64_t columns, int64_t flops);
 
   int64_t columns() const { return vectors * lanes; }
 

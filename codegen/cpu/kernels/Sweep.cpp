@@ -1,4 +1,4 @@
-// Chooses the axis along which a map kernel is vectorised.
+// Chooses the axis along which a kernel is vectorised.
 #include "codegen/cpu/kernels/Sweep.h"
 
 #include "codegen/cpu/emit/RegionEvaluator.h"
@@ -9,9 +9,8 @@ namespace mw::cpu {
 /// that the kernel is large enough to repay the longer code.
 static constexpr int64_t kShortestRow = 4, kFewestPointsToGather = 1024;
 
-Sweep::Sweep(MapKernelOp op, size_t begin, size_t end, int lanes, int64_t limit) {
-  ArrayRef<int64_t> domain = op.getDomain();
-  SmallVector<ArrayRef<int64_t>> accesses = stridesIn(op.getBody());
+Sweep::Sweep(ArrayRef<int64_t> domain, ArrayRef<ArrayRef<int64_t>> accesses, size_t begin,
+             size_t end, int lanes, int64_t limit) {
   bool mayGather = Axis::range(domain, begin, end).size() >= kFewestPointsToGather;
 
   size_t split = end;
@@ -32,15 +31,20 @@ std::pair<Point, Span> Sweep::piece(const Point &base, Expr index) const {
   return {base.with(outer, digits.rest()), span};
 }
 
-double Sweep::pointCost(MapKernelOp op, int lanes) const {
+double Sweep::pointCost(Region &body, int lanes) const {
   double vectorCost = 4;
-  for (Operation &step : op.getBody().getOps())
+  for (Operation &step : body.getOps())
     vectorCost += isa<math::MathDialect>(step.getDialect()) ? 16 : 1;
-  for (ArrayRef<int64_t> strides : stridesIn(op.getBody())) {
+  for (ArrayRef<int64_t> strides : stridesIn(body)) {
     std::optional<int64_t> step = inner.laneStride(strides, lanes);
     vectorCost += step && std::abs(*step) <= 1 ? 2 : 2 * lanes;
   }
   return vectorCost / static_cast<double>(std::min<int64_t>(inner.size(), lanes));
+}
+
+int64_t Sweep::pieceCost(Region &body, int lanes) const {
+  auto points = static_cast<double>(std::min(pieceLength, inner.size()));
+  return std::llround(pointCost(body, lanes) * points);
 }
 
 } // namespace mw::cpu

@@ -22,10 +22,12 @@ struct AttentionRow {
   }
 
   /// `query(d)`, `key(k, d)` and `value(k, e)` load elements. `score(k, s)` changes a scaled
-  /// product. A key that is not seen is not read, so it may hold NaN.
-  template <typename Query, typename Key, typename Value, typename Score, typename Sees>
+  /// product, and `dropout(k)` is a factor for the key's weight in the output alone. A key that is
+  /// not seen is not read, so it may hold NaN.
+  template <typename Query, typename Key, typename Value, typename Score, typename Sees,
+            typename Dropout>
   __device__ void attend(i64 keys, Real scale, Query query, Key key, Value value, Score score,
-                         Sees sees) {
+                         Sees sees, Dropout dropout) {
     for (i64 k = 0; k < keys; ++k) {
       if (!sees(k))
         continue;
@@ -37,9 +39,9 @@ struct AttentionRow {
         continue;
 
       Real newMax = maximum(max, s);
-      Real kept = exp(max - newMax), weight = exp(s - newMax);
+      Real kept = exp(max - newMax), weight = exp(s - newMax), used = weight * dropout(k);
       for (int e = 0; e < E; ++e)
-        output[e] = output[e] * kept + weight * Real(value(k, e));
+        output[e] = output[e] * kept + used * Real(value(k, e));
       sum = sum * kept + weight;
       max = newMax;
     }

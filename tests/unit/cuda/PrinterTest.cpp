@@ -98,6 +98,11 @@ func.func @attention(%q: !q, %k: !k, %v: !k, %rows: tensor<6xi64>) {
     %j = mw.index <[0, 0, 0, 0, 1]>
     %sees = arith.cmpi sge, %i, %j : i64
     mw.yield %sees : i1
+  } dropout {
+    %j = mw.index <[0, 0, 0, 0, 1]>
+    %odd = arith.trunci %j : i64 to i1
+    %factor = arith.uitofp %odd : i1 to f32
+    mw.yield %factor : f32
   }
   return
 })";
@@ -127,6 +132,12 @@ TEST(CudaPrinter, PrintsAccessesAndTotals) {
   EXPECT_THAT(source, HasSubstr("out0[2 * thread + i1] = i64(total0.value);"));
 }
 
+TEST(CudaPrinter, PrintsDropout) {
+  std::string source = print(kAttention);
+  EXPECT_THAT(source, HasSubstr("auto dropout = [=](i64 k) -> f32 {\n    return 1;"));
+  EXPECT_THAT(source, testing::ContainsRegex("auto dropout = [^}]* = k;[^}]*return v"));
+}
+
 TEST(CudaPrinter, RefusesAMatmul) {
   constexpr StringRef kMatmul = R"(func.func @f(%x: tensor<2xf32>) {
     %y = mw.matmul_kernel [2] contract 1 %x <[1]>, %x <[1]>
@@ -138,6 +149,18 @@ TEST(CudaPrinter, RefusesAMatmul) {
   })";
   EXPECT_THAT([&] { print(kMatmul); },
               testing::ThrowsMessage<RunError>(HasSubstr("'mw.matmul_kernel' cannot be printed")));
+}
+
+TEST(CudaPrinter, RefusesAScatter) {
+  constexpr StringRef kScatter = R"(func.func @f() {
+    %y = mw.scatter_kernel sum [2] colliding 1 <[0]> -> tensor<2xi64> {
+      %i = mw.index <[1]>
+      mw.yield %i, %i : i64, i64
+    }
+    return
+  })";
+  EXPECT_THAT([&] { print(kScatter); },
+              testing::ThrowsMessage<RunError>(HasSubstr("'mw.scatter_kernel' cannot be printed")));
 }
 
 TEST(Nvrtc, CompilesMaps) { expectCompiles(print(kMaps)); }

@@ -1,4 +1,4 @@
-// Attention kernels against a dense softmax.
+// Attention kernels and their gradients against a dense softmax.
 #include "tests/unit/codegen/cpu/CompiledKernel.h"
 
 namespace mw::test {
@@ -22,16 +22,35 @@ struct Problem {
   int64_t batch = 1, heads = 1, groups = 1, queries = 1, keys = 1, d = 8, e = 8, block = 256;
   std::string element = "f32";
   Mask mask = kNone;
-  /// Adds (j - i) / 8 to each score.
+  /// Adds (j - i) / 8 to each score, and for gradients then takes its tanh.
   bool biased = false;
+  /// Doubles or drops each weight, by a hash of the query and the key.
+  bool drops = false;
   bool normalise = true;
   /// Left empty, these are counted from 0, or random.
   Numbers rows, columns, q, k, v, output, max, sum;
 
   int64_t states() const { return batch * queries * heads * groups; }
   std::string wide() const { return element == "f64" ? "f64" : "f32"; }
+  std::string qType(StringRef type) const { return tensorOf(states() * d, type); }
+  std::string kType(StringRef type) const { return tensorOf(batch * keys * heads * d, type); }
+  std::string vType(StringRef type) const { return tensorOf(batch * keys * heads * e, type); }
+  std::string outputType(StringRef type) const { return tensorOf(states() * e, type); }
+  std::string rowType() const { return tensorOf(states(), wide()); }
+
+  bool sees(int64_t query, int64_t key) const {
+    return mask.sees(std::llround(rows[query]), std::llround(columns[key]));
+  }
+  double dropout(int64_t query, int64_t key) const {
+    return drops ? 2 * ((static_cast<uint32_t>(1000 * query + key) * 0x9e3779b1U) >> 31) : 1;
+  }
 
   void fillIn();
+  /// The kernel's sizes and block, the accesses of q, k and v, and then its regions.
+  std::string sizesText() const;
+  std::string operandsText() const;
+  std::string regionsText(const std::string &scoreEnding) const;
+  std::string argumentsText() const;
   CompiledKernel compile(const std::string &arch) const;
   std::vector<Numbers> expected() const;
 };
@@ -45,18 +64,19 @@ void Problem::fillIn() {
   orElse(v, randomNumbers(batch * keys * heads * e, 3));
 }
 
-CompiledKernel Problem::compile(const std::string &arch) const {
-  std::string qType = tensorOf(states() * d, element);
-  std::string kType = tensorOf(batch * keys * heads * d, element);
-  std::string vType = tensorOf(batch * keys * heads * e, element);
-  std::string outputType = tensorOf(states() * e, wide()), rowType = tensorOf(states(), wide());
-  std::string arguments = formatv("%q: {0}, %k: {1}, %v: {2}, %rows: {3}, %columns: {4}", qType,
-                                  kType, vType, tensorOf(queries, "i64"), tensorOf(keys, "i64"));
-  std::string state;
-  if (!output.empty()) {
-    arguments += formatv(", %o: {0}, %m: {1}, %s: {1}", outputType, rowType);
-    state = formatv("state (%o, %m, %s : {0}, {1}, {1})", outputType, rowType);
-  }
+std::string Problem::sizesText() const {
+  return formatv("{0} block {1} scale 0.5", listOf({batch, heads, groups, queries, keys, d, e}),
+                 block);
+}
+
+std::string Problem::operandsText() const {
+  return formatv("%q <{0}>, %k <{1}>, %v <{2}>",
+                 listOf(rowMajorStrides(Shape{batch, queries, heads, groups, d})),
+                 listOf(rowMajorStrides(Shape{batch, keys, heads, d})),
+                 listOf(rowMajorStrides(Shape{batch, keys, heads, e})));
+}
+
+std::string Problem::regionsText(const std::string &scoreEnding) const {
   std::string positions = formatv("%i = mw.load %rows <[0, 0, 0, 1, 0]> : {0}\n"
                                   "%j = mw.load %columns <[0, 0, 0, 0, 1]> : {1}\n",
                                   tensorOf(queries, "i64"), tensorOf(keys, "i64"));
@@ -65,19 +85,41 @@ CompiledKernel Problem::compile(const std::string &arch) const {
                                  %real = arith.sitofp %distance : i64 to {0}
                                  %slope = arith.constant 0.125 : {0}
                                  %y = math.fma %real, %slope, %x : {0}
-                                 mw.yield %y : {0})",
-                              wide(), positions);
+                                 {2})",
+                              wide(), positions, scoreEnding);
+  std::string hash = formatv(R"(dropout {{
+                                  %index = mw.index <[0, 0, 0, 1000, 1]>
+                                  %counter = arith.trunci %index : i64 to i32
+                                  %odd = arith.constant 0x9e3779b1 : i32
+                                  %mixed = arith.muli %counter, %odd : i32
+                                  %bits = arith.constant 31 : i32
+                                  %top = arith.shrui %mixed, %bits : i32
+                                  %kept = arith.sitofp %top : i32 to {0}
+                                  %factor = arith.addf %kept, %kept : {0}
+                                  mw.yield %factor : {0}
+                                })",
+                             wide());
+  return formatv("score {{{0}} mask {{{1}} {2}", biased ? score : "",
+                 mask.text.empty() ? "" : positions + mask.text + "\nmw.yield %sees : i1",
+                 drops ? hash : "");
+}
+
+std::string Problem::argumentsText() const {
+  return formatv("%q: {0}, %k: {1}, %v: {2}, %rows: {3}, %columns: {4}", qType(element),
+                 kType(element), vType(element), tensorOf(queries, "i64"), tensorOf(keys, "i64"));
+}
+
+CompiledKernel Problem::compile(const std::string &arch) const {
+  std::string arguments = argumentsText(), state;
+  if (!output.empty()) {
+    arguments += formatv(", %o: {0}, %m: {1}, %s: {1}", outputType(wide()), rowType());
+    state = formatv("state (%o, %m, %s : {0}, {1}, {1})", outputType(wide()), rowType());
+  }
   return {arch, arguments,
-          formatv("%r:3 = mw.attention_kernel {0} block {1} scale 0.5 {2} %q <{3}>, %k <{4}>, "
-                  "%v <{5}> {6} : {7}, {8}, {9} -> {10}, {11}, {11} score {{{12}} mask {{{13}}",
-                  listOf({batch, heads, groups, queries, keys, d, e}), block,
-                  normalise ? "normalise" : "",
-                  listOf(rowMajorStrides(Shape{batch, queries, heads, groups, d})),
-                  listOf(rowMajorStrides(Shape{batch, keys, heads, d})),
-                  listOf(rowMajorStrides(Shape{batch, keys, heads, e})), state, qType, kType, vType,
-                  normalise ? tensorOf(states() * e, element) : outputType, rowType,
-                  biased ? score : "",
-                  mask.text.empty() ? "" : positions + mask.text + "\nmw.yield %sees : i1")};
+          formatv("%r:3 = mw.attention_kernel {0} {1} {2} {3} : {4}, {5}, {6} -> {7}, {8}, {8} {9}",
+                  sizesText(), normalise ? "normalise" : "", operandsText(), state, qType(element),
+                  kType(element), vType(element), outputType(normalise ? element : wide()),
+                  rowType(), regionsText("mw.yield %y : " + wide()))};
 }
 
 std::vector<Numbers> Problem::expected() const {
@@ -87,7 +129,7 @@ std::vector<Numbers> Problem::expected() const {
     std::vector<std::pair<int64_t, double>> seen;
     double largest = max.empty() ? -INFINITY : max[row];
     for (int64_t key = 0; key < keys; ++key) {
-      if (!mask.sees(std::llround(rows[at[1]]), std::llround(columns[key])))
+      if (!sees(at[1], key))
         continue;
       int64_t place = (at[0] * keys + key) * heads + at[2];
       double score = biased ? (columns[key] - rows[at[1]]) / 8 : 0;
@@ -103,7 +145,8 @@ std::vector<Numbers> Problem::expected() const {
     for (int64_t index = 0; index < e; ++index) {
       double value = kept == 0 ? 0 : kept * output[row * e + index];
       for (auto [place, score] : seen)
-        value += std::exp(score - largest) * v[place * e + index];
+        value +=
+            dropout(at[1], place / heads % keys) * std::exp(score - largest) * v[place * e + index];
       outputs.push_back(normalise && total != 0 ? value / total : value);
     }
     maxima.push_back(largest);
@@ -143,6 +186,10 @@ TEST_P(Attention, OddSizesInEachType) {
   check(GetParam(), {.queries = 201, .keys = 211, .d = 20, .e = 33, .block = 100000});
   check(GetParam(), {.groups = 4, .queries = 1, .keys = 9, .d = 1, .e = 1, .biased = true});
   check(GetParam(), {.queries = 5, .keys = 5, .block = 1, .mask = kCausal, .biased = true});
+}
+
+TEST_P(Attention, DropoutLeavesTheStatisticsAlone) {
+  check(GetParam(), {.groups = 2, .queries = 53, .keys = 101, .mask = kCausal, .drops = true});
 }
 
 TEST_P(Attention, MergesIntoStateInPlace) {
@@ -263,6 +310,133 @@ TEST_P(Attention, LongSequencesNeedLittleWorkspace) {
   Problem problem{.queries = 131072, .keys = 131072, .d = 64, .e = 64, .block = 131072};
   Kernel kernel = problem.compile(GetParam()).plan.kernel;
   EXPECT_LT(kernel.localBytes + kernel.sharedBytes, 1 << 20);
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Gradients
+//===------------------------------------------------------------------------------------------===//
+
+CompiledKernel compileGradient(const std::string &arch, const Problem &p, bool resumes) {
+  std::string wide = p.wide(), row = p.rowType();
+  std::string capped = formatv(R"(%capped = math.tanh %y : {0}
+                                  %square = arith.mulf %capped, %capped : {0}
+                                  %one = arith.constant 1.0 : {0}
+                                  %derivative = arith.subf %one, %square : {0}
+                                  mw.yield %capped, %derivative : {0}, {0})",
+                               wide);
+  std::string types =
+      formatv("({0}, {1}, {2}, {3}, {4}, {4}, {4}{5}) -> ({6}, {7}, {8})", p.qType(p.element),
+              p.kType(p.element), p.vType(p.element), p.outputType(p.element), row,
+              resumes ? ", " + p.qType(wide) : "", p.qType(wide), p.kType(wide), p.vType(wide));
+  return {arch,
+          formatv("{0}, %g: {1}, %m: {2}, %s: {2}, %delta: {2}, %earlier: {3}", p.argumentsText(),
+                  p.outputType(p.element), row, p.qType(wide)),
+          formatv("%r:3 = mw.attention_grad_kernel {0} {1}, %g <{2}>, %m, %s, %delta {3} : {4} {5}",
+                  p.sizesText(), p.operandsText(),
+                  listOf(rowMajorStrides(Shape{p.batch, p.queries, p.heads, p.groups, p.e})),
+                  resumes ? "state %earlier" : "", types, p.regionsText(capped))};
+}
+
+enum class Start { FromZero, FromState, InPlace };
+
+/// The statistics are random, as if the rows had other keys too, or NaN for a row that sees none.
+CompiledKernel checkGradient(const std::string &arch, Problem p, Start start = Start::FromZero) {
+  p.fillIn();
+  SCOPED_TRACE(p.sizesText() + " " + p.element);
+  Numbers g = randomNumbers(p.states() * p.e, 4), delta = randomNumbers(p.states(), 5);
+  Numbers max(p.states(), NAN), sum = max, earlier = randomNumbers(std::ssize(p.q), 6);
+  std::vector<Numbers> expected{start == Start::FromZero ? Numbers(p.q.size()) : earlier,
+                                Numbers(p.k.size()), Numbers(p.v.size())};
+  int64_t row = 0;
+  forEachPoint({p.batch, p.queries, p.heads, p.groups}, [&](const Shape &at) {
+    for (int64_t key = 0; key < p.keys; ++key) {
+      if (!p.sees(at[1], key))
+        continue;
+      max[row] = 3 + delta[row];
+      sum[row] = row == 3 ? 0 : 1 + row % 5;
+      int64_t place = (at[0] * p.keys + key) * p.heads + at[2];
+      const double *q = &p.q[row * p.d], *k = &p.k[place * p.d], *grad = &g[row * p.e];
+      double score = 0.5 * std::inner_product(q, q + p.d, k, 0.0), derivative = 1;
+      if (p.biased) {
+        score = std::tanh(score + (p.columns[key] - p.rows[at[1]]) / 8);
+        derivative = 1 - score * score;
+      }
+      double weight = sum[row] == 0 ? 0 : std::exp(score - max[row]) / sum[row];
+      double factor = p.dropout(at[1], key);
+      double weightGrad = factor * std::inner_product(grad, grad + p.e, &p.v[place * p.e], 0.0);
+      double scoreGrad = weight * (weightGrad - delta[row]) * derivative * 0.5;
+      for (int64_t index = 0; index < p.d; ++index) {
+        expected[0][row * p.d + index] += scoreGrad * k[index];
+        expected[1][place * p.d + index] += scoreGrad * q[index];
+      }
+      for (int64_t index = 0; index < p.e; ++index)
+        expected[2][place * p.e + index] += weight * factor * grad[index];
+    }
+    ++row;
+  });
+
+  CompiledKernel kernel = compileGradient(arch, p, start != Start::FromZero);
+  std::map<size_t, size_t> inPlace;
+  if (start == Start::InPlace)
+    inPlace[0] = 9;
+  std::vector<Numbers> actual =
+      kernel.run({p.q, p.k, p.v, p.rows, p.columns, g, max, sum, delta, earlier}, inPlace);
+  double slack = 32 * epsilonOf(p.wide());
+  for (auto [index, name] : llvm::enumerate(std::array{"query", "key", "value"}))
+    EXPECT_TRUE(near(actual[index], expected[index], slack, slack)) << name;
+
+  std::set<std::pair<int64_t, int64_t>> tiles;
+  int64_t queryTile = kernel.plan.queryTile, keyTile = kernel.plan.keyTile, pairs = 0;
+  for (int64_t query = 0; query < p.queries; ++query)
+    for (int64_t key = 0; key < p.keys; ++key)
+      if (p.sees(query, key))
+        tiles.emplace(query - query % queryTile, key - key % keyTile);
+  for (auto [query, key] : tiles)
+    pairs += std::min(queryTile, p.queries - query) * std::min(keyTile, p.keys - key);
+  int64_t flopsPerPair = 2 * (3 * p.d + 2 * p.e) * p.batch * p.heads * p.groups;
+  EXPECT_EQ(kernel.flops, pairs * flopsPerPair);
+  EXPECT_EQ(kernel.plan.flops, p.queries * p.keys * flopsPerPair);
+  EXPECT_LE(std::max(queryTile, keyTile), p.block);
+  return kernel;
+}
+
+TEST_P(Attention, GradientsOfOddSizesInEachType) {
+  checkGradient(GetParam(), {2, 2, 3, 21, 29, 5, 19, 16, "bf16", kCausal});
+  checkGradient(GetParam(), {1, 2, 1, 101, 50, 70, 33, 256, "f16"}, Start::FromState);
+  checkGradient(GetParam(), {1, 1, 2, 29, 21, 19, 5, 8, "f64", kCausal, true, true});
+  checkGradient(GetParam(), {.groups = 4, .d = 1, .e = 1, .biased = true});
+}
+
+TEST_P(Attention, GradientsOfOneHeadAreSharedOutInRounds) {
+  Problem problem{.groups = 2, .queries = 130, .keys = 530, .d = 3, .e = 2, .block = 24};
+  problem.mask = kCausal;
+  problem.drops = true;
+  problem.rows = counting(130, 380);
+  Kernel kernel = checkGradient(GetParam(), problem, Start::InPlace).plan.kernel;
+  EXPECT_EQ(kernel.stages.size(), 4U);
+}
+
+TEST_P(Attention, GradientsTakeKeysInSeveralBatches) {
+  Problem problem{.queries = 3, .keys = 250, .d = 9, .e = 1000};
+  problem.v = randomNumbers(250 * 1000, 3);
+  for (double &value : problem.v)
+    value /= 32;
+  checkGradient(GetParam(), problem);
+}
+
+TEST_P(Attention, UnseenGarbageHasNoGradient) {
+  Problem problem{.queries = 12, .keys = 16, .mask = kCausal};
+  problem.rows = counting(12, -2);
+  problem.fillIn();
+  std::fill(problem.v.begin() + 10 * problem.e, problem.v.end(), NAN);
+  checkGradient(GetParam(), problem);
+}
+
+TEST_P(Attention, LongGradientsNeedLittleWorkspaceAndHaveManyTasks) {
+  Problem problem{.heads = 3, .queries = 131072, .keys = 131072, .d = 64, .e = 64};
+  Kernel kernel = compileGradient(GetParam(), problem, false).plan.kernel;
+  EXPECT_LT(kernel.localBytes + kernel.sharedBytes, 1 << 20);
+  EXPECT_GE(kernel.stages[0].tasks, 32);
 }
 
 } // namespace

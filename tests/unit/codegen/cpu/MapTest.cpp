@@ -1,4 +1,4 @@
-// How map kernels walk their domains: strides, tails, lookups and reductions.
+// How map and scatter kernels walk their domains: strides, tails, lookups and reductions.
 #include "tests/unit/codegen/cpu/CompiledKernel.h"
 
 namespace mw::test {
@@ -179,6 +179,65 @@ TEST_P(Map, LongSumsAreAccurate) {
   CompiledKernel kernel = load.compile(GetParam(), "f32", "reduce sum 1", 1);
   EXPECT_EQ(kernel.run({{0.1}})[0][0], roundedTo("f32", 0.1) * (1 << 22));
   EXPECT_GT(kernel.plan.kernel.stages[0].tasks, 1);
+}
+
+/// The result has so many `places`, and one dimension that random indices run along.
+struct ScatterCase {
+  std::string element, reduction;
+  Shape domain;
+  int colliding;
+  Shape strides, indexStrides;
+  int64_t places, indexedSize, indexedStride;
+};
+
+void checkScatter(const std::string &arch, const ScatterCase &test) {
+  Numbers updates = numbersFor(test.element, elementCount(test.domain));
+  Numbers offsets = randomNumbers(Load(test.domain, test.indexStrides).size, 2);
+  for (double &offset : offsets)
+    offset = std::llround(128 * (offset + 1)) % test.indexedSize * test.indexedStride;
+  bool sums = test.reduction == "sum", isMax = test.reduction == "max";
+  double lowest = test.element == "i16" ? -32768 : -INFINITY;
+  Numbers expected(test.places, sums ? 0 : isMax ? lowest : INFINITY);
+  forEachPoint(test.domain, [&](const Shape &at) {
+    double update = updates[dot(at, rowMajorStrides(test.domain))];
+    double &total = expected[dot(at, test.strides) + offsets[dot(at, test.indexStrides)]];
+    total = sums ? total + update : isMax ? std::max(total, update) : std::min(total, update);
+  });
+  if (test.element[0] != 'i')
+    for (double &total : expected)
+      total = roundedTo(test.element, total);
+
+  std::string updatesType = tensorOf(std::ssize(updates), test.element);
+  std::string offsetsType = tensorOf(std::ssize(offsets), "i64");
+  std::string text =
+      formatv(R"(%y = mw.scatter_kernel {0} {1} colliding {2} <{3}> -> {4} {{
+                                  %update = mw.load %updates <{5}> : {6}
+                                  %offset = mw.load %offsets <{7}> : {8}
+                                  mw.yield %update, %offset : {9}, i64
+                                })",
+              test.reduction, listOf(test.domain), test.colliding, listOf(test.strides),
+              tensorOf(test.places, test.element), listOf(rowMajorStrides(test.domain)),
+              updatesType, listOf(test.indexStrides), offsetsType, test.element);
+  CompiledKernel kernel(arch, formatv("%updates: {0}, %offsets: {1}", updatesType, offsetsType),
+                        text);
+  EXPECT_TRUE(near(kernel.run({updates, offsets})[0], expected)) << text;
+}
+
+TEST_P(Map, Scatters) {
+  const ScatterCase cases[] = {
+      // Rows of a table, which many updates share or none reaches.
+      {"f32", "sum", {2, 90, 301}, 2, {0, 0, 1}, {90, 1, 0}, 200 * 301, 200, 301},
+      {"bf16", "sum", {900, 19}, 1, {0, 1}, {1, 0}, 2 * 19, 2, 19},
+      {"f16", "min", {9, 3, 20}, 1, {0, 140, 1}, {3, 1, 0}, 3 * 7 * 20, 7, 20},
+      // Columns, and then an index for each element.
+      {"f64", "max", {12, 21}, 1, {0, 5}, {1, 0}, 21 * 5, 5, 1},
+      {"i16", "max", {6, 37}, 1, {0, 1}, {37, 1}, 5 * 37, 5, 37},
+      {"f32", "sum", {3, 11}, 0, {77, 7}, {11, 1}, 33 * 7, 7, 1},
+      // A histogram, and a single update.
+      {"i32", "sum", {100}, 1, {0}, {1}, 6, 6, 1},
+      {"f32", "min", {}, 0, {}, {}, 4, 4, 1}};
+  for (const ScatterCase &test : cases)
+    checkScatter(GetParam(), test);
 }
 
 } // namespace

@@ -1,0 +1,55 @@
+// What attention's forward and backward kernels share: their dimensions, and tiles of scores.
+#pragma once
+
+#include "codegen/cpu/emit/RegionEvaluator.h"
+#include "codegen/cpu/kernels/RegisterTile.h"
+
+namespace mw::cpu {
+
+class AttentionDomain {
+public:
+  /// In the order of a kernel's sizes.
+  enum Dim : uint8_t { Batch, Head, Group, Query, Key, D, E, DimCount };
+
+  /// The dimensions of each kind of tensor.
+  static constexpr std::array kQueryDims{Batch, Query, Head, Group, D};
+  static constexpr std::array kOutputDims{Batch, Query, Head, Group, E};
+  static constexpr std::array kStatisticDims{Batch, Query, Head, Group};
+  static constexpr std::array kKeyDims{Batch, Key, Head, D}, kValueDims{Batch, Key, Head, E};
+
+  AttentionDomain(ArrayRef<int64_t> sizes, Value query);
+
+  /// Of queries and keys, with none masked.
+  int64_t pairs() const { return heads.size() * groups.size() * queries.size() * keys.size(); }
+
+  /// Strides over `dims`, as strides over all the kernel's dimensions.
+  static Shape spread(ArrayRef<int64_t> strides, ArrayRef<Dim> dims);
+  static View view(const Task &task, Value tensor, AccessAttr access, ArrayRef<Dim> dims);
+  View denseView(const Task &task, Value tensor, ArrayRef<Dim> dims) const;
+
+  ArrayRef<int64_t> sizes;
+  /// The type of scores and of all sums.
+  Type element;
+  /// `heads` includes the batch, and `queryRows` is the groups and the queries.
+  Axis heads, groups, queries, queryRows, keys, depth, features;
+};
+
+/// Some queries of one group against some keys. Vectors lie along the columns, which may be either.
+struct ScoreTile {
+  const Task &task;
+  Point group;
+  Span rows, columns;
+  int lanes;
+
+  /// Visits each vector, by its row and column in the tile. What `regions` compute from the column
+  /// alone is emitted once for all rows.
+  void forEach(ArrayRef<Region *> regions,
+               function_ref<void(RegionEvaluator &, Expr, Expr)> body) const;
+};
+
+/// Fetches one line from each row of a register tile. Over successive `turn`s these are all the
+/// lines of the rows, which start at `first` and lie `along` one dimension, `across` another.
+Lookahead lookAheadInTurns(const View &view, const Point &first, AttentionDomain::Dim across,
+                           const Axis &along, Expr turn);
+
+} // namespace mw::cpu

@@ -1,0 +1,399 @@
+// Attention's backward kernel, which recomputes the weights a tile at a time.
+//
+// Every pair of a query and a key adds to the gradients of both, so work that runs at once must
+// share neither. A head's tiles of queries and of keys are each dealt out into n hands, like cards,
+// which gives all hands about the same work under any usual mask. There are n rounds, and in round
+// r a unit takes hand i of the keys and hand i + r of the queries. It adds straight to the results,
+// in an order that the shapes alone decide.
+//
+// Vectors lie along the keys, so scores are [query, key]. A unit keeps a batch of tiles of keys
+// packed, with their gradients, and passes its queries across them. Those are the more numerous
+// when they are grouped, and need no transposing.
+#include "codegen/cpu/emit/Transcendentals.h"
+#include "codegen/cpu/kernels/AttentionDomain.h"
+#include "codegen/cpu/kernels/Families.h"
+#include "codegen/cpu/kernels/MaskBounds.h"
+
+namespace mw::cpu {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+/// A whole number of register tiles on every machine.
+constexpr int64_t kMostQueries = 96;
+/// A batch of keys should stay in the second-level cache, which grows with the vectors.
+constexpr int64_t kBatchBytesPerVectorByte = 6 << 10;
+/// Each round packs all queries and keys anew, so hands are small only where units are scarce.
+constexpr int64_t kWantedUnits = 32, kKeysInHand = 512, kFewestUnits = 8, kFewestKeysInHand = 128;
+
+class AttentionGradEmitter : public KernelEmitter, AttentionDomain {
+public:
+  AttentionGradEmitter(AttentionGradKernelOp op, const std::string &name, const Machine &machine);
+
+  KernelPlan plan() const override;
+  void emit(Builder &b) const override;
+
+private:
+  struct QueryTile {
+    const Task &task;
+    Expr index;
+    Point group;
+    Span span;
+  };
+
+  struct KeyTile {
+    const Task &task;
+    Expr slot; ///< Its place in the batch.
+    Point head;
+    Span span;
+    Panel keys, values, keyGrads, valueGrads; ///< [d or e, key].
+    Pointer scaledKeys;                       ///< [key, d], in panels of `queryGradTile`.
+  };
+
+  int64_t flopsPerPair() const { return 2 * (3 * depth.size() + 2 * features.size()); }
+  int64_t chooseHands() const;
+
+  void emitUnit(const Task &task, Expr unit, Expr round) const;
+  QueryTile queryTileAt(const Task &task, const Point &head, Expr index) const;
+  KeyTile keyTileAt(const Task &task, const Point &head, Expr index, Expr slot) const;
+
+  void startQueryGrads(const QueryTile &tile) const;
+  void packQueries(const QueryTile &tile) const;
+  void addQueryGrads(const QueryTile &tile) const;
+  void packKeys(const KeyTile &tile) const;
+  void addKeyGrads(const KeyTile &tile, Expr round) const;
+
+  void meet(const QueryTile &asking, const KeyTile &asked, Expr seesAll, Expr isFirst) const;
+  void weigh(const ScoreTile &tile, bool masks) const;
+
+  View queryView(const Task &task) const {
+    return view(task, op.getQuery(), op.getQueryAccess(), kQueryDims);
+  }
+  View outputGradView(const Task &task) const {
+    return view(task, op.getOutputGrad(), op.getOutputGradAccess(), kOutputDims);
+  }
+  Panel queriesOf(const Task &task) const { return {scaledQueries.in(task.local), queryPitch}; }
+  Panel outputGradsOf(const Task &task) const { return {outputGrads.in(task.local), outputPitch}; }
+  Panel weightsOf(const Task &task) const { return {weights.in(task.local), width}; }
+  Panel scoreGradsOf(const Task &task) const { return {scoreGrads.in(task.local), width}; }
+  /// The panel that starts at this index of d.
+  Panel queryGradsOf(const Task &task, Expr start) const {
+    return {queryGrads.in(task.local) + start * paddedQueries, queryGradTile.columns()};
+  }
+
+  mutable AttentionGradKernelOp op;
+  double scale;
+
+  int64_t queryTile, keyTile;
+  RegisterTile scoreTile, queryGradTile, keyGradTile, valueGradTile;
+  int lanes;
+  /// Padded sizes: the keys and the queries of a tile, d and e.
+  int64_t width, paddedQueries, paddedDepth, paddedFeatures;
+  int64_t queryPitch, outputPitch, keyStateSize;
+  /// For each head. Tiles of queries have the groups innermost.
+  int64_t queryTiles, keyTiles, hands, tilesPerBatch;
+
+  Workspace local;
+  Workspace::Array keyStates, scaledQueries, outputGrads, queryGrads, weights, scoreGrads;
+  /// For each query: what its scores are lowered by, 1 / sum, and delta.
+  Workspace::Array shifts, inverses, deltas;
+  Stage stage;
+};
+
+AttentionGradEmitter::AttentionGradEmitter(AttentionGradKernelOp op, const std::string &name,
+                                           const Machine &machine)
+    : AttentionDomain(op.getSizes(), op.getQuery()), op(op),
+      scale(op.getScale().convertToDouble()) {
+  auto block = static_cast<int64_t>(op.getBlock());
+  int64_t flops = flopsPerPair() * pairs();
+  queryTile = std::min({block, queries.size(), kMostQueries});
+  scoreTile =
+      RegisterTile::choose(machine, element, queryTile, std::min(block, keys.size()), flops);
+  lanes = static_cast<int>(scoreTile.lanes);
+  width = scoreTile.columns();
+  keyTile = std::min({block, keys.size(), width});
+  queryGradTile = RegisterTile::chooseEven(machine, element, queryTile, depth.size(), flops);
+  keyGradTile = RegisterTile::choose(machine, element, depth.size(), width, flops);
+  valueGradTile = RegisterTile::choose(machine, element, features.size(), width, flops);
+
+  paddedQueries =
+      std::max(roundUp(queryTile, scoreTile.rows), roundUp(queryTile, queryGradTile.rows));
+  paddedQueries = roundUp(paddedQueries, lanes);
+  paddedDepth = roundUp(roundUp(depth.size(), keyGradTile.rows), lanes);
+  paddedFeatures = roundUp(roundUp(features.size(), valueGradTile.rows), lanes);
+  queryPitch = spreadingPitch(paddedDepth, lanes);
+  outputPitch = spreadingPitch(paddedFeatures, lanes);
+  int64_t panelledDepth = roundUp(depth.size(), queryGradTile.columns());
+  keyStateSize = (2 * (paddedDepth + paddedFeatures) + panelledDepth) * width;
+
+  queryTiles = ceilDiv(queries.size(), queryTile) * groups.size();
+  keyTiles = ceilDiv(keys.size(), keyTile);
+  hands = chooseHands();
+  int64_t fitting = ceilDiv(kBatchBytesPerVectorByte * machine.vectorBytes,
+                            keyStateSize * bytesOfScalar(element));
+  tilesPerBatch = evenPiece(ceilDiv(keyTiles, hands), fitting, 1);
+
+  keyStates = local.add(element, tilesPerBatch * keyStateSize);
+  scaledQueries = local.add(element, paddedQueries * queryPitch);
+  outputGrads = local.add(element, paddedQueries * outputPitch);
+  queryGrads = local.add(element, paddedQueries * panelledDepth);
+  weights = local.add(element, std::max({paddedQueries, paddedDepth, paddedFeatures}) * width);
+  scoreGrads = local.add(element, paddedQueries * width);
+  for (Workspace::Array *statistic : {&shifts, &inverses, &deltas})
+    *statistic = local.add(element, paddedQueries);
+  int64_t units = heads.size() * hands;
+  stage = Stage(name, units, flops / (units * hands * 2 * lanes));
+}
+
+int64_t AttentionGradEmitter::chooseHands() const {
+  int64_t count = 1;
+  for (; heads.size() * count < kWantedUnits; count *= 2) {
+    int64_t fewestKeys = heads.size() * count < kFewestUnits ? kFewestKeysInHand : kKeysInHand;
+    if (2 * count > std::min(queryTiles, keys.size() / fewestKeys))
+      break;
+  }
+  return count;
+}
+
+KernelPlan AttentionGradEmitter::plan() const {
+  return {.kernel = {.stages = stage.describeRounds(hands), .localBytes = local.bytes()},
+          .flops = flopsPerPair() * pairs(),
+          .queryTile = queryTile,
+          .keyTile = keyTile};
+}
+
+void AttentionGradEmitter::emit(Builder &b) const {
+  stage.emitRounds(b, op, hands,
+                   [&](const Task &task, Expr unit, Expr round) { emitUnit(task, unit, round); });
+}
+
+void AttentionGradEmitter::emitUnit(const Task &task, Expr unit, Expr round) const {
+  Builder &b = task.b;
+  Digits digits(unit);
+  Point head = Point().with(heads, digits.take(heads.size()));
+  Expr keyHand = digits.rest(), queryHand = (keyHand + round) % hands;
+  auto forEachQueryTile = [&](function_ref<void(const QueryTile &)> body) {
+    b.loop(queryHand, queryTiles, hands, [&](Expr index) { body(queryTileAt(task, head, index)); });
+  };
+
+  b.when(round == 0,
+         [&] { forEachQueryTile([&](const QueryTile &tile) { startQueryGrads(tile); }); });
+  b.loop(keyHand, keyTiles, hands * tilesPerBatch, [&](Expr first) {
+    auto forEachKeyTile = [&](function_ref<void(const KeyTile &)> body) {
+      b.loop(min((keyTiles + hands - 1 - first) / hands, tilesPerBatch),
+             [&](Expr slot) { body(keyTileAt(task, head, first + slot * hands, slot)); });
+    };
+    forEachKeyTile([&](const KeyTile &tile) { packKeys(tile); });
+    forEachQueryTile([&](const QueryTile &asking) {
+      Variable packed = b.variable(b.i1, false);
+      forEachKeyTile([&](const KeyTile &asked) {
+        auto verdict = MaskBounds(task, op.getMask(), head, queryRows, asked.span)
+                           .judge(asking.group, asking.span);
+        b.when(verdict.seesAny, [&] {
+          b.when(~packed.get(), [&] { packQueries(asking); });
+          meet(asking, asked, verdict.seesAll, ~packed.get());
+          packed.set(true);
+        });
+      });
+      b.when(packed.get(), [&] { addQueryGrads(asking); });
+    });
+    forEachKeyTile([&](const KeyTile &tile) { addKeyGrads(tile, round); });
+  });
+}
+
+AttentionGradEmitter::QueryTile
+AttentionGradEmitter::queryTileAt(const Task &task, const Point &head, Expr index) const {
+  return {.task = task,
+          .index = index,
+          .group = head.with(groups, index % groups.size()),
+          .span = Span::piece(queries, queryTile, index / groups.size())};
+}
+
+AttentionGradEmitter::KeyTile AttentionGradEmitter::keyTileAt(const Task &task, const Point &head,
+                                                              Expr index, Expr slot) const {
+  Panel state{keyStates.in(task.local) + slot * keyStateSize, width};
+  int64_t both = paddedDepth + paddedFeatures;
+  return {.task = task,
+          .slot = slot,
+          .head = head,
+          .span = Span::piece(keys, keyTile, index),
+          .keys = state,
+          .values = {state.at(paddedDepth), width},
+          .keyGrads = {state.at(both), width},
+          .valueGrads = {state.at(both + paddedDepth), width},
+          .scaledKeys = state.at(2 * both)};
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Into and out of the workspace
+//===------------------------------------------------------------------------------------------===//
+
+void AttentionGradEmitter::startQueryGrads(const QueryTile &tile) const {
+  const Task &task = tile.task;
+  forEachRowVector(
+      task.b, tile.group, tile.span, Span::all(depth), lanes, [&](const Point &point, Expr, Expr) {
+        Expr start = op.getState() ? denseView(task, op.getState(), kQueryDims).load(point)
+                                   : task.b.as(element, 0);
+        denseView(task, op.getQueryGrad(), kQueryDims).store(point, start);
+      });
+}
+
+void AttentionGradEmitter::packQueries(const QueryTile &tile) const {
+  const Task &task = tile.task;
+  // Scaling the queries, as the forward kernel does, gives the very same scores.
+  pack(queryView(task), tile.group, tile.span, Span::all(depth), queriesOf(task), scale);
+  pack(outputGradView(task), tile.group, tile.span, Span::all(features), outputGradsOf(task));
+  task.b.loop(tile.span.count, [&](Expr row) {
+    Point query = tile.group.with(queries, tile.span.first + row);
+    auto load = [&](Value tensor) { return denseView(task, tensor, kStatisticDims).load(query); };
+    Expr sum = load(op.getSum());
+    (shifts.in(task.local) + row).store(select(sum == 0, kInfinity, load(op.getMax())));
+    (inverses.in(task.local) + row).store(1.0 / sum);
+    (deltas.in(task.local) + row).store(load(op.getDelta()));
+  });
+}
+
+void AttentionGradEmitter::addQueryGrads(const QueryTile &tile) const {
+  const Task &task = tile.task;
+  View result = denseView(task, op.getQueryGrad(), kQueryDims);
+  task.b.loop(0, depth.size(), queryGradTile.columns(), [&](Expr start) {
+    Panel sums = queryGradsOf(task, start);
+    Span some = Span::all(depth).pieceAt(start, sums.pitch);
+    forEachRowVector(task.b, tile.group, tile.span, some, lanes,
+                     [&](const Point &point, Expr row, Expr column) {
+                       result.store(point, result.load(point) + sums.at(row, column).load(lanes));
+                     });
+  });
+}
+
+void AttentionGradEmitter::packKeys(const KeyTile &tile) const {
+  const Task &task = tile.task;
+  View keyView = view(task, op.getKey(), op.getKeyAccess(), kKeyDims);
+  View valueView = view(task, op.getValue(), op.getValueAccess(), kValueDims);
+  fill(tile.keys.data, keyStateSize, 0);
+  pack(keyView, tile.head, Span::all(depth), tile.span, tile.keys);
+  pack(valueView, tile.head, Span::all(features), tile.span, tile.values);
+  int64_t columns = queryGradTile.columns();
+  task.b.loop(0, depth.size(), columns, [&](Expr start) {
+    pack(keyView, tile.head, tile.span, Span::all(depth).pieceAt(start, columns),
+         {tile.scaledKeys + start * width, columns}, scale);
+  });
+}
+
+void AttentionGradEmitter::addKeyGrads(const KeyTile &tile, Expr round) const {
+  const Task &task = tile.task;
+  auto add = [&](const Panel &sums, const View &result, Dim dim, const Axis &axis) {
+    // The weights' room is free now, and takes the sums with a row for each key.
+    Panel rows{weights.in(task.local), roundUp(axis.size(), lanes)};
+    pack(View(sums.data.address, element, spread({1, width}, {Key, dim})), {},
+         {keys, 0, tile.span.count, tile.span.granule}, Span::all(axis), rows);
+    forEachRowVector(task.b, tile.head, tile.span, Span::all(axis), lanes,
+                     [&](const Point &point, Expr row, Expr column) {
+                       Expr before = select(round == 0, 0, result.load(point));
+                       result.store(point, before + rows.at(row, column).load(lanes));
+                     });
+  };
+  add(tile.keyGrads, denseView(task, op.getKeyGrad(), kKeyDims), D, depth);
+  add(tile.valueGrads, denseView(task, op.getValueGrad(), kValueDims), E, features);
+}
+
+//===------------------------------------------------------------------------------------------===//
+// One tile of scores
+//===------------------------------------------------------------------------------------------===//
+
+void AttentionGradEmitter::meet(const QueryTile &asking, const KeyTile &asked, Expr seesAll,
+                                Expr isFirst) const {
+  const Task &task = asking.task;
+  Builder &b = task.b;
+  Expr queryCount = asking.span.count;
+  // The tiles of keys take turns to fetch the next queries, and these queries' gradients.
+  QueryTile next = queryTileAt(task, asked.head, asking.index + hands);
+  auto ahead = [&](const View &view, const QueryTile &tile, Expr row, const Axis &along) {
+    return lookAheadInTurns(view, tile.group.with(queries, tile.span.first + row), Query, along,
+                            asked.slot);
+  };
+
+  auto multiplyRows = [&](const Panel &rows, const View &source, const Axis &along,
+                          const Panel &panel, const Panel &sums) {
+    b.loop(0, queryCount, scoreTile.rows, [&](Expr row) {
+      scoreTile.multiply({.scalars = {rows.at(row), rows.pitch, 1},
+                          .panel = panel.data,
+                          .depth = along.size(),
+                          .sums = sums.at(row),
+                          .lookaheads = {ahead(source, next, row, along)}});
+    });
+  };
+  multiplyRows(queriesOf(task), queryView(task), depth, asked.keys, weightsOf(task));
+  multiplyRows(outputGradsOf(task), outputGradView(task), features, asked.values,
+               scoreGradsOf(task));
+
+  ScoreTile tile{task, asking.group, asking.span, asked.span, lanes};
+  b.when(seesAll, [&] { weigh(tile, /*masks=*/false); }, [&] { weigh(tile, /*masks=*/true); });
+
+  auto addColumns = [&](const RegisterTile &registers, const Panel &rows, const Axis &along,
+                        const Panel &panel, const Panel &sums) {
+    b.loop(0, along.size(), registers.rows, [&](Expr column) {
+      registers.multiply({.scalars = {rows.at(0, column), 1, rows.pitch},
+                          .panel = panel.data,
+                          .depth = queryCount,
+                          .sums = sums.at(column),
+                          .adds = true});
+    });
+  };
+  addColumns(valueGradTile, outputGradsOf(task), features, weightsOf(task), asked.valueGrads);
+  addColumns(keyGradTile, queriesOf(task), depth, scoreGradsOf(task), asked.keyGrads);
+
+  View result = denseView(task, op.getQueryGrad(), kQueryDims);
+  b.loop(0, depth.size(), queryGradTile.columns(), [&](Expr start) {
+    b.loop(0, queryCount, queryGradTile.rows, [&](Expr row) {
+      queryGradTile.multiply({.scalars = {scoreGradsOf(task).at(row), width, 1},
+                              .panel = asked.scaledKeys + start * width,
+                              .depth = asked.span.count,
+                              .sums = queryGradsOf(task, start).at(row),
+                              .adds = ~isFirst,
+                              .lookaheads = {ahead(result, asking, row, depth)}});
+    });
+  });
+  task.countFlops(queryCount * asked.span.count * flopsPerPair());
+}
+
+/// Turns the scores into the weights that the values had, and the weights' gradients into the
+/// scores'.
+void AttentionGradEmitter::weigh(const ScoreTile &tile, bool masks) const {
+  const Task &task = tile.task;
+  Region &score = op.getScore(), &mask = op.getMask(), &dropout = op.getDropout();
+  // A weight this faint is lost in any sum, but would lead to subnormal numbers, which are slow.
+  double faintest = element.isF32() ? -56 : -448;
+  SmallVector<Region *> regions{&score, &dropout};
+  if (masks)
+    regions.push_back(&mask);
+
+  tile.forEach(regions, [&](RegionEvaluator &evaluator, Expr row, Expr column) {
+    auto ofRow = [&](const Workspace::Array &array) { return (array.in(task.local) + row).load(); };
+    Pointer weight = weightsOf(task).at(row, column), grad = scoreGradsOf(task).at(row, column);
+    SmallVector<Expr> changed{weight.load(lanes), 1};
+    if (!score.empty()) {
+      evaluator.bind(score.getArgument(0), changed[0]);
+      changed = evaluator.evaluateYield(score);
+    }
+    Expr exponent = task.b.as(vectorOf(element, lanes), changed[0] - ofRow(shifts));
+    Expr vanishes = exponent < faintest;
+    if (masks)
+      vanishes = vanishes | ~evaluator.evaluateYield(mask)[0];
+
+    Expr factor = dropout.empty() ? 1 : evaluator.evaluateYield(dropout)[0];
+    Expr p = expOfNonPositive(exponent) * ofRow(inverses);
+    Expr scoreGrad = p * (factor * grad.load(lanes) - ofRow(deltas)) * changed[1];
+    weight.store(select(vanishes, 0, p * factor));
+    grad.store(select(vanishes, 0, scoreGrad));
+  });
+}
+
+} // namespace
+
+Emitter createAttentionGradEmitter(AttentionGradKernelOp op, const std::string &name,
+                                   const Machine &machine) {
+  return std::make_unique<AttentionGradEmitter>(op, name, machine);
+}
+
+} // namespace mw::cpu
