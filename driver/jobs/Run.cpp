@@ -1,7 +1,7 @@
 #include "driver/jobs/Run.h"
 
 #include "driver/report/Json.h"
-#include "runtime/tensors/Safetensors.h"
+#include "runtime/tensors/StoredParts.h"
 
 namespace mw {
 
@@ -18,10 +18,9 @@ static void writeOutputs(AtomicFile &file, const Executable &executable, const I
   specs.reserve(executable.results.size());
   for (const Executable::Result &result : executable.results)
     specs.push_back(result.spec);
-  writeSafetensors(file, specs,
-                   [&](size_t result, int64_t first, int64_t count, std::byte *target) {
-                     instance.read(result, first, count, target);
-                   });
+  writeAsStored(file, specs, [&](size_t result, int64_t first, int64_t count, std::byte *target) {
+    instance.read(result, first, count, target);
+  });
 }
 
 Report run(const Model &model, const CompileOptions &compileOptions, const RunOptions &options) {

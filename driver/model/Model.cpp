@@ -2,6 +2,7 @@
 
 #include "driver/Diagnostics.h"
 #include "driver/model/ComputeType.h"
+#include "driver/model/GradientProgram.h"
 #include "frontends/huggingface/Import.h"
 #include "frontends/text/Read.h"
 #include "ir/Admission.h"
@@ -25,6 +26,8 @@ Model::Model(ModelOptions given) : options(std::move(given)), context(createCont
     throw InputError("'" + options.model +
                      "' is not a file, a folder, or a model in the Hugging Face cache; to fetch a "
                      "model, run: hf download NAME");
+  if (options.gradients)
+    addGradients(*program);
 }
 
 void Model::importFolder(const std::filesystem::path &folder) {
@@ -34,7 +37,8 @@ void Model::importFolder(const std::filesystem::path &folder) {
                               {.dtype = options.dtype,
                                .batch = options.batch,
                                .length = options.length,
-                               .inputs = inputs ? &*inputs : nullptr});
+                               .inputs = inputs ? &*inputs : nullptr,
+                               .lossOnly = options.lossOnly});
   options.weights = folder;
   Diagnostics diagnostics(context.get());
   diagnostics.check(verify(*program));

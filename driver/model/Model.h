@@ -14,6 +14,10 @@ struct ModelOptions {
   std::optional<int64_t> batch, length;
   uint64_t seed = 0;
   bool randomWeights = false;
+  /// Whether a language model's one result is its loss. Other models keep their results.
+  bool lossOnly = false;
+  /// Whether the results are followed by the gradients of the first: see `addGradients`.
+  bool gradients = false;
 };
 
 class Model {

@@ -38,6 +38,8 @@ struct Architecture {
   bool inputsFirst = false;
   /// Whether `head` has the weight of `tokenEmbedding`.
   bool tied = false;
+  /// The row of `tokenEmbedding` that gets no gradient from being looked up.
+  std::optional<int64_t> paddingToken;
 
   /// The paths of the modules that only hold others.
   std::string body, layer, attention, mlp;

@@ -12,10 +12,12 @@ namespace mw {
 
 static bool isNumber(const json &value) { return value.is_number() && value.get<double>() >= 0; }
 
-static bool isCount(const json &value) {
-  return isNumber(value) && std::fmod(value.get<double>(), 1) == 0 && value.get<double>() < 0x1p53;
+static bool isInteger(const json &value) {
+  return value.is_number() && std::fmod(value.get<double>(), 1) == 0 &&
+         std::abs(value.get<double>()) < 0x1p53;
 }
 
+static bool isCount(const json &value) { return isNumber(value) && isInteger(value); }
 static bool isSize(const json &value) { return isCount(value) && value.get<double>() > 0; }
 static bool isFlag(const json &value) { return value.is_boolean(); }
 static bool isText(const json &value) { return value.is_string(); }
@@ -52,6 +54,10 @@ const json *Config::findChecked(const std::string &key, const char *expected,
 }
 
 bool Config::isNull(const std::string &key) const { return object->contains(key) && !has(key); }
+
+std::optional<int64_t> Config::integer(const std::string &key) const {
+  return valueOf<int64_t>(findChecked(key, "a whole number", isInteger));
+}
 
 std::optional<int64_t> Config::count(const std::string &key) const {
   return valueOf<int64_t>(findChecked(key, "a whole number from 0 up", isCount));

@@ -24,7 +24,9 @@ public:
   /// Whether it is there and null, for the few fields where that differs from being absent.
   bool isNull(const std::string &key) const;
 
-  /// Not negative. It may be written as a float, such as `4096.0`.
+  /// It may be written as a float, such as `4096.0`.
+  std::optional<int64_t> integer(const std::string &key) const;
+  /// An integer that is not negative.
   std::optional<int64_t> count(const std::string &key) const;
   /// A count above 0.
   std::optional<int64_t> size(const std::string &key) const;

@@ -39,6 +39,7 @@ private:
   Value normalize(const Module &module, Value x);
 
   Value embed(Value table);
+  Value freezePadding(Value x);
   void prepareRope(const Rope &rope);
   void prepareMasks();
   Value rotate(Value x);
@@ -172,7 +173,17 @@ Value Decoder::embed(Value table) {
                  weight(model.positionEmbedding.name + ".weight", {"p", "e"}), positions);
     x = b.add(x, spread(learned, shapeOf(x)));
   }
-  return onStream(x);
+  return model.paddingToken ? freezePadding(onStream(x)) : onStream(x);
+}
+
+/// The same values. Those of the padding token pass through integers, which carry no gradient.
+Value Decoder::freezePadding(Value x) {
+  Value isPadding = b.equal(tokens.ids, static_cast<double>(*model.paddingToken));
+  isPadding = b.expand(isPadding, shapeOf(x), {2});
+  Value exact = b.convert(x, b.getF64Type());
+  Value bits = b.apply<arith::BitcastOp>(typeOf(x).clone(b.getI64Type()), exact);
+  Value frozen = b.apply<arith::BitcastOp>(exact.getType(), b.select(isPadding, bits, 0));
+  return b.select(isPadding, b.convert(frozen, narrow), x);
 }
 
 /// Phases are f64 in every model: at position 1,048,575 an f32 phase is off by hundredths.

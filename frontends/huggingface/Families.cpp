@@ -62,6 +62,8 @@ static Architecture readLlamaLike(const Config &config, const LlamaDefaults &def
   model.rope = readRope(config, model.headSize, model.maxLength);
   model.windows.resize(model.layers);
   model.tied = config.flag("tie_word_embeddings").value_or(false);
+  if (std::optional<int64_t> token = config.integer("pad_token_id"))
+    model.paddingToken = *token < 0 ? *token + model.vocabulary : *token;
 
   model.body = "model";
   model.layer = "model.layers.{}";

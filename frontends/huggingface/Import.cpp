@@ -182,6 +182,8 @@ OwningOpRef<ModuleOp> importHuggingFace(MLIRContext &context, const fs::path &fo
   if (!findInput(options, "position_ids"))
     checkLength(folder, model, shape[1]);
   checkCountable(folder, model, shape);
+  if (!options.lossOnly && !findInput(options, "labels"))
+    model.paddingToken.reset(); // Without a loss there is no gradient to stop.
 
   OwningOpRef<ModuleOp> module =
       ModuleOp::create(NameLoc::get(StringAttr::get(&context, folder.string())));

@@ -40,7 +40,8 @@ std::vector<Command> commands() {
        "auto, standard, blockwise, ring, all-gather, ulysses, hybrid or split-kv"},
       {"--block", "N", "The keys that attention takes at a time (default: chosen)"},
       {"--memory", "SIZE", "The budget of each device, such as 16GiB"},
-      {"--mode", "MODE", "Which program to build: forward"},
+      {"--mode", "MODE", "Which program to build: forward or grad"},
+      {"--grad", nullptr, "The loss and its gradients: the same as --mode grad"},
       {"--target", "TARGET", "cpu"},
       {"--arch", "NAME", "The CPU to generate code for, such as x86-64-v3 (default: this one)"},
       {"--threads", "N", "Threads in this process, shared among its devices (default: all cores)"},
@@ -69,7 +70,9 @@ std::vector<Command> commands() {
       {"import",
        "Print a model as text IR",
        "import openai-community/gpt2 --length 128 -o gpt2.mlir",
-       {{{"-o,--output", "FILE", "Where to write it (default: standard output)"}}, model}},
+       {{{"-o,--output", "FILE", "Where to write it (default: standard output)"},
+         {"--grad", nullptr, "Make the loss a language model's one result, for use with --grad"}},
+        model}},
   };
 }
 

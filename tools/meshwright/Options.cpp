@@ -29,6 +29,13 @@ static int threads(const CommandLine &line) {
   return static_cast<int>(asked);
 }
 
+static bool asksForGradients(const CommandLine &line) {
+  std::string mode = choice(line, "mode", {"forward", "grad"});
+  if (line.has("grad") && line.has("mode") && mode != "grad")
+    throw InputError("--grad is --mode grad, which contradicts --mode " + mode);
+  return line.has("grad") || mode == "grad";
+}
+
 ModelOptions modelOptions(const CommandLine &line) {
   ModelOptions options{.model = line.model,
                        .inputs = line.get("inputs"),
@@ -36,6 +43,9 @@ ModelOptions modelOptions(const CommandLine &line) {
                        .batch = count(line, "batch"),
                        .length = count(line, "length"),
                        .randomWeights = line.has("random-weights")};
+  options.lossOnly = asksForGradients(line);
+  // The text of `mw.gradient` is not stable, so `import` stops at the loss.
+  options.gradients = options.lossOnly && line.command != "import";
   if (std::optional<std::string> text = line.get("dtype")) {
     options.dtype = parseDType(*text);
     if (!options.dtype || !isFloat(*options.dtype))
@@ -48,7 +58,6 @@ ModelOptions modelOptions(const CommandLine &line) {
 }
 
 CompileOptions compileOptions(const CommandLine &line) {
-  choice(line, "mode", {"forward"});
   choice(line, "target", {"cpu"});
   std::vector<std::string> forms{"auto"};
   forms.insert(forms.end(), kAttentionForms.begin(), kAttentionForms.end());

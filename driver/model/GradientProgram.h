@@ -1,0 +1,16 @@
+// The program that `--grad` asks for.
+#pragma once
+
+#include "ir/Ops.h"
+
+namespace mw {
+
+/// Gives the entry function a further result, `grad.NAME`, for each of its float arguments: the
+/// gradient of its first result. That of a weight is stored as the weight is.
+///
+/// If the first result is not a scalar but one called `loss` is, as in an imported language model,
+/// then that one takes the place of all the results. Throws an InputError if there is no scalar to
+/// differentiate, or nothing to differentiate it by.
+void addGradients(ModuleOp module);
+
+} // namespace mw
