@@ -5,6 +5,7 @@ find_package(BLAS REQUIRED)
 mw_library(mw_reference_numerics numerics LINK mw_tensors BLAS::BLAS)
 
 add_library(mw_reference STATIC
-  Constants.cpp Evaluator.cpp Footprint.cpp Lifetimes.cpp Operations.cpp ScalarRegion.cpp)
+  Constants.cpp Evaluator.cpp Footprint.cpp Interpreter.cpp Lifetimes.cpp Operations.cpp
+  Pullbacks.cpp ScalarRegion.cpp Tape.cpp)
 target_link_libraries(mw_reference PUBLIC mw_ir mw_reference_numerics)
 mw_use_mlir(mw_reference)

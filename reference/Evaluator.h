@@ -10,7 +10,8 @@
 namespace mw {
 
 /// Sees each result of each op, in the order of evaluation, except for the scalars in attention's
-/// regions. `turns` has the index of the current slice in each enclosing scan, outermost first.
+/// regions and what an `mw.gradient` computes within itself. `turns` has the index of the current
+/// slice in each enclosing scan, outermost first.
 using Observer =
     std::function<void(Value value, ArrayRef<int64_t> turns, const HostTensor &tensor)>;
 

@@ -1,5 +1,6 @@
 // Estimates the evaluator's peak memory by following its lifetimes without computing anything.
-#include "reference/Evaluator.h"
+#include "ir/Types.h"
+#include "reference/Interpreter.h"
 #include "reference/Lifetimes.h"
 #include "reference/numerics/Attention.h"
 
@@ -23,7 +24,52 @@ static int64_t heldBytes(Value value) {
   return scan && argument.getArgNumber() < scan.getNumCarries() ? wideBytes(value) : 0;
 }
 
+/// What an op on tensors needs while it runs, beside its operands and its results.
+static int64_t scratchBytes(Operation *op) {
+  int64_t bytes = 0;
+  for (Value operand : op->getOperands())
+    bytes += wideBytes(operand) - heldBytes(operand);
+  // An einsum may transpose each of its tensors.
+  if (isa<EinsumOp>(op))
+    bytes += wideBytes(op->getOperands()) + wideBytes(op->getResults());
+  // Attention copies one head's keys and values, and has a score and a flag for a few rows.
+  if (auto attention = dyn_cast<AttentionOp>(op)) {
+    ArrayRef<int64_t> keys = attention.getKey().getType().getShape();
+    bytes += wideBytes({attention.getKey(), attention.getValue()}) / (keys[0] * keys[2]);
+    bytes += kAttentionRows * keys[1] * static_cast<int64_t>(sizeof(double) + 1);
+  }
+  return bytes;
+}
+
+/// The same for its derivative, beside the gradients.
+static int64_t pullBackScratchBytes(Operation *op) {
+  constexpr int64_t kCopies = 3;
+  if (isa<AttentionOp>(op))
+    return kCopies * scratchBytes(op);
+  auto reduce = dyn_cast<ReduceOp>(op);
+  bool takesSteps = isa<ScatterOp, CumsumOp, SoftmaxOp, arith::SelectOp>(op) ||
+                    (reduce && reduce.getReduction() != Reduction::Sum);
+  return scratchBytes(op) + (takesSteps ? (kCopies - 1) * wideBytes(op->getOperand(0)) : 0);
+}
+
 namespace {
+
+/// The values that have a gradient at some point of the tape's walk.
+struct Gradients {
+  DenseSet<Value> owners;
+  int64_t bytes = 0;
+
+  void add(ValueRange values) {
+    for (Value value : values)
+      if (elementOf(value).isFloat() && owners.insert(value).second)
+        bytes += wideBytes(value);
+  }
+  void drop(ValueRange values) {
+    for (Value value : values)
+      if (owners.erase(value))
+        bytes -= wideBytes(value);
+  }
+};
 
 class Footprint {
 public:
@@ -32,6 +78,9 @@ public:
 private:
   int64_t ofBlock(Block &block);
   int64_t ofOp(Operation *op);
+  int64_t ofWalkBack(Operation *end, Gradients &gradients);
+  int64_t ofPullBack(Block &block, Gradients &gradients);
+  int64_t ofPullBack(Operation *op, Gradients &gradients);
 
   DenseMap<func::FuncOp, int64_t> known;
 };
@@ -66,21 +115,48 @@ int64_t Footprint::ofOp(Operation *op) {
   if (auto scan = dyn_cast<ScanOp>(op))
     return wideBytes(scan.getStacks()) + ofBlock(*scan.getBody());
   if (auto call = dyn_cast<func::CallOp>(op))
-    return ofFunction(SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(op, call.getCalleeAttr()));
-
-  int64_t bytes = wideBytes(op->getResults());
-  for (Value operand : op->getOperands())
-    bytes += wideBytes(operand) - heldBytes(operand);
-  // An einsum may transpose each of its tensors.
-  if (isa<EinsumOp>(op))
-    bytes += wideBytes(op->getOperands()) + wideBytes(op->getResults());
-  // Attention copies one head's keys and values, and has a score and a flag for a few rows.
-  if (auto attention = dyn_cast<AttentionOp>(op)) {
-    ArrayRef<int64_t> keys = attention.getKey().getType().getShape();
-    bytes += wideBytes({attention.getKey(), attention.getValue()}) / (keys[0] * keys[2]);
-    bytes += kAttentionRows * keys[1] * static_cast<int64_t>(sizeof(double) + 1);
+    return ofFunction(calleeOf(call));
+  if (auto gradient = dyn_cast<GradientOp>(op)) {
+    Gradients gradients;
+    gradients.add(gradient.getOutput());
+    return std::max(ofWalkBack(op, gradients), wideBytes(op->getResults()));
   }
-  return bytes;
+  return wideBytes(op->getResults()) + scratchBytes(op);
+}
+
+/// What the tape needs for the ops before `end`, beside their values.
+int64_t Footprint::ofWalkBack(Operation *end, Gradients &gradients) {
+  int64_t peak = 0;
+  for (Operation *op = end->getPrevNode(); op; op = op->getPrevNode()) {
+    if (llvm::none_of(op->getResults(),
+                      [&](Value each) { return gradients.owners.contains(each); }))
+      continue;
+    peak = std::max(peak, ofPullBack(op, gradients));
+    gradients.add(op->getOperands());
+    gradients.drop(op->getResults());
+  }
+  return peak;
+}
+
+/// A block is recorded whole, and then walked.
+int64_t Footprint::ofPullBack(Block &block, Gradients &gradients) {
+  int64_t recorded = 0;
+  for (Operation &op : block)
+    recorded += wideBytes(op.getResults());
+  gradients.add(block.getTerminator()->getOperands());
+  int64_t peak = recorded + ofWalkBack(block.getTerminator(), gradients);
+  gradients.drop(block.getArguments());
+  return peak;
+}
+
+int64_t Footprint::ofPullBack(Operation *op, Gradients &gradients) {
+  int64_t terms = wideBytes(op->getOperands());
+  if (auto scan = dyn_cast<ScanOp>(op))
+    return terms + scan.getTurnsAttr().getInt() * wideBytes(scan.getInits()) +
+           ofPullBack(*scan.getBody(), gradients);
+  if (auto call = dyn_cast<func::CallOp>(op))
+    return ofPullBack(calleeOf(call).front(), gradients);
+  return gradients.bytes + terms + pullBackScratchBytes(op);
 }
 
 int64_t referenceBytes(func::FuncOp function) { return Footprint().ofFunction(function); }

@@ -5,7 +5,10 @@ namespace mw::reference {
 
 Lifetimes findLifetimes(Block &block) {
   Lifetimes lifetimes;
+  auto gradients = llvm::to_vector(block.getOps<GradientOp>());
   auto record = [&](Value value, Operation *last) {
+    if (!gradients.empty() && last->isBeforeInBlock(gradients.back()))
+      last = gradients.back();
     for (Operation *user : value.getUsers())
       if (Operation *here = block.findAncestorOpInBlock(*user); here && last->isBeforeInBlock(here))
         last = here;

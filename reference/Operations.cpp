@@ -49,7 +49,7 @@ Elementwise::Elementwise(Operation *op) : function(findElementwise(elementwiseNa
   to = getDType(op->getResult(0).getType());
 }
 
-static SmallVector<HostTensor> evaluateAttention(AttentionOp op, ArrayRef<HostTensor> operands) {
+AttentionOperands readAttention(AttentionOp op, ArrayRef<HostTensor> operands) {
   auto tensorOf = [&](Value operand) -> std::optional<HostTensor> {
     if (!operand)
       return std::nullopt;
@@ -66,30 +66,30 @@ static SmallVector<HostTensor> evaluateAttention(AttentionOp op, ArrayRef<HostTe
   if (FloatAttr softcap = op.getSoftcapAttr())
     clauses.softcap = softcap.getValueAsDouble();
 
-  std::vector<Lettered> extras;
-  for (auto [extra, letters] : llvm::zip(op.getExtras(), op.getExtraDims()))
-    extras.push_back({*tensorOf(extra), cast<StringAttr>(letters).getValue()});
-  if (!op.getScore().empty())
-    clauses.score = ScalarRegion(op.getScore().front(), extras);
-  if (!op.getMask().empty())
-    clauses.mask = ScalarRegion(op.getMask().front(), extras);
+  for (auto [extra, letters] :
+       llvm::zip(operands.take_back(op.getExtras().size()), op.getExtraDims()))
+    clauses.extras.push_back({extra, cast<StringAttr>(letters).getValue()});
+  auto read = [&](Region &region) {
+    return region.empty() ? nullptr
+                          : std::make_unique<ScalarRegion>(region.front(), clauses.extras);
+  };
+  clauses.score = read(op.getScore());
+  clauses.mask = read(op.getMask());
+  clauses.dropout = read(op.getDropout());
+  return {operands[0], operands[1], operands[2], std::move(clauses)};
+}
 
-  auto [output, max, sum] = attention(operands[0], operands[1], operands[2], clauses);
+static SmallVector<HostTensor> evaluateAttention(AttentionOp op, ArrayRef<HostTensor> operands) {
+  auto [output, max, sum] = attention(readAttention(op, operands));
   if (op.getStatistics().empty())
     return {output};
   return {output, max, sum};
 }
 
-static HostTensor evaluateReduce(ReduceOp op, const HostTensor &input) {
-  switch (op.getReduction()) {
-  case Reduction::Sum:
-    return reduceSum(input, op.getDims(), getDType(op.getType()));
-  case Reduction::Max:
-    return reduceMax(input, op.getDims());
-  case Reduction::Min:
-    return reduceMin(input, op.getDims());
-  }
-  llvm_unreachable("every reduction has a case");
+static Fold foldOf(Reduction reduction) {
+  if (reduction == Reduction::Sum)
+    return Fold::Sum;
+  return reduction == Reduction::Max ? Fold::Max : Fold::Min;
 }
 
 SmallVector<HostTensor> evaluateOp(Operation *op, ArrayRef<HostTensor> in) {
@@ -109,6 +109,11 @@ SmallVector<HostTensor> evaluateOp(Operation *op, ArrayRef<HostTensor> in) {
             return gather({in[0], letters.lhs}, {in[1], letters.rhs}, declaredShape(op),
                           letters.result);
           })
+          .Case([&](ScatterOp op) {
+            Subscripts letters = op.getSubscripts();
+            return scatter(foldOf(op.getReduction()), {in[0], letters.lhs}, {in[1], letters.rhs},
+                           declaredShape(op), letters.result, getDType(op.getType()));
+          })
           .Case([&](IotaOp op) { return iota(declaredShape(op), dim(op), getDType(op.getType())); })
           .Case([&](BroadcastOp op) { return broadcast(in[0], declaredShape(op), op.getDims()); })
           .Case([&](TransposeOp op) { return transpose(in[0], op.getPermutation()); })
@@ -120,7 +125,9 @@ SmallVector<HostTensor> evaluateOp(Operation *op, ArrayRef<HostTensor> in) {
                        evaluateConstant(op, op.getFill()));
           })
           .Case([&](ConcatOp op) { return concat(in, dim(op)); })
-          .Case([&](ReduceOp op) { return evaluateReduce(op, in[0]); })
+          .Case([&](ReduceOp op) {
+            return reduce(foldOf(op.getReduction()), in[0], op.getDims(), getDType(op.getType()));
+          })
           .Case([&](CumsumOp op) { return cumsum(in[0], dim(op), getDType(op.getType())); })
           .Case([&](SoftmaxOp op) { return softmax(in[0], dim(op)); })
           .Default([&](Operation *op) { return Elementwise(op)(in); })};

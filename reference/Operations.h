@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/Ops.h"
+#include "reference/numerics/Attention.h"
 #include "reference/numerics/Elementwise.h"
 
 namespace mw::reference {
@@ -12,8 +13,11 @@ namespace mw::reference {
 /// Of a tensor, or of a scalar, which counts as a tensor of rank 0.
 Shape declaredShape(Value value);
 
-/// The results of any op but a scan, a call or a terminator, from wide operands.
+/// The results of any op but a scan, a call, a gradient or a terminator, from wide operands.
 SmallVector<HostTensor> evaluateOp(Operation *op, ArrayRef<HostTensor> operands);
+
+/// The op's clauses, with the wide values of its operands.
+AttentionOperands readAttention(AttentionOp op, ArrayRef<HostTensor> operands);
 
 /// Refuses an op whose operands or results are not tensors or scalars of the dialect's types.
 void checkTypes(Operation *op);

@@ -6,212 +6,261 @@
 
 #include <algorithm>
 #include <limits>
-#include <numeric>
-#include <utility>
 
 namespace mw::reference {
-
-constexpr std::string_view kScoreLetters = "bhgqk";
-
-HostTensor ScoreRow::positions(char letter) const {
-  if (letter != 'k')
-    return filled({}, Shape{batch, head, group, query}[kScoreLetters.find(letter)]);
-  HostTensor result = HostTensor::allocate(DType::I64, {endKey - firstKey});
-  std::span<int64_t> keys = integers(result);
-  std::iota(keys.begin(), keys.end(), firstKey);
-  return result;
-}
-
-HostTensor ScoreRow::elementsOf(const Lettered &extra) const {
-  Shape strides = extra.layoutOver(kScoreLetters).strides;
-  Shape corner = {batch, head, group, query, firstKey};
-  int64_t offset = std::inner_product(corner.begin(), corner.end(), strides.begin(), int64_t{0});
-  return pick(extra.tensor, {strides.back() == 0 ? 1 : endKey - firstKey},
-              {{strides.back()}, offset});
-}
-
 namespace {
 
-/// The keys and values of one head.
-struct Head {
-  HostTensor keys, values;
-  /// An unseen key has weight 0, but 0 times NaN is NaN. So the values that are not finite are
-  /// listed here and are 0 in `values`, to be added for just the queries that see them.
-  struct Special {
-    int64_t key, column;
-    double value;
-  };
-  std::vector<Special> specials;
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+/// A matrix that owns its elements, which start as zeros.
+class Scratch : public Matrix {
+public:
+  Scratch(int64_t rows, int64_t columns)
+      : Matrix{nullptr, rows, columns}, owner(HostTensor::allocate(DType::F64, {rows, columns})) {
+    data = floats(owner).data();
+  }
+  Scratch copy() const {
+    Scratch result(rows, columns);
+    std::copy_n(data, rows * columns, result.data);
+    return result;
+  }
+
+private:
+  HostTensor owner;
 };
+
+/// Rows of a tensor's last dimension that lie `step` rows apart: those of one head.
+struct Rows {
+  int64_t first, step, count;
+
+  int64_t operator[](int64_t row) const { return first + row * step; }
+
+  Scratch load(const HostTensor &tensor) const {
+    Scratch matrix(count, tensor.shape.back());
+    for (int64_t row = 0; row < count; ++row)
+      std::copy_n(&floats(tensor)[(*this)[row] * matrix.columns], matrix.columns,
+                  matrix.row(row).begin());
+    return matrix;
+  }
+  void store(Matrix matrix, const HostTensor &tensor) const {
+    for (int64_t row = 0; row < count; ++row)
+      std::ranges::copy(matrix.row(row), &floats(tensor)[(*this)[row] * matrix.columns]);
+  }
+};
+
+/// A few queries of one head, and the range of keys outside which they see none.
+struct Block {
+  Rows queries;
+  std::vector<ScoreRow> rows;
+  /// For each query, over all keys.
+  std::vector<std::vector<char>> seen;
+  int64_t firstKey, endKey;
+
+  Matrix keysOf(Matrix all) const { return all.rowRange(firstKey, endKey - firstKey); }
+  std::span<char> seenBy(int64_t row) {
+    return std::span(seen[row]).subspan(firstKey, endKey - firstKey);
+  }
+
+  /// Each query's row of `lhs` times each key's row of `rhs`.
+  Scratch pairUp(Matrix lhs, Matrix rhs) const {
+    Scratch products(queries.count, endKey - firstKey);
+    addProduct(lhs, false, keysOf(rhs), true, products);
+    return products;
+  }
+
+  /// Adds `weights`, or their transpose, times `rhs` to `sum`. An unseen key has weight 0, but 0
+  /// times NaN is NaN, so a matrix product serves only if all is finite.
+  void addWeighted(Matrix weights, bool transposed, Matrix rhs, Matrix sum) const {
+    if (std::all_of(rhs.data, rhs.data + rhs.rows * rhs.columns,
+                    [](double each) { return std::isfinite(each); }))
+      return addProduct(weights, transposed, rhs, false, sum);
+    for (int64_t q = 0; q < weights.rows; ++q)
+      for (int64_t k = 0; k < weights.columns; ++k)
+        for (int64_t column = 0; seen[q][firstKey + k] && column < rhs.columns; ++column)
+          sum.row(transposed ? k : q)[column] +=
+              weights.row(q)[k] * rhs.row(transposed ? q : k)[column];
+  }
+};
+
+struct Statistics {
+  double max = -kInfinity, sum = 0;
+};
+
+/// Takes scores to their softmax over the seen keys, and to 0 elsewhere.
+Statistics toWeights(std::span<double> scores, std::span<char> seen) {
+  Statistics row;
+  for (size_t k = 0; k < scores.size(); ++k)
+    if (seen[k])
+      row.max = maximum(row.max, scores[k]);
+  if (row.max == -kInfinity)
+    std::ranges::fill(seen, 0);
+  for (size_t k = 0; k < scores.size(); ++k)
+    row.sum += scores[k] = seen[k] ? std::exp(scores[k] - row.max) : 0;
+  for (size_t k = 0; k < scores.size(); ++k)
+    scores[k] /= seen[k] ? row.sum : 1;
+  return row;
+}
+
+/// Takes `gradient` from that of `weights` to that of their scores.
+void pullBackSoftmax(std::span<const double> weights, Scores::Seen seen,
+                     std::span<double> gradient) {
+  double mean = 0;
+  for (size_t k = 0; k < weights.size(); ++k)
+    mean += seen[k] ? weights[k] * gradient[k] : 0;
+  for (size_t k = 0; k < weights.size(); ++k)
+    gradient[k] = seen[k] ? weights[k] * (gradient[k] - mean) : 0;
+}
 
 class Attention {
 public:
-  Attention(const HostTensor &query, const HostTensor &key, const HostTensor &value,
-            const AttentionClauses &clauses);
-  AttentionResults run();
+  explicit Attention(const AttentionOperands &in)
+      : in(in), sizes(sizesOf(in.query, in.key)), scores(in.clauses, sizes) {}
+
+  AttentionResults forward() const;
+  AttentionGradients backward(const HostTensor &gradient) const;
 
 private:
-  Head loadHead(int64_t batch, int64_t head) const;
-  void attend(ScoreRow first, int64_t count, const Head &head);
-  void findSeen(const ScoreRow &row, std::span<char> seen) const;
-  void adjustScores(const ScoreRow &row, std::span<double> scores) const;
-  void toWeights(const ScoreRow &row, std::span<const char> seen, std::span<double> scores);
+  /// The keys and values of one head, or their gradients.
+  struct Head {
+    Scratch keys, values;
+  };
 
-  /// The key that a query is at.
-  int64_t placeOf(const ScoreRow &row) const { return row.query + keys - queries; }
-  /// The row's index in the statistics, and among the rows of the queries and the output.
-  int64_t indexOf(const ScoreRow &row) const {
-    return ((row.batch * queries + row.query) * heads + row.head) * groups + row.group;
+  static Scores::Sizes sizesOf(const HostTensor &query, const HostTensor &key) {
+    int64_t batches = key.shape[0], queries = query.shape[1], heads = key.shape[2];
+    int64_t d = key.shape[3], groups = query.size() / (batches * queries * heads * d);
+    return {batches, queries, key.shape[1], heads, groups, d};
+  }
+  Rows keyRows(int64_t batch, int64_t head) const {
+    return {batch * sizes.keys * sizes.heads + head, sizes.heads, sizes.keys};
+  }
+  Head loadHead(int64_t batch, int64_t head) const {
+    return {keyRows(batch, head).load(in.key), keyRows(batch, head).load(in.value)};
   }
 
-  const HostTensor &query, &key, &value;
-  const AttentionClauses &clauses;
-  int64_t batches, queries, keys, heads, groups, d, e;
-  AttentionResults results;
+  Block findBlock(ScoreRow first) const;
+  /// Skips those that see no key.
+  template <typename Visit>
+  void forEachBlock(int64_t batch, int64_t head, Visit visit) const {
+    for (int64_t group = 0; group < sizes.groups; ++group)
+      for (int64_t query = 0; query < sizes.queries; query += kAttentionRows)
+        if (Block block = findBlock({batch, head, group, query, 0, sizes.keys});
+            block.firstKey < block.endKey)
+          visit(block);
+  }
+
+  void attend(Block &block, const Head &head, AttentionResults &results) const;
+  void pullBack(Block &block, const Head &head, Matrix ofOutput, Head &ofHead,
+                AttentionGradients &gradients) const;
+
+  const AttentionOperands &in;
+  Scores::Sizes sizes;
+  Scores scores;
 };
 
 } // namespace
 
-Attention::Attention(const HostTensor &query, const HostTensor &key, const HostTensor &value,
-                     const AttentionClauses &clauses)
-    : query(query), key(key), value(value), clauses(clauses), batches(key.shape[0]),
-      queries(query.shape[1]), keys(key.shape[1]), heads(key.shape[2]),
-      groups(query.size() / (batches * queries * heads * key.shape[3])), d(key.shape[3]),
-      e(value.shape[3]) {
-  Shape shape(query.shape.begin(), query.shape.end() - 1);
-  results.max = filled(shape, -std::numeric_limits<double>::infinity());
-  results.sum = filled(shape, 0.0);
-  shape.push_back(e);
-  results.output = filled(shape, 0.0);
+Block Attention::findBlock(ScoreRow first) const {
+  int64_t count = std::min(kAttentionRows, sizes.queries - first.query);
+  int64_t step = sizes.heads * sizes.groups;
+  int64_t token = first.batch * sizes.queries + first.query;
+  Block block{{token * step + first.head * sizes.groups + first.group, step, count},
+              std::vector(count, first),
+              std::vector(count, std::vector<char>(sizes.keys)),
+              sizes.keys,
+              0};
+  for (int64_t r = 0; r < count; ++r) {
+    std::vector<char> &seen = block.seen[r];
+    block.rows[r].query += r;
+    scores.findSeen(block.rows[r], seen);
+    block.firstKey = std::min(block.firstKey, std::ranges::find(seen, 1) - seen.begin());
+    block.endKey = std::max(block.endKey, seen.rend() - std::find(seen.rbegin(), seen.rend(), 1));
+  }
+  for (ScoreRow &row : block.rows) {
+    row.firstKey = block.firstKey;
+    row.endKey = block.endKey;
+  }
+  return block;
 }
 
-AttentionResults Attention::run() {
-  for (int64_t b = 0; b < batches; ++b)
-    for (int64_t h = 0; h < heads; ++h) {
+void Attention::attend(Block &block, const Head &head, AttentionResults &results) const {
+  Scratch weights = block.pairUp(block.queries.load(in.query), head.keys);
+  for (int64_t r = 0; r < weights.rows; ++r) {
+    scores.adjust(block.rows[r], weights.row(r));
+    Statistics statistics = toWeights(weights.row(r), block.seenBy(r));
+    floats(results.max)[block.queries[r]] = statistics.max;
+    floats(results.sum)[block.queries[r]] = statistics.sum;
+    scores.dropOut(block.rows[r], block.seenBy(r), weights.row(r));
+  }
+  Scratch output(weights.rows, head.values.columns);
+  block.addWeighted(weights, false, block.keysOf(head.values), output);
+  block.queries.store(output, results.output);
+}
+
+AttentionResults Attention::forward() const {
+  Shape rows(in.query.shape.begin(), in.query.shape.end() - 1), shape = rows;
+  shape.push_back(in.value.shape.back());
+  AttentionResults results{filled(shape, 0.0), filled(rows, -kInfinity), filled(rows, 0.0)};
+  for (int64_t b = 0; b < sizes.batches; ++b)
+    for (int64_t h = 0; h < sizes.heads; ++h) {
       Head head = loadHead(b, h);
-      for (int64_t g = 0; g < groups; ++g)
-        for (int64_t q = 0; q < queries; q += kAttentionRows)
-          attend({b, h, g, q, 0, keys}, std::min(kAttentionRows, queries - q), head);
+      forEachBlock(b, h, [&](Block &block) { attend(block, head, results); });
     }
   return results;
 }
 
-Head Attention::loadHead(int64_t batch, int64_t head) const {
-  Shape corner = {batch, 0, head, 0};
-  Head loaded{slice(key, {1, keys, 1, d}, corner), slice(value, {1, keys, 1, e}, corner)};
-  std::span<double> values = floats(loaded.values);
-  for (int64_t i = 0; i < keys * e; ++i)
-    if (!std::isfinite(values[i]))
-      loaded.specials.push_back({i / e, i % e, std::exchange(values[i], 0.0)});
-  return loaded;
+void Attention::pullBack(Block &block, const Head &head, Matrix ofOutput, Head &ofHead,
+                         AttentionGradients &gradients) const {
+  Scratch queries = block.queries.load(in.query);
+  Scratch products = block.pairUp(queries, head.keys), weights = products.copy();
+  // It starts as the gradient of the weights, and ends as that of the products.
+  Scratch gradient = block.pairUp(ofOutput, head.values);
+  for (int64_t r = 0; r < weights.rows; ++r) {
+    const ScoreRow &row = block.rows[r];
+    std::span<char> seen = block.seenBy(r);
+    scores.adjust(row, weights.row(r));
+    toWeights(weights.row(r), seen);
+    scores.pullBackDropOut(row, seen, weights.row(r), gradient.row(r), gradients.clauses);
+    pullBackSoftmax(weights.row(r), seen, gradient.row(r));
+    scores.pullBackAdjust(row, seen, products.row(r), gradient.row(r), gradients.clauses);
+    scores.dropOut(row, seen, weights.row(r));
+  }
+  Scratch ofQueries(queries.rows, queries.columns);
+  block.addWeighted(gradient, false, block.keysOf(head.keys), ofQueries);
+  block.queries.store(ofQueries, gradients.query);
+  block.addWeighted(gradient, true, queries, block.keysOf(ofHead.keys));
+  block.addWeighted(weights, true, ofOutput, block.keysOf(ofHead.values));
 }
 
-/// Computes `count` rows, from `first` on.
-void Attention::attend(ScoreRow first, int64_t count, const Head &head) {
-  // No row sees a key outside [begin, end).
-  std::vector<ScoreRow> rows(count, first);
-  std::vector<std::vector<char>> seen(count, std::vector<char>(keys));
-  int64_t begin = keys, end = 0;
-  for (int64_t r = 0; r < count; ++r) {
-    rows[r].query += r;
-    findSeen(rows[r], seen[r]);
-    begin = std::min(begin, std::find(seen[r].begin(), seen[r].end(), 1) - seen[r].begin());
-    end = std::max(end, seen[r].rend() - std::find(seen[r].rbegin(), seen[r].rend(), 1));
-  }
-  if (begin >= end)
-    return;
-
-  HostTensor q = pick(query, {count, d}, {{heads * groups * d, 1}, indexOf(first) * d});
-  std::vector<double> scoreElements(count * (end - begin)), sumElements(count * e);
-  Matrix scores{scoreElements.data(), count, end - begin}, sums{sumElements.data(), count, e};
-  Matrix k{floats(head.keys).data(), keys, d}, v{floats(head.values).data(), keys, e};
-
-  multiply({floats(q).data(), count, d}, k.rowRange(begin, end - begin), true, scores);
-  for (int64_t r = 0; r < count; ++r) {
-    rows[r].firstKey = begin;
-    rows[r].endKey = end;
-    adjustScores(rows[r], scores.row(r));
-    toWeights(rows[r], std::span(seen[r]).subspan(begin), scores.row(r));
-  }
-  multiply(scores, v.rowRange(begin, end - begin), false, sums);
-
-  for (int64_t r = 0; r < count; ++r) {
-    for (const Head::Special &special : head.specials)
-      if (seen[r][special.key])
-        sums.row(r)[special.column] += scores.row(r)[special.key - begin] * special.value;
-    double total = floats(results.sum)[indexOf(rows[r])];
-    std::span<double> output = floats(results.output).subspan(indexOf(rows[r]) * e, e);
-    for (int64_t column = 0; column < e; ++column)
-      output[column] = total == 0 ? 0 : sums.row(r)[column] / total;
-  }
-}
-
-/// Marks the keys that a query sees. `row` spans all keys.
-void Attention::findSeen(const ScoreRow &row, std::span<char> seen) const {
-  auto keepIf = [&](auto sees) {
-    for (size_t k = 0; k < seen.size(); ++k)
-      seen[k] = seen[k] && sees(static_cast<int64_t>(k));
+AttentionGradients Attention::backward(const HostTensor &gradient) const {
+  auto zerosLike = [](const HostTensor &operand) {
+    return isFloat(operand.dtype) ? HostTensor::allocate(DType::F64, operand.shape) : HostTensor();
   };
-  auto ofBatch = [&](const HostTensor &x) { return integers(x).subspan(row.batch * keys, keys); };
-  int64_t at = placeOf(row);
+  AttentionGradients gradients{zerosLike(in.query), zerosLike(in.key), zerosLike(in.value), {}};
+  if (in.clauses.alibi)
+    gradients.clauses.alibi = zerosLike(*in.clauses.alibi);
+  for (const Lettered &extra : in.clauses.extras)
+    gradients.clauses.extras.push_back(zerosLike(extra.tensor));
 
-  std::ranges::fill(seen, 1);
-  if (clauses.causal)
-    keepIf([=](int64_t k) { return k <= at; });
-  if (clauses.window)
-    keepIf([=, window = *clauses.window](int64_t k) { return std::abs(k - at) < window; });
-  if (clauses.padding)
-    keepIf([real = ofBatch(*clauses.padding)](int64_t k) { return real[k] != 0; });
-  if (clauses.lengths)
-    keepIf([length = integers(*clauses.lengths)[row.batch]](int64_t k) { return k < length; });
-  if (clauses.documents)
-    keepIf([=, id = ofBatch(*clauses.documents)](int64_t k) { return at >= 0 && id[k] == id[at]; });
-  if (clauses.mask) {
-    HostTensor mask = clauses.mask(row);
-    keepIf([sees = integers(mask)](int64_t k) { return sees[sees.size() == 1 ? 0 : k] != 0; });
-  }
+  for (int64_t b = 0; b < sizes.batches; ++b)
+    for (int64_t h = 0; h < sizes.heads; ++h) {
+      Head head = loadHead(b, h);
+      Head ofHead{{sizes.keys, head.keys.columns}, {sizes.keys, head.values.columns}};
+      forEachBlock(b, h, [&](Block &block) {
+        pullBack(block, head, block.queries.load(gradient), ofHead, gradients);
+      });
+      keyRows(b, h).store(ofHead.keys, gradients.key);
+      keyRows(b, h).store(ofHead.values, gradients.value);
+    }
+  return gradients;
 }
 
-/// Takes products of a query with the keys to scores.
-void Attention::adjustScores(const ScoreRow &row, std::span<double> scores) const {
-  double scale = clauses.scale.value_or(1 / std::sqrt(static_cast<double>(d)));
-  for (double &score : scores)
-    score *= scale;
-  if (std::optional<double> cap = clauses.softcap)
-    for (double &score : scores)
-      score = *cap * std::tanh(score / *cap);
-  if (clauses.alibi) {
-    double slope = floats(*clauses.alibi)[row.head * groups + row.group];
-    for (int64_t k = row.firstKey; k < row.endKey; ++k)
-      scores[k - row.firstKey] -= slope * static_cast<double>(std::abs(k - placeOf(row)));
-  }
-  if (clauses.score) {
-    HostTensor before = HostTensor::allocate(DType::F64, {row.endKey - row.firstKey});
-    std::ranges::copy(scores, floats(before).begin());
-    HostTensor after = clauses.score(row, before);
-    std::span<const double> changed = floats(after);
-    for (size_t k = 0; k < scores.size(); ++k)
-      scores[k] = changed[changed.size() == 1 ? 0 : k];
-  }
+AttentionResults attention(const AttentionOperands &operands) {
+  return Attention(operands).forward();
 }
 
-/// Takes scores to exp(score - max), or to 0 where unseen, and records the row's statistics.
-void Attention::toWeights(const ScoreRow &row, std::span<const char> seen,
-                          std::span<double> scores) {
-  double max = -std::numeric_limits<double>::infinity(), sum = 0;
-  for (size_t k = 0; k < scores.size(); ++k)
-    if (seen[k])
-      max = maximum(max, scores[k]);
-  bool empty = max == -std::numeric_limits<double>::infinity();
-  for (size_t k = 0; k < scores.size(); ++k)
-    sum += scores[k] = seen[k] && !empty ? std::exp(scores[k] - max) : 0;
-  floats(results.max)[indexOf(row)] = max;
-  floats(results.sum)[indexOf(row)] = sum;
-}
-
-AttentionResults attention(const HostTensor &query, const HostTensor &key, const HostTensor &value,
-                           const AttentionClauses &clauses) {
-  return Attention(query, key, value, clauses).run();
+AttentionGradients attentionGradients(const AttentionOperands &operands,
+                                      const HostTensor &gradient) {
+  return Attention(operands).backward(gradient);
 }
 
 } // namespace mw::reference

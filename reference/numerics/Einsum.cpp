@@ -15,11 +15,11 @@ static blasint blasSize(int64_t size) {
   return static_cast<blasint>(size);
 }
 
-void multiply(Matrix lhs, Matrix rhs, bool transposeRhs, Matrix product) {
-  cblas_dgemm(CblasRowMajor, CblasNoTrans, transposeRhs ? CblasTrans : CblasNoTrans,
-              blasSize(product.rows), blasSize(product.columns), blasSize(lhs.columns), 1.0,
-              lhs.data, blasSize(lhs.columns), rhs.data, blasSize(rhs.columns), 0.0, product.data,
-              blasSize(product.columns));
+void addProduct(Matrix lhs, bool transposeLhs, Matrix rhs, bool transposeRhs, Matrix sum) {
+  cblas_dgemm(CblasRowMajor, transposeLhs ? CblasTrans : CblasNoTrans,
+              transposeRhs ? CblasTrans : CblasNoTrans, blasSize(sum.rows), blasSize(sum.columns),
+              blasSize(transposeLhs ? lhs.rows : lhs.columns), 1.0, lhs.data, blasSize(lhs.columns),
+              rhs.data, blasSize(rhs.columns), 1.0, sum.data, blasSize(sum.columns));
 }
 
 /// The letters of `all` that are in `others`, or those that are not.
@@ -50,6 +50,9 @@ HostTensor einsum(const Lettered &lhs, const Lettered &rhs, std::string_view let
   std::string batch = filter(shared, letters, true), summed = filter(shared, letters, false);
   std::string rows = filter(lhs.letters, shared, false);
   std::string columns = filter(rhs.letters, shared, false);
+  // The product comes out in the order that is asked for, if either order of the operands does it.
+  if (letters != batch + rows + columns && letters == batch + columns + rows)
+    return einsum(rhs, lhs, letters);
   int64_t m = elementCount(sizesOf(lhs, rows)), n = elementCount(sizesOf(rhs, columns));
   int64_t k = elementCount(sizesOf(lhs, summed));
 
@@ -63,9 +66,9 @@ HostTensor einsum(const Lettered &lhs, const Lettered &rhs, std::string_view let
     shape.push_back(size);
   HostTensor product = HostTensor::allocate(DType::F64, shape);
   for (int64_t i = 0, count = elementCount(sizesOf(lhs, batch)); i < count; ++i)
-    multiply({&floats(a)[i * m * k], m, k},
-             {&floats(b)[i * k * n], transposed ? n : k, transposed ? k : n}, transposed,
-             {&floats(product)[i * m * n], m, n});
+    addProduct({&floats(a)[i * m * k], m, k}, false,
+               {&floats(b)[i * k * n], transposed ? n : k, transposed ? k : n}, transposed,
+               {&floats(product)[i * m * n], m, n});
   return arrange({product, batch + rows + columns}, letters);
 }
 

@@ -18,8 +18,8 @@ struct Matrix {
   }
 };
 
-/// Overwrites `product` with `lhs` times `rhs`, or times the transpose of `rhs`.
-void multiply(Matrix lhs, Matrix rhs, bool transposeRhs, Matrix product);
+/// Adds `lhs` times `rhs`, either of which may be transposed first, to `sum`.
+void addProduct(Matrix lhs, bool transposeLhs, Matrix rhs, bool transposeRhs, Matrix sum);
 
 HostTensor einsum(const Lettered &lhs, const Lettered &rhs, std::string_view letters);
 

@@ -11,23 +11,6 @@ namespace mw::reference {
 
 using Table = std::map<std::string_view, ElementwiseFunction>;
 
-namespace {
-
-/// Reads an operand, which may be one element that stands for all.
-template <typename T>
-class Reader {
-public:
-  explicit Reader(const HostTensor &operand)
-      : data(elements<T>(operand).data()), step(operand.size() == 1 ? 0 : 1) {}
-  T operator[](size_t index) const { return data[index * step]; }
-
-private:
-  const T *data;
-  size_t step;
-};
-
-} // namespace
-
 /// Applies `function` to elements of the types `In`.
 template <typename Out, typename... In, typename Function>
 static HostTensor map(const ElementwiseCall &call, Function function) {

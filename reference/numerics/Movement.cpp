@@ -31,13 +31,26 @@ HostTensor iota(const Shape &shape, int64_t dim, DType dtype) {
   return broadcast(widen(line, dtype), shape, {&dim, 1});
 }
 
-HostTensor broadcast(const HostTensor &input, const Shape &shape, Dims dims) {
-  Shape strides = rowMajorStrides(input.shape);
-  Layout layout{Shape(shape.size(), 0)};
+/// Where each element of a broadcast to `rank` dimensions comes from.
+static Layout copiedFrom(const Shape &input, size_t rank, Dims dims) {
+  Shape strides = rowMajorStrides(input);
+  Layout layout{Shape(rank, 0)};
   for (size_t dim = 0; dim < dims.size(); ++dim)
-    if (input.shape[dim] != 1)
+    if (input[dim] != 1)
       layout.strides[dims[dim]] = strides[dim];
-  return pick(input, shape, layout);
+  return layout;
+}
+
+HostTensor broadcast(const HostTensor &input, const Shape &shape, Dims dims) {
+  return pick(input, shape, copiedFrom(input.shape, shape.size(), dims));
+}
+
+HostTensor sumOfCopies(const HostTensor &copies, const Shape &shape, Dims dims) {
+  HostTensor result = HostTensor::allocate(DType::F64, shape);
+  std::span<double> from = floats(copies), to = floats(result);
+  forEachPoint(copies.shape, copiedFrom(shape, copies.shape.size(), dims),
+               Layout::dense(copies.shape), [&](int64_t i, int64_t j) { to[i] += from[j]; });
+  return result;
 }
 
 HostTensor transpose(const HostTensor &input, Dims permutation) {

@@ -14,6 +14,8 @@ HostTensor pick(const HostTensor &input, const Shape &shape, const Layout &layou
 
 HostTensor iota(const Shape &shape, int64_t dim, DType dtype);
 HostTensor broadcast(const HostTensor &input, const Shape &shape, Dims dims);
+/// The transpose of a broadcast of floats from `shape` along `dims`.
+HostTensor sumOfCopies(const HostTensor &copies, const Shape &shape, Dims dims);
 HostTensor transpose(const HostTensor &input, Dims permutation);
 HostTensor reshape(const HostTensor &input, const Shape &shape);
 HostTensor reverse(const HostTensor &input, Dims dims);

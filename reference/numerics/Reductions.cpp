@@ -9,8 +9,26 @@ namespace mw::reference {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-template <typename T, typename Combine>
-static HostTensor reduce(const HostTensor &input, Dims dims, T identity, Combine combine) {
+static auto wrappingSum(DType dtype) {
+  return [width = Width(dtype)](uint64_t a, uint64_t b) { return width.wrap(a + b); };
+}
+
+/// Gives `use(identity, combine)`, for the elements of a wide tensor that is declared as `dtype`.
+template <typename Use>
+static HostTensor withFold(Fold fold, DType dtype, Use use) {
+  bool isMax = fold == Fold::Max;
+  if (isFloat(dtype)) {
+    if (fold == Fold::Sum)
+      return use(0.0, std::plus());
+    return isMax ? use(-kInfinity, maximum) : use(kInfinity, minimum);
+  }
+  if (fold == Fold::Sum)
+    return use(int64_t{0}, wrappingSum(dtype));
+  int64_t highest = std::numeric_limits<int64_t>::max() >> (64 - 8 * byteWidth(dtype));
+  return isMax ? use(-highest - 1, std::ranges::max) : use(highest, std::ranges::min);
+}
+
+HostTensor reduce(Fold fold, const HostTensor &input, Dims dims, DType dtype) {
   Shape kept, withOnes = input.shape;
   for (size_t dim = 0; dim < input.shape.size(); ++dim)
     if (std::ranges::count(dims, dim) == 0)
@@ -21,33 +39,33 @@ static HostTensor reduce(const HostTensor &input, Dims dims, T identity, Combine
   for (int64_t dim : dims)
     inResult.strides[dim] = 0;
 
-  HostTensor result = filled(kept, identity);
-  std::span<T> from = elements<T>(input), to = elements<T>(result);
-  forEachPoint(input.shape, inResult, Layout::dense(input.shape),
-               [&](int64_t i, int64_t j) { to[i] = combine(to[i], from[j]); });
-  return result;
+  return withFold(fold, dtype, [&]<typename T>(T identity, auto combine) {
+    HostTensor result = filled(kept, identity);
+    std::span<T> from = elements<T>(input), to = elements<T>(result);
+    forEachPoint(input.shape, inResult, Layout::dense(input.shape),
+                 [&](int64_t i, int64_t j) { to[i] = combine(to[i], from[j]); });
+    return result;
+  });
 }
 
-static auto wrappingSum(DType dtype) {
-  return [width = Width(dtype)](uint64_t a, uint64_t b) { return width.wrap(a + b); };
-}
+HostTensor scatter(Fold fold, const Lettered &updates, const Lettered &indices, const Shape &shape,
+                   std::string_view letters, DType dtype) {
+  size_t indexed = letters.find_first_not_of(updates.letters);
+  int64_t last = shape[indexed] - 1, stride = rowMajorStrides(shape)[indexed];
+  std::span<const int64_t> index = integers(indices.tensor);
 
-HostTensor reduceSum(const HostTensor &input, Dims dims, DType dtype) {
-  if (isFloat(dtype))
-    return reduce(input, dims, 0.0, std::plus());
-  return reduce(input, dims, int64_t{0}, wrappingSum(dtype));
-}
-
-HostTensor reduceMax(const HostTensor &input, Dims dims) {
-  if (isFloat(input.dtype))
-    return reduce(input, dims, -kInfinity, maximum);
-  return reduce(input, dims, std::numeric_limits<int64_t>::min(), std::ranges::max);
-}
-
-HostTensor reduceMin(const HostTensor &input, Dims dims) {
-  if (isFloat(input.dtype))
-    return reduce(input, dims, kInfinity, minimum);
-  return reduce(input, dims, std::numeric_limits<int64_t>::max(), std::ranges::min);
+  return withFold(fold, dtype, [&]<typename T>(T identity, auto combine) {
+    Lettered result{filled(shape, identity), letters};
+    std::span<T> from = elements<T>(updates.tensor), to = elements<T>(result.tensor);
+    int64_t next = 0;
+    forEachPoint(updates.tensor.shape, result.layoutOver(updates.letters),
+                 indices.layoutOver(updates.letters), [&](int64_t inResult, int64_t inIndices) {
+                   T &place =
+                       to[inResult + std::clamp<int64_t>(index[inIndices], 0, last) * stride];
+                   place = combine(place, from[next++]);
+                 });
+    return result.tensor;
+  });
 }
 
 /// Calls `visit(first, step, end)` for each line of elements that runs along `dim`.

@@ -1,8 +1,7 @@
 // The ops that combine the elements of a wide tensor along its dimensions.
 #pragma once
 
-#include "reference/numerics/Layout.h"
-#include "reference/numerics/Wide.h"
+#include "reference/numerics/Movement.h"
 
 #include <cmath>
 
@@ -12,10 +11,12 @@ namespace mw::reference {
 inline double maximum(double a, double b) { return a > b || std::isnan(a) ? a : b; }
 inline double minimum(double a, double b) { return a < b || std::isnan(a) ? a : b; }
 
-/// `dtype` is the type whose width an integer sum wraps around.
-HostTensor reduceSum(const HostTensor &input, Dims dims, DType dtype);
-HostTensor reduceMax(const HostTensor &input, Dims dims);
-HostTensor reduceMin(const HostTensor &input, Dims dims);
+enum class Fold : uint8_t { Sum, Max, Min };
+
+/// `dtype` is the declared type: integer sums wrap around its width.
+HostTensor reduce(Fold fold, const HostTensor &input, Dims dims, DType dtype);
+HostTensor scatter(Fold fold, const Lettered &updates, const Lettered &indices, const Shape &shape,
+                   std::string_view letters, DType dtype);
 HostTensor cumsum(const HostTensor &input, int64_t dim, DType dtype);
 HostTensor softmax(const HostTensor &input, int64_t dim);
 

@@ -24,6 +24,19 @@ std::span<T> elements(const HostTensor &wide) {
 inline std::span<double> floats(const HostTensor &wide) { return elements<double>(wide); }
 inline std::span<int64_t> integers(const HostTensor &wide) { return elements<int64_t>(wide); }
 
+/// Reads an operand, which may be one element that stands for all.
+template <typename T>
+class Reader {
+public:
+  explicit Reader(const HostTensor &operand)
+      : data(elements<T>(operand).data()), step(operand.size() == 1 ? 0 : 1) {}
+  T operator[](size_t index) const { return data[index * step]; }
+
+private:
+  const T *data;
+  size_t step;
+};
+
 template <typename T>
 HostTensor filled(Shape shape, T value) {
   HostTensor result = HostTensor::allocate(kWideType<T>, std::move(shape));
