@@ -1,6 +1,7 @@
 // Registers the dialect, and verifies the attributes that it puts on a function's signature.
 
 #include "ir/Program.h"
+#include "ir/State.h"
 #include "ir/Types.h"
 #include "support/Spelling.h"
 
@@ -47,6 +48,14 @@ static std::string signatureFault(NamedAttribute attribute, Type type, Dictionar
     return rankFault(sharding.getNamed().dims.size());
   }
 
+  if (name == kStateAttr) {
+    auto kind = dyn_cast<StringAttr>(value);
+    bool isKnown = kind && (kind == kOptimizerState || kind == kCacheState);
+    return isKnown ? "" : R"(must be "optimizer" or "kv_cache")";
+  }
+  if (name == kUpdatesAttr)
+    return "belongs on the result that is the argument's new value";
+
   auto numbers = dyn_cast<DenseI64ArrayAttr>(value);
   if (name == kWeightAttr) {
     auto tensorName = siblings.getAs<StringAttr>(kNameAttr);
@@ -64,9 +73,25 @@ static std::string signatureFault(NamedAttribute attribute, Type type, Dictionar
       return "";
     return "must be like array<i64: 0, 96>, on a tensor of integers";
   }
-  std::vector<std::string> known{kNameAttr.str(), kAxesAttr.str(), kShardingAttr.str(),
-                                 kWeightAttr.str(), kRangeAttr.str()};
+  std::vector<std::string> known{kNameAttr.str(),   kAxesAttr.str(),  kShardingAttr.str(),
+                                 kWeightAttr.str(), kRangeAttr.str(), kStateAttr.str(),
+                                 kUpdatesAttr.str()};
   return "is not known" + suggestion(name, known);
+}
+
+/// Why `result` cannot update the argument that `value` names, or "" if it can.
+static std::string updateFault(FunctionOpInterface function, unsigned result, Attribute value) {
+  auto number = dyn_cast<IntegerAttr>(value);
+  if (!number || !number.getType().isSignlessInteger(64) ||
+      number.getValue().uge(function.getNumArguments()))
+    return "must be the number of an argument, counted from 0";
+  Type argument = function.getArgumentTypes()[number.getInt()];
+  if (argument != function.getResultTypes()[result])
+    return llvm::formatv("names an argument of another type, {0}", argument);
+  for (unsigned earlier = 0; earlier < result; ++earlier)
+    if (function.getResultAttr(earlier, kUpdatesAttr) == value)
+      return llvm::formatv("names the argument that result {0} already updates", earlier);
+  return "";
 }
 
 LogicalResult MWDialect::verifyRegionArgAttribute(Operation *op, unsigned, unsigned index,
@@ -83,8 +108,10 @@ LogicalResult MWDialect::verifyRegionArgAttribute(Operation *op, unsigned, unsig
 LogicalResult MWDialect::verifyRegionResultAttribute(Operation *op, unsigned, unsigned index,
                                                      NamedAttribute attribute) {
   auto function = cast<FunctionOpInterface>(op);
-  std::string fault = signatureFault(attribute, function.getResultTypes()[index],
-                                     function.getResultAttrDict(index));
+  std::string fault = attribute.getName() == kUpdatesAttr
+                          ? updateFault(function, index, attribute.getValue())
+                          : signatureFault(attribute, function.getResultTypes()[index],
+                                           function.getResultAttrDict(index));
   if (fault.empty())
     return success();
   return op->emitError() << attribute.getName() << " of result " << index << " " << fault;

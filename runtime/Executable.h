@@ -95,7 +95,7 @@ struct Step : std::variant<step::Launch, step::Start, step::Wait, step::Copy, st
 };
 
 struct Executable {
-  /// Each argument's tile has memory of its own, which a run does not write.
+  /// Each argument's tile has memory of its own, which a run writes only if a result is there.
   struct Argument {
     TensorSpec spec;
     Sharding sharding;

@@ -2,9 +2,11 @@
 //
 // The memory plan gives a carry one piece of memory for its first value, every turn's and its last,
 // and has a turn write what it stacks straight into the stack. This pass makes that safe.
+// State is never copied: where it cannot be updated in place, the pass fails.
 
 #include "passes/Passes.h"
 #include "passes/memory/Lifetime.h"
+#include "passes/memory/Updates.h"
 
 namespace mw {
 
@@ -16,26 +18,19 @@ static void copy(OpOperand &operand) {
   operand.set(CopyOp::create(builder, operand.get().getLoc(), operand.get()));
 }
 
-/// Whether `owner` is written by one op of `block`, which can be told where.
-static bool isPlaceable(Value owner, Block *block) {
-  return isa_and_present<KernelOpInterface, StartOp, CopyOp>(owner.getDefiningOp()) &&
-         owner.getParentBlock() == block;
-}
-
 /// The loop overwrites a first value, so nothing else may need it: not later, and not the loop.
-static void ownFirstValues(ScanOp scan) {
+static void ownFirstValues(ScanOp scan, const UpdatePlan &updates) {
   for (OpOperand &init : scan.getInitsMutable()) {
     Value owner = ownerOf(init.get());
-    size_t uses = 0;
-    scan.walk([&](Operation *op) {
-      uses += llvm::count_if(op->getOperands(), [&](Value each) { return ownerOf(each) == owner; });
-    });
-    if (!isPlaceable(owner, scan->getBlock()) || lastUser(owner) != scan || uses > 1)
+    if (updates.operands.contains(&init))
+      continue;
+    if (!isPlaceable(owner, scan->getBlock()) || lastUser(owner) != scan ||
+        countUses(owner, scan) > 1)
       copy(init);
   }
 }
 
-static void placeYields(ScanOp scan) {
+static void placeYields(ScanOp scan, const UpdatePlan &updates) {
   Block *body = scan.getBody();
   auto carryOf = [&](OpOperand &yielded) -> Value {
     size_t index = yielded.getOperandNumber();
@@ -51,13 +46,13 @@ static void placeYields(ScanOp scan) {
   DenseSet<Value> placed;
   for (OpOperand &yielded : scan.getYield()->getOpOperands()) {
     Value owner = ownerOf(yielded.get()), carry = carryOf(yielded);
-    if (owner == carry)
+    if (owner == carry || updates.operands.contains(&yielded))
       continue;
     auto isCarryFree = [&] {
-      Operation *last = lastUser(carry);
-      return !last || last->isBeforeInBlock(owner.getDefiningOp()) || canOverwrite(owner, carry);
+      return isDeadBefore(carry, owner.getDefiningOp()) || canOverwrite(owner, carry);
     };
-    if (!isPlaceable(owner, body) || (carry && !isCarryFree()) || !placed.insert(owner).second)
+    if (!isPlaceable(owner, body) || updates.heirs.contains(owner) || (carry && !isCarryFree()) ||
+        !placed.insert(owner).second)
       copy(yielded);
   }
 }
@@ -66,10 +61,14 @@ namespace {
 
 struct InsertCopies : impl::InsertCopiesBase<InsertCopies> {
   void runOnOperation() override {
+    postponeUpdates(getOperation());
+    FailureOr<UpdatePlan> updates = planUpdates(getOperation());
+    if (failed(updates))
+      return signalPassFailure();
     // Outer loops go last, so they see the copies that the inner ones needed.
-    getOperation().walk([](ScanOp scan) {
-      ownFirstValues(scan);
-      placeYields(scan);
+    getOperation().walk([&](ScanOp scan) {
+      ownFirstValues(scan, *updates);
+      placeYields(scan, *updates);
     });
   }
 };

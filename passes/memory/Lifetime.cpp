@@ -38,6 +38,24 @@ Operation *lastUser(Value owner) {
   return last;
 }
 
+size_t countUses(Value owner, Operation *op) {
+  size_t uses = 0;
+  op->walk([&](Operation *user) {
+    uses += llvm::count_if(user->getOperands(), [&](Value each) { return ownerOf(each) == owner; });
+  });
+  return uses;
+}
+
+bool isPlaceable(Value owner, Block *block) {
+  return isa_and_present<KernelOpInterface, StartOp, CopyOp>(owner.getDefiningOp()) &&
+         owner.getParentBlock() == block;
+}
+
+bool isDeadBefore(Value owner, Operation *op) {
+  Operation *last = lastUser(owner);
+  return !last || last->isBeforeInBlock(op);
+}
+
 /// Whether each point of the kernel reads `owner` only where it writes its own result.
 static bool readsInStep(MapKernelOp kernel, Value result, Value owner) {
   ArrayRef<int64_t> domain = kernel.getDomain();

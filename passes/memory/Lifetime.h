@@ -16,6 +16,15 @@ int64_t storageBytes(Value value);
 /// needs its source until the wait. Null for a block's argument that nothing uses.
 Operation *lastUser(Value owner);
 
+/// How many operands of `op`, and of the ops within it, are in `owner`'s memory.
+size_t countUses(Value owner, Operation *op);
+
+/// Whether `owner` is written by one op of `block`, which can be told where.
+bool isPlaceable(Value owner, Block *block);
+
+/// Whether nothing needs `owner` any more when `op`, of the same block, begins.
+bool isDeadBefore(Value owner, Operation *op);
+
 /// Whether the kernel that defines `result` may write it over `owner`, which nothing needs
 /// afterwards.
 bool canOverwrite(Value result, Value owner);

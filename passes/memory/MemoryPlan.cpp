@@ -1,12 +1,13 @@
 #include "passes/memory/MemoryPlan.h"
 
 #include "passes/memory/Lifetime.h"
+#include "passes/memory/Updates.h"
 
 namespace mw {
 
 MemoryPlan::MemoryPlan(func::FuncOp function,
                        function_ref<int64_t(KernelOpInterface)> workspaceBytes)
-    : argumentCount(function.getNumArguments()) {
+    : heirs(planUpdates(function)->heirs), argumentCount(function.getNumArguments()) {
   int64_t now = 0;
   function.walk([&](Operation *op, const WalkStage &stage) {
     if (stage.isBeforeAllRegions())
@@ -71,6 +72,11 @@ void MemoryPlan::placeScan(ScanOp scan, size_t depth) {
 void MemoryPlan::placeResult(Value result) {
   if (pinned.contains(result))
     return;
+  if (Value old = heirs.lookup(result)) {
+    places.try_emplace(result, Place(places.at(old)));
+    pinned.insert(result);
+    return;
+  }
   Operation *op = result.getDefiningOp();
   std::optional<size_t> buffer;
   if (auto kernel = dyn_cast<KernelOpInterface>(op)) {

@@ -51,7 +51,9 @@ private:
   /// When each op begins and ends; the two differ for a loop.
   DenseMap<Operation *, std::pair<int64_t, int64_t>> times;
   DenseMap<Value, Place> places;
-  /// The values whose place a loop dictates. Nothing else may take it over.
+  /// Each value that is state, with the one whose place it takes.
+  DenseMap<Value, Value> heirs;
+  /// The values whose place a loop or an update dictates. Nothing else may take it over.
   DenseSet<Value> pinned;
   DenseMap<Operation *, size_t> workspaces;
   std::vector<Buffer> buffers;

@@ -2,6 +2,7 @@
 
 #include "passes/Passes.h"
 #include "passes/memory/MemoryPlan.h"
+#include "passes/memory/Updates.h"
 
 namespace mw {
 
@@ -24,6 +25,8 @@ namespace {
 struct PrintMemoryPlan : impl::PrintMemoryPlanBase<PrintMemoryPlan> {
   void runOnOperation() override {
     func::FuncOp function = getOperation();
+    if (failed(planUpdates(function)))
+      return signalPassFailure();
     MemoryPlan plan(function, [](KernelOpInterface) { return 0; });
     Builder builder(function);
     function->setAttr("mw.arena", builder.getI64IntegerAttr(plan.arenaBytes()));
