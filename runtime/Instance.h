@@ -28,7 +28,7 @@ struct RunRecord {
 class Instance {
 public:
   /// Loads the kernels and allocates all memory. `executable` must outlive the instance. Throws a
-  /// RunError if the system refuses.
+  /// RunError if the system refuses. Unless they are poisoned, arguments start as zeros.
   Instance(const Executable &executable, InstanceOptions options);
   ~Instance();
 

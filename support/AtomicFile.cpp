@@ -17,6 +17,7 @@ namespace fs = std::filesystem;
 namespace mw {
 
 static const char *const kOwnDescriptors = "/proc/self/fd";
+constexpr const char *kTemporaryPrefix = ".meshwright-", *kTemporarySuffix = ".tmp";
 constexpr int kWriteOnly = O_WRONLY | O_CLOEXEC;
 
 static fs::path folderOf(const fs::path &path) {
@@ -48,7 +49,24 @@ static fs::path followLinks(fs::path path) {
 }
 
 static fs::path freshNameBeside(const fs::path &path) {
-  return folderOf(path) / (".meshwright-" + std::to_string(std::random_device()()) + ".tmp");
+  return folderOf(path) /
+         (kTemporaryPrefix + std::to_string(std::random_device()()) + kTemporarySuffix);
+}
+
+/// Not every file system can, and the file is in place either way.
+static void syncFolder(const fs::path &folder) {
+  if (int opened = ::open(folder.c_str(), O_RDONLY | O_CLOEXEC); opened >= 0) {
+    ::fsync(opened);
+    ::close(opened);
+  }
+}
+
+void AtomicFile::removeLeftovers(const fs::path &folder) {
+  std::error_code ignored;
+  for (const fs::path &file : fs::directory_iterator(folder, ignored))
+    if (std::string name = file.filename();
+        name.starts_with(kTemporaryPrefix) && name.ends_with(kTemporarySuffix))
+      fs::remove(file, ignored);
 }
 
 AtomicFile::AtomicFile(fs::path path) : path(std::move(path)) {
@@ -114,7 +132,10 @@ bool AtomicFile::replaceTarget() {
       return false;
     temporary = name;
   }
-  return ::rename(temporary.c_str(), target.c_str()) == 0;
+  if (::rename(temporary.c_str(), target.c_str()) != 0)
+    return false;
+  syncFolder(folderOf(target));
+  return true;
 }
 
 void AtomicFile::commit() {

@@ -22,7 +22,11 @@ public:
   /// These throw a RunError if the system refuses, as when the disk is full.
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  /// Once this returns, the file also outlasts a loss of power.
   void commit();
+
+  /// Removes what killed processes have left in `folder`, in which no other process is writing.
+  static void removeLeftovers(const std::filesystem::path &folder);
 
 private:
   int openTarget();

@@ -2,16 +2,18 @@
 // differ between implementations.
 #include "runtime/tensors/RandomTensors.h"
 
+#include "support/SplitMix.h"
+
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <functional>
 #include <numbers>
+#include <utility>
 
 namespace mw {
 namespace {
 
-/// SplitMix64.
 class Generator {
 public:
   Generator(uint64_t seed, std::string_view name) : state(seed) {
@@ -19,12 +21,7 @@ public:
       state = next() ^ static_cast<unsigned char>(letter);
   }
 
-  uint64_t next() {
-    uint64_t bits = state += 0x9E3779B97F4A7C15;
-    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9;
-    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB;
-    return bits ^ bits >> 31;
-  }
+  uint64_t next() { return splitMix(std::exchange(state, state + kSplitMixStride), 0); }
 
   /// From -1 to 1.
   float symmetric() { return static_cast<float>(static_cast<int32_t>(next() >> 32)) * 0x1p-31F; }

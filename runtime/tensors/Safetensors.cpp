@@ -140,9 +140,20 @@ StoredTensors readSafetensors(const MappedFile &file) {
   return tensors;
 }
 
+Metadata readMetadata(const MappedFile &file) {
+  json header = parseJsonObject(file, headerOf(file));
+  Metadata metadata;
+  for (const auto &field : header[kMetadata].items())
+    if (field.value().is_string())
+      metadata[field.key()] = field.value();
+  return metadata;
+}
+
 /// With its length before it, and padded so that the data is aligned.
-static std::string makeHeader(std::span<const TensorSpec> tensors, std::span<const size_t> order) {
+static std::string makeHeader(std::span<const TensorSpec> tensors, std::span<const size_t> order,
+                              const Metadata &metadata) {
   json header;
+  header[kMetadata] = metadata;
   header[kMetadata]["format"] = "pt"; // Without this, transformers refuses a checkpoint.
   int64_t offset = 0;
   for (size_t index : order) {
@@ -164,13 +175,13 @@ static std::string makeHeader(std::span<const TensorSpec> tensors, std::span<con
 }
 
 void writeSafetensors(AtomicFile &file, std::span<const TensorSpec> tensors,
-                      const ElementSource &source) {
+                      const ElementSource &source, const Metadata &metadata) {
   // With the widest types first, every tensor is aligned although there are no gaps.
   std::vector<size_t> order(tensors.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(
       order, {}, [&](size_t index) { return std::pair(-byteWidth(tensors[index].dtype), index); });
-  file.write(makeHeader(tensors, order));
+  file.write(makeHeader(tensors, order, metadata));
 
   constexpr int64_t kBufferBytes = 4 << 20;
   HostTensor buffer = HostTensor::allocate(DType::U8, {kBufferBytes});

@@ -11,13 +11,18 @@ namespace mw {
 /// Reads and validates the header. The tensors are views of the mapping.
 StoredTensors readSafetensors(const MappedFile &file);
 
+/// The free fields of a header.
+using Metadata = std::map<std::string, std::string>;
+
+Metadata readMetadata(const MappedFile &file);
+
 /// Copies `count` elements of a tensor, from `first` on in row-major order, to `target`.
 using ElementSource =
     std::function<void(size_t tensor, int64_t first, int64_t count, std::byte *target)>;
 
 /// Writes tensors of the given names, types and shapes, a few megabytes at a time, and commits.
 void writeSafetensors(AtomicFile &file, std::span<const TensorSpec> tensors,
-                      const ElementSource &source);
+                      const ElementSource &source, const Metadata &metadata = {});
 void writeSafetensors(const std::filesystem::path &path,
                       const std::map<std::string, HostTensor> &tensors);
 
