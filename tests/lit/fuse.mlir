@@ -1,0 +1,58 @@
+// RUN: meshwright-opt %s -mw-fuse | FileCheck %s
+
+!x = tensor<4x8xf32>
+
+// CHECK-LABEL: @elementwise_work_joins_a_reduction
+// CHECK-NEXT: mw.map_kernel [4, 8] reduce sum 1
+// CHECK-NEXT:   mw.load %arg0 <[8, 1]>
+// CHECK-NEXT:   math.exp
+// CHECK-NOT:  _kernel
+func.func @elementwise_work_joins_a_reduction(%x: !x) -> tensor<4xf32> {
+  %y = math.exp %x : !x
+  %sum = mw.reduce sum %y [1] : !x -> tensor<4xf32>
+  return %sum : tensor<4xf32>
+}
+
+// CHECK-LABEL: @views_become_strides
+// CHECK-NEXT: mw.map_kernel [4, 8]
+// CHECK-NEXT:   mw.load %arg0 <[1, 4]>
+// CHECK-NEXT:   mw.load %arg1 <[0, -1] + 9>
+// CHECK-NOT:  _kernel
+func.func @views_become_strides(%x: tensor<8x4xf32>, %bias: tensor<10xf32>) -> !x {
+  %turned = mw.transpose %x [1, 0] : tensor<8x4xf32> -> !x
+  %part = mw.slice %bias [2] : tensor<10xf32> -> tensor<8xf32>
+  %reversed = mw.reverse %part [0] : tensor<8xf32>
+  %rows = mw.broadcast %reversed [1] : tensor<8xf32> -> !x
+  %y = arith.addf %turned, %rows : !x
+  return %y : !x
+}
+
+// CHECK-LABEL: @elementwise_work_joins_the_matmul_that_feeds_it
+// CHECK-NEXT: mw.matmul_kernel [4, 8, 8] contract 1
+// CHECK-NEXT: ^bb0(%[[SUM:.*]]: f32):
+// CHECK-NEXT:   math.tanh %[[SUM]]
+// CHECK-NOT:  _kernel
+func.func @elementwise_work_joins_the_matmul_that_feeds_it(%x: !x, %w: tensor<8x8xf32>) -> !x {
+  %y = mw.einsum "ik,kj->ij" %x, %w : !x, tensor<8x8xf32> -> !x
+  %z = math.tanh %y : !x
+  return %z : !x
+}
+
+// CHECK-LABEL: @what_a_broadcast_repeats_is_computed_once
+// CHECK-NEXT: %[[EXP:.*]] = mw.map_kernel [8]
+// CHECK:      mw.map_kernel [4, 8]
+// CHECK:        mw.load %[[EXP]] <[0, 1]>
+func.func @what_a_broadcast_repeats_is_computed_once(%x: !x, %gain: tensor<8xf32>) -> !x {
+  %exp = math.exp %gain : tensor<8xf32>
+  %rows = mw.broadcast %exp [1] : tensor<8xf32> -> !x
+  %y = arith.mulf %x, %rows : !x
+  return %y : !x
+}
+
+// CHECK-LABEL: @a_reshape_needs_no_kernel
+// CHECK-NEXT: mw.reshape %arg0
+// CHECK-NEXT: return
+func.func @a_reshape_needs_no_kernel(%x: !x) -> tensor<32xf32> {
+  %y = mw.reshape %x : !x -> tensor<32xf32>
+  return %y : tensor<32xf32>
+}
