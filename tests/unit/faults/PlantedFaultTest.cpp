@@ -1,0 +1,96 @@
+// `check` fails on an executable that has been broken, and names the op that the fault is in.
+#include "driver/jobs/Check.h"
+#include "driver/report/Text.h"
+#include "ir/Program.h"
+#include "tests/unit/reference/TextProgram.h"
+
+namespace mw {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::StartsWith;
+
+constexpr StringLiteral kAttention = R"(mw.mesh [sp = 4]
+!x = tensor<1x16x1x8xf32>
+func.func @main(%x: !x {mw.axes = #mw.axes<batch, length, heads, kv>}) -> !x {
+  %q = math.tanh %x : !x
+  %o = mw.attention %q, %x, %x causal : !x, !x, !x -> !x
+  %y = arith.addf %o, %q : !x
+  return %y : !x
+})";
+
+constexpr StringLiteral kLayers = R"(mw.mesh [tp = 2]
+!x = tensor<4x6xf32>
+!w = tensor<6x6xf32>
+func.func @main(%first: !x, %layers: tensor<3x6x6xf32> {mw.axes = #mw.axes<_, _, mlp>}) -> !x {
+  %last = mw.scan 3 reverse carry(%x = %first : !x) slice(%w = %layers : tensor<3x6x6xf32>) {
+    %wide = mw.einsum "le,em->lm" %x, %w : !x, !w -> !x
+    %narrow = mw.einsum "lm,em->le" %wide, %w : !x, !w -> !x
+    %whole = mw.constrain %narrow to <[], []> : !x
+    %y = math.tanh %whole : !x
+    mw.yield %y : !x
+  }
+  return %last : !x
+})";
+
+/// Each device keeps its own tile in place of what one transfer would have brought it.
+void drop(Schedule &schedule, size_t transfer, int64_t bytes) {
+  std::erase_if(schedule, [&](const Step &each) {
+    const auto *wait = std::get_if<step::Wait>(&each);
+    return wait && wait->transfer == transfer;
+  });
+  for (Step &each : schedule) {
+    if (auto *loop = std::get_if<step::Loop>(&each))
+      drop(loop->body, transfer, bytes);
+    if (auto *start = std::get_if<step::Start>(&each); start && start->transfer == transfer)
+      each = step::Copy{start->source, start->target, bytes};
+  }
+}
+
+/// Checks the program, without the last transfer of the kind `lost`.
+Checked checkWithout(std::optional<CollectiveKind> lost, StringRef text,
+                     const CompileOptions &options = {}) {
+  auto compiler = [&](ModuleOp module, int64_t reservedBytes) {
+    Compilation compiled = compile(module, options, reservedBytes);
+    for (size_t index = compiled.executable.transfers.size(); index-- > 0;) {
+      const Transfer &transfer = compiled.executable.transfers[index];
+      if (transfer.collective.kind != lost)
+        continue;
+      drop(compiled.executable.schedule, index,
+           elementCount(transfer.collective.from.localShape()) * byteWidth(transfer.dtype));
+      break;
+    }
+    return compiled;
+  };
+  TextProgram program(text);
+  return check(program.module(), {getArgumentSpecs(program.entry()), {}}, compiler, {});
+}
+
+TEST(PlantedFault, ADroppedRingHopIsFoundInTheAttention) {
+  Checked sound = checkWithout(std::nullopt, kAttention, {.attention = "ring"});
+  EXPECT_TRUE(sound.result.passed());
+
+  auto [report, result] = checkWithout(CollectiveKind::Permute, kAttention, {.attention = "ring"});
+  EXPECT_FALSE(result.passed());
+  EXPECT_LT(report.sentBytes, sound.report.sentBytes);
+  ASSERT_TRUE(result.culprit);
+  EXPECT_EQ(result.culprit->op, "mw.attention");
+  EXPECT_THAT(result.culprit->location, StartsWith("test.mlir:5:"));
+  EXPECT_THAT(toText(report, result), HasSubstr("mw.attention"));
+}
+
+TEST(PlantedFault, ALostAllReduceIsFoundInTheFirstTurnThatHasIt) {
+  EXPECT_TRUE(checkWithout(std::nullopt, kLayers).result.passed());
+
+  CheckResult result = checkWithout(CollectiveKind::AllReduce, kLayers).result;
+  EXPECT_FALSE(result.passed());
+  ASSERT_TRUE(result.culprit);
+  EXPECT_EQ(result.culprit->op, "mw.einsum");
+  EXPECT_THAT(result.culprit->location, StartsWith("test.mlir:7:"));
+  EXPECT_THAT(result.culprit->turns, ElementsAre(2));
+  EXPECT_THAT(result.culprit->comparison.firstWrong->index, ElementsAre(0, 0));
+}
+
+} // namespace
+} // namespace mw
