@@ -9,6 +9,7 @@ import itertools
 import json
 import re
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,6 +31,13 @@ STORED_TYPES = {
     "F32": "f4",
     "F64": "f8",
 }
+
+# A process starts with the peak of its parent, so a small one stands between.
+PRINT_PEAK_KIB = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def read_tensors(path):
@@ -109,6 +117,11 @@ class Meshwright:
 
     def explain(self, model, **options):
         return json.loads(self("explain", model, json=True, **options).stdout)
+
+    def resident(self, model, **options):
+        """The most bytes that a run has in memory at once, as the kernel counts them."""
+        words = [sys.executable, "-ISc", PRINT_PEAK_KIB, *self.words("run", model, **options)]
+        return 1024 * int(subprocess.check_output(words, timeout=TIMEOUT_SECONDS))
 
     def fails(self, command, model, *, match, status=2, **options):
         """Runs a command that must fail with a message in which the pattern `match` is found."""
