@@ -1,5 +1,6 @@
 #include "ir/Program.h"
 
+#include "ir/Phase.h"
 #include "ir/Types.h"
 
 namespace mw {
@@ -118,6 +119,9 @@ void setRules(ModuleOp module, const Rules &rules) {
 }
 
 std::string formatLocation(Location location) {
+  if (Phase phase = phaseOf(location); phase != Phase::Forward)
+    return formatLocation(cast<FusedLoc>(location).getLocations().front()) + " (" +
+           toString(phase).str() + ")";
   if (auto file = location->findInstanceOf<FileLineColLoc>())
     return llvm::formatv("{0}:{1}:{2}", file.getFilename().getValue(), file.getLine(),
                          file.getColumn());

@@ -27,6 +27,16 @@ def Normalise : Pass<"mw-normalise", "::mlir::func::FuncOp"> {
   }];
 }
 
+def Differentiate : Pass<"mw-differentiate", "::mlir::func::FuncOp"> {
+  let summary = "Replaces each mw.gradient by its backward pass";
+  let description = [{
+    A loop gains stacks of what its backward loop reads, and that loop computes the rest again. An
+    attention gains its statistics, and an `mw.attention_grad`. The gradient of an annotated value is
+    constrained as that value is.
+  }];
+  let options = [Option<"remat", "remat", "std::string", "\"none\"", "As --remat, but not auto">];
+}
+
 def Propagate : Pass<"mw-propagate", "::mlir::func::FuncOp"> {
   let summary = "Gives every value logical names and a sharding";
   let description = [{

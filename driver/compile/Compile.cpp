@@ -63,6 +63,7 @@ Compilation lower(ModuleOp program, const CompileOptions &options, const Target 
   pipeline.flatten();
   pipeline.run(createNormalise());
   report.rules = describeRules(pipeline.entry());
+  pipeline.run(createDifferentiate());
 
   // Where each tensor lies.
   pipeline.run(createPropagate(), createChooseAttention({options.attention, options.block}),

@@ -1,11 +1,12 @@
 #include "driver/compile/Predict.h"
 
+#include "ir/Phase.h"
 #include "ir/Program.h"
 #include "ir/Types.h"
 #include "passes/attention/AttentionChoice.h"
 #include "passes/attention/MaskAnalysis.h"
 #include "passes/memory/Lifetime.h"
-#include "passes/partition/LocalAttention.h"
+#include "passes/partition/AttentionKernels.h"
 #include "passes/propagate/Seeds.h"
 #include "sharding/Indexing.h"
 #include "support/Spelling.h"
@@ -48,7 +49,7 @@ std::vector<Report::Attention> describeAttention(func::FuncOp sharded) {
   std::vector<Report::Attention> all;
   sharded.walk([&](AttentionOp op) {
     std::optional<AttentionChoice> choice = getAttentionChoice(op, mesh);
-    if (!choice)
+    if (!choice || phaseOf(op.getLoc()) != Phase::Forward)
       return;
     std::vector<std::string> cuts;
     for (auto [name, splits] : llvm::zip(kDimNames, choice->splits))
@@ -63,7 +64,7 @@ std::vector<Report::Attention> describeAttention(func::FuncOp sharded) {
 }
 
 /// The share of an attention's tiles that `device` does not skip, over all steps of a ring.
-static double computedShare(AttentionOp op, const AttentionChoice &choice, const KernelPlan &plan,
+static double computedShare(AnyAttention op, const AttentionChoice &choice, const KernelPlan &plan,
                             const Mesh &mesh, int64_t device) {
   auto runOf = [&](ScoreDim dim, int64_t tile, int64_t holder) {
     int64_t size = op.getSize(dim);
@@ -87,7 +88,7 @@ static double computedShare(AttentionOp op, const AttentionChoice &choice, const
 
 /// In a large group, work that the mask leaves varies smoothly from one device to the next, so some
 /// devices spread over it, both ends included, stand for all.
-static double busiestShare(AttentionOp op, const KernelPlan &plan) {
+static double busiestShare(AnyAttention op, const KernelPlan &plan) {
   constexpr size_t kMostDevices = 8;
   Mesh mesh = getMesh(op);
   std::optional<AttentionChoice> choice = getAttentionChoice(op, mesh);
@@ -106,8 +107,8 @@ static double busiestShare(AttentionOp op, const KernelPlan &plan) {
 }
 
 int64_t predictFlops(func::FuncOp fused, const KernelTable &kernels, func::FuncOp sharded) {
-  SmallVector<AttentionOp> attentions;
-  sharded.walk([&](AttentionOp op) { attentions.push_back(op); });
+  SmallVector<AnyAttention> attentions;
+  sharded.walk([&](AnyAttention op) { attentions.push_back(op); });
   std::map<std::tuple<int64_t, int64_t, int64_t>, double> shares;
 
   long double total = 0;
@@ -131,8 +132,18 @@ static std::string describeType(DType dtype, std::span<const int64_t> shape) {
   return std::string(toString(dtype)) + formatShape(shape);
 }
 
+/// The place of the op that fills a value's memory. For a stack or a sum, that is inside the loop.
+static Location originOf(Value value) {
+  auto loop = value.hasOneUse() ? dyn_cast<ScanOp>(*value.user_begin()) : nullptr;
+  if (loop && value.use_begin()->getOperandNumber() < loop.getNumCarries())
+    value = loop.getResult(value.use_begin()->getOperandNumber());
+  while (auto scan = ownerOf(value).getDefiningOp<ScanOp>())
+    value = scan.getYield()->getOperand(cast<OpResult>(ownerOf(value)).getResultNumber());
+  return ownerOf(value).getLoc();
+}
+
 static Report::Buffer describe(const MemoryPlan::Buffer &buffer) {
-  std::string place = formatLocation(buffer.op->getLoc());
+  std::string place = formatLocation(buffer.value ? originOf(buffer.value) : buffer.op->getLoc());
   if (!buffer.value)
     return {buffer.bytes, "", "the workspace of the kernel at " + place};
   RankedTensorType type = storedType(buffer.value);
@@ -154,14 +165,17 @@ void predictMemory(const Executable &executable, const MemoryPlan &memory, int t
       report.memory.weights += tileBytes(argument);
     }
   }
-  for (const MemoryPlan::Buffer &buffer : memory.liveAtPeak())
+  for (const MemoryPlan::Buffer &buffer : memory.liveAtPeak()) {
     buffers.push_back(describe(buffer));
+    if (buffer.value && phaseOf(originOf(buffer.value)) == Phase::Gradient)
+      report.memory.gradients += buffer.bytes;
+  }
   llvm::stable_sort(buffers, [](const auto &a, const auto &b) { return a.bytes > b.bytes; });
   buffers.resize(std::min(buffers.size(), kMostBuffers));
 
   report.peakBytes =
       peakBytes(executable, threadsPerDevice(threads, executable.mesh.deviceCount()));
-  report.memory.activations = report.peakBytes - report.memory.weights;
+  report.memory.activations = report.peakBytes - report.memory.weights - report.memory.gradients;
 }
 
 } // namespace mw

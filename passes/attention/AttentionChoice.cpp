@@ -14,17 +14,17 @@ std::optional<AttentionForm> parseAttentionForm(StringRef name) {
   return static_cast<AttentionForm>(found - kAttentionForms.begin());
 }
 
-void setAttentionChoice(AttentionOp op, const AttentionChoice &choice, const Mesh &mesh) {
+void setAttentionChoice(Operation *op, const AttentionChoice &choice, const Mesh &mesh) {
   Builder builder(op);
   op->setAttr(kFormAttr, builder.getStringAttr(toString(choice.form)));
   op->setAttr(kBlockAttr, builder.getI64IntegerAttr(choice.block));
   op->setAttr(kCauseAttr, builder.getStringAttr(choice.lengthCause));
-  op->setAttr(kFactorsAttr, ShardingAttr::get(op.getContext(), Sharding{choice.splits, {}}, mesh));
+  op->setAttr(kFactorsAttr, ShardingAttr::get(op->getContext(), Sharding{choice.splits, {}}, mesh));
 }
 
 std::optional<AttentionForm> getAttentionForm(Operation *op) {
   auto name = op->getAttrOfType<StringAttr>(kFormAttr);
-  return name && isa<AttentionOp>(op) ? parseAttentionForm(name) : std::nullopt;
+  return name && isa<AnyAttention>(op) ? parseAttentionForm(name) : std::nullopt;
 }
 
 std::optional<AttentionChoice> getAttentionChoice(Operation *op, const Mesh &mesh) {

@@ -23,6 +23,10 @@ constexpr std::array<llvm::StringLiteral, 7> kAttentionForms{
 inline StringRef toString(AttentionForm form) { return kAttentionForms[static_cast<size_t>(form)]; }
 std::optional<AttentionForm> parseAttentionForm(StringRef name);
 
+/// An attention, its recomputed copies and its gradient have one number under this name, and run in
+/// one form.
+constexpr llvm::StringLiteral kOriginAttr = "mw.origin";
+
 struct AttentionChoice {
   AttentionForm form;
   int64_t block;
@@ -33,9 +37,17 @@ struct AttentionChoice {
 
   Splits &operator[](ScoreDim dim) { return splits[static_cast<size_t>(dim)]; }
   const Splits &operator[](ScoreDim dim) const { return splits[static_cast<size_t>(dim)]; }
+
+  bool isRing() const {
+    return !(*this)[ScoreDim::Key].empty() && (*this)[ScoreDim::Key] == (*this)[ScoreDim::Query];
+  }
+  /// The cause of a collective: "ring attention `does`, since ...".
+  std::string because(const Twine &does) const {
+    return (toString(form) + " attention " + does + ", since " + lengthCause).str();
+  }
 };
 
-void setAttentionChoice(AttentionOp op, const AttentionChoice &choice, const Mesh &mesh);
+void setAttentionChoice(Operation *op, const AttentionChoice &choice, const Mesh &mesh);
 
 /// These give nothing for any other op, and before the choice is made.
 std::optional<AttentionChoice> getAttentionChoice(Operation *op, const Mesh &mesh);

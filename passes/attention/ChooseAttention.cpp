@@ -18,7 +18,7 @@ namespace mw {
 namespace {
 
 /// A block of keys and one of values then stay in a core's cache beside the scores.
-constexpr int64_t kDefaultBlock = 256;
+constexpr int64_t kDefaultBlock = 96;
 
 /// One dimension of one tensor.
 using Dim = std::pair<Value, size_t>;
@@ -66,12 +66,23 @@ struct ChooseAttention : impl::ChooseAttentionBase<ChooseAttention> {
       return signalPassFailure();
 
     llvm::EquivalenceClasses<Dim> classes = tieDims(function);
-    WalkResult walk = function.walk([&](AttentionOp op) -> WalkResult {
+    DenseMap<Attribute, AttentionChoice> ofOrigin;
+    WalkResult walk = function.walk([&](AnyAttention any) -> WalkResult {
+      Attribute origin = any->getAttr(kOriginAttr);
+      if (auto made = ofOrigin.find(origin); made != ofOrigin.end()) {
+        setAttentionChoice(any, made->second, mesh);
+        return success();
+      }
+      auto op = dyn_cast<AttentionOp>(*any);
+      if (!op)
+        return any->emitOpError("comes after no attention of the same ") << kOriginAttr;
       FailureOr<AttentionChoice> choice = choose(op, *annotations, mesh);
       if (failed(choice))
         return failure();
       balance(op, *choice, classes, *annotations);
       setAttentionChoice(op, *choice, mesh);
+      if (origin)
+        ofOrigin[origin] = *choice;
       return success();
     });
     if (walk.wasInterrupted())

@@ -142,7 +142,7 @@ double AttentionForms::seconds(const AttentionChoice &choice) const {
   double total = reshardSeconds(choice) + step;
 
   int64_t parts = groupSize(axesOf(choice[ScoreDim::Key]));
-  if (parts > 1 && choice[ScoreDim::Key] == choice[ScoreDim::Query]) {
+  if (choice.isRing()) {
     // Every hop travels while a step is computed.
     int64_t width = byteWidth(getDType(op.getKey().getType()));
     double hop = transferSeconds(heads * local(ScoreDim::Key) * (d + e) * width);

@@ -17,7 +17,7 @@ enum class Verdict : uint8_t {
 };
 
 /// Runs the mask on intervals of positions.
-Verdict judge(AttentionOp op, Interval queries, Interval keys) {
+Verdict judge(AnyAttention op, Interval queries, Interval keys) {
   int64_t length = op.getSize(ScoreDim::Key);
   if (keys.first >= length)
     return Verdict::Masked;
@@ -83,7 +83,7 @@ struct Tiles {
 };
 
 /// Halves the rectangle only along the mask's edges, so a causal mask takes linear time.
-int64_t countPairs(AttentionOp op, const Tiles &queries, const Tiles &keys) {
+int64_t countPairs(AnyAttention op, const Tiles &queries, const Tiles &keys) {
   Verdict verdict = judge(op, queries.positions(), keys.positions());
   if (verdict == Verdict::Masked)
     return 0;
@@ -96,11 +96,11 @@ int64_t countPairs(AttentionOp op, const Tiles &queries, const Tiles &keys) {
 
 } // namespace
 
-int64_t countUnmaskedPairs(AttentionOp op, const TiledRun &queries, const TiledRun &keys) {
+int64_t countUnmaskedPairs(AnyAttention op, const TiledRun &queries, const TiledRun &keys) {
   return countPairs(op, Tiles(queries), Tiles(keys));
 }
 
-SmallVector<double> unmaskedShares(AttentionOp op, int64_t parts) {
+SmallVector<double> unmaskedShares(AnyAttention op, int64_t parts) {
   constexpr int64_t kTilesAcross = 64;
   int64_t queries = op.getSize(ScoreDim::Query), keys = op.getSize(ScoreDim::Key);
   int64_t share = ceilDiv(queries, parts);

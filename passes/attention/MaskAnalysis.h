@@ -15,9 +15,9 @@ struct TiledRun {
 
 /// The pairs of a query and a key in the tiles that the mask does not rule out. Whatever depends on
 /// data is taken to rule out nothing.
-int64_t countUnmaskedPairs(AttentionOp op, const TiledRun &queries, const TiledRun &keys);
+int64_t countUnmaskedPairs(AnyAttention op, const TiledRun &queries, const TiledRun &keys);
 
 /// The share of all pairs that the mask leaves, roughly, to each of `parts` equal runs of queries.
-SmallVector<double> unmaskedShares(AttentionOp op, int64_t parts);
+SmallVector<double> unmaskedShares(AnyAttention op, int64_t parts);
 
 } // namespace mw

@@ -3,6 +3,7 @@
 // Kernels are built beside the ops that they replace, which stay as they are until the end and are
 // then dead. So every decision is taken on the graph as it came.
 
+#include "ir/Letters.h"
 #include "passes/DeadCode.h"
 #include "passes/Passes.h"
 #include "passes/fuse/ScalarEmitter.h"
@@ -17,7 +18,7 @@ namespace {
 /// Whether `op` gives way to kernels.
 bool isFused(Operation *op) {
   return op->getNumResults() == 1 && isa<RankedTensorType>(op->getResult(0).getType()) &&
-         (isPointwise(op) || isView(op) || isa<ReshapeOp, EinsumOp, ReduceOp, CumsumOp>(op));
+         (isPointwise(op) || isView(op) || isa<ReshapeOp, EinsumOp, ReduceOp, CumsumOp, ScatterOp>(op));
 }
 
 class Fuser {
@@ -38,6 +39,8 @@ public:
     for (Operation *op : staying) {
       if (auto attention = dyn_cast<AttentionKernelOp>(op))
         foldViews(attention);
+      else if (auto gradient = dyn_cast<AttentionGradKernelOp>(op))
+        foldViews(gradient);
       for (OpOperand &operand : op->getOpOperands())
         if (!isStored(operand.get()))
           operand.set(store(operand.get()));
@@ -62,6 +65,7 @@ private:
                      .Case([&](EinsumOp op) { return matmul(op, op); })
                      .Case([&](ReduceOp op) { return reduce(op); })
                      .Case([&](CumsumOp op) { return accumulate(op); })
+                     .Case([&](ScatterOp op) { return scatter(op); })
                      .Default([&](Operation *op) { return map(op); });
     return stored[value] = made;
   }
@@ -74,7 +78,8 @@ private:
   }
 
   /// Fills a kernel's region with what `body` yields.
-  void emit(Block *block, Location location, function_ref<Value(ScalarEmitter &)> body) {
+  template <typename Body>
+  void emit(Block *block, Location location, Body body) {
     auto storer = [&](Value value) { return store(value); };
     ScalarEmitter emitter(block, location, plan, storer);
     emitter.yield(body(emitter));
@@ -129,6 +134,34 @@ private:
     return kernel.getResult(0);
   }
 
+  /// The domain is that of the updates, with the dimensions that the result lacks first.
+  Value scatter(ScatterOp op) {
+    auto [updates, indices, result] = op.getSubscripts();
+    std::string letters = updates.str();
+    auto others = std::ranges::stable_partition(
+        letters, [&](char letter) { return !result.contains(letter); });
+    Shape strides = rowMajorStrides(shapeOf(op)), domain, access;
+    for (char letter : letters) {
+      domain.push_back(shapeOf(op.getUpdates())[updates.find(letter)]);
+      access.push_back(result.contains(letter) ? strides[result.find(letter)] : 0);
+    }
+
+    OpBuilder builder(op);
+    auto kernel = ScatterKernelOp::create(builder, op.getLoc(), op.getType(), op.getReduction(),
+                                          domain, letters.size() - others.size(),
+                                          AccessAttr::get(op.getContext(), access, 0));
+    emit(&kernel.getBody().emplaceBlock(), op.getLoc(), [&](ScalarEmitter &emitter) {
+      auto mapOf = [&](StringRef word) {
+        return IndexMap::pick(domain.size(), placesIn(letters, word));
+      };
+      size_t dim = op.getIndexedDim();
+      return SmallVector<Value>{
+          emitter.element(op.getUpdates(), mapOf(updates)),
+          emitter.offset(op.getIndices(), mapOf(indices), shapeOf(op)[dim], strides[dim])};
+    });
+    return kernel;
+  }
+
   std::pair<Value, AccessAttr> strided(Value tensor, const IndexMap &map) {
     Located found = locate(tensor, map, [&](Value value) { return store(value); });
     return {found.buffer, found.place.toAccess(tensor.getContext())};
@@ -162,7 +195,8 @@ private:
   }
 
   /// The partitioner gives the kernel dense operands. Views among them become strides.
-  void foldViews(AttentionKernelOp op) {
+  template <typename Kernel>
+  void foldViews(Kernel op) {
     auto fold = [&](OpOperand &operand) {
       auto [buffer, access] = strided(operand.get(), IndexMap::identity(rankOf(operand.get())));
       operand.set(buffer);
@@ -171,6 +205,8 @@ private:
     op.setQueryAccessAttr(fold(op.getQueryMutable()));
     op.setKeyAccessAttr(fold(op.getKeyMutable()));
     op.setValueAccessAttr(fold(op.getValueMutable()));
+    if constexpr (std::is_same_v<Kernel, AttentionGradKernelOp>)
+      op.setOutputGradAccessAttr(fold(op.getOutputGradMutable()));
   }
 
   func::FuncOp function;

@@ -19,6 +19,8 @@ static bool readsByAddress(OpOperand &use) {
 
 static bool repeatsElements(OpOperand &use) {
   Operation *user = use.getOwner();
+  if (auto scatter = dyn_cast<ScatterOp>(user))
+    return rankOf(use.get()) < rankOf(scatter.getUpdates());
   return isa<BroadcastOp, GatherOp>(user) &&
          typeOf(user->getResult(0)).getNumElements() > typeOf(use.get()).getNumElements();
 }
@@ -31,7 +33,7 @@ FusionPlan::Need FusionPlan::needOf(Value value) const {
   Need need;
   for (OpOperand &use : value.getUses()) {
     Operation *user = use.getOwner();
-    bool computes = isPointwise(user) || isView(user) || isa<ReduceOp, CumsumOp>(user);
+    bool computes = isPointwise(user) || isView(user) || isa<ReduceOp, CumsumOp, ScatterOp>(user);
     need.stored |= !computes || readsByAddress(use) || repeatsElements(use) ||
                    user->getBlock() != value.getParentBlock();
     auto outer = inlined.find(user);

@@ -45,6 +45,12 @@ Value ScalarEmitter::compute(Operation *op, const IndexMap &map) {
   return result;
 }
 
+Value ScalarEmitter::offset(Value indices, const IndexMap &map, int64_t size, int64_t stride) {
+  Value wanted = b.convert(element(indices, map), b.getI64Type());
+  wanted = b.clamp(wanted, 0, static_cast<double>(size - 1));
+  return stride == 1 ? wanted : b.mul(wanted, static_cast<double>(stride));
+}
+
 Value ScalarEmitter::index(const Affine &affine) {
   return IndexOp::create(b, affine.toAccess(b.getContext()));
 }
@@ -78,8 +84,7 @@ Value ScalarEmitter::computeGather(GatherOp op, const IndexMap &map) {
     return inner;
   };
   size_t dim = op.getIndexedDim();
-  Value wanted = b.convert(element(op.getIndices(), mapOf(subscripts.rhs)), b.getI64Type());
-  wanted = b.clamp(wanted, 0, static_cast<double>(shapeOf(op.getTable())[dim] - 1));
+  Value wanted = offset(op.getIndices(), mapOf(subscripts.rhs), shapeOf(op.getTable())[dim]);
   return load(op.getTable(), mapOf(subscripts.lhs), {{dim, wanted}});
 }
 

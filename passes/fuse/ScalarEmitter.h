@@ -32,7 +32,9 @@ public:
 
   /// Has `scalar`, converted, stand for this element.
   void define(Value tensor, const IndexMap &map, Value scalar);
-  void yield(Value scalar) { YieldOp::create(b, scalar); }
+  /// The element of `indices`, clamped into a dimension of this size, times `stride`.
+  Value offset(Value indices, const IndexMap &map, int64_t size, int64_t stride = 1);
+  void yield(ValueRange scalars) { YieldOp::create(b, scalars); }
 
 private:
   Value index(const Affine &affine);

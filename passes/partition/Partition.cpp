@@ -1,8 +1,10 @@
 // Rewrites a function over sharded tensors to the one that each device runs on its tiles.
 
+#include "ir/Letters.h"
 #include "ir/Program.h"
 #include "passes/DeadCode.h"
 #include "passes/Passes.h"
+#include "passes/partition/AttentionKernels.h"
 #include "passes/partition/PartitionAttention.h"
 #include "passes/reshard/ShardedType.h"
 #include "sharding/Reshard.h"
@@ -27,8 +29,8 @@ public:
       b.setLoc(op.getLoc());
       LogicalResult done =
           llvm::TypeSwitch<Operation *, LogicalResult>(&op)
-              .Case<ScanOp, AttentionOp>([&](auto each) { return partition(each); })
-              .Case<ReshardOp, IotaOp, GatherOp, SliceOp, PadOp>([&](auto each) {
+              .Case<ScanOp, AnyAttention>([&](auto each) { return partition(each); })
+              .Case<ReshardOp, IotaOp, GatherOp, ScatterOp, SliceOp, PadOp>([&](auto each) {
                 tiles.map(each.getResult(), tileOf(each));
                 return success();
               })
@@ -50,15 +52,20 @@ private:
     return llvm::map_to_vector(globals, [&](Value global) { return tile(global); });
   }
 
-  /// Most ops are the same on tiles. Where one reduces, no operand's padding may count.
-  LogicalResult runOnTiles(Operation *op) {
+  /// Where an op reduces, no operand's padding may count.
+  SmallVector<Value> operandTiles(Operation *op) {
     SmallVector<Value> operands = tilesOf(op->getOperands());
     if (std::optional<FactorRule> rule = getFactorRule(op))
       for (auto [operand, global, dims] : llvm::zip(operands, op->getOperands(), rule->tensors))
         for (auto [dim, factors] : llvm::enumerate(dims))
           if (factors.size() == 1 && rule->factors[factors.front()].kind == FactorKind::Reduced)
             operand = b.hidePadding(operand, layout(global), dim, rule->combiner);
+    return operands;
+  }
 
+  /// Most ops are the same on tiles.
+  LogicalResult runOnTiles(Operation *op) {
+    SmallVector<Value> operands = operandTiles(op);
     Operation *local = b.clone(*op, tiles);
     local->setOperands(operands);
     for (auto [result, global] : llvm::zip(local->getResults(), op->getResults()))
@@ -75,10 +82,10 @@ private:
     return partitionBlock(*scan.getBody(), *local.getBody());
   }
 
-  LogicalResult partition(AttentionOp op) {
-    FailureOr<AttentionState> results = partitionAttention(b, op, tilesOf(op.getOperands()));
+  LogicalResult partition(AnyAttention op) {
+    FailureOr<SmallVector<Value>> results = partitionAttention(b, op, tilesOf(op->getOperands()));
     if (succeeded(results))
-      tiles.map(op.getResults(), *results);
+      tiles.map(op->getResults(), *results);
     return results;
   }
 
@@ -97,23 +104,42 @@ private:
 
   Value tileOf(IotaOp op) { return b.convert(positionsIn(layout(op), op.getDim()), elementOf(op)); }
 
+  /// Where this device holds each of `indices` along `dim` of a table, or -1.
+  Value ownIndices(const Layout &table, size_t dim, Value indices) {
+    int64_t size = table.shape[dim];
+    indices = b.clamp(b.convert(indices, b.getI64Type()), 0, static_cast<double>(size - 1));
+    return b.localIndices(size, table.sharding.dims[dim], indices);
+  }
+
+  /// `values`, spelt `word`, with `fill` wherever `indices`, spelt `letters`, are -1.
+  Value fillElsewhere(Value values, StringRef word, Value indices, StringRef letters, Value fill) {
+    Value spread = b.broadcast(indices, shapeOf(values), placesIn(word, letters));
+    return b.select(b.less(spread, 0), fill, values);
+  }
+
   /// A device answers the lookups that fall into its part of the table, and gives 0 for the rest.
   Value tileOf(GatherOp op) {
     Layout table = layout(op.getTable());
-    int64_t size = table.shape[op.getIndexedDim()];
-    const Splits &splits = table.sharding.dims[op.getIndexedDim()];
     Value indices = tile(op.getIndices());
-    if (splits.empty())
+    if (table.sharding.dims[op.getIndexedDim()].empty())
       return b.gather(op.getSpec(), tile(op.getTable()), indices);
 
-    indices = b.clamp(b.convert(indices, b.getI64Type()), 0, static_cast<double>(size - 1));
-    indices = b.localIndices(size, splits, indices);
+    indices = ownIndices(table, op.getIndexedDim(), indices);
     Value found = b.gather(op.getSpec(), tile(op.getTable()), indices);
     Subscripts subscripts = op.getSubscripts();
-    auto dims = llvm::map_to_vector(
-        subscripts.rhs, [&](char letter) { return int64_t(subscripts.result.find(letter)); });
-    Value elsewhere = b.less(b.broadcast(indices, shapeOf(found), dims), 0);
-    return b.select(elsewhere, b.constantLike(found, 0), found);
+    return fillElsewhere(found, subscripts.result, indices, subscripts.rhs, b.constantLike(found, 0));
+  }
+
+  /// A device takes the updates that fall into its part of the result.
+  Value tileOf(ScatterOp op) {
+    Value updates = operandTiles(op).front(), indices = tile(op.getIndices());
+    if (!layout(op).sharding.dims[op.getIndexedDim()].empty()) {
+      Subscripts subscripts = op.getSubscripts();
+      indices = ownIndices(layout(op), op.getIndexedDim(), indices);
+      updates = fillElsewhere(updates, subscripts.lhs, indices, subscripts.rhs,
+                              b.identity(updates.getType(), toCombiner(op.getReduction())));
+    }
+    return ScatterOp::create(b, tileType(op), op.getReduction(), op.getSpec(), updates, indices);
   }
 
   /// If a slice or a pad moves elements along a dimension that is cut, the tile whose element i is
@@ -168,7 +194,7 @@ struct Partition : impl::PartitionBase<Partition> {
     func::FuncOp function = getOperation();
     Mesh mesh = getMesh(function);
     int32_t attentions = 0;
-    function.walk([&](AttentionOp op) {
+    function.walk([&](AnyAttention op) {
       op->setAttr(kAttentionNumberAttr, Builder(op).getI32IntegerAttr(attentions++));
     });
 
@@ -184,7 +210,9 @@ struct Partition : impl::PartitionBase<Partition> {
                                                local.getTerminator()->getOperandTypes()));
     // They speak of whole tensors.
     function.removeArgAttrsAttr();
-    function.removeResAttrsAttr();
+    for (unsigned result : llvm::seq(function.getNumResults()))
+      for (StringRef name : {kAxesAttr, kShardingAttr, kWeightAttr})
+        function.removeResultAttr(result, StringAttr::get(&getContext(), name));
     eraseDeadOps(function);
   }
 };

@@ -1,159 +1,126 @@
 #include "passes/partition/PartitionAttention.h"
 
-#include "passes/attention/AttentionChoice.h"
+#include "passes/attention/DenseAttention.h"
+#include "passes/partition/AttentionKernels.h"
+#include "passes/partition/Ring.h"
 #include "passes/reshard/ShardedType.h"
 
 namespace mw {
 namespace {
 
-constexpr size_t kLengthDim = 1;
+/// Of q and of what is shaped like it. The length is that of k and v too.
+constexpr size_t kLengthDim = 1, kGroupDim = 3;
 
 class AttentionPartitioner {
 public:
-  AttentionPartitioner(DeviceBuilder &b, AttentionOp op, AttentionChoice choice, ValueRange tiles)
-      : b(b), op(op), choice(std::move(choice)), query(tiles[0]) {
-    // A masked key's weight is 0, but 0 times the NaN that padding may hold is not.
-    own.key = tiles[1];
-    own.value = b.hidePadding(tiles[2], layoutOf(op.getValue(), b.mesh), kLengthDim, Combiner::Sum);
-    own.extras = tiles.drop_front(3);
-    own.padded = isPadded(op.getSize(ScoreDim::Key), keySplits());
-    for (auto [positions, size, splits] :
-         llvm::zip(own.positions, op.getScoreShape(), this->choice.splits))
+  AttentionPartitioner(DeviceBuilder &b, AnyAttention op, AttentionChoice given, ValueRange tiles)
+      : b(b), op(op), choice(std::move(given)), own{tiles[0], tiles[1], tiles[2]} {
+    own.extras = tiles.take_back(op.getExtras().size());
+    for (auto [positions, size, splits] : llvm::zip(own.positions, op.getScoreShape(), choice.splits))
       positions = b.positions(size, splits);
+    // A masked pair's weight is 0, but 0 times the NaN that padding may hold is not.
+    maskPadding(ScoreDim::Key);
+    zeroPadding(own.value, op.getValue(), {kLengthDim});
+    if (!isa<AttentionGradOp>(op))
+      return;
+
+    std::tie(own.outputGrad, own.max, own.sum, own.delta) =
+        std::tuple(tiles[3], tiles[4], tiles[5], tiles[6]);
+    maskPadding(ScoreDim::Query);
+    maskPadding(ScoreDim::Group);
+    zeroPadding(own.key, op.getKey(), {kLengthDim});
+    zeroPadding(own.query, op.getQuery(), {kLengthDim, kGroupDim});
+    zeroPadding(own.outputGrad, op.getQuery(), {kLengthDim, kGroupDim});
   }
 
-  AttentionState run() {
+  SmallVector<Value> forward() {
+    auto attend = [&](const AttentionInputs &inputs, ValueRange state, bool normalise) {
+      return llvm::to_vector(attendBlockwise(b, op, inputs, choice.block, state, normalise));
+    };
     if (choice.form == AttentionForm::Standard)
-      return attendAtOnce(b, op, query, own);
-    if (keySplits().empty())
+      return attendAtOnce(b, op, own);
+    if (choice.isRing())
+      return Ring(b, op, choice, own).run(attend);
+    if (choice[ScoreDim::Key].empty())
       return attend(own, {}, /*normalise=*/true);
-    if (keySplits() == choice[ScoreDim::Query])
-      return ring();
     return mergeAcrossDevices(attend(own, {}, /*normalise=*/false));
   }
 
+  /// The rows' statistics are those of all keys, so parts need no merging. Outside a ring, the sums
+  /// over what is cut are left partial.
+  SmallVector<Value> backward() {
+    if (choice.form == AttentionForm::Standard)
+      return differentiateAtOnce(b, op, own);
+    if (choice.isRing())
+      return backwardRing();
+    return differentiateBlockwise(b, op, own, choice.block, Value());
+  }
+
 private:
-  const Splits &keySplits() const { return choice[ScoreDim::Key]; }
-
-  AttentionState attend(const KeySet &keys, ValueRange state, bool normalise) {
-    return attendBlockwise(b, op, query, keys, state, choice.block, normalise).getResults();
+  void maskPadding(ScoreDim dim) {
+    if (isPadded(op.getSize(dim), choice[dim]))
+      own.padded.push_back(dim);
   }
 
-  //===----------------------------------------------------------------------------------------===//
-  // Ring
-  //===----------------------------------------------------------------------------------------===//
-
-  /// Of the n steps, the first reads this device's own keys and the last sends nothing on. Those
-  /// between are a loop, so that the program's size does not depend on n.
-  AttentionState ring() {
-    SmallVector<Value> travellers{own.key, own.value};
-    for (size_t extra : travellingExtras())
-      travellers.push_back(own.extras[extra]);
-    int64_t steps = groupSize(axesOf(keySplits()));
-
-    SmallVector<Value> carries = stepAndPassOn(travellers, {}, Value());
-    if (steps > 2) {
-      Value hops = b.add(b.iota(steps - 2, 0), 1);
-      auto loop = ScanOp::create(b, steps - 2, carries, hops, TypeRange());
-      OpBuilder::InsertionGuard guard(b);
-      b.setInsertionPointToStart(loop.getBody());
-      ValueRange held = loop.getCarries();
-      YieldOp::create(b, stepAndPassOn(held.drop_back(3), held.take_back(3), loop.getSlices()[0]));
-      carries = loop.getResults();
-    }
-    Value hops = b.constant(b.deviceId().getType(), static_cast<double>(steps - 1));
-    return attend(keysAfter(hops, ValueRange(carries).drop_back(3)),
-                  ValueRange(carries).take_back(3), /*normalise=*/true);
+  void zeroPadding(Value &tile, Value like, ArrayRef<size_t> dims) {
+    for (size_t dim : dims)
+      tile = b.hidePadding(tile, layoutOf(like, b.mesh), dim, Combiner::Sum);
   }
 
-  /// Gives the next travellers, and then the new state. They are sent while the kernel runs, even
-  /// if it skips all its tiles.
-  SmallVector<Value> stepAndPassOn(ValueRange travellers, ValueRange state, Value hops) {
-    SmallVector<std::pair<Value, StringRef>> globals{{op.getKey(), "keys"},
-                                                     {op.getValue(), "values"}};
-    for (size_t extra : travellingExtras())
-      globals.emplace_back(op.getExtras()[extra], "keys' side operand");
-
-    SmallVector<Value> futures;
-    for (auto [tile, global] : llvm::zip(travellers, globals)) {
-      Layout layout = layoutOf(global.first, b.mesh);
-      futures.push_back(b.start(tile,
-                                {CollectiveKind::Permute, axesOf(keySplits()), layout, layout},
-                                cause("passes its " + global.second + " round the ring")));
-    }
-    AttentionState merged = attend(keysAfter(hops, travellers), state, /*normalise=*/false);
-    SmallVector<Value> next =
-        llvm::map_to_vector(futures, [&](Value each) { return b.wait(each); });
-    next.append(merged);
-    return next;
-  }
-
-  /// The extra operands that have a key dimension but no query dimension.
-  SmallVector<size_t> travellingExtras() {
-    return llvm::filter_to_vector(llvm::seq(own.extras.size()), [&](size_t extra) {
-      SmallVector<ScoreDim> dims = op.getDimsOfExtra(extra);
-      return llvm::is_contained(dims, ScoreDim::Key) && !llvm::is_contained(dims, ScoreDim::Query);
+  /// The state is the three gradients. That of the queries stays. Those of the keys and values
+  /// follow their keys one step behind, travelling while the kernel runs, and a last hop brings
+  /// them home.
+  SmallVector<Value> backwardRing() {
+    Ring ring(b, op, choice, own);
+    auto passOn = [&](ValueRange state) {
+      return std::array{ring.passOn(state[1], op.getKey(), "keys' gradients"),
+                        ring.passOn(state[2], op.getValue(), "values' gradients")};
+    };
+    SmallVector<Value> state = ring.run([&](const AttentionInputs &inputs, ValueRange before, bool) {
+      if (before.empty())
+        return llvm::to_vector(differentiateBlockwise(b, op, inputs, choice.block, Value()));
+      std::array<Value, 2> arriving = passOn(before);
+      SmallVector<Value> after = differentiateBlockwise(b, op, inputs, choice.block, before[0]);
+      for (auto [term, future] : llvm::zip(llvm::drop_begin(after), arriving))
+        term = b.add(b.wait(future), term);
+      return after;
     });
+    auto [keys, values] = passOn(state);
+    return {state[0], b.wait(keys), b.wait(values)};
   }
 
-  /// What this device holds after `hops`, or at first if that is null. Positions are computed, not
-  /// sent, and pick the columns of the operands that stay with the queries.
-  KeySet keysAfter(Value hops, ValueRange travellers) {
-    KeySet keys = own;
-    Value &positions = keys.positions[static_cast<size_t>(ScoreDim::Key)];
-    if (hops)
-      positions = b.positions(op.getSize(ScoreDim::Key), keySplits(),
-                              b.ringPredecessor(axesOf(keySplits()), hops));
-    keys.key = travellers[0];
-    keys.value = travellers[1];
-    for (auto [extra, tile] : llvm::zip(travellingExtras(), travellers.drop_front(2)))
-      keys.extras[extra] = tile;
-    for (auto [extra, tile] : llvm::enumerate(keys.extras)) {
-      SmallVector<ScoreDim> dims = op.getDimsOfExtra(extra);
-      if (llvm::is_contained(dims, ScoreDim::Key) && llvm::is_contained(dims, ScoreDim::Query))
-        tile = b.take(tile, llvm::find(dims, ScoreDim::Key) - dims.begin(), positions);
-    }
-    return keys;
-  }
-
-  //===----------------------------------------------------------------------------------------===//
-  // Split keys
-  //===----------------------------------------------------------------------------------------===//
-
-  AttentionState mergeAcrossDevices(const AttentionState &state) {
+  SmallVector<Value> mergeAcrossDevices(ValueRange state) {
     auto combine = [&](Value tile, Combiner combiner) {
-      Layout whole = layoutOf(op.getResult(), b.mesh);
+      Layout whole = layoutOf(op->getResult(0), b.mesh);
       whole.shape.resize(rankOf(tile));
       whole.sharding.dims.resize(rankOf(tile));
       Layout parts = whole;
-      parts.sharding.setPartial(axesOf(keySplits()), combiner);
-      return b.reshard(tile, parts, whole.sharding, cause("merges each device's partial result"));
+      parts.sharding.setPartial(axesOf(choice[ScoreDim::Key]), combiner);
+      return b.reshard(tile, parts, whole.sharding,
+                       choice.because("merges each device's partial result"));
     };
     Value max = combine(state[1], Combiner::Max);
     Value weight = weightOf(b, state[1], max);
     Value sum = combine(b.mul(state[2], weight), Combiner::Sum);
     Value output = combine(b.mul(state[0], b.expand(weight, shapeOf(state[0]), 4)), Combiner::Sum);
-    return {b.convert(divideRows(b, output, sum), elementOf(query)), max, sum};
-  }
-
-  std::string cause(const Twine &what) {
-    return (toString(choice.form) + " attention " + what + ", since " + choice.lengthCause).str();
+    return {b.convert(divideRows(b, output, sum), elementOf(own.query)), max, sum};
   }
 
   DeviceBuilder &b;
-  AttentionOp op;
+  AnyAttention op;
   AttentionChoice choice;
-  Value query;
-  KeySet own;
+  AttentionInputs own;
 };
 
 } // namespace
 
-FailureOr<AttentionState> partitionAttention(DeviceBuilder &b, AttentionOp op, ValueRange tiles) {
+FailureOr<SmallVector<Value>> partitionAttention(DeviceBuilder &b, AnyAttention op,
+                                                 ValueRange tiles) {
   std::optional<AttentionChoice> choice = getAttentionChoice(op, b.mesh);
   if (!choice)
-    return op.emitOpError("has no form; run -mw-choose-attention first");
-  return AttentionPartitioner(b, op, *choice, tiles).run();
+    return op->emitOpError("has no form; run -mw-choose-attention first");
+  AttentionPartitioner partitioner(b, op, *choice, tiles);
+  return isa<AttentionOp>(op) ? partitioner.forward() : partitioner.backward();
 }
 
 } // namespace mw

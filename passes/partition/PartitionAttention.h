@@ -1,12 +1,13 @@
-// One device's part of an attention.
+// One device's part of an attention, or of its gradient.
 #pragma once
 
-#include "passes/partition/LocalAttention.h"
+#include "passes/partition/DeviceBuilder.h"
 
 namespace mw {
 
-/// The tiles of the result and of its statistics, from the `tiles` of the operands. Ulysses and
-/// all-gather are only layouts, whose reshards have been made already.
-FailureOr<AttentionState> partitionAttention(DeviceBuilder &b, AttentionOp op, ValueRange tiles);
+/// The tiles of the results, from the `tiles` of the operands. Ulysses and all-gather are only
+/// layouts, whose reshards have been made already.
+FailureOr<SmallVector<Value>> partitionAttention(DeviceBuilder &b, AnyAttention op,
+                                                 ValueRange tiles);
 
 } // namespace mw

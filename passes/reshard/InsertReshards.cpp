@@ -7,8 +7,10 @@
 #include "passes/DeadCode.h"
 #include "passes/Passes.h"
 #include "passes/attention/AttentionChoice.h"
+#include "passes/reshard/Accumulation.h"
 #include "passes/reshard/Reasons.h"
 #include "passes/reshard/ShardedType.h"
+#include "sharding/AxisSets.h"
 
 namespace mw {
 
@@ -21,6 +23,21 @@ namespace {
 bool isRemade(Value tensor) {
   Operation *op = tensor.getDefiningOp();
   return op && (isGenerated(op) || isa<BroadcastOp>(op));
+}
+
+Sharding stacked(Sharding slice) {
+  slice.dims.insert(slice.dims.begin(), Splits{});
+  return slice;
+}
+
+/// Whether a loop makes `stack` only for other loops to read, as for the backward pass.
+bool goesFromLoopToLoop(Value stack) {
+  auto maker = stack.getDefiningOp<ScanOp>();
+  return maker && llvm::is_contained(maker.getStacks(), stack) &&
+         llvm::all_of(stack.getUses(), [](OpOperand &use) {
+           auto reader = dyn_cast<ScanOp>(use.getOwner());
+           return reader && use.getOperandNumber() >= reader.getNumCarries();
+         });
 }
 
 class Resharder {
@@ -64,45 +81,87 @@ private:
 
   void visitOp(Operation *op, const Tie &tie) {
     OpLayout layout = chooseLayout(op, tie);
+    if (isLinear(op) && isAccumulated(op->getResult(0)))
+      carryTerms(op, tie.rule, layout);
+    // What was gathered of one layer's weights is not kept for the backward pass.
+    if (isa<AnyAttention>(op))
+      for (Value argument : op->getParentOfType<func::FuncOp>().getArguments())
+        copies.erase(argument);
     SmallVector<std::string> names = collectFactorNames(tie, annotations);
     Demand demand{op, describe(op), &layout, names};
     for (auto [index, sharding] : llvm::enumerate(layout.shardings(op, tie.rule))) {
       if (index < op->getNumOperands()) {
+        if (isAccumulator(op->getOperand(index)))
+          assign(op->getOperand(index), sharding);
         require(op->getOpOperand(index), sharding, demand);
         continue;
       }
       assign(tie.tensors[index], sharding);
       if (!sharding.partial.empty())
-        partialReasons[tie.tensors[index]] = layout.carried.empty()
-                                                 ? whyPartial(demand, tie.rule, mesh)
-                                                 : partialReasons.lookup(tie.tensors.front());
+        partialReasons[tie.tensors[index]] =
+            layout.carried.empty() ? whyPartial(demand, tie.rule, mesh) : reasonOfTerms(op);
     }
   }
 
+  std::string reasonOfTerms(Operation *op) {
+    for (Value operand : op->getOperands())
+      if (auto found = partialReasons.find(origins.lookup_or(operand, operand));
+          found != partialReasons.end())
+        return found->second;
+    return "";
+  }
+
+  //===----------------------------------------------------------------------------------------===//
+  // Loops
+  //===----------------------------------------------------------------------------------------===//
+
   void visitScan(ScanOp scan) {
-    auto stacked = [&](Value slice) {
-      Sharding sharding = annotations[slice].sharding;
-      sharding.dims.insert(sharding.dims.begin(), Splits{});
-      return sharding;
-    };
-    for (auto [operand, argument] :
-         llvm::zip(scan->getOpOperands(), scan.getBody()->getArguments())) {
-      bool carried = argument.getArgNumber() < scan.getNumCarries();
-      require(operand, carried ? annotations[argument].sharding : stacked(argument),
-              {scan, describe(scan)});
-      assign(argument, annotations[argument].sharding);
+    Demand entering{scan, describe(scan)}, leaving{scan.getYield(), describe(scan)};
+    for (auto [stack, slice] : llvm::zip(scan.getSlicedMutable(), scan.getSlices())) {
+      if (!goesFromLoopToLoop(stack.get()))
+        require(stack, stacked(annotations[slice].sharding), entering);
+      slice.setType(ScanOp::sliceType(stack.get().getType()));
+    }
+    for (auto [init, carry] : llvm::zip(scan.getInitsMutable(), scan.getCarries())) {
+      assign(carry, annotations[carry].sharding);
+      require(init, annotations[carry].sharding, entering);
     }
 
     visitBlock(*scan.getBody());
     for (auto [index, next, result] :
          llvm::enumerate(scan.getYield()->getOpOperands(), scan.getResults())) {
       bool carried = index < scan.getNumCarries();
-      Value model = carried ? scan.getCarries()[index] : next.get();
-      assign(result, carried ? annotations[model].sharding : stacked(model));
-      require(next, Sharding(annotations[model].sharding), {scan.getYield(), describe(scan)});
+      Sharding sharding =
+          carried ? shardingOf(scan.getCarries()[index], mesh) : toStack(next.get(), result);
+      if (carried) // An accumulator has come to lie as its terms do.
+        require(scan.getInitsMutable()[index], sharding, entering);
+      if (!sharding.partial.empty())
+        partialReasons[result] = partialReasons.lookup(next.get());
+      require(next, sharding, leaving);
+      assign(result, carried ? sharding : stacked(sharding));
     }
     // A gathered weight is not worth its memory for as long as a loop takes.
     copies.clear();
+  }
+
+  /// The sharding in which `slice` goes into `stack`. What is kept for the backward pass lies as a
+  /// matmul or an attention needed it, and will again. Only for a matmul may it then be larger:
+  /// gathered keys would undo what a cut length saves.
+  Sharding toStack(Value slice, Value stack) {
+    Sharding found = annotations[slice].sharding;
+    if (isAccumulated(stack))
+      return keepTerms(slice, found);
+    if (!goesFromLoopToLoop(stack))
+      return found;
+    for (Value copy : copies.lookup(slice)) {
+      bool noLarger = elementCount(layoutOf(copy, mesh).localShape()) <=
+                      elementCount(Layout{shapeOf(slice).vec(), found}.localShape());
+      if (llvm::any_of(copy.getUsers(), [&](Operation *user) {
+            return isa<EinsumOp>(user) || (isa<AttentionOp>(user) && noLarger);
+          }))
+        return shardingOf(copy, mesh);
+    }
+    return found;
   }
 
   //===----------------------------------------------------------------------------------------===//
@@ -130,7 +189,7 @@ private:
 
   /// The layout in which a linear op works on partial sums as they are, if its operands are such.
   std::optional<OpLayout> layoutOnTerms(Operation *op, const Tie &tie) {
-    if (!isLinear(op))
+    if (!isLinear(op) || isa<PadOp>(op))
       return std::nullopt;
     Sharding terms = shardingOf(op->getOperand(0), mesh);
     if (terms.partial.empty() || terms.combiner != Combiner::Sum ||
@@ -141,6 +200,31 @@ private:
     OpLayout layout = OpLayout::read(tie.rule, {terms});
     layout.carried = terms.partial;
     return layout;
+  }
+
+  /// Has a linear op keep the partial axes that its operands share and its layout leaves free.
+  void carryTerms(Operation *op, const FactorRule &rule, OpLayout &layout) {
+    for (auto [factor, splits] : llvm::zip(rule.factors, layout.splits))
+      if (factor.kind == FactorKind::Windowed && !splits.empty())
+        return;
+    std::optional<std::vector<Axis>> shared;
+    for (Value operand : op->getOperands()) {
+      if (isAccumulator(operand))
+        continue;
+      std::vector<Axis> own = keepTerms(operand, {layout.splits, {}}).partial;
+      shared = !shared || *shared == own ? own : std::vector<Axis>();
+    }
+    layout.carried = shared.value_or(std::vector<Axis>());
+  }
+
+  /// `whole`, but partial over those axes of a sum that it has no use for.
+  Sharding keepTerms(Value sum, Sharding whole) {
+    Sharding has = shardingOf(sum, mesh);
+    std::vector<Axis> used = whole.usedAxes();
+    if (has.combiner == Combiner::Sum)
+      whole.setPartial(has.partial, Combiner::Sum);
+    std::erase_if(whole.partial, [&](Axis axis) { return conflicts(used, axis); });
+    return whole;
   }
 
   /// The bytes sent, and to break ties the size of a device's share of the work.

@@ -1,6 +1,7 @@
 #include "passes/reshard/OpLayout.h"
 
 #include "ir/Types.h"
+#include "sharding/AxisSets.h"
 #include "sharding/Reshard.h"
 
 namespace mw {
@@ -42,23 +43,29 @@ static void keepKeysWhole(Sharding &sharding, const TensorFactors &tensor) {
     sharding.dims[key].clear();
 }
 
-SmallVector<Sharding> OpLayout::shardings(Operation *op, const FactorRule &rule) const {
-  // Attention merges the parts of its keys by itself.
-  bool attends = isa<AttentionOp>(op);
-  std::vector<Axis> summed = carried;
+/// The axes that cut the reduced and indexed factors. A result is partial over those that do not cut
+/// it: these cut a factor that it keeps, or one that a ring takes round.
+static std::vector<Axis> summedAxes(const FactorSplits &splits, const FactorRule &rule) {
+  std::vector<Axis> axes;
   for (auto [factor, cuts] : llvm::zip(rule.factors, splits))
-    if (!attends && (factor.kind == FactorKind::Reduced || factor.kind == FactorKind::Indexed))
-      llvm::append_range(summed, axesOf(cuts));
+    if (factor.kind == FactorKind::Reduced || factor.kind == FactorKind::Indexed)
+      llvm::append_range(axes, axesOf(cuts));
+  return unite(axes);
+}
 
+SmallVector<Sharding> OpLayout::shardings(Operation *op, const FactorRule &rule) const {
   SmallVector<Sharding> all;
   for (auto [index, tensor] : llvm::enumerate(rule.tensors)) {
     Sharding &sharding = all.emplace_back(shardingOf(tensor, splits, rule));
-    if (attends)
+    if (isa<AnyAttention>(op))
       keepKeysWhole(sharding, tensor);
-    if (index < op->getNumOperands())
+    if (index < op->getNumOperands()) {
       sharding.setPartial(carried, Combiner::Sum);
-    else
-      sharding.setPartial(summed, rule.combiner);
+    } else if (!isa<AttentionOp>(op)) { // It merges the parts of its keys by itself.
+      std::vector<Axis> partial = subtract(summedAxes(splits, rule), sharding.usedAxes());
+      llvm::append_range(partial, carried);
+      sharding.setPartial(partial, rule.combiner);
+    }
   }
   return all;
 }
@@ -66,7 +73,9 @@ SmallVector<Sharding> OpLayout::shardings(Operation *op, const FactorRule &rule)
 bool isLinear(Operation *op) {
   if (auto reduce = dyn_cast<ReduceOp>(op))
     return reduce.getReduction() == Reduction::Sum;
-  return isa<arith::AddFOp, arith::SubFOp, arith::NegFOp, TransposeOp, ReshapeOp>(op);
+  if (auto pad = dyn_cast<PadOp>(op))
+    return matchPattern(pad.getFill(), m_AnyZeroFloat());
+  return isa<arith::AddFOp, arith::SubFOp, arith::NegFOp, ConstrainOp, TransposeOp, ReshapeOp>(op);
 }
 
 SmallVector<OpLayout> candidateLayouts(const Tie &tie, const Annotations &annotations) {

@@ -2,8 +2,10 @@
 
 #include "ir/Program.h"
 #include "passes/Passes.h"
+#include "passes/reshard/Accumulation.h"
 #include "passes/reshard/OpLayout.h"
 #include "passes/reshard/ShardedType.h"
+#include "sharding/AxisSets.h"
 
 namespace mw {
 
@@ -44,13 +46,15 @@ static LogicalResult verifyLayout(Operation *op, const FactorRule &rule, const M
 static LogicalResult verifyOp(Operation *op, const Mesh &mesh) {
   if (failed(verifyFit(op, getTensors(op), mesh)))
     return failure();
+  if (isa<arith::ConstantOp>(op) && isZeros(op->getResult(0)))
+    return success();
   if (std::optional<FactorRule> rule = getFactorRule(op))
     return verifyLayout(op, *rule, mesh);
 
   if (auto reshard = dyn_cast<ReshardOp>(op)) {
     std::vector<Axis> had = shardingOf(reshard.getInput(), mesh).partial;
     for (Axis axis : shardingOf(reshard.getResult(), mesh).partial)
-      if (!llvm::is_contained(had, axis))
+      if (!covers(had, axis))
         return op->emitOpError("cannot make a value partial over ") << mesh.name(axis);
   } else if (auto scan = dyn_cast<ScanOp>(op)) {
     for (Value stack :

@@ -14,7 +14,7 @@ static void hoist(StartOp start) {
   for (Operation *op = start->getPrevNode(); op && op != producer; op = op->getPrevNode()) {
     if (isa<ScanOp, StartOp>(op))
       return;
-    if (isa<MatmulKernelOp, AttentionKernelOp>(op))
+    if (isa<MatmulKernelOp, AttentionKernelOp, AttentionGradKernelOp>(op))
       return start->moveBefore(op);
   }
 }

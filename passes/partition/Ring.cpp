@@ -1,0 +1,83 @@
+#include "passes/partition/Ring.h"
+
+#include "passes/reshard/ShardedType.h"
+
+namespace mw {
+
+Ring::Ring(DeviceBuilder &b, AnyAttention op, const AttentionChoice &choice,
+           const AttentionInputs &own)
+    : b(b), op(op), choice(choice), own(own), axes(axesOf(choice[ScoreDim::Key])) {
+  for (size_t extra = 0; extra < own.extras.size(); ++extra) {
+    SmallVector<ScoreDim> dims = op.getDimsOfExtra(extra);
+    if (llvm::is_contained(dims, ScoreDim::Key) && !llvm::is_contained(dims, ScoreDim::Query))
+      travellingExtras.push_back(extra);
+  }
+}
+
+/// Of the n steps, the first reads this device's own keys and the last sends none on. Those between
+/// are a loop, so that the program's size does not depend on n.
+SmallVector<Value> Ring::run(Step step) {
+  SmallVector<Value> first{own.key, own.value};
+  for (size_t extra : travellingExtras)
+    first.push_back(own.extras[extra]);
+  size_t travellers = first.size();
+  int64_t steps = groupSize(axes);
+
+  SmallVector<Value> carries = stepAndPassOn(step, first, {}, Value());
+  if (steps > 2) {
+    Value hops = b.add(b.iota(steps - 2, 0), 1);
+    auto loop = ScanOp::create(b, steps - 2, carries, hops, TypeRange());
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(loop.getBody());
+    ValueRange held = loop.getCarries();
+    YieldOp::create(b, stepAndPassOn(step, held.take_front(travellers), held.drop_front(travellers),
+                                     loop.getSlices()[0]));
+    carries = loop.getResults();
+  }
+  Value hops = b.constant(b.deviceId().getType(), static_cast<double>(steps - 1));
+  ValueRange held = carries;
+  return step(inputsAfter(hops, held.take_front(travellers)), held.drop_front(travellers),
+              /*last=*/true);
+}
+
+Value Ring::passOn(Value tile, Value like, const Twine &what) {
+  Layout layout = layoutOf(like, b.mesh);
+  return b.start(tile, {CollectiveKind::Permute, axes, layout, layout},
+                 choice.because("passes its " + what + " round the ring"));
+}
+
+/// Gives the next travellers, and then the new state. They are sent while the step runs, even if it
+/// skips all its tiles.
+SmallVector<Value> Ring::stepAndPassOn(Step step, ValueRange travellers, ValueRange state,
+                                       Value hops) {
+  SmallVector<Value> futures{passOn(travellers[0], op.getKey(), "keys"),
+                             passOn(travellers[1], op.getValue(), "values")};
+  for (auto [extra, tile] : llvm::zip(travellingExtras, travellers.drop_front(2)))
+    futures.push_back(passOn(tile, op.getExtras()[extra], "keys' side operand"));
+  SmallVector<Value> merged = step(inputsAfter(hops, travellers), state, /*last=*/false);
+  SmallVector<Value> next = llvm::map_to_vector(futures, [&](Value each) { return b.wait(each); });
+  next.append(merged);
+  return next;
+}
+
+/// What this device holds after `hops`, or at first if that is null. Positions are computed, not
+/// sent, and pick the columns of the operands that stay with the queries.
+AttentionInputs Ring::inputsAfter(Value hops, ValueRange travellers) {
+  AttentionInputs inputs = own;
+  Value &positions = inputs.positions[static_cast<size_t>(ScoreDim::Key)];
+  if (hops)
+    positions =
+        b.positions(op.getSize(ScoreDim::Key), choice[ScoreDim::Key], b.ringPredecessor(axes, hops));
+  inputs.key = travellers[0];
+  inputs.value = travellers[1];
+  for (auto [extra, tile] : llvm::zip(travellingExtras, travellers.drop_front(2)))
+    inputs.extras[extra] = tile;
+  for (auto [extra, tile] : llvm::enumerate(inputs.extras)) {
+    SmallVector<ScoreDim> dims = op.getDimsOfExtra(extra);
+    if (llvm::is_contained(dims, ScoreDim::Key) && llvm::is_contained(dims, ScoreDim::Query))
+      tile = b.take(tile, llvm::find(dims, ScoreDim::Key) - dims.begin(), positions);
+  }
+  return inputs;
+}
+
+} // namespace mw

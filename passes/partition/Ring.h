@@ -1,0 +1,38 @@
+// Takes an attention's keys round the devices that share its length.
+#pragma once
+
+#include "passes/attention/AttentionChoice.h"
+#include "passes/attention/ScoreCode.h"
+#include "passes/partition/DeviceBuilder.h"
+
+namespace mw {
+
+class Ring {
+public:
+  /// Gives the new state from the old, which is empty at first, and the keys at hand.
+  using Step =
+      function_ref<SmallVector<Value>(const AttentionInputs &inputs, ValueRange state, bool last)>;
+
+  /// `own` is what the device holds before any hop.
+  Ring(DeviceBuilder &b, AnyAttention op, const AttentionChoice &choice, const AttentionInputs &own);
+
+  /// Runs `step` on each device's keys in turn, and gives the last state.
+  SmallVector<Value> run(Step step);
+
+  /// Begins to send `tile`, which lies as `like` does, to the next device.
+  Value passOn(Value tile, Value like, const Twine &what);
+
+private:
+  SmallVector<Value> stepAndPassOn(Step step, ValueRange travellers, ValueRange state, Value hops);
+  AttentionInputs inputsAfter(Value hops, ValueRange travellers);
+
+  DeviceBuilder &b;
+  AnyAttention op;
+  const AttentionChoice &choice;
+  const AttentionInputs &own;
+  std::vector<Axis> axes;
+  /// The extra operands that have a key dimension but no query dimension.
+  SmallVector<size_t> travellingExtras;
+};
+
+} // namespace mw
