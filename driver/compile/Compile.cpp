@@ -139,4 +139,11 @@ OwningOpRef<ModuleOp> flatten(ModuleOp program) {
   return std::move(pipeline.module);
 }
 
+OwningOpRef<ModuleOp> differentiate(ModuleOp program) {
+  Pipeline pipeline(program);
+  pipeline.flatten();
+  pipeline.run(createNormalise(), createDifferentiate());
+  return std::move(pipeline.module);
+}
+
 } // namespace mw

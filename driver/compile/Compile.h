@@ -37,4 +37,7 @@ void requireWithinBudget(const Report &report, const CompileOptions &options);
 /// A copy of `program` in one function, with its attentions recognised.
 OwningOpRef<ModuleOp> flatten(ModuleOp program);
 
+/// The same, normalised, and with a backward pass in place of each mw.gradient.
+OwningOpRef<ModuleOp> differentiate(ModuleOp program);
+
 } // namespace mw

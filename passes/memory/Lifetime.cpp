@@ -79,6 +79,8 @@ bool canOverwrite(Value result, Value owner) {
     return false;
   if (auto kernel = dyn_cast<MapKernelOp>(op))
     return kernel.getNumResults() == 1 && readsInStep(kernel, result, owner);
+  if (auto gradient = dyn_cast<AttentionGradKernelOp>(op))
+    return result == gradient.getQueryGrad() && gradient.getState() == owner;
   auto attention = dyn_cast<AttentionKernelOp>(op);
   if (!attention || attention.getState().empty())
     return false;

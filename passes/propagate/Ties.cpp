@@ -1,5 +1,6 @@
 #include "passes/propagate/Ties.h"
 
+#include "ir/State.h"
 #include "ir/Types.h"
 
 namespace mw {
@@ -36,6 +37,9 @@ std::vector<Tie> collectTies(func::FuncOp function) {
     else if (std::optional<FactorRule> rule = getFactorRule(op))
       ties.push_back({getTensors(op), *rule});
   });
+  for (OpOperand &result : function.front().getTerminator()->getOpOperands())
+    if (Value old = getUpdatedArgument(function, result.getOperandNumber()))
+      ties.push_back({{old, result.get()}, FactorRule::elementwise(shapeOf(old), 2)});
   return ties;
 }
 

@@ -4,6 +4,7 @@
 // user needs it otherwise. What propagation found serves as each tensor's claim on its ops.
 
 #include "ir/Program.h"
+#include "ir/State.h"
 #include "passes/DeadCode.h"
 #include "passes/Passes.h"
 #include "passes/attention/AttentionChoice.h"
@@ -53,8 +54,10 @@ public:
     Operation *terminator = function.front().getTerminator();
     for (OpOperand &result : terminator->getOpOperands()) {
       Sharding made = shardingOf(result.get(), mesh);
-      require(result, made.partial.empty() ? made : annotations[result.get()].sharding,
-              {terminator, "the result"});
+      Value old = getUpdatedArgument(function, result.getOperandNumber());
+      if (old || !made.partial.empty())
+        made = annotations[old ? old : result.get()].sharding;
+      require(result, made, {terminator, "the result"});
     }
     function.setFunctionType(FunctionType::get(
         function.getContext(), function.front().getArgumentTypes(), terminator->getOperandTypes()));
