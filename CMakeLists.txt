@@ -15,6 +15,7 @@ mw_library(mw_sharding sharding LINK mw_support)
 find_package(yaml-cpp REQUIRED)
 target_link_libraries(mw_sharding PRIVATE -Wl,--push-state,--as-needed yaml-cpp -Wl,--pop-state)
 
+mw_library(mw_machine machine LINK mw_sharding)
 mw_library(mw_runtime runtime EXCEPT tensors
            LINK mw_sharding mw_tensors Threads::Threads ${CMAKE_DL_LIBS})
 

@@ -82,6 +82,16 @@ def Partition : Pass<"mw-partition", "::mlir::func::FuncOp"> {
   }];
 }
 
+def BlockTokens : Pass<"mw-block-tokens", "::mlir::func::FuncOp"> {
+  let summary = "Runs the ops around a wide tensor on a block of the tokens at a time";
+  let description = [{
+    An einsum that makes more than half as many elements again as its tokens had is a seed. Its result,
+    and all that is as wide and connected to it, then exists for one block only. What is summed over the
+    tokens becomes a carry, and the narrow results become stacks.
+  }];
+  let options = [Option<"tokens", "tokens", "int64_t", "2048", "The most in a block, or 0 for all">];
+}
+
 def Fuse : Pass<"mw-fuse", "::mlir::func::FuncOp"> {
   let summary = "Groups the ops into kernels";
   let description = [{

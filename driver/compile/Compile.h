@@ -1,8 +1,9 @@
-// The pipeline, from a program as it was imported to an executable and its report.
+// From a program as it was imported to an executable that fits, and its report.
 #pragma once
 
 #include "driver/model/Placement.h"
 #include "driver/report/Report.h"
+#include "machine/Machine.h"
 
 namespace mw {
 
@@ -12,6 +13,14 @@ struct CompileOptions {
   std::string attention = "auto";
   /// 0 leaves it to the compiler.
   int64_t block = 0;
+  /// One of `kRecomputations`, or "auto".
+  std::string remat = "auto";
+  /// The most tokens that an MLP or a loss takes at a time, or 0 for all. By default it is chosen.
+  std::optional<int64_t> tokenBlock;
+  /// Whether `plan` also reports what other choices would cost.
+  bool sweep = false;
+  /// Whose estimated times decide between choices.
+  Machine machine = Machine::nominal();
   /// The budget of each device, in bytes.
   std::optional<int64_t> memory;
   std::string arch;

@@ -2,9 +2,11 @@
 
 #include "ir/Phase.h"
 #include "ir/Program.h"
+#include "ir/State.h"
 #include "ir/Types.h"
 #include "passes/attention/AttentionChoice.h"
 #include "passes/attention/MaskAnalysis.h"
+#include "passes/block/Tokens.h"
 #include "passes/memory/Lifetime.h"
 #include "passes/partition/AttentionKernels.h"
 #include "passes/propagate/Seeds.h"
@@ -63,6 +65,15 @@ std::vector<Report::Attention> describeAttention(func::FuncOp sharded) {
   return all;
 }
 
+std::vector<Report::Block> describeBlocks(func::FuncOp fused) {
+  std::vector<Report::Block> all;
+  fused.walk([&](ScanOp loop) {
+    if (auto tokens = loop->getAttrOfType<IntegerAttr>(kTokenBlockAttr))
+      all.push_back({tokens.getInt(), loop.getTurnsAttr().getInt(), formatLocation(loop.getLoc())});
+  });
+  return all;
+}
+
 /// The share of an attention's tiles that `device` does not skip, over all steps of a ring.
 static double computedShare(AnyAttention op, const AttentionChoice &choice, const KernelPlan &plan,
                             const Mesh &mesh, int64_t device) {
@@ -106,25 +117,34 @@ static double busiestShare(AnyAttention op, const KernelPlan &plan) {
   return most;
 }
 
-int64_t predictFlops(func::FuncOp fused, const KernelTable &kernels, func::FuncOp sharded) {
+LaunchFlops predictFlops(func::FuncOp fused, const KernelTable &kernels, func::FuncOp sharded) {
   SmallVector<AnyAttention> attentions;
   sharded.walk([&](AnyAttention op) { attentions.push_back(op); });
   std::map<std::tuple<int64_t, int64_t, int64_t>, double> shares;
 
-  long double total = 0;
+  LaunchFlops all;
   fused.walk([&](KernelOpInterface op) {
     const KernelPlan &plan = kernels.planOf(op);
-    auto flops = static_cast<long double>(plan.flops);
+    auto flops = static_cast<double>(plan.flops);
     if (auto number = op->getAttrOfType<IntegerAttr>(kAttentionNumberAttr)) {
       auto [share, isNew] = shares.try_emplace({number.getInt(), plan.queryTile, plan.keyTile});
       if (isNew)
         share->second = busiestShare(attentions[number.getInt()], plan);
       flops *= share->second;
     }
-    for (auto loop = op->getParentOfType<ScanOp>(); loop; loop = loop->getParentOfType<ScanOp>())
-      flops *= loop.getTurns();
-    total += flops;
+    all[op] = flops;
   });
+  return all;
+}
+
+int64_t totalFlops(const LaunchFlops &flops) {
+  long double total = 0;
+  for (auto [op, once] : flops) {
+    long double all = once;
+    for (auto loop = op->getParentOfType<ScanOp>(); loop; loop = loop->getParentOfType<ScanOp>())
+      all *= loop.getTurns();
+    total += all;
+  }
   return std::llround(std::min<long double>(total, INT64_MAX));
 }
 
@@ -152,8 +172,8 @@ static Report::Buffer describe(const MemoryPlan::Buffer &buffer) {
           (start ? "from the " + start.getKind().str() + " at " : "made at ") + place};
 }
 
-void predictMemory(const Executable &executable, const MemoryPlan &memory, int threads,
-                   Report &report) {
+void predictMemory(const Executable &executable, func::FuncOp sharded, const MemoryPlan &memory,
+                   int threads, Report &report) {
   constexpr size_t kMostBuffers = 8;
   std::vector<Report::Buffer> &buffers = report.largestBuffers;
   for (const Executable::Argument &argument : executable.arguments) {
@@ -165,6 +185,10 @@ void predictMemory(const Executable &executable, const MemoryPlan &memory, int t
       report.memory.weights += tileBytes(argument);
     }
   }
+  for (unsigned index : llvm::seq(sharded.getNumArguments()))
+    if (auto state = sharded.getArgAttrOfType<StringAttr>(index, kStateAttr))
+      (state == kCacheState ? report.memory.kvCache : report.memory.optimizer) +=
+          tileBytes(executable.arguments[index]);
   for (const MemoryPlan::Buffer &buffer : memory.liveAtPeak()) {
     buffers.push_back(describe(buffer));
     if (buffer.value && phaseOf(originOf(buffer.value)) == Phase::Gradient)
@@ -175,7 +199,9 @@ void predictMemory(const Executable &executable, const MemoryPlan &memory, int t
 
   report.peakBytes =
       peakBytes(executable, threadsPerDevice(threads, executable.mesh.deviceCount()));
-  report.memory.activations = report.peakBytes - report.memory.weights - report.memory.gradients;
+  Report::Memory &kinds = report.memory;
+  kinds.activations =
+      report.peakBytes - kinds.weights - kinds.gradients - kinds.optimizer - kinds.kvCache;
 }
 
 } // namespace mw

@@ -14,6 +14,17 @@ static Json listOf(const std::vector<T> &items, Encode encode) {
   return list;
 }
 
+static Json encodeTokenBlock(int64_t tokens) { return tokens == 0 ? Json() : Json(tokens); }
+
+static Json encodeAlternative(const Report::Alternative &alternative) {
+  Json json{{"token_block", encodeTokenBlock(alternative.tokenBlock)},
+            {"peak_bytes_per_device", alternative.peakBytes},
+            {"estimated_relative_time", alternative.relativeTime}};
+  if (!alternative.remat.empty())
+    json["remat"] = alternative.remat;
+  return json;
+}
+
 static Json encodeReport(const Report &report) {
   Json mesh = Json::object();
   for (const auto &[name, size] : report.mesh.dimensions())
@@ -47,6 +58,16 @@ static Json encodeReport(const Report &report) {
                 {"location", each.location},
                 {"layout", each.layout}};
   });
+  if (!report.remat.empty())
+    json["remat"] = report.remat;
+  json["token_block"] = encodeTokenBlock(report.tokenBlock);
+  json["blocks"] = listOf(report.blocks, [](const Report::Block &each) {
+    return Json{{"tokens", each.tokens}, {"turns", each.turns}, {"location", each.location}};
+  });
+  if (!report.sweep.empty())
+    json["sweep"] = listOf(report.sweep, encodeAlternative);
+  if (!report.remedies.empty())
+    json["would_fit_with"] = report.remedies;
   json["rules"] = listOf(report.rules, [](const Report::RuleUse &each) {
     return Json{
         {"rule", each.rule}, {"fired", each.fired}, {"note", each.note}, {"tensors", each.tensors}};

@@ -27,6 +27,26 @@ struct Report {
     /// "queries on [sp zigzag], keys on [sp zigzag]".
     std::string layout, location;
   };
+  /// A loop that takes the tokens of an MLP or of a loss a block at a time.
+  struct Block {
+    int64_t tokens, turns;
+    std::string location;
+  };
+  /// Estimated seconds, by what the kernels spend them on.
+  struct Estimate {
+    double compute = 0, memory = 0, exposed = 0;
+    /// All the time that collectives are in flight, of which `exposed` is not hidden by kernels.
+    double communication = 0;
+
+    double seconds() const { return compute + memory + exposed; }
+  };
+  /// What the program would cost under other choices.
+  struct Alternative {
+    std::string remat;
+    int64_t tokenBlock, peakBytes;
+    /// Its estimated time over that of the program as chosen.
+    double relativeTime;
+  };
   /// One thing that a rule did, and the tensors that it did it to.
   struct RuleUse {
     std::string rule;
@@ -50,6 +70,15 @@ struct Report {
   std::vector<Attention> attention;
   std::vector<RuleUse> rules;
   std::vector<std::string> notes;
+
+  /// The choices, as their flags take them. There is no `remat` without a backward pass.
+  std::string remat;
+  int64_t tokenBlock = 0;
+  std::vector<Block> blocks;
+  Estimate estimate;
+  std::vector<Alternative> sweep;
+  /// If the peak exceeds the budget: changes of the flags under which it would not.
+  std::vector<std::string> remedies;
 
   /// Only after a run.
   std::optional<double> compileSeconds;

@@ -56,6 +56,25 @@ void writeAttention(std::ostream &out, const Report &report) {
         << each.layout << "  at " << each.location << "\n";
 }
 
+void writeBlocks(std::ostream &out, const Report &report) {
+  if (!report.remat.empty())
+    out << "\nRecomputation: " << report.remat << "\n";
+  if (!report.blocks.empty())
+    out << "\nBlocks of tokens\n";
+  for (const Report::Block &each : report.blocks)
+    out << "  " << each.turns << " x " << each.tokens << "  at " << each.location << "\n";
+}
+
+void writeSweep(std::ostream &out, const Report &report) {
+  if (!report.sweep.empty())
+    out << "\nOther choices: the peak, and the estimated time against this program's\n";
+  for (const Report::Alternative &each : report.sweep)
+    bytesColumn(out, each.peakBytes)
+        << std::fixed << std::setprecision(3) << each.relativeTime << std::defaultfloat << " x  "
+        << (each.remat.empty() ? "" : "--remat " + each.remat + " ") << "--token-block "
+        << (each.tokenBlock == 0 ? "none" : std::to_string(each.tokenBlock)) << "\n";
+}
+
 void writeCollectives(std::ostream &out, const Report &report) {
   out << "\nCollectives" << (report.collectives.empty() ? ": none\n" : "\n");
   for (const Report::Traffic &each : report.collectives) {
@@ -128,8 +147,10 @@ std::string toText(const Report &report) {
   writeHeading(out, report);
   out << "\n" << describeMemory(report);
   writeAttention(out, report);
+  writeBlocks(out, report);
   writeCollectives(out, report);
   writeRules(out, report);
+  writeSweep(out, report);
   writeNotes(out, report);
   return out.str();
 }

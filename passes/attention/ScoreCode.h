@@ -17,7 +17,8 @@ struct AttentionInputs {
   Value outputGrad, max, sum, delta;
 };
 
-/// Gives the element of `tensor`, whose dimensions are `dims` of the scores, that goes with a score.
+/// Gives the element of `tensor`, whose dimensions are `dims` of the scores, that goes with a
+/// score.
 using ElementReader = std::function<Value(Value tensor, ArrayRef<ScoreDim> dims)>;
 
 class ScoreCode {

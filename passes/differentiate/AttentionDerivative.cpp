@@ -46,7 +46,8 @@ static LogicalResult differentiateExtras(Sweep &sweep, AttentionOp op, Value dy)
   }
 
   Value output = attendAtOnce(b, op, inputs).front();
-  FailureOr<SmallVector<Value>> terms = pullBack(b, leaves.back().getDefiningOp(), output, dy, leaves);
+  FailureOr<SmallVector<Value>> terms =
+      pullBack(b, leaves.back().getDefiningOp(), output, dy, leaves);
   if (failed(terms))
     return failure();
   for (auto [extra, term] : llvm::zip(varied, *terms))

@@ -123,7 +123,9 @@ constexpr Derivative kDerivatives[] = {
     {"math.cbrt", {[](const At &a) { return a.dy / (a.y().squared() * 3); }}},
     {"math.powf",
      {byBase,
-      [](const At &a) { return unless(a.x().isZero(), a.dy * a.y() * a.x().apply<math::LogOp>()); }}},
+      [](const At &a) {
+        return unless(a.x().isZero(), a.dy * a.y() * a.x().apply<math::LogOp>());
+      }}},
     {"math.fpowi", {byBase}},
     {"math.exp", {[](const At &a) { return a.dy * a.y(); }}},
     {"math.exp2", {[](const At &a) { return a.dy * a.y() * ln2; }}},
@@ -146,7 +148,8 @@ constexpr Derivative kDerivatives[] = {
     {"math.atan2",
      {[](const At &a) { return a.dy * a.x(1) / (a.x(0).squared() + a.x(1).squared()); },
       [](const At &a) { return -a.dy * a.x(0) / (a.x(0).squared() + a.x(1).squared()); }}},
-    {"math.asinh", {[](const At &a) { return a.dy * (a.x().squared() + 1).apply<math::RsqrtOp>(); }}},
+    {"math.asinh",
+     {[](const At &a) { return a.dy * (a.x().squared() + 1).apply<math::RsqrtOp>(); }}},
     {"math.acosh",
      {[](const At &a) { return a.dy * (a.x().squared() + -1).apply<math::RsqrtOp>(); }}},
     {"math.atanh", {[](const At &a) { return a.dy / (-a.x().squared() + 1); }}},
@@ -155,7 +158,8 @@ constexpr Derivative kDerivatives[] = {
 } // namespace
 
 bool differentiateElementwise(Sweep &sweep, Operation *op, Value dy) {
-  const auto *found = std::ranges::find(kDerivatives, op->getName().getStringRef(), &Derivative::op);
+  const auto *found =
+      std::ranges::find(kDerivatives, op->getName().getStringRef(), &Derivative::op);
   if (found == std::end(kDerivatives))
     return false;
   At at{sweep, op, {&sweep.b, dy}};

@@ -97,8 +97,8 @@ LogicalResult Sweep::visit(ScanOp scan) {
     seed(carry.getArgNumber(), given);
   for (auto [stack, given] : llvm::zip(stacks, backward.getSlices()))
     seed(stack.getResultNumber(), given);
-  if (failed(
-          body.run(llvm::to_vector(llvm::make_pointer_range(scan.getBody()->without_terminator())))))
+  if (failed(body.run(
+          llvm::to_vector(llvm::make_pointer_range(scan.getBody()->without_terminator())))))
     return failure();
 
   SmallVector<Value> yielded, targets;

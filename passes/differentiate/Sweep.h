@@ -34,8 +34,8 @@ private:
   DenseMap<Value, Value> cotangents;
 };
 
-/// The cotangents of `inputs`, given that of `output`, for code that keeps all its values and has no
-/// loops: the ops after `mark` (or from the block's start, if null) up to the builder's place.
+/// The cotangents of `inputs`, given that of `output`, for code that keeps all its values and has
+/// no loops: the ops after `mark` (or from the block's start, if null) up to the builder's place.
 FailureOr<SmallVector<Value>> pullBack(TensorBuilder &b, Operation *mark, Value output, Value seed,
                                        ValueRange inputs);
 

@@ -12,8 +12,8 @@ public:
   Tape(OpBuilder &builder, Block *block, const Kept *kept)
       : builder(builder), block(block), kept(kept) {}
 
-  /// For the body of a loop. `backward` gains a sliced operand for each stack that it comes to read,
-  /// and `outer` must be building in front of it.
+  /// For the body of a loop. `backward` gains a sliced operand for each stack that it comes to
+  /// read, and `outer` must be building in front of it.
   Tape(OpBuilder &builder, ScanOp forward, ScanOp backward, Tape &outer)
       : builder(builder), block(forward.getBody()), kept(outer.kept), backward(backward),
         outer(&outer) {}

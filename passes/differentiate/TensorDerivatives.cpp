@@ -49,8 +49,9 @@ struct Transposer {
     for (auto [dim, size] : llvm::zip(op.getDims(), shapeOf(input)))
       if (size > 1)
         own.push_back(dim);
-    auto repeated = llvm::filter_to_vector(
-        llvm::seq(typeOf(dy).getRank()), [&](int64_t dim) { return !llvm::is_contained(own, dim); });
+    auto repeated = llvm::filter_to_vector(llvm::seq(typeOf(dy).getRank()), [&](int64_t dim) {
+      return !llvm::is_contained(own, dim);
+    });
     Value summand = b.convert(dy, sweep.activity.cotangentElement(input));
     Value sum = repeated.empty() ? summand : b.reduce(Reduction::Sum, summand, repeated);
     auto order = llvm::map_to_vector(own, [&](int64_t dim) -> int64_t {
@@ -98,7 +99,8 @@ struct Transposer {
   }
 
   Value scatter(StringRef spec, Value updates, Value places, ArrayRef<int64_t> shape) const {
-    return ScatterOp::create(b, typeOf(updates).clone(shape), Reduction::Sum, spec, updates, places);
+    return ScatterOp::create(b, typeOf(updates).clone(shape), Reduction::Sum, spec, updates,
+                             places);
   }
 };
 

@@ -18,7 +18,8 @@ namespace {
 /// Whether `op` gives way to kernels.
 bool isFused(Operation *op) {
   return op->getNumResults() == 1 && isa<RankedTensorType>(op->getResult(0).getType()) &&
-         (isPointwise(op) || isView(op) || isa<ReshapeOp, EinsumOp, ReduceOp, CumsumOp, ScatterOp>(op));
+         (isPointwise(op) || isView(op) ||
+          isa<ReshapeOp, EinsumOp, ReduceOp, CumsumOp, ScatterOp>(op));
 }
 
 class Fuser {

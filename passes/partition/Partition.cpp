@@ -127,7 +127,8 @@ private:
     indices = ownIndices(table, op.getIndexedDim(), indices);
     Value found = b.gather(op.getSpec(), tile(op.getTable()), indices);
     Subscripts subscripts = op.getSubscripts();
-    return fillElsewhere(found, subscripts.result, indices, subscripts.rhs, b.constantLike(found, 0));
+    return fillElsewhere(found, subscripts.result, indices, subscripts.rhs,
+                         b.constantLike(found, 0));
   }
 
   /// A device takes the updates that fall into its part of the result.

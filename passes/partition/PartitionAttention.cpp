@@ -16,7 +16,8 @@ public:
   AttentionPartitioner(DeviceBuilder &b, AnyAttention op, AttentionChoice given, ValueRange tiles)
       : b(b), op(op), choice(std::move(given)), own{tiles[0], tiles[1], tiles[2]} {
     own.extras = tiles.take_back(op.getExtras().size());
-    for (auto [positions, size, splits] : llvm::zip(own.positions, op.getScoreShape(), choice.splits))
+    for (auto [positions, size, splits] :
+         llvm::zip(own.positions, op.getScoreShape(), choice.splits))
       positions = b.positions(size, splits);
     // A masked pair's weight is 0, but 0 times the NaN that padding may hold is not.
     maskPadding(ScoreDim::Key);
@@ -76,15 +77,16 @@ private:
       return std::array{ring.passOn(state[1], op.getKey(), "keys' gradients"),
                         ring.passOn(state[2], op.getValue(), "values' gradients")};
     };
-    SmallVector<Value> state = ring.run([&](const AttentionInputs &inputs, ValueRange before, bool) {
-      if (before.empty())
-        return llvm::to_vector(differentiateBlockwise(b, op, inputs, choice.block, Value()));
-      std::array<Value, 2> arriving = passOn(before);
-      SmallVector<Value> after = differentiateBlockwise(b, op, inputs, choice.block, before[0]);
-      for (auto [term, future] : llvm::zip(llvm::drop_begin(after), arriving))
-        term = b.add(b.wait(future), term);
-      return after;
-    });
+    SmallVector<Value> state =
+        ring.run([&](const AttentionInputs &inputs, ValueRange before, bool) {
+          if (before.empty())
+            return llvm::to_vector(differentiateBlockwise(b, op, inputs, choice.block, Value()));
+          std::array<Value, 2> arriving = passOn(before);
+          SmallVector<Value> after = differentiateBlockwise(b, op, inputs, choice.block, before[0]);
+          for (auto [term, future] : llvm::zip(llvm::drop_begin(after), arriving))
+            term = b.add(b.wait(future), term);
+          return after;
+        });
     auto [keys, values] = passOn(state);
     return {state[0], b.wait(keys), b.wait(values)};
   }

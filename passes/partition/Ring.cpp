@@ -66,8 +66,8 @@ AttentionInputs Ring::inputsAfter(Value hops, ValueRange travellers) {
   AttentionInputs inputs = own;
   Value &positions = inputs.positions[static_cast<size_t>(ScoreDim::Key)];
   if (hops)
-    positions =
-        b.positions(op.getSize(ScoreDim::Key), choice[ScoreDim::Key], b.ringPredecessor(axes, hops));
+    positions = b.positions(op.getSize(ScoreDim::Key), choice[ScoreDim::Key],
+                            b.ringPredecessor(axes, hops));
   inputs.key = travellers[0];
   inputs.value = travellers[1];
   for (auto [extra, tile] : llvm::zip(travellingExtras, travellers.drop_front(2)))

@@ -14,7 +14,8 @@ public:
       function_ref<SmallVector<Value>(const AttentionInputs &inputs, ValueRange state, bool last)>;
 
   /// `own` is what the device holds before any hop.
-  Ring(DeviceBuilder &b, AnyAttention op, const AttentionChoice &choice, const AttentionInputs &own);
+  Ring(DeviceBuilder &b, AnyAttention op, const AttentionChoice &choice,
+       const AttentionInputs &own);
 
   /// Runs `step` on each device's keys in turn, and gives the last state.
   SmallVector<Value> run(Step step);

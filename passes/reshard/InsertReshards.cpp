@@ -8,6 +8,7 @@
 #include "passes/DeadCode.h"
 #include "passes/Passes.h"
 #include "passes/attention/AttentionChoice.h"
+#include "passes/block/Tokens.h"
 #include "passes/reshard/Accumulation.h"
 #include "passes/reshard/Reasons.h"
 #include "passes/reshard/ShardedType.h"
@@ -39,6 +40,16 @@ bool goesFromLoopToLoop(Value stack) {
            auto reader = dyn_cast<ScanOp>(use.getOwner());
            return reader && use.getOperandNumber() >= reader.getNumCarries();
          });
+}
+
+/// Names end with this pass, so it leaves what blocking needs to know of them.
+void markTokenDims(EinsumOp op, ArrayRef<std::string> factorNames) {
+  SmallVector<int64_t> dims;
+  for (auto [dim, name] : llvm::enumerate(factorNames.take_front(rankOf(op))))
+    if (name == "batch" || name == "length")
+      dims.push_back(static_cast<int64_t>(dim));
+  if (!dims.empty())
+    op->setAttr(kTokenDimsAttr, DenseI64ArrayAttr::get(op.getContext(), dims));
 }
 
 class Resharder {
@@ -91,6 +102,8 @@ private:
       for (Value argument : op->getParentOfType<func::FuncOp>().getArguments())
         copies.erase(argument);
     SmallVector<std::string> names = collectFactorNames(tie, annotations);
+    if (auto einsum = dyn_cast<EinsumOp>(op))
+      markTokenDims(einsum, names);
     Demand demand{op, describe(op), &layout, names};
     for (auto [index, sharding] : llvm::enumerate(layout.shardings(op, tie.rule))) {
       if (index < op->getNumOperands()) {

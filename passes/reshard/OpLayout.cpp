@@ -43,8 +43,8 @@ static void keepKeysWhole(Sharding &sharding, const TensorFactors &tensor) {
     sharding.dims[key].clear();
 }
 
-/// The axes that cut the reduced and indexed factors. A result is partial over those that do not cut
-/// it: these cut a factor that it keeps, or one that a ring takes round.
+/// The axes that cut the reduced and indexed factors. A result is partial over those that do not
+/// cut it: these cut a factor that it keeps, or one that a ring takes round.
 static std::vector<Axis> summedAxes(const FactorSplits &splits, const FactorRule &rule) {
   std::vector<Axis> axes;
   for (auto [factor, cuts] : llvm::zip(rule.factors, splits))

@@ -1,6 +1,7 @@
 #include "tools/meshwright/Options.h"
 
 #include "passes/attention/AttentionChoice.h"
+#include "passes/differentiate/Recomputation.h"
 #include "support/Error.h"
 #include "support/Quantity.h"
 #include "support/Spelling.h"
@@ -27,6 +28,13 @@ static int threads(const CommandLine &line) {
   if (asked > kMaxThreads)
     throw InputError("--threads can be at most " + std::to_string(kMaxThreads));
   return static_cast<int>(asked);
+}
+
+static std::optional<int64_t> tokenBlock(const CommandLine &line) {
+  std::string word = lowercase(trim(line.get("token-block").value_or("auto")));
+  if (word == "auto")
+    return std::nullopt;
+  return word == "none" ? 0 : count(line, "token-block");
 }
 
 static bool asksForGradients(const CommandLine &line) {
@@ -61,9 +69,14 @@ CompileOptions compileOptions(const CommandLine &line) {
   choice(line, "target", {"cpu"});
   std::vector<std::string> forms{"auto"};
   forms.insert(forms.end(), kAttentionForms.begin(), kAttentionForms.end());
+  std::vector<std::string> recomputations{"auto"};
+  recomputations.insert(recomputations.end(), kRecomputations.begin(), kRecomputations.end());
   CompileOptions options{.placement = {line.get("mesh"), line.get("rules"), count(line, "devices")},
                          .attention = choice(line, "attention", forms),
                          .block = count(line, "block").value_or(0),
+                         .remat = choice(line, "remat", recomputations),
+                         .tokenBlock = tokenBlock(line),
+                         .sweep = line.has("sweep"),
                          .arch = line.get("arch").value_or(""),
                          .threads = threads(line)};
   if (std::optional<std::string> text = line.get("memory"))

@@ -1,0 +1,89 @@
+#include "driver/compile/Estimate.h"
+
+#include "ir/Program.h"
+#include "ir/Types.h"
+
+namespace mw {
+namespace {
+
+/// A kernel reads no more elements of a tensor than it has points, which matters for a lookup.
+double bytesTouched(KernelOpInterface op) {
+  auto map = dyn_cast<MapKernelOp>(*op);
+  double total = 0;
+  for (Value buffer : op.getBuffers()) {
+    int64_t elements = typeOf(buffer).getNumElements();
+    if (map)
+      elements = std::min(elements, elementCount(map.getDomain()));
+    total += static_cast<double>(elements * byteWidth(getDType(buffer.getType())));
+  }
+  return total;
+}
+
+Work::Kind kindOf(Operation *kernel) {
+  if (isa<AttentionKernelOp, AttentionGradKernelOp>(kernel))
+    return Work::Kind::Attention;
+  return isa<MatmulKernelOp>(kernel) ? Work::Kind::Matmul : Work::Kind::Map;
+}
+
+struct Timeline {
+  const LaunchFlops &flops;
+  const Machine &machine;
+  const Mesh &mesh;
+  Report::Estimate spent{};
+  double linksFree = 0;
+  DenseMap<Value, double> arrivals{0};
+
+  Report::Estimate run(Block &block) {
+    for (Operation &op : block)
+      llvm::TypeSwitch<Operation *>(&op).Case<KernelOpInterface, CopyOp, StartOp, WaitOp, ScanOp>(
+          [&](auto each) { take(each); });
+    return spent;
+  }
+
+  void take(const Work &work) {
+    auto [seconds, inMemory] = machine.duration(work, mesh.deviceCount());
+    spent.compute += seconds - inMemory;
+    spent.memory += inMemory;
+  }
+
+  void take(KernelOpInterface op) {
+    Work::Kind kind = kindOf(op);
+    DType dtype = kind == Work::Kind::Map ? DType::F32 : getDType(op->getOperand(0).getType());
+    take(Work{kind, dtype, flops.lookup(op), bytesTouched(op)});
+  }
+
+  void take(CopyOp op) {
+    take(Work{Work::Kind::Map, DType::F32, 0, 2 * static_cast<double>(bytesOf(op))});
+  }
+
+  void take(StartOp op) {
+    double seconds =
+        machine.seconds(mesh, op.getCollective(mesh), getDType(op.getInput().getType()));
+    spent.communication += seconds;
+    linksFree = std::max(linksFree, spent.seconds()) + seconds;
+    arrivals[op] = linksFree;
+  }
+
+  void take(WaitOp op) {
+    spent.exposed += std::max(arrivals.lookup(op.getFuture()) - spent.seconds(), 0.0);
+  }
+
+  void take(ScanOp op) {
+    Report::Estimate turn = Timeline{flops, machine, mesh}.run(*op.getBody());
+    auto turns = static_cast<double>(op.getTurns());
+    spent.compute += turns * turn.compute;
+    spent.memory += turns * turn.memory;
+    spent.exposed += turns * turn.exposed;
+    spent.communication += turns * turn.communication;
+  }
+};
+
+} // namespace
+
+Report::Estimate estimateTime(func::FuncOp fused, const LaunchFlops &flops,
+                              const Machine &machine) {
+  Mesh mesh = getMesh(fused);
+  return Timeline{flops, machine, mesh}.run(fused.front());
+}
+
+} // namespace mw

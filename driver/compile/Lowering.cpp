@@ -1,0 +1,116 @@
+#include "driver/compile/Lowering.h"
+
+#include "driver/Diagnostics.h"
+#include "driver/compile/Estimate.h"
+#include "driver/model/ComputeType.h"
+#include "ir/Program.h"
+#include "passes/Passes.h"
+#include "passes/reshard/ShardedType.h"
+#include "support/Error.h"
+
+#include "mlir/Pass/PassManager.h"
+
+namespace mw {
+namespace {
+
+/// A copy of a program on its way through the passes, which is verified after each.
+class Pipeline {
+public:
+  explicit Pipeline(ModuleOp program)
+      : diagnostics(program.getContext()), module(program.clone()) {}
+
+  template <typename... Passes>
+  void run(Passes... passes) {
+    PassManager manager(module->getContext(), ModuleOp::getOperationName(),
+                        OpPassManager::Nesting::Implicit);
+    (manager.addPass(std::move(passes)), ...);
+    diagnostics.check(manager.run(*module));
+  }
+
+  void flatten() { run(createInline(), createRecogniseAttention()); }
+  func::FuncOp entry() { return getEntry(*module); }
+
+  Diagnostics diagnostics;
+  OwningOpRef<ModuleOp> module;
+};
+
+/// An executable that has only its mesh, and its arguments and results with their shardings.
+Executable declare(func::FuncOp sharded) {
+  Executable executable{getMesh(sharded)};
+  for (auto [spec, value] : llvm::zip(getArgumentSpecs(sharded), sharded.getArguments()))
+    executable.arguments.push_back({spec, shardingOf(value, executable.mesh)});
+  for (auto [spec, value] :
+       llvm::zip(getResultSpecs(sharded), sharded.front().getTerminator()->getOperands()))
+    executable.results.push_back({spec, shardingOf(value, executable.mesh)});
+  return executable;
+}
+
+bool hasGradient(func::FuncOp function) {
+  return function.walk([](GradientOp) { return WalkResult::interrupt(); }).wasInterrupted();
+}
+
+} // namespace
+
+Lowering lower(ModuleOp program, const CompileOptions &options, const Target &target) {
+  Report report{.target = "cpu", .dtype = getComputeType(program)};
+  Pipeline pipeline(program);
+  report.notes = place(*pipeline.module, options.placement);
+  report.mesh = getMesh(*pipeline.module);
+
+  // What the program computes.
+  pipeline.flatten();
+  pipeline.run(createNormalise());
+  report.rules = describeRules(pipeline.entry());
+  if (hasGradient(pipeline.entry())) {
+    report.remat = options.remat == "auto" ? "none" : options.remat;
+    pipeline.run(createDifferentiate({report.remat}));
+  }
+
+  // Where each tensor lies.
+  pipeline.run(createPropagate(), createChooseAttention({options.attention, options.block}),
+               createInsertReshards(), createVerifyShardings());
+  OwningOpRef<ModuleOp> sharded = pipeline.module->clone();
+  report.attention = describeAttention(getEntry(*sharded));
+  if (report.attention.empty() && options.attention != "auto")
+    throw InputError("--attention " + options.attention + ": the program has no attention" +
+                     (pipeline.diagnostics.notes().empty()
+                          ? ""
+                          : "\n" + llvm::join(pipeline.diagnostics.notes(), "\n")));
+  Executable executable = declare(getEntry(*sharded));
+
+  // What one device does, and in which memory.
+  report.tokenBlock = options.tokenBlock.value_or(kDefaultTokenBlock);
+  pipeline.run(createPartition(), createBlockTokens({report.tokenBlock}), createFuse(),
+               createOverlap(), createInsertCopies());
+  KernelTable kernels(pipeline.entry(), target);
+  MemoryPlan memory(pipeline.entry(),
+                    [&](KernelOpInterface op) { return kernels.planOf(op).kernel.sharedBytes; });
+  assemble(pipeline.entry(), kernels, memory, executable);
+
+  // What that costs.
+  LaunchFlops flops = predictFlops(pipeline.entry(), kernels, getEntry(*sharded));
+  report.flops = totalFlops(flops);
+  report.estimate = estimateTime(pipeline.entry(), flops, options.machine);
+  report.blocks = describeBlocks(pipeline.entry());
+  report.tally(executable, countTransfers(executable));
+  predictMemory(executable, getEntry(*sharded), memory, options.threads, report);
+  llvm::append_range(report.notes, pipeline.diagnostics.notes());
+  return {{std::move(executable), std::move(report)},
+          std::move(pipeline.module),
+          kernels.kernels().vec()};
+}
+
+OwningOpRef<ModuleOp> flatten(ModuleOp program) {
+  Pipeline pipeline(program);
+  pipeline.flatten();
+  return std::move(pipeline.module);
+}
+
+OwningOpRef<ModuleOp> differentiate(ModuleOp program) {
+  Pipeline pipeline(program);
+  pipeline.flatten();
+  pipeline.run(createNormalise(), createDifferentiate());
+  return std::move(pipeline.module);
+}
+
+} // namespace mw

@@ -1,0 +1,61 @@
+// What a device and its links can do, and so how long work takes on them.
+#pragma once
+
+#include "sharding/Collective.h"
+
+#include <map>
+
+namespace mw {
+
+struct Link {
+  /// What one device can send, while it receives as much.
+  double bytesPerSecond;
+  /// The seconds that one hop takes, however little it carries.
+  double latency;
+};
+
+/// What one launch of a kernel does.
+struct Work {
+  enum class Kind : uint8_t { Map, Matmul, Attention };
+
+  Kind kind;
+  DType dtype;
+  double flops;
+  /// Read from memory and written to it.
+  double bytes;
+};
+
+struct Machine {
+  /// The seconds that a kernel takes, and the part of them that is due to moving its bytes.
+  struct Duration {
+    double seconds, inMemory;
+  };
+
+  std::string name;
+  /// Whether its devices share one host's cores and memory bus, so that the rates are for all.
+  bool sharedByDevices = false;
+  /// The peak rate of multiply-adds, each counted as two. It has an entry for f32.
+  std::map<DType, double> flops;
+  /// The shares of that peak which a large matmul and a long attention reach.
+  double matmulEfficiency = 1, attentionEfficiency = 1;
+  int64_t memoryBytes = 0;
+  double memoryBytesPerSecond = 0;
+  double launchSeconds = 0;
+  int64_t devicesPerHost = 1;
+  Link withinHost{}, betweenHosts{};
+
+  /// Of a type that has no entry, it is that of f32.
+  double peakFlops(DType dtype) const;
+
+  Duration duration(const Work &work, int64_t devices) const;
+
+  /// A collective takes its bytes over the slowest link of its group, and a latency for each hop.
+  /// Devices fill hosts in the order of their numbers.
+  double seconds(const Mesh &mesh, const Collective &collective, DType dtype) const;
+
+  /// Stands in where the user names no machine, so that choices do not depend on where the compiler
+  /// runs. Only its ratios matter: they are roughly those of a core, and of copies between cores.
+  static const Machine &nominal();
+};
+
+} // namespace mw

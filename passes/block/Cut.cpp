@@ -1,0 +1,52 @@
+#include "passes/block/Cut.h"
+
+#include "ir/Types.h"
+
+namespace mw {
+
+static bool isAllReduce(Operation *op) {
+  if (auto wait = dyn_cast<WaitOp>(op))
+    op = wait.getFuture().getDefiningOp();
+  auto start = dyn_cast_if_present<StartOp>(op);
+  return start && start.getKind() == StringRef(toString(CollectiveKind::AllReduce));
+}
+
+std::optional<Cut> cutAlong(Operation *op, Value tensor, size_t dim) {
+  if (isAllReduce(op))
+    return Cut{dim, dim};
+  std::optional<FactorRule> rule = getFactorRule(op);
+  if (!rule || op->getNumResults() != 1)
+    return std::nullopt;
+  SmallVector<Value> tensors = getTensors(op);
+  const DimFactors &tokens = rule->tensors[llvm::find(tensors, tensor) - tensors.begin()][dim];
+  if (tokens.size() != 1)
+    return std::nullopt;
+  FactorKind kind = rule->factors[tokens.front()].kind;
+  bool sums = kind == FactorKind::Reduced && rule->combiner == Combiner::Sum &&
+              isa<FloatType>(elementOf(op->getResult(0)));
+  if (kind != FactorKind::Parallel && !sums)
+    return std::nullopt;
+
+  Cut cut(tensors.size());
+  for (auto [found, dims] : llvm::zip(cut, rule->tensors)) {
+    for (auto [index, factors] : llvm::enumerate(dims)) {
+      if (factors == tokens)
+        found = index;
+      else if (llvm::is_contained(factors, tokens.front()))
+        return std::nullopt;
+    }
+  }
+  return cut;
+}
+
+bool isMadeInBlocks(Value tensor) {
+  Operation *op = tensor.getDefiningOp();
+  return op && (isGenerated(op) || isa<BroadcastOp>(op));
+}
+
+RankedTensorType tensorTypeOf(Value value) {
+  auto future = dyn_cast<FutureType>(value.getType());
+  return future ? cast<RankedTensorType>(future.getTensor()) : typeOf(value);
+}
+
+} // namespace mw

@@ -1,0 +1,22 @@
+// How one op can be run on a part of the tokens.
+#pragma once
+
+#include "ir/Ops.h"
+
+namespace mw {
+
+/// For each operand and then each result, the dimension that runs along the tokens, if any does. A
+/// result without one is a sum over them.
+using Cut = SmallVector<std::optional<size_t>, 3>;
+
+/// The cut under which dimension `dim` of `tensor`, one of the op's own, runs along the tokens.
+/// There is none if a part of that factor needs the rest.
+std::optional<Cut> cutAlong(Operation *op, Value tensor, size_t dim);
+
+/// Whether each block of `tensor` is better made on the spot than read from the whole.
+bool isMadeInBlocks(Value tensor);
+
+/// Of a tensor, or of the tensor that a future will give.
+RankedTensorType tensorTypeOf(Value value);
+
+} // namespace mw

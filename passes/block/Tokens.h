@@ -1,0 +1,14 @@
+// What the blocking pass reads off the ops, and what it leaves on its loops.
+#pragma once
+
+#include "llvm/ADT/StringRef.h"
+
+namespace mw {
+
+/// On an einsum: the dimensions of its result whose logical names are batch or length.
+constexpr llvm::StringLiteral kTokenDimsAttr = "mw.token_dims";
+
+/// On a loop over blocks: the tokens that one turn takes.
+constexpr llvm::StringLiteral kTokenBlockAttr = "mw.token_block";
+
+} // namespace mw

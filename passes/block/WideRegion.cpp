@@ -1,0 +1,169 @@
+#include "passes/block/WideRegion.h"
+
+#include "ir/Types.h"
+
+namespace mw {
+namespace {
+
+int64_t elementsOf(Value value) { return tensorTypeOf(value).getNumElements(); }
+
+/// The ops whose results `op`, or an op inside it, uses.
+SmallVector<Operation *> producersOf(Operation *op) {
+  SmallVector<Operation *> producers;
+  op->walk([&](Operation *user) {
+    for (Value operand : user->getOperands())
+      if (Operation *producer = operand.getDefiningOp())
+        producers.push_back(producer);
+  });
+  return producers;
+}
+
+class Search {
+public:
+  Search(Block *block, int64_t narrow) : block(block), narrow(narrow) {}
+
+  std::optional<WideRegion> run(EinsumOp seed, size_t dim) {
+    if (!isWide(seed) || !join(seed, seed, dim) || !followWideTensors() || !closeGaps())
+      return std::nullopt;
+    takeEpilogues();
+
+    WideRegion region{.dependents = outsiders(/*needed=*/false)};
+    for (Operation &op : span())
+      if (auto found = cuts.find(&op); found != cuts.end())
+        region.ops.insert({&op, found->second});
+    if (!llvm::all_of(cuts.keys(), [&](Operation *op) { return agreesWithProducers(op); }) ||
+        !savesMemory(region))
+      return std::nullopt;
+    return region;
+  }
+
+private:
+  bool isWide(Value value) const { return 2 * elementsOf(value) > 3 * narrow; }
+
+  bool isInside(Value value) const { return cuts.contains(value.getDefiningOp()); }
+
+  std::optional<size_t> dimOf(Value inside) const { return cuts.at(inside.getDefiningOp()).back(); }
+
+  /// Adds `op`, of whose tensors `tensor` has its tokens along `dim`.
+  bool join(Operation *op, Value tensor, size_t dim) {
+    if (cuts.contains(op))
+      return true;
+    std::optional<Cut> cut = op->getBlock() == block ? cutAlong(op, tensor, dim) : std::nullopt;
+    if (!cut)
+      return false;
+    for (auto [each, along] : llvm::zip(getTensors(op), *cut))
+      if (along && isWide(each))
+        pending.emplace_back(each, *along);
+    cuts[op] = *cut;
+    first = first && first->isBeforeInBlock(op) ? first : op;
+    last = last && op->isBeforeInBlock(last) ? last : op;
+    return true;
+  }
+
+  /// Takes in the makers of wide tensors where it can, and then all of their users.
+  bool followWideTensors() {
+    while (!pending.empty()) {
+      auto [tensor, dim] = pending.pop_back_val();
+      Operation *producer = tensor.getDefiningOp();
+      if (!isInside(tensor) &&
+          (!producer || isMadeInBlocks(tensor) || !join(producer, tensor, dim)))
+        continue;
+      for (Operation *user : tensor.getUsers())
+        if (!join(user, tensor, dim))
+          return false;
+    }
+    return true;
+  }
+
+  llvm::iterator_range<Block::iterator> span() const {
+    return {first->getIterator(), std::next(last->getIterator())};
+  }
+
+  /// The ops amid the region that depend on it, and on which it depends in turn or not.
+  SmallVector<Operation *> outsiders(bool needed) const {
+    DenseSet<Operation *> upstream(llvm::from_range, cuts.keys()), downstream = upstream;
+    for (Operation &op : llvm::reverse(span()))
+      if (upstream.contains(&op))
+        upstream.insert_range(producersOf(&op));
+    SmallVector<Operation *> found;
+    for (Operation &op : span())
+      if (llvm::any_of(producersOf(&op), [&](Operation *p) { return downstream.contains(p); }) &&
+          downstream.insert(&op).second && upstream.contains(&op) == needed)
+        found.push_back(&op);
+    return found;
+  }
+
+  /// Takes in the ops on paths that leave the region and come back, as a row's maximum does.
+  bool closeGaps() {
+    return llvm::all_of(outsiders(/*needed=*/true), [&](Operation *op) {
+      return llvm::any_of(op->getOperands(), [&](Value operand) {
+        return isInside(operand) && dimOf(operand) && join(op, operand, *dimOf(operand));
+      });
+    });
+  }
+
+  /// Whether `value` plainly owes nothing to the region.
+  bool isEarlier(Value value) const {
+    Operation *producer = value.getDefiningOp();
+    if (isMadeInBlocks(value))
+      return llvm::all_of(producer->getOperands(), [&](Value input) { return isEarlier(input); });
+    return !producer || producer->getBlock() != block || producer->isBeforeInBlock(first);
+  }
+
+  /// Takes in the elementwise ops that a matmul of the region can do as it stores its result.
+  void takeEpilogues() {
+    for (Operation *op = first; op != last->getNextNode(); op = op->getNextNode()) {
+      if (!cuts.contains(op) || !op->hasOneUse() || !cuts.at(op).back())
+        continue;
+      Operation *user = *op->user_begin();
+      if (isElementwise(user) && llvm::all_of(user->getOperands(), [&](Value operand) {
+            return isInside(operand) ? dimOf(operand) == cuts.at(op).back() : isEarlier(operand);
+          }))
+        join(user, op->getResult(0), *cuts.at(op).back());
+    }
+  }
+
+  /// A sum over the tokens is not known before the last block, so nothing inside may use one.
+  bool agreesWithProducers(Operation *op) const {
+    for (auto [operand, along] : llvm::zip(op->getOperands(), cuts.at(op)))
+      if (isInside(operand) && (!along || along != dimOf(operand)))
+        return false;
+    return true;
+  }
+
+  bool savesMemory(const WideRegion &region) const {
+    int64_t made = 0, kept = 0;
+    for (const auto &[op, cut] : region.ops) {
+      Value result = op->getResult(0);
+      if (cut.back() && region.escapes(result)) {
+        if (isWide(result) || isa<StartOp>(op))
+          return false;
+        kept += elementsOf(result);
+      }
+      if (cut.back() && isa<EinsumOp>(op) && isWide(result))
+        made += elementsOf(result);
+    }
+    return kept < made;
+  }
+
+  Block *block;
+  /// The elements of the seed's tokens before it widens them.
+  int64_t narrow;
+  DenseMap<Operation *, Cut> cuts;
+  Operation *first = nullptr, *last = nullptr;
+  SmallVector<std::pair<Value, size_t>> pending;
+};
+
+} // namespace
+
+bool WideRegion::escapes(Value result) const {
+  return llvm::any_of(result.getUsers(), [&](Operation *user) { return !ops.contains(user); });
+}
+
+std::optional<WideRegion> findWideRegion(EinsumOp seed, size_t dim) {
+  Subscripts subscripts = seed.getSubscripts();
+  Value tokens = subscripts.lhs.contains(subscripts.result[dim]) ? seed.getLhs() : seed.getRhs();
+  return Search(seed->getBlock(), elementsOf(tokens)).run(seed, dim);
+}
+
+} // namespace mw
