@@ -28,6 +28,7 @@ mw_unit_test(huggingface huggingface/*.cpp MLIR LINK mw_huggingface mw_reference
 mw_unit_test(recognise recognise/*.cpp MLIR LINK mw_passes mw_reference)
 mw_unit_test(codegen-cpu codegen/cpu/*.cpp MLIR LINK mw_codegen_cpu ${CMAKE_DL_LIBS})
 mw_unit_test(faults faults/*.cpp MLIR LINK mw_driver)
+mw_unit_test(property property/*.cpp MLIR LINK mw_driver)
 
 mw_unit_test(cuda cuda/*.cpp MLIR LINK mw_codegen_cuda)
 find_package(CUDAToolkit QUIET)

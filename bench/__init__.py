@@ -1,0 +1,1 @@
+"""Meshwright beside its peers. Start it with `bench/run`."""

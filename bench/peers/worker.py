@@ -1,0 +1,44 @@
+"""The process in which a peer runs. Its one argument is a pickled `Job`."""
+
+import json
+import pickle
+import pkgutil
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import save_file
+
+from bench.peers import PEERS
+from bench.workloads import Workload
+
+
+@dataclass(frozen=True)
+class Job:
+    peer: str
+    workload: Workload
+    threads: int
+    executions: int
+    seconds: Path
+    """Gets the time of each execution, or an empty list if the peer has no such workload."""
+    outputs: Path | None
+
+
+def work(job: Job) -> None:
+    prepare = pkgutil.resolve_name(PEERS[job.peer])
+    execute = prepare(job.workload, job.workload.inputs(), job.threads)
+    seconds = []
+    for _ in range(job.executions if execute else 0):
+        start = time.perf_counter()
+        outputs = execute()
+        seconds.append(time.perf_counter() - start)
+        if job.outputs:
+            save_file({name: np.asarray(x, order="C") for name, x in outputs.items()}, job.outputs)
+        del outputs
+    job.seconds.write_text(json.dumps(seconds))
+
+
+if __name__ == "__main__":
+    work(pickle.loads(Path(sys.argv[1]).read_bytes()))

@@ -1,0 +1,94 @@
+// Random programs, on random meshes and with random choices, compute what the reference does.
+//
+// MESHWRIGHT_SEEDS=100-599 tries those seeds, and MESHWRIGHT_SEEDS=123 just one. A failure prints
+// the program and the options with which `meshwright check` repeats it.
+#include "tests/unit/property/RandomProgram.h"
+
+#include "driver/jobs/Check.h"
+#include "driver/report/Text.h"
+#include "ir/Program.h"
+#include "passes/attention/AttentionChoice.h"
+#include "support/Error.h"
+#include "tests/unit/property/Dice.h"
+
+#include "mlir/Parser/Parser.h"
+
+#include <gtest/gtest.h>
+
+namespace mw {
+namespace {
+
+auto seeds() {
+  const char *asked = std::getenv("MESHWRIGHT_SEEDS");
+  if (!asked)
+    return testing::Range(0, static_cast<int>(kKindsOfOp));
+  auto [first, last] = StringRef(asked).split('-');
+  return testing::Range(std::stoi(first.str()), std::stoi((last.empty() ? first : last).str()) + 1);
+}
+
+/// A form that all the program's attentions can take, or "auto".
+std::string drawForm(ModuleOp program, Dice &dice) {
+  for (StringRef form : dice.shuffled(kAttentionForms)) {
+    if (dice.oneIn(8))
+      break;
+    try {
+      plan(program, {.attention = form.str()});
+      return form.str();
+    } catch (const InputError &error) {
+      if (StringRef(error.what()).contains("has no attention"))
+        break;
+      if (!StringRef(error.what()).contains("cannot run as"))
+        throw;
+    }
+  }
+  return "auto";
+}
+
+class RandomProgram : public testing::TestWithParam<int> {
+protected:
+  /// Goes through text, so that every op has a line for messages to name.
+  void draw(bool loss) {
+    llvm::raw_string_ostream(text) << *drawProgram(*context, GetParam(), loss);
+    program = parseSourceString<ModuleOp>(text, context.get(), "random.mlir");
+    ASSERT_TRUE(program) << text;
+  }
+
+  void expectRightAndPredicted(CompileOptions options) {
+    SCOPED_TRACE(text);
+    options.attention = drawForm(*program, dice);
+    options.block = dice.pick<int64_t>({1, 3, 4, 16, 256});
+    options.threads = dice.pick<int>({1, 2, 5});
+    SCOPED_TRACE(llvm::formatv("--seed {0} --attention {1} --block {2} --threads {3}", GetParam(),
+                               options.attention, options.block, options.threads)
+                     .str());
+
+    std::optional<Report> predicted;
+    auto compiler = [&](ModuleOp module, int64_t reservedBytes) {
+      Compilation compiled = compile(module, options, reservedBytes);
+      predicted = predicted.value_or(compiled.report);
+      return compiled;
+    };
+    Arguments arguments(getArgumentSpecs(getEntry(*program)), {.seed = uint64_t(GetParam())});
+    auto [ran, result] = check(*program, arguments, compiler, {.threads = options.threads});
+    EXPECT_TRUE(result.passed()) << toText(ran, result);
+    for (const Comparison &comparison : result.results)
+      EXPECT_EQ(comparison.notFinite, 0) << comparison.name;
+    EXPECT_EQ(ran.peakBytes, predicted->peakBytes);
+    EXPECT_EQ(ran.sentBytes, predicted->sentBytes);
+  }
+
+  Dice dice{~static_cast<uint64_t>(GetParam())};
+  std::unique_ptr<MLIRContext> context = createContext();
+  std::string text;
+  OwningOpRef<ModuleOp> program;
+};
+
+TEST_P(RandomProgram, GivesTheResultsOfTheReference) {
+  ASSERT_NO_FATAL_FAILURE(draw(/*loss=*/false));
+  expectRightAndPredicted({});
+}
+
+INSTANTIATE_TEST_SUITE_P(Seed, RandomProgram, seeds(), testing::PrintToStringParamName());
+
+} // namespace
+} // namespace mw
