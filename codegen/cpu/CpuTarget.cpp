@@ -32,10 +32,15 @@ public:
 private:
   Emitter emitterOf(const NamedKernel &kernel) const {
     Operation *op = kernel.op;
-    if (auto matmul = dyn_cast<MatmulKernelOp>(op))
-      return createMatmulEmitter(matmul, kernel.name, machine);
-    if (auto attention = dyn_cast<AttentionKernelOp>(op))
-      return createAttentionEmitter(attention, kernel.name, machine);
+    if (auto matmul = dyn_cast<MatmulKernelOp>(op)) {
+      Emitter streaming = createFewRowsMatmulEmitter(matmul, kernel.name, machine);
+      return streaming ? std::move(streaming) : createMatmulEmitter(matmul, kernel.name, machine);
+    }
+    if (auto attention = dyn_cast<AttentionKernelOp>(op)) {
+      Emitter streaming = createFewQueriesAttentionEmitter(attention, kernel.name, machine);
+      return streaming ? std::move(streaming)
+                       : createAttentionEmitter(attention, kernel.name, machine);
+    }
     if (auto gradient = dyn_cast<AttentionGradKernelOp>(op))
       return createAttentionGradEmitter(gradient, kernel.name, machine);
     if (auto scatter = dyn_cast<ScatterKernelOp>(op))

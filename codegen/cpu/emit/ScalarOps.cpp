@@ -57,8 +57,8 @@ static Expr isNormal(Expr x, Type element) {
 /// Empty unless the C library has the op under the same name.
 static StringRef libmName(Operation *op) {
   if (isa<math::AcosOp, math::AcoshOp, math::AsinOp, math::AsinhOp, math::AtanOp, math::Atan2Op,
-          math::AtanhOp, math::CbrtOp, math::CosOp, math::CoshOp, math::ErfcOp, math::Exp2Op,
-          math::ExpM1Op, math::Log10Op, math::Log1pOp, math::Log2Op, math::SinOp, math::SinhOp,
+          math::AtanhOp, math::CbrtOp, math::CoshOp, math::ErfcOp, math::Exp2Op,
+          math::ExpM1Op, math::Log10Op, math::Log1pOp, math::Log2Op, math::SinhOp,
           math::TanOp>(op))
     return op->getName().stripDialect();
   return "";
@@ -81,6 +81,8 @@ static Expr expand(Operation *op, ArrayRef<Expr> x) {
       .Case([&](math::LogOp) { return log(x[0]); })
       .Case([&](math::TanhOp) { return tanh(x[0]); })
       .Case([&](math::ErfOp) { return erf(x[0]); })
+      .Case([&](math::SinOp) { return sin(x[0]); })
+      .Case([&](math::CosOp) { return cos(x[0]); })
       .Case([&](math::PowFOp) { return callLibm("pow", x); })
       .Case([&](math::FPowIOp) {
         Type f64 = x[0].builder().f64;

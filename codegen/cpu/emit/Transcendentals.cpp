@@ -129,4 +129,36 @@ Expr erf(Expr x) {
   return copySign(select(magnitude < 1.0, near, 1.0 - expOfNonPositive(logRest)), x);
 }
 
+/// sin(x + halfTurns pi), worked out in f64 for an f32 of less than 2^26.
+static Expr shiftedSine(Expr x, double halfTurns) {
+  // The first two parts of pi are short, so that their products with `n` are exact.
+  constexpr double kPiHigh = 0x1.921fb5p1, kPiMiddle = std::numbers::pi - kPiHigh;
+  constexpr double kPiLow = 1.2246467991473532e-16, kWideRounder = 0x1.8p52;
+  Builder &b = x.builder();
+  Expr r = convert(x, b.f64);
+  Expr rounded = multiplyAdd(r, std::numbers::inv_pi, halfTurns) + kWideRounder;
+  Expr n = rounded - kWideRounder - halfTurns;
+  for (double part : {kPiHigh, kPiMiddle, kPiLow})
+    r = multiplyAdd(n, -part, r);
+  // Taylor's series is good to 1e-9 for |r| <= pi / 2.
+  Expr sine = r * polynomial(r * r, {1.0, -1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880,
+                                     -1.0 / 39916800, 1.0 / 6227020800});
+  Expr sign = bitcast(rounded, b.i64) << 63;
+  return convert(bitcast(bitcast(sine, b.i64) ^ sign, b.f64), b.f32);
+}
+
+static Expr wave(Expr x, StringRef name, double halfTurns) {
+  if (x.element().isF64())
+    return callLibm(name, x);
+  Builder &b = x.builder();
+  Variable result = b.variable(x.type(), shiftedSine(x, halfTurns));
+  Expr isHuge = abs(x) >= 0x1p26;
+  b.when(combineLanes(isHuge, operator|),
+         [&] { result.set(select(isHuge, callLibm(name, x), result.get())); });
+  return result.get();
+}
+
+Expr sin(Expr x) { return wave(x, "sin", 0); }
+Expr cos(Expr x) { return wave(x, "cos", 0.5); }
+
 } // namespace mw::cpu

@@ -12,6 +12,9 @@ Expr exp(Expr x);
 Expr log(Expr x);
 Expr tanh(Expr x);
 Expr erf(Expr x);
+/// These also go to the C library for an f32 of 2^26 or more.
+Expr sin(Expr x);
+Expr cos(Expr x);
 
 /// A quicker exp for x <= 0 or NaN. It is exactly 1 at 0, and 0 where the result would be
 /// subnormal.

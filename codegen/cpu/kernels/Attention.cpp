@@ -227,9 +227,9 @@ void AttentionEmitter::attend(const QueryTile &tile, const Span &keySpan, Expr s
   Builder &b = task.b;
   b.loop(0, keySpan.count, scoreTile.rows, [&](Expr key) {
     scoreTile.multiply({.scalars = {keysOf(task).at(key), keyPitch, 1},
-                        .panel = tile.queries.data,
+                        .panel = tile.queries,
                         .depth = depth.size(),
-                        .sums = scoresOf(task).at(key),
+                        .sums = scoresOf(task).from(key),
                         .lookaheads = lookAhead(tile, keySpan.first + key + keyTile)});
   });
 
@@ -256,9 +256,9 @@ void AttentionEmitter::attend(const QueryTile &tile, const Span &keySpan, Expr s
       [&] {
         b.loop(0, features.size(), outputTile.rows, [&](Expr feature) {
           outputTile.multiply({.scalars = {valuesOf(task).at(0, feature), 1, valuePitch},
-                               .panel = scoresOf(task).data,
+                               .panel = scoresOf(task),
                                .depth = keySpan.count,
-                               .sums = tile.outputs.at(feature),
+                               .sums = tile.outputs.from(feature),
                                .adds = true,
                                .factors = factors.in(task.local)});
         });

@@ -317,9 +317,9 @@ void AttentionGradEmitter::meet(const QueryTile &asking, const KeyTile &asked, E
                           const Panel &panel, const Panel &sums) {
     b.loop(0, queryCount, scoreTile.rows, [&](Expr row) {
       scoreTile.multiply({.scalars = {rows.at(row), rows.pitch, 1},
-                          .panel = panel.data,
+                          .panel = panel,
                           .depth = along.size(),
-                          .sums = sums.at(row),
+                          .sums = sums.from(row),
                           .lookaheads = {ahead(source, next, row, along)}});
     });
   };
@@ -334,9 +334,9 @@ void AttentionGradEmitter::meet(const QueryTile &asking, const KeyTile &asked, E
                         const Panel &panel, const Panel &sums) {
     b.loop(0, along.size(), registers.rows, [&](Expr column) {
       registers.multiply({.scalars = {rows.at(0, column), 1, rows.pitch},
-                          .panel = panel.data,
+                          .panel = panel,
                           .depth = queryCount,
-                          .sums = sums.at(column),
+                          .sums = sums.from(column),
                           .adds = true});
     });
   };
@@ -347,9 +347,9 @@ void AttentionGradEmitter::meet(const QueryTile &asking, const KeyTile &asked, E
   b.loop(0, depth.size(), queryGradTile.columns(), [&](Expr start) {
     b.loop(0, queryCount, queryGradTile.rows, [&](Expr row) {
       queryGradTile.multiply({.scalars = {scoreGradsOf(task).at(row), width, 1},
-                              .panel = asked.scaledKeys + start * width,
+                              .panel = {asked.scaledKeys + start * width, queryGradTile.columns()},
                               .depth = asked.span.count,
-                              .sums = queryGradsOf(task, start).at(row),
+                              .sums = queryGradsOf(task, start).from(row),
                               .adds = ~isFirst,
                               .lookaheads = {ahead(result, asking, row, depth)}});
     });

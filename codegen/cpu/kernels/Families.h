@@ -16,4 +16,10 @@ Emitter createAttentionEmitter(AttentionKernelOp op, const std::string &name,
 Emitter createAttentionGradEmitter(AttentionGradKernelOp op, const std::string &name,
                                    const Machine &machine);
 
+// These stream the large operand of a decoding step, and are null for kernels that have none.
+Emitter createFewRowsMatmulEmitter(MatmulKernelOp op, const std::string &name,
+                                   const Machine &machine);
+Emitter createFewQueriesAttentionEmitter(AttentionKernelOp op, const std::string &name,
+                                         const Machine &machine);
+
 } // namespace mw::cpu

@@ -3,8 +3,12 @@
 // A unit of work is a block of the result. For each block of the depth it packs its columns of the
 // right operand into panels, which stay in the second-level cache, and then passes strips of the
 // left operand, one register tile high, across them. Each tile is finished as soon as it is summed.
-#include "codegen/cpu/emit/RegionEvaluator.h"
+//
+// A transposed left operand, as in a weight's gradient, has one short piece of each strip in each of
+// many distant cache lines, which evict one another. So it is packed in bands one line wide, and
+// each tile fetches and packs a slice of the next band.
 #include "codegen/cpu/kernels/Families.h"
+#include "codegen/cpu/kernels/MatmulDomain.h"
 #include "codegen/cpu/kernels/RegisterTile.h"
 #include "ir/Types.h"
 
@@ -17,14 +21,9 @@ constexpr int64_t kDepthBytes = 3 << 10;
 constexpr int64_t kPanelBytesPerVectorByte = 8 << 10, kMostPanels = 8;
 /// Each block of rows packs the panels anew, so blocks are cut short only to make enough units.
 constexpr int64_t kMostRows = 1024, kFewestRows = 256, kWantedUnits = 16;
-constexpr size_t kMostLookaheads = 3;
+constexpr size_t kMostLookaheads = 2;
 
-struct Operand {
-  Value tensor;
-  AccessAttr access;
-};
-
-class MatmulEmitter : public KernelEmitter {
+class MatmulEmitter : public KernelEmitter, MatmulDomain {
 public:
   MatmulEmitter(MatmulKernelOp op, const std::string &name, const Machine &machine);
 
@@ -39,88 +38,69 @@ private:
     Span rows, columns, depth;
   };
 
-  void classifyDimensions();
   void chooseBlocks(const Machine &machine);
   int64_t units() const;
-  int64_t flops() const { return 2 * elementCount(op.getDomain()); }
 
   void emitUnit(const Task &task, Expr unit) const;
   void packPanels(const Block &block) const;
   void multiplyStrip(const Block &block, Expr row) const;
-  RegisterTile::Scalars loadStrip(const Block &block, const Span &strip) const;
-  SmallVector<Lookahead> lookAhead(const Block &block, const Span &strip, Expr column) const;
-  void finishTile(const Block &block, const Span &strip, const Span &tileColumns,
-                  const Panel &tileSums) const;
+  RegisterTile::Scalars loadStrip(const Block &block, Expr row) const;
+  Span sliceOfNextBand(const Block &block, Expr row, Expr column) const;
+  void packBand(const Block &block, Expr band, const Span &slice) const;
+  SmallVector<Lookahead> lookAtLeft(const Block &block, Expr row, Expr column) const;
+  SmallVector<Lookahead> lookAtEpilogue(const Block &block, Expr row, Expr column) const;
 
   Pointer panelAt(const Block &block, Expr column) const {
     return panels.in(block.task.local) + column * blockDepth;
   }
+  /// Bands take turns in two buffers.
+  Panel bandAt(const Block &block, Expr band) const {
+    return {packedLeft.in(block.task.local) + band % 2 * (blockDepth * leftPitch), leftPitch};
+  }
   bool splitsDepth() const { return blockDepth < depth.size(); }
-
-  mutable MatmulKernelOp op;
-  Type element;
-  Operand left, right;
-  Axis batches, rows, columns, depth;
-  Shape resultStrides;
 
   RegisterTile tile;
   int64_t blockRows = 1, blockColumns = 1, blockDepth = 1;
-  /// Whether tiles read the left operand where it lies, and otherwise how a strip is packed.
-  bool readsInPlace = false, packsStripByDepth = false;
-  int64_t stripPitch = 0;
+  /// How tiles get at the left operand.
+  enum class Reading { InPlace, Strips, Bands } reading = Reading::Strips;
+  int64_t leftPitch = 0, bandRows = 1;
 
   Workspace local;
-  Workspace::Array panels, packedStrip, sums;
+  Workspace::Array panels, packedLeft, sums;
   Stage stage;
 };
 
 MatmulEmitter::MatmulEmitter(MatmulKernelOp op, const std::string &name, const Machine &machine)
-    : op(op), element(getAccumulatorType(elementOf(op.getLhs()))),
-      left{op.getLhs(), op.getLhsAccess()}, right{op.getRhs(), op.getRhsAccess()} {
-  classifyDimensions();
+    : MatmulDomain(op) {
   tile = RegisterTile::choose(machine, element, rows.size(), columns.size(), flops());
   ArrayRef<int64_t> strides = left.access.getStrides();
   std::optional<int64_t> depthStride = depth.stride(strides);
-  packsStripByDepth = rows.stride(strides) == 1 && depthStride != 1;
-  readsInPlace = elementOf(left.tensor) == element && rows.stride(strides) && depthStride &&
-                 std::abs(*depthStride) <= 1;
+  if (rows.stride(strides) == 1 && depthStride != 1)
+    reading = Reading::Bands;
+  else if (elementOf(left.tensor) == element && rows.stride(strides) && depthStride &&
+           std::abs(*depthStride) <= 1)
+    reading = Reading::InPlace;
   chooseBlocks(machine);
 
-  stripPitch =
-      packsStripByDepth ? roundUp(tile.rows, tile.lanes) : spreadingPitch(blockDepth, tile.lanes);
-
   panels = local.add(element, blockDepth * blockColumns);
-  if (!readsInPlace)
-    packedStrip = local.add(element, stripPitch * (packsStripByDepth ? blockDepth : tile.rows));
+  if (reading == Reading::Strips) {
+    leftPitch = spreadingPitch(blockDepth, tile.lanes);
+    packedLeft = local.add(element, tile.rows * leftPitch);
+  } else if (reading == Reading::Bands) {
+    bandRows = kCacheLine / bytesOfScalar(elementOf(left.tensor)) / tile.rows * tile.rows;
+    leftPitch = roundUp(bandRows, tile.lanes);
+    packedLeft = local.add(element, 2 * blockDepth * leftPitch);
+  }
   sums = local.add(element, splitsDepth() ? blockRows * blockColumns : tile.rows * tile.columns());
   stage = Stage(name, units(), (blockRows + 16) * blockColumns * depth.size() / (2 * tile.lanes));
 }
 
-/// Vectors lie along the columns, so those are the ones that the result has innermost.
-void MatmulEmitter::classifyDimensions() {
-  ArrayRef<int64_t> domain = op.getDomain();
-  size_t kept = domain.size() - op.getContractedDims();
-  SmallVector<size_t> batchDims, rowDims, columnDims;
-  for (size_t dim = 0; dim < kept; ++dim) {
-    bool inLeft = left.access.getStrides()[dim] != 0, inRight = right.access.getStrides()[dim] != 0;
-    if (domain[dim] > 1)
-      (inLeft == inRight ? batchDims : inLeft ? rowDims : columnDims).push_back(dim);
-  }
-  if (!rowDims.empty() && (columnDims.empty() || rowDims.back() > columnDims.back())) {
-    std::swap(left, right);
-    std::swap(rowDims, columnDims);
-  }
-  batches = Axis(domain, batchDims);
-  rows = Axis(domain, rowDims);
-  columns = Axis(domain, columnDims);
-  depth = Axis::range(domain, kept, domain.size());
-  resultStrides = rowMajorStrides(domain.take_front(kept));
-}
-
+static int64_t knob(const char *name, int64_t usual) { return getenv(name) ? atol(getenv(name)) : usual; }
 void MatmulEmitter::chooseBlocks(const Machine &machine) {
   int64_t bytes = bytesOfScalar(element);
+  bool readsInPlace = reading == Reading::InPlace;
   bool wholeDepth = readsInPlace && depth.size() * bytes <= 2 * kDepthBytes;
-  blockDepth = evenPiece(depth.size(), wholeDepth ? depth.size() : kDepthBytes / bytes, tile.lanes);
+  blockDepth = evenPiece(depth.size(), knob("KC", wholeDepth ? depth.size() : kDepthBytes / bytes), tile.lanes);
   int64_t fitting = kPanelBytesPerVectorByte * machine.vectorBytes / (blockDepth * bytes);
   // A single strip uses each panel once, so it is best used straight after it is packed.
   int64_t mostPanels =
@@ -128,7 +108,8 @@ void MatmulEmitter::chooseBlocks(const Machine &machine) {
   // Each block of columns packs the strips anew, unless they are read in place.
   int64_t fewestPanels = readsInPlace ? 1 : kMostPanels / 2;
   auto cut = [&](int64_t mostRows) {
-    blockRows = evenPiece(rows.size(), mostRows, tile.rows);
+    blockRows = evenPiece(rows.size(), mostRows, reading == Reading::Bands ? 16 : tile.rows);
+    blockRows = roundUp(blockRows, tile.rows);
     blockColumns = evenPiece(columns.size(), mostPanels * tile.columns(), tile.columns());
   };
   cut(kMostRows);
@@ -139,6 +120,8 @@ void MatmulEmitter::chooseBlocks(const Machine &machine) {
   for (int64_t mostRows = kMostRows / 2; units() < kWantedUnits && mostRows >= kFewestRows;
        mostRows /= 2)
     cut(mostRows);
+  mostPanels = knob("NP", mostPanels);
+  cut(knob("MR", blockRows));
 }
 
 int64_t MatmulEmitter::units() const {
@@ -164,6 +147,8 @@ void MatmulEmitter::emitUnit(const Task &task, Expr unit) const {
   b.loop(ceilDiv(depth.size(), blockDepth), [&](Expr index) {
     Block block{task, batch, myRows, myColumns, Span::piece(depth, blockDepth, index)};
     packPanels(block);
+    if (reading == Reading::Bands)
+      packBand(block, 0, block.depth);
     b.loop(0, myRows.count, tile.rows, [&](Expr row) { multiplyStrip(block, row); });
   });
   task.countFlops(myRows.count * myColumns.count * (2 * depth.size()));
@@ -171,100 +156,129 @@ void MatmulEmitter::emitUnit(const Task &task, Expr unit) const {
 
 void MatmulEmitter::packPanels(const Block &block) const {
   Builder &b = block.task.b;
-  View source = block.task.view(right.tensor, right.access);
-  b.loop(0, block.columns.count, tile.columns(), [&](Expr column) {
-    Span some = block.columns.pieceAt(column, tile.columns());
-    Panel panel{panelAt(block, column), tile.columns()};
-    // Idle lanes are computed too, and would be slow if they held subnormal numbers.
-    b.when(some.count <= tile.columns() - tile.lanes,
-           [&] { fill(panel.data, block.depth.count * tile.columns(), 0); });
-    pack(source, block.batch, block.depth, some, panel);
+  View source = right.in(block.task);
+  // Memory is read fastest in the order in which it lies.
+  bool byRows = columns.laneStride(source.strides, tile.lanes) == 1;
+  int64_t rowsAtOnce = byRows ? kRowsFetchedAhead : blockDepth;
+  b.loop(0, block.depth.count, rowsAtOnce, [&](Expr start) {
+    Span slice = block.depth.pieceAt(start, rowsAtOnce);
+    b.loop(0, block.columns.count, tile.columns(), [&](Expr column) {
+      Span some = block.columns.pieceAt(column, tile.columns());
+      Panel panel{panelAt(block, column) + start * tile.columns(), tile.columns()};
+      // Idle lanes are computed too, and would be slow if they held subnormal numbers.
+      b.when(some.count <= tile.columns() - tile.lanes,
+             [&] { fill(panel.data, slice.count * tile.columns(), 0); });
+      pack(source, block.batch, slice, some, panel);
+    });
   });
 }
 
-RegisterTile::Scalars MatmulEmitter::loadStrip(const Block &block, const Span &strip) const {
-  View source = block.task.view(left.tensor, left.access);
-  if (readsInPlace)
-    return {source.at(block.batch.with(rows, strip.first).with(depth, block.depth.first)),
-            rows.runs(source.strides)[0].stride, depth.runs(source.strides)[0].stride};
-  Panel packed{packedStrip.in(block.task.local), stripPitch};
-  if (packsStripByDepth) {
-    pack(source, block.batch, block.depth, strip, packed);
-    return {packed.data, 1, stripPitch};
-  }
-  block.task.b.loop(strip.count, [&](Expr row) {
-    pack(source, block.batch.with(rows, strip.first + row), Span::all(Axis()), block.depth,
-         {packed.at(row), stripPitch});
+/// The part of the depth that the tile at this place in the block packs.
+Span MatmulEmitter::sliceOfNextBand(const Block &block, Expr row, Expr column) const {
+  Expr tilesInStrip = (block.columns.count + (tile.columns() - 1)) / tile.columns();
+  Expr tiles = tilesInStrip * (bandRows / tile.rows);
+  Expr length = (block.depth.count + tiles - 1) / tiles;
+  Expr start = (row % bandRows / tile.rows * tilesInStrip + column / tile.columns()) * length;
+  return {depth, block.depth.first + start, min(length, block.depth.count - start)};
+}
+
+void MatmulEmitter::packBand(const Block &block, Expr band, const Span &slice) const {
+  block.task.b.when(band * bandRows < block.rows.count, [&] {
+    pack(left.in(block.task), block.batch, slice, block.rows.pieceAt(band * bandRows, bandRows),
+         {bandAt(block, band).at(slice.first - block.depth.first), leftPitch});
   });
-  return {packed.data, stripPitch, 1};
+}
+
+RegisterTile::Scalars MatmulEmitter::loadStrip(const Block &block, Expr row) const {
+  if (reading == Reading::Bands)
+    return {bandAt(block, row / bandRows).at(0, row % bandRows), 1, leftPitch};
+  View source = left.in(block.task);
+  Expr first = block.rows.first + row;
+  if (reading == Reading::InPlace)
+    return {source.at(block.batch.with(rows, first).with(depth, block.depth.first)),
+            rows.runs(source.strides)[0].stride, depth.runs(source.strides)[0].stride};
+  Panel packed{packedLeft.in(block.task.local), leftPitch};
+  block.task.b.loop(tile.rows, [&](Expr index) {
+    pack(source, block.batch.with(rows, first + index), Span::all(Axis()), block.depth,
+         {packed.at(index), leftPitch});
+  });
+  return {packed.data, leftPitch, 1};
 }
 
 void MatmulEmitter::multiplyStrip(const Block &block, Expr row) const {
   Builder &b = block.task.b;
   // A short last strip is moved up to be whole, and the rows that it repeats are dropped.
   Span strip = block.rows.pieceAt(row, tile.rows);
-  Expr repeated = tile.rows - strip.count;
-  RegisterTile::Scalars scalars =
-      loadStrip(block, {rows, strip.first - repeated, tile.rows, tile.rows});
+  Expr repeated = reading == Reading::Bands ? 0 : tile.rows - strip.count;
+  RegisterTile::Scalars scalars = loadStrip(block, row - repeated);
+  Expr isLast = block.depth.first + block.depth.count == depth.size();
 
   b.loop(0, block.columns.count, tile.columns(), [&](Expr column) {
     Panel tileSums{sums.in(block.task.local), tile.columns()};
-    if (splitsDepth())
+    SmallVector<Lookahead> lookaheads = lookAtEpilogue(block, row, column);
+    if (splitsDepth()) {
       tileSums.data = tileSums.data + (row * blockColumns + column * tile.rows);
+      for (Lookahead &early : lookaheads)
+        early.start.address = select(isLast, early.start.address, block.task.local);
+      lookaheads.push_back({tileSums.data, tile.columns(), tile.vectors * b.machine.vectorBytes / kCacheLine});
+    }
+    llvm::append_range(lookaheads, lookAtLeft(block, row, column));
     tile.multiply({.scalars = scalars,
-                   .panel = panelAt(block, column),
+                   .panel = {panelAt(block, column), tile.columns()},
                    .depth = block.depth.count,
-                   .sums = tileSums.data,
+                   .sums = tileSums,
                    .adds = block.depth.first != 0,
-                   .lookaheads = lookAhead(block, strip, column)});
-    b.when(block.depth.first + block.depth.count == depth.size(), [&] {
-      finishTile(block, strip, block.columns.pieceAt(column, tile.columns()),
-                 {tileSums.at(repeated), tile.columns()});
+                   .lookaheads = lookaheads});
+    if (reading == Reading::Bands)
+      packBand(block, row / bandRows + 1, sliceOfNextBand(block, row, column));
+    b.when(isLast, [&] {
+      finish(block.task, block.batch, strip, block.columns.pieceAt(column, tile.columns()),
+             tileSums.from(repeated));
     });
   });
 }
 
-/// While a tile is summed, it fetches its share of the next strip and what its epilogue will touch.
-SmallVector<Lookahead> MatmulEmitter::lookAhead(const Block &block, const Span &strip,
-                                                Expr column) const {
-  const Task &task = block.task;
-  SmallVector<Lookahead> result;
-  auto add = [&](const View &view, const Point &point, int64_t elements) {
-    result.push_back({view.at(point), rows.runs(view.strides)[0].stride,
-                      ceilDiv(elements * bytesOfScalar(view.origin.element), kCacheLine)});
-  };
-  int64_t share = ceilDiv(blockDepth, blockColumns / tile.columns());
-  add(task.view(left.tensor, left.access),
-      block.batch.with(rows, strip.first + tile.rows)
-          .with(depth, block.depth.first + column / tile.columns() * share),
-      share);
-
-  Point corner = block.batch.with(rows, strip.first).with(columns, block.columns.first + column);
-  add(task.view(op.getResult(), resultStrides), corner, tile.columns());
-  for (LoadOp load : op.getEpilogue().getOps<LoadOp>()) {
-    View view = task.view(load.getTensor(), load.getAccess());
-    if (result.size() < kMostLookaheads && rows.moves(view.strides) && columns.moves(view.strides))
-      add(view, corner, tile.columns());
+/// A tile's share of the next strip or band.
+SmallVector<Lookahead> MatmulEmitter::lookAtLeft(const Block &block, Expr row, Expr column) const {
+  View source = left.in(block.task);
+  int64_t tiles = blockColumns / tile.columns();
+  if (reading != Reading::Bands) {
+    int64_t share = ceilDiv(blockDepth, tiles);
+    Point start = block.batch.with(rows, block.rows.first + row + tile.rows)
+                      .with(depth, block.depth.first + column / tile.columns() * share);
+    return {{source.at(start), rows.runs(source.strides)[0].stride,
+             ceilDiv(share * bytesOfScalar(source.origin.element), kCacheLine)}};
   }
+
+  Expr lastRow = block.rows.first + (row / bandRows + 2) * bandRows - 1;
+  Pointer start = source.at(
+      block.batch.with(rows, lastRow).with(depth, sliceOfNextBand(block, row, column).first));
+  int64_t stride = depth.runs(source.strides)[0].stride;
+  int64_t lines = ceilDiv(blockDepth, tiles * (bandRows / tile.rows));
+  int64_t streams = std::min<int64_t>(ceilDiv(lines, ceilDiv(blockDepth, 8)), 2);
+  SmallVector<Lookahead> result;
+  for (int64_t stream = 0; stream < streams; ++stream)
+    result.push_back({start + stream * stride, streams * stride, ceilDiv(lines, streams * tile.rows),
+                      streams * tile.rows * stride * bytesOfScalar(start.element)});
   return result;
 }
 
-void MatmulEmitter::finishTile(const Block &block, const Span &strip, const Span &tileColumns,
-                               const Panel &tileSums) const {
-  Builder &b = block.task.b;
-  Region &epilogue = op.getEpilogue();
-  View result = block.task.view(op.getResult(), resultStrides);
-  b.loop(strip.count, [&](Expr row) {
-    Point start = block.batch.with(rows, strip.first + row);
-    RegionEvaluator atRow(block.task, start);
-    atRow.hoist(epilogue, columns);
-    forEachVector(b, tileColumns, tileSums.lanes(), [&](Lanes indices, Expr column) {
-      Point point = start.with(columns, indices);
-      RegionEvaluator evaluator = atRow.at(point);
-      evaluator.bind(epilogue.getArgument(0), tileSums.at(row, column).load(indices.count));
-      result.store(point, evaluator.evaluateYield(epilogue)[0]);
-    });
-  });
+SmallVector<Lookahead> MatmulEmitter::lookAtEpilogue(const Block &block, Expr row,
+                                                     Expr column) const {
+  SmallVector<Lookahead> result;
+  Point corner =
+      block.batch.with(rows, block.rows.first + row).with(columns, block.columns.first + column);
+  auto add = [&](const View &view) {
+    result.push_back({view.at(corner), rows.runs(view.strides)[0].stride,
+                      ceilDiv(tile.columns() * bytesOfScalar(view.origin.element), kCacheLine)});
+  };
+  add(block.task.view(op.getResult(), resultStrides));
+  for (LoadOp load : op.getEpilogue().getOps<LoadOp>()) {
+    View view = block.task.view(load.getTensor(), load.getAccess());
+    if (result.size() < kMostLookaheads && rows.moves(view.strides) && columns.moves(view.strides))
+      add(view);
+  }
+  return result;
 }
 
 } // namespace

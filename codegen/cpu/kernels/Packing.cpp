@@ -51,9 +51,12 @@ static void packStraight(const View &source, const Point &base, const Span &rows
                          const Span &columns, const Panel &panel, Expr factor) {
   Builder &b = panel.data.address.builder();
   Type vector = vectorOf(panel.data.element, panel.lanes());
+  int64_t ahead = kRowsFetchedAhead * rows.axis.runs(source.strides)[0].stride;
   forEachRowVector(b, base, rows, columns, panel.lanes(),
                    [&](const Point &point, Expr row, Expr column) {
                      panel.at(row, column).store(b.as(vector, source.load(point) * factor));
+ if (ahead != 0)
+ (source.at(point) + ahead).prefetch();
                    });
 }
 

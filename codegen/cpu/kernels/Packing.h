@@ -5,12 +5,16 @@
 
 namespace mw::cpu {
 
+/// Packing fetches the source this many rows ahead, which no processor does across pages.
+constexpr int64_t kRowsFetchedAhead = 16;
+
 /// Rows of accumulator-typed elements in a workspace. `pitch` is a whole number of vectors.
 struct Panel {
   Pointer data;
   int64_t pitch;
 
   Pointer at(Expr row, Expr column = 0) const { return data + (row * pitch + column); }
+  Panel from(Expr row, Expr column = 0) const { return {at(row, column), pitch}; }
   int lanes() const;
 };
 

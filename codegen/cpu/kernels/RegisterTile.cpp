@@ -39,72 +39,76 @@ static void emitStep(const RegisterTile &tile, const RegisterTile::Scalars &scal
   }
 }
 
-/// `ahead` has three values for each lookahead: its address, the bytes between rows, its last line.
+/// `ahead` has four values for each lookahead: its address, the bytes between rows, its last line
+/// and the bytes between lines.
 static void emitTile(const RegisterTile &tile, const RegisterTile::Product &product,
                      ArrayRef<Expr> ahead) {
   Builder &b = product.depth.builder();
   auto lanes = static_cast<int>(tile.lanes);
   SmallVector<Variable> sums;
   for (int64_t index = 0; index < tile.rows * tile.vectors; ++index)
-    sums.push_back(b.variable(vectorOf(product.panel.element, lanes), 0));
+    sums.push_back(b.variable(vectorOf(product.panel.data.element, lanes), 0));
 
   auto emitSteps = [&](Expr first, int64_t count) {
     RegisterTile::Scalars scalars = product.scalars;
     scalars.data = scalars.data + first * scalars.depthStride;
-    Pointer panel = product.panel + first * tile.columns();
+    Pointer panel = product.panel.at(first);
     for (int64_t step = 0; step < count; ++step) {
       emitStep(tile, scalars, panel, sums);
       scalars.data = scalars.data + scalars.depthStride;
-      panel = panel + tile.columns();
+      panel = panel + product.panel.pitch;
     }
   };
   Expr turns = tile.tuned ? product.depth / kUnrolledSteps : 0;
   b.loop(turns, [&](Expr turn) {
-    for (size_t index = 0; index < ahead.size(); index += 3) {
+    for (size_t index = 0; index < ahead.size(); index += 4) {
       Expr line = min(turn / tile.rows, ahead[index + 2]);
-      (Pointer{ahead[index], b.i8} + (turn % tile.rows * ahead[index + 1] + line * kCacheLine))
+      (Pointer{ahead[index], b.i8} + (turn % tile.rows * ahead[index + 1] + line * ahead[index + 3]))
           .prefetch();
     }
     emitSteps(turn * kUnrolledSteps, kUnrolledSteps);
   });
   b.loop(turns * kUnrolledSteps, product.depth, 1, [&](Expr step) { emitSteps(step, 1); });
 
+  auto placeOf = [&](size_t index) {
+    return product.sums.at(index / tile.vectors, index % tile.vectors * lanes);
+  };
   b.when(product.adds, [&] {
     SmallVector<Expr> factors;
     for (int64_t index = 0; index < tile.vectors; ++index)
       factors.push_back(product.factors ? (*product.factors + index * lanes).load(lanes) : 1.0);
     for (auto [index, sum] : llvm::enumerate(sums))
-      sum.set(multiplyAdd((product.sums + index * lanes).load(lanes), factors[index % tile.vectors],
+      sum.set(multiplyAdd(placeOf(index).load(lanes), factors[index % tile.vectors],
                           sum.get()));
   });
   for (auto [index, sum] : llvm::enumerate(sums))
-    (product.sums + index * lanes).store(sum.get());
+    placeOf(index).store(sum.get());
 }
 
 void RegisterTile::multiply(const Product &product) const {
-  Builder &b = product.panel.address.builder();
-  Type element = product.panel.element;
+  Builder &b = product.panel.data.address.builder();
+  Type element = product.panel.data.element;
   SmallVector<Expr> arguments{product.scalars.data.address,
-                              product.panel.address,
+                              product.panel.data.address,
                               product.depth,
-                              product.sums.address,
+                              product.sums.data.address,
                               b.as(b.i1, product.adds),
-                              product.factors.value_or(product.sums).address};
+                              product.factors.value_or(product.sums.data).address};
   size_t fixed = arguments.size();
   if (tuned)
-    for (auto [start, rowStride, lines] : product.lookaheads)
-      arguments.append({start.address, rowStride * bytesOfScalar(start.element), lines - 1});
+    for (auto [start, rowStride, lines, lineBytes] : product.lookaheads)
+      arguments.append({start.address, rowStride * bytesOfScalar(start.element), lines - 1, lineBytes});
 
   std::string name =
-      llvm::formatv("tile.{0}.{1}x{2}.{3}.{4}{5}{6}.{7}", element, rows, columns(),
-                    product.scalars.rowStride, product.scalars.depthStride,
+      llvm::formatv("tile.{0}.{1}x{2}.{3}.{4}.{5}.{6}{7}{8}.{9}", element, rows, columns(),
+                    product.scalars.rowStride, product.scalars.depthStride, product.panel.pitch, product.sums.pitch,
                     product.factors ? ".scaled" : "", tuned ? ".tuned" : "", arguments.size());
   b.callShared(name, arguments, [&](ArrayRef<Expr> given) {
     Product inside = product;
     inside.scalars.data.address = given[0];
-    inside.panel.address = given[1];
+    inside.panel.data.address = given[1];
     inside.depth = given[2];
-    inside.sums.address = given[3];
+    inside.sums.data.address = given[3];
     inside.adds = given[4];
     if (inside.factors)
       inside.factors->address = given[5];

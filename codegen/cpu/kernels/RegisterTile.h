@@ -12,6 +12,7 @@ constexpr int64_t kCacheLine = 64;
 struct Lookahead {
   Pointer start;
   int64_t rowStride, lines;
+  int64_t bytesBetweenLines = kCacheLine;
 };
 
 struct RegisterTile {
@@ -36,9 +37,9 @@ struct RegisterTile {
 
   struct Product {
     Scalars scalars;
-    Pointer panel; ///< Dense: the depth by `columns()`.
+    Panel panel; ///< The depth by `columns()`.
     Expr depth;
-    Pointer sums; ///< Dense: `rows` by `columns()`.
+    Panel sums; ///< `rows` by `columns()`.
     /// Whether the product is added to what the sums held, or replaces it.
     Expr adds = false;
     /// What they held is first scaled by these, one for each column.

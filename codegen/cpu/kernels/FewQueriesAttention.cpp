@@ -1,0 +1,308 @@
+// Attention kernels with too few queries to fill vectors, as in decoding.
+//
+// Reading the keys and values is then most of the work, so all groups and queries of a head are the
+// rows of one tile, and share one pass. Scores are [row, key] and outputs [row, e].
+//
+// Threads share out the keys. Runs of them are dealt into hands, like cards, so that the hands get
+// about the same work however full a cache is. A unit takes one hand for some heads whose keys lie
+// side by side, and leaves an (output, max, sum) triple for each row. A second stage merges the
+// triples in the order of the hands.
+#include "codegen/cpu/emit/Elements.h"
+#include "codegen/cpu/emit/Transcendentals.h"
+#include "codegen/cpu/kernels/AttentionDomain.h"
+#include "codegen/cpu/kernels/Families.h"
+#include "codegen/cpu/kernels/MaskBounds.h"
+#include "ir/Types.h"
+
+namespace mw::cpu {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+constexpr int64_t kMostQueries = 12, kMostRows = 128;
+constexpr int64_t kMostKeys = 64, kKeysInRun = 256, kWantedUnits = 16;
+/// Memory is read quickly in pieces of this size.
+constexpr int64_t kAdjacentBytes = 2 << 10;
+
+class FewQueriesEmitter : public KernelEmitter, AttentionDomain {
+public:
+  FewQueriesEmitter(AttentionKernelOp op, const std::string &name, const Machine &machine);
+
+  KernelPlan plan() const override;
+  void emit(Builder &b) const override;
+
+private:
+  /// What the rows of one head have gathered from one hand.
+  struct Triples {
+    Panel outputs;
+    Pointer maxima, sums;
+  };
+
+  int64_t flopsPerPair() const { return 2 * (depth.size() + features.size()); }
+
+  void takeHand(const Task &task, Expr unit) const;
+  void computeScores(const Task &task, const Point &head, const Span &keySpan,
+                     const Panel &scaledQueries) const;
+  void weighRow(const Task &task, const Point &head, const Span &keySpan, Expr row,
+                const Triples &triples) const;
+  void addValues(const Task &task, Expr keyCount, const Panel &outputs) const;
+  void addSeenValues(const Task &task, Expr keyCount, const Panel &outputs) const;
+  void mergeHands(const Task &task, Expr unit) const;
+
+  Triples triplesOf(const Task &task, Expr head, Expr hand) const {
+    Panel outputs{allTriples.in(task.shared) + (head * hands + hand) * triplesSize, paddedFeatures};
+    return {outputs, outputs.at(paddedRows), outputs.at(paddedRows) + paddedRows};
+  }
+  Panel scoresOf(const Task &task) const { return {scores.in(task.local), paddedKeys}; }
+  Panel valuesOf(const Task &task) const { return {packedValues.in(task.local), paddedFeatures}; }
+
+  mutable AttentionKernelOp op;
+
+  RegisterTile scoreTile, outputTile;
+  int lanes;
+  int64_t keyTile, runLength, hands, headsPerUnit;
+  int64_t paddedRows, paddedKeys, paddedDepth, paddedFeatures, queriesSize, triplesSize;
+
+  Workspace shared, local;
+  Workspace::Array allTriples, packedQueries, packedKeys, packedValues, scores, factors;
+  Stage stage, mergingStage;
+};
+
+FewQueriesEmitter::FewQueriesEmitter(AttentionKernelOp op, const std::string &name,
+                                     const Machine &machine)
+    : AttentionDomain(op.getSizes(), op.getQuery()), op(op) {
+  int64_t rows = queryRows.size(), flops = flopsPerPair() * pairs();
+  keyTile = std::min({static_cast<int64_t>(op.getBlock()), keys.size(), kMostKeys});
+  scoreTile = RegisterTile::chooseEven(machine, element, rows, keyTile, flops);
+  outputTile = RegisterTile::chooseEven(machine, element, rows, features.size(), flops);
+  lanes = static_cast<int>(scoreTile.lanes);
+  paddedRows = roundUp(rows, scoreTile.rows);
+  paddedKeys = roundUp(keyTile, scoreTile.columns());
+  paddedDepth = roundUp(depth.size(), lanes);
+  paddedFeatures = roundUp(features.size(), outputTile.columns());
+  queriesSize = roundUp(paddedRows, lanes) * paddedDepth;
+  triplesSize = roundUp(paddedRows * (paddedFeatures + 2), kCacheLine / bytesOfScalar(element));
+
+  int64_t keyBytes = depth.size() * bytesOfScalar(elementOf(op.getKey()));
+  bool interleaved = spread(op.getKeyAccess().getStrides(), kKeyDims)[Head] == depth.size();
+  headsPerUnit = interleaved ? evenPiece(sizes[Head], ceilDiv(kAdjacentBytes, keyBytes), 1) : 1;
+  int64_t teams = ceilDiv(heads.size(), headsPerUnit);
+  runLength = roundUp(kKeysInRun, keyTile);
+  hands = std::min(ceilDiv(kWantedUnits, teams), ceilDiv(keys.size(), runLength));
+
+  allTriples = shared.add(element, heads.size() * hands * triplesSize);
+  packedQueries = local.add(element, headsPerUnit * queriesSize);
+  packedKeys = local.add(element, paddedDepth * paddedKeys);
+  packedValues = local.add(element, paddedKeys * paddedFeatures);
+  scores = local.add(element, paddedRows * paddedKeys);
+  factors = local.add(element, hands);
+  stage = Stage(name, teams * hands, headsPerUnit * keyBytes * keys.size() / hands / 2);
+  mergingStage = Stage(name + "_merge", heads.size() * rows, hands * (16 + paddedFeatures / 4));
+}
+
+KernelPlan FewQueriesEmitter::plan() const {
+  return {.kernel = {.stages = {stage.describe(), mergingStage.describe()},
+                     .sharedBytes = shared.bytes(),
+                     .localBytes = local.bytes()},
+          .flops = flopsPerPair() * pairs(),
+          .queryTile = queries.size(),
+          .keyTile = keyTile};
+}
+
+void FewQueriesEmitter::emit(Builder &b) const {
+  stage.emit(b, op, [&](const Task &task, Expr unit) { takeHand(task, unit); });
+  mergingStage.emit(b, op, [&](const Task &task, Expr unit) { mergeHands(task, unit); });
+}
+
+void FewQueriesEmitter::takeHand(const Task &task, Expr unit) const {
+  Builder &b = task.b;
+  Expr hand = unit % hands;
+  Span team = Span::piece(heads, headsPerUnit, unit / hands);
+  auto forEachHead = [&](function_ref<void(const Point &, const Panel &, const Triples &)> body) {
+    b.loop(team.count, [&](Expr slot) {
+      body(Point().with(heads, team.first + slot),
+           {packedQueries.in(task.local) + slot * queriesSize, paddedDepth},
+           triplesOf(task, team.first + slot, hand));
+    });
+  };
+
+  fill(packedKeys.in(task.local), paddedDepth * paddedKeys, 0);
+  fill(packedValues.in(task.local), paddedKeys * paddedFeatures, 0);
+  forEachHead([&](const Point &head, const Panel &scaledQueries, const Triples &triples) {
+    fill(scaledQueries.data, paddedRows * paddedDepth, 0);
+    pack(view(task, op.getQuery(), op.getQueryAccess(), kQueryDims), head, Span::all(queryRows),
+         Span::all(depth), scaledQueries, op.getScale().convertToDouble());
+    fill(triples.outputs.data, triplesSize, 0);
+    b.loop(paddedRows, [&](Expr row) { (triples.maxima + row).store(b.as(element, -kInfinity)); });
+  });
+
+  auto attend = [&](const Span &keySpan) {
+    forEachHead([&](const Point &head, const Panel &scaledQueries, const Triples &triples) {
+      auto verdict =
+          MaskBounds(task, op.getMask(), head, queryRows, keySpan).judge(head, Span::all(queryRows));
+      b.when(verdict.seesAny, [&] {
+        computeScores(task, head, keySpan, scaledQueries);
+        b.loop(queryRows.size(), [&](Expr row) { weighRow(task, head, keySpan, row, triples); });
+        pack(view(task, op.getValue(), op.getValueAccess(), kValueDims), head, keySpan,
+             Span::all(features), valuesOf(task));
+        b.when(
+            verdict.seesAll, [&] { addValues(task, keySpan.count, triples.outputs); },
+            [&] { addSeenValues(task, keySpan.count, triples.outputs); });
+        task.countFlops(keySpan.count * (queryRows.size() * flopsPerPair()));
+      });
+    });
+  };
+  b.loop(hand * runLength, keys.size(), hands * runLength, [&](Expr start) {
+    Span run = Span::all(keys).pieceAt(start, runLength);
+    b.loop(0, run.count, keyTile, [&](Expr key) { attend(run.pieceAt(key, keyTile)); });
+  });
+}
+
+void FewQueriesEmitter::computeScores(const Task &task, const Point &head, const Span &keySpan,
+                                      const Panel &scaledQueries) const {
+  Panel panel{packedKeys.in(task.local), paddedKeys};
+  pack(view(task, op.getKey(), op.getKeyAccess(), kKeyDims), head, Span::all(depth), keySpan, panel);
+  task.b.loop(0, paddedKeys, scoreTile.columns(), [&](Expr key) {
+    task.b.loop(0, paddedRows, scoreTile.rows, [&](Expr row) {
+      scoreTile.multiply({.scalars = {scaledQueries.at(row), paddedDepth, 1},
+                          .panel = panel.from(0, key),
+                          .depth = depth.size(),
+                          .sums = scoresOf(task).from(row, key)});
+    });
+  });
+}
+
+/// A row that has seen no key would otherwise subtract -inf from -inf.
+Expr shiftFor(Expr largest) { return select(largest == -kInfinity, 0, largest); }
+
+/// Turns a row's scores into weights under its new maximum, and brings its triple under that too.
+void FewQueriesEmitter::weighRow(const Task &task, const Point &head, const Span &keySpan, Expr row,
+                                 const Triples &triples) const {
+  Builder &b = task.b;
+  Type vector = vectorOf(element, lanes);
+  Point query = head.with(queryRows, row);
+  Expr before = (triples.maxima + row).load();
+
+  Variable maxima = b.variable(vector, before);
+  forEachVector(b, keySpan, lanes, [&](Lanes indices, Expr key) {
+    RegionEvaluator evaluator(task, query.with(keys, indices));
+    Pointer place = scoresOf(task).at(row, key);
+    Expr x = place.load(lanes);
+    if (Region &score = op.getScore(); !score.empty()) {
+      evaluator.bind(score.getArgument(0), x);
+      x = b.as(vector, evaluator.evaluateYield(score)[0]);
+    }
+    if (Region &mask = op.getMask(); !mask.empty())
+      x = select(evaluator.evaluateYield(mask)[0], x, -kInfinity);
+    if (indices.mask)
+      x = select(indices.mask, x, -kInfinity);
+    place.store(x);
+    maxima.set(max(x, maxima.get()));
+  });
+  Expr largest = combineLanes(maxima.get(), max), shift = shiftFor(largest);
+
+  Variable sums = b.variable(vector, 0);
+  forEachVector(b, keySpan, lanes, [&](Lanes indices, Expr key) {
+    Pointer place = scoresOf(task).at(row, key);
+    Expr weight = expOfNonPositive(place.load(lanes) - shift);
+    sums.set(sums.get() + weight);
+    if (Region &dropout = op.getDropout(); !dropout.empty()) {
+      Expr kept = RegionEvaluator(task, query.with(keys, indices)).evaluateYield(dropout)[0];
+      weight = select(weight == 0, 0, weight * kept);
+    }
+    place.store(weight);
+  });
+
+  Expr factor = expOfNonPositive(before - shift);
+  Pointer sum = triples.sums + row;
+  sum.store(multiplyAdd(sum.load(), factor, combineLanes(sums.get(), operator+)));
+  (triples.maxima + row).store(largest);
+  b.loop(0, features.size(), lanes, [&](Expr feature) {
+    Pointer output = triples.outputs.at(row, feature);
+    output.store(output.load(lanes) * factor);
+  });
+}
+
+void FewQueriesEmitter::addValues(const Task &task, Expr keyCount, const Panel &outputs) const {
+  task.b.loop(0, paddedFeatures, outputTile.columns(), [&](Expr feature) {
+    task.b.loop(0, paddedRows, outputTile.rows, [&](Expr row) {
+      outputTile.multiply({.scalars = {scoresOf(task).at(row), paddedKeys, 1},
+                           .panel = valuesOf(task).from(0, feature),
+                           .depth = keyCount,
+                           .sums = outputs.from(row, feature),
+                           .adds = true});
+    });
+  });
+}
+
+/// The slow way, in which a value with no weight has no effect even if it is NaN.
+void FewQueriesEmitter::addSeenValues(const Task &task, Expr keyCount, const Panel &outputs) const {
+  Builder &b = task.b;
+  b.loop(queryRows.size(), [&](Expr row) {
+    b.loop(0, features.size(), lanes, [&](Expr feature) {
+      Variable sum = b.variable(vectorOf(element, lanes), 0);
+      b.loop(keyCount, [&](Expr key) {
+        Expr weight = b.as(vectorOf(element, lanes), scoresOf(task).at(row, key).load());
+        Expr value = select(weight == 0, 0, valuesOf(task).at(key, feature).load(lanes));
+        sum.set(multiplyAdd(value, weight, sum.get()));
+      });
+      Pointer output = outputs.at(row, feature);
+      output.store(output.load(lanes) + sum.get());
+    });
+  });
+}
+
+void FewQueriesEmitter::mergeHands(const Task &task, Expr unit) const {
+  Builder &b = task.b;
+  Expr head = unit / queryRows.size(), row = unit % queryRows.size();
+  Point query = Point().with(heads, head).with(queryRows, row);
+  auto statistic = [&](Value tensor) { return denseView(task, tensor, kStatisticDims); };
+  auto forEachHand = [&](function_ref<void(const Triples &, Pointer)> body) {
+    b.loop(hands, [&](Expr hand) { body(triplesOf(task, head, hand), factors.in(task.local) + hand); });
+  };
+
+  OperandRange state = op.getState();
+  Expr before = state.empty() ? -kInfinity : statistic(state[1]).load(query);
+  Variable largest = b.variable(element, before);
+  forEachHand([&](const Triples &triples, Pointer) {
+    largest.set(max((triples.maxima + row).load(), largest.get()));
+  });
+  Expr shift = shiftFor(largest.get());
+  Expr kept = state.empty() ? 0 : expOfNonPositive(before - shift);
+  Variable total = b.variable(element, state.empty() ? 0 : statistic(state[2]).load(query) * kept);
+  forEachHand([&](const Triples &triples, Pointer factor) {
+    factor.store(expOfNonPositive((triples.maxima + row).load() - shift));
+    total.set(multiplyAdd((triples.sums + row).load(), factor.load(), total.get()));
+  });
+  Expr sum = total.get();
+  statistic(op.getMax()).store(query, largest.get());
+  statistic(op.getSum()).store(query, sum);
+
+  View output = denseView(task, op.getOutput(), kOutputDims);
+  forEachVector(b, Span::all(features), lanes, [&](Lanes indices, Expr feature) {
+    Point point = query.with(features, indices);
+    Expr start = state.empty() ? 0 : denseView(task, state[0], kOutputDims).load(point) * kept;
+    Variable merged = b.variable(vectorOf(element, lanes), start);
+    forEachHand([&](const Triples &triples, Pointer factor) {
+      Expr value = triples.outputs.at(row, feature).load(lanes);
+      merged.set(multiplyAdd(value, factor.load(), merged.get()));
+    });
+    Expr value = merged.get();
+    if (op.getNormalise())
+      value = roundTo(select(sum == 0, 0, value / sum), output.element);
+    output.store(point, value);
+  });
+}
+
+} // namespace
+
+Emitter createFewQueriesAttentionEmitter(AttentionKernelOp op, const std::string &name,
+                                         const Machine &machine) {
+  AttentionDomain domain(op.getSizes(), op.getQuery());
+  if (domain.queries.size() > std::min(kMostQueries, static_cast<int64_t>(op.getBlock())) ||
+      domain.queryRows.size() > kMostRows)
+    return nullptr;
+  return std::make_unique<FewQueriesEmitter>(op, name, machine);
+}
+
+} // namespace mw::cpu

@@ -1,0 +1,38 @@
+// What all ways of running a matmul kernel share: the roles of its dimensions, and its epilogue.
+#pragma once
+
+#include "codegen/cpu/kernels/Packing.h"
+
+namespace mw::cpu {
+
+class MatmulDomain {
+public:
+  /// The columns are the dimensions that the result has innermost, and `right` is their operand.
+  explicit MatmulDomain(MatmulKernelOp op);
+
+  struct Operand {
+    Value tensor;
+    AccessAttr access;
+
+    View in(const Task &task) const { return task.view(tensor, access); }
+    int64_t elementBytes() const;
+  };
+
+  /// Swaps the operands, and the rows with the columns.
+  void transpose();
+
+  int64_t flops() const { return 2 * elementCount(op.getDomain()); }
+
+  /// Runs the epilogue on a block of finished sums, and stores what it yields.
+  void finish(const Task &task, const Point &batch, const Span &someRows, const Span &someColumns,
+              const Panel &sums) const;
+
+  mutable MatmulKernelOp op;
+  /// The type of the sums.
+  Type element;
+  Operand left, right;
+  Axis batches, rows, columns, depth;
+  Shape resultStrides;
+};
+
+} // namespace mw::cpu
