@@ -1,5 +1,7 @@
 // Text and verifiers of the ops in ProgramOps.td.
 
+#include "ir/ProgramOps.h"
+
 #include "ir/Types.h"
 
 #include "llvm/ADT/StringSet.h"
@@ -163,6 +165,11 @@ LogicalResult ConstrainOp::verify() {
                                << " dimensions";
   if (sharding && !sharding.getNamed().partial.empty())
     return emitOpError("cannot ask for a partial value");
+  if (Attribute open = (*this)->getAttr(kOpenAttr)) {
+    auto dims = dyn_cast<DenseI64ArrayAttr>(open);
+    if (!dims || llvm::any_of(dims.asArrayRef(), [&](size_t dim) { return dim >= rank; }))
+      return emitOpError("needs dimensions of its tensor, like array<i64: 0>, as its ") << kOpenAttr;
+  }
   return success();
 }
 
@@ -192,6 +199,12 @@ void ScanOp::build(OpBuilder &builder, OperationState &state, int64_t turns, Val
     body.addArgument(init.getType(), state.location);
   for (Value stack : sliced)
     body.addArgument(sliceType(stack.getType()), state.location);
+}
+
+ScanOp createWhile(ImplicitLocOpBuilder &builder, ValueRange inits) {
+  auto loop = ScanOp::create(builder, 1, inits, ValueRange(), TypeRange());
+  loop->setAttr(kWhileAttr, builder.getUnitAttr());
+  return loop;
 }
 
 ScanOp ScanOp::withStacked(ValueRange values) {
@@ -239,8 +252,10 @@ static FailureOr<int32_t> parseBindings(OpAsmParser &parser, StringRef keyword,
 
 ParseResult ScanOp::parse(OpAsmParser &parser, OperationState &state) {
   Properties &properties = state.getOrAddProperties<Properties>();
-  int64_t turns = 0;
-  if (parser.parseInteger(turns))
+  int64_t turns = 1;
+  if (succeeded(parser.parseOptionalKeyword("while")))
+    state.addAttribute(kWhileAttr, parser.getBuilder().getUnitAttr());
+  else if (parser.parseInteger(turns))
     return failure();
   properties.turns = parser.getBuilder().getI64IntegerAttr(turns);
   if (succeeded(parser.parseOptionalKeyword("reverse")))
@@ -273,12 +288,12 @@ void ScanOp::print(OpAsmPrinter &printer) {
     });
     printer << ')';
   };
-  printer << ' ' << getTurns() << (getReverse() ? " reverse" : "");
+  printer << ' ' << (isWhile(*this) ? "while" : std::to_string(getTurns())) << (getReverse() ? " reverse" : "");
   printBindings("carry", getCarries(), getInits());
   printBindings("slice", getSlices(), getSliced());
   if (!getStacks().empty())
     printer << " stack(" << getStacks().getTypes() << ')';
-  printer.printOptionalAttrDictWithKeyword((*this)->getDiscardableAttrDictionary().getValue());
+  printer.printOptionalAttrDictWithKeyword((*this)->getDiscardableAttrDictionary().getValue(), {kWhileAttr});
   printer << ' ';
   printer.printRegion(getRegion(), /*printEntryBlockArgs=*/false);
 }
@@ -287,6 +302,12 @@ LogicalResult ScanOp::verifyRegions() {
   if (getNumResults() < getNumCarries() ||
       !llvm::equal(getResults().take_front(getNumCarries()).getTypes(), getInits().getTypes()))
     return emitOpError("must begin its results with its carries");
+  if (isWhile(*this)) {
+    if (getInits().empty() || rankOf(getInits()[0]) != 0 || !elementOf(getInits()[0]).isInteger(1))
+      return emitOpError("with 'while' needs a tensor<i1> as its first carry");
+    if (getTurns() != 1 || getReverse() || !getSliced().empty() || !getStacks().empty())
+      return emitOpError("with 'while' has no count, direction, slices or stacks");
+  }
 
   // The types of the carries, and then of one slice of each of `stacks`.
   auto turnTypes = [&](ValueRange stacks) -> FailureOr<SmallVector<Type>> {

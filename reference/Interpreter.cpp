@@ -1,10 +1,13 @@
 // Keeps the values of a program while its ops are evaluated one by one.
 #include "reference/Interpreter.h"
 
+#include "ir/ProgramOps.h"
 #include "ir/Types.h"
 #include "reference/Lifetimes.h"
 #include "reference/Operations.h"
 #include "reference/Tape.h"
+
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace mw::reference {
 
@@ -103,6 +106,13 @@ Tensors Interpreter::argumentsAt(ScanOp scan, int64_t index, Tensors carries) co
 
 Tensors Interpreter::runScan(ScanOp scan) {
   Tensors carries = stored(scan.getInits()), stacks;
+  if (isWhile(scan)) {
+    // No value of these turns is observed, since a compiled program cannot stack them.
+    llvm::SaveAndRestore unobserved(observer, Observer());
+    while (integers(widen(carries.front(), DType::Bool)).front() != 0)
+      carries = run(*scan.getBody(), std::move(carries));
+    return carries;
+  }
   for (Value stack : scan.getStacks())
     stacks.push_back(
         HostTensor::allocate(wideType(getDType(stack.getType())), declaredShape(stack)));

@@ -2,6 +2,7 @@
 // reaches it, so that the values of just one layer exist at a time.
 #include "reference/Tape.h"
 
+#include "ir/ProgramOps.h"
 #include "ir/Types.h"
 #include "reference/Pullbacks.h"
 #include "reference/numerics/Derivatives.h"
@@ -89,6 +90,8 @@ Tensors Tape::pullBackBlock(Block &block, Tensors arguments, Tensors ofResults) 
 }
 
 Tensors Tape::pullBackScan(ScanOp scan, Tensors ofResults) {
+  if (isWhile(scan))
+    refuse(scan, "a while loop or a branch cannot be differentiated");
   size_t carryCount = scan.getNumCarries();
   SmallVector<int64_t> indices = indicesOf(scan);
   std::vector<Tensors> carries{interpreter.stored(scan.getInits())};

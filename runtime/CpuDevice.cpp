@@ -125,4 +125,11 @@ void CpuDevice::execute(const step::Loop &loop) {
   loopIndices.pop_back();
 }
 
+void CpuDevice::execute(const step::While &loop) {
+  loopIndices.push_back(0);
+  while (*resolve(loop.condition) != std::byte{0})
+    execute(loop.body);
+  loopIndices.pop_back();
+}
+
 } // namespace mw

@@ -45,6 +45,7 @@ private:
   void execute(const step::Copy &copy);
   void execute(const step::StoreDeviceId &store);
   void execute(const step::Loop &loop);
+  void execute(const step::While &loop);
 
   const Executable &executable;
   const KernelLibrary &library;

@@ -87,10 +87,17 @@ struct Loop {
   Schedule body;
 };
 
+/// Runs `body` for as long as the byte at `condition` is not 0. It is the same on every device. To
+/// the addresses in the body, this is a loop whose index stays 0.
+struct While {
+  Address condition;
+  Schedule body;
+};
+
 } // namespace step
 
 struct Step : std::variant<step::Launch, step::Start, step::Wait, step::Copy, step::StoreDeviceId,
-                           step::Loop> {
+                           step::Loop, step::While> {
   using variant::variant;
 };
 

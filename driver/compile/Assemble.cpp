@@ -1,6 +1,7 @@
 #include "driver/compile/Assemble.h"
 
 #include "ir/Program.h"
+#include "ir/ProgramOps.h"
 #include "ir/Types.h"
 
 namespace mw {
@@ -78,8 +79,10 @@ struct Assembler {
 
   step::StoreDeviceId stepOf(DeviceIdOp op) { return {memory.addressOf(op)}; }
 
-  step::Loop stepOf(ScanOp op) {
-    return {op.getTurnsAttr().getInt(), op.getReverse(), schedule(*op.getBody())};
+  Step stepOf(ScanOp op) {
+    if (isWhile(op))
+      return step::While{memory.addressOf(op.getCarries().front()), schedule(*op.getBody())};
+    return step::Loop{op.getTurnsAttr().getInt(), op.getReverse(), schedule(*op.getBody())};
   }
 };
 

@@ -4,6 +4,7 @@
 #include "driver/model/ComputeType.h"
 #include "driver/model/GradientProgram.h"
 #include "frontends/huggingface/Import.h"
+#include "frontends/stablehlo/Import.h"
 #include "frontends/text/Read.h"
 #include "ir/Admission.h"
 #include "ir/Program.h"
@@ -61,7 +62,12 @@ static void requireSize(func::FuncOp entry, StringRef axis, std::optional<int64_
 
 void Model::readText() {
   Diagnostics diagnostics(context.get());
+  loadStablehloSyntax(*context);
   program = readTextIR(*context, options.model);
+  if (program && isStablehlo(*program)) {
+    program = importStablehlo(*program, options.model);
+    diagnostics.check(verify(*program));
+  }
   diagnostics.check(program ? admit(*program) : failure());
   requireSize(getEntry(*program), "batch", options.batch);
   requireSize(getEntry(*program), "length", options.length);

@@ -1,58 +1,89 @@
 #include "frontends/text/Read.h"
 
 #include "mlir/Parser/Parser.h"
-#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/SourceMgr.h"
 
 namespace mw {
 
 /// MLIR's parser recurses once for each open bracket.
-constexpr int kMaxNesting = 256;
+constexpr size_t kMaxNesting = 256;
+constexpr uint64_t kMaxBytes = uint64_t{2} << 30;
 
-/// The first line on which brackets, outside strings and comments, are nested too deep.
-static std::optional<unsigned> findDeepNesting(StringRef text) {
-  int depth = 0;
-  unsigned number = 0;
-  for (StringRef line : llvm::split(text, '\n')) {
-    ++number;
-    bool quoted = false;
-    for (size_t at = 0; at < line.size() && (quoted || line.substr(at, 2) != "//"); ++at) {
-      if (line[at] == '\\' || line.substr(at, 2) == "->")
-        ++at;
-      else if (line[at] == '"')
-        quoted = !quoted;
-      else if (!quoted && StringRef(")]}>").contains(line[at]))
-        depth = std::max(depth - 1, 0);
-      else if (!quoted && StringRef("([{<").contains(line[at]) && ++depth > kMaxNesting)
-        return number;
-    }
-  }
-  return std::nullopt;
+static std::nullptr_t refuse(Location location, const Twine &why) {
+  emitError(location) << why;
+  return nullptr;
 }
 
-OwningOpRef<ModuleOp> readTextIR(MLIRContext &context, const std::string &path) {
-  auto refuse = [&](Location location, const Twine &why) {
-    emitError(location) << why;
-    return nullptr;
-  };
-  Location file = NameLoc::get(StringAttr::get(&context, path));
-  auto buffer = llvm::MemoryBuffer::getFileAsStream(path);
-  if (!buffer)
-    return refuse(file, "cannot be read: " + buffer.getError().message());
+/// Adds the brackets of a line, outside strings and comments, to those that have yet to be closed.
+/// Stops once there are too many.
+static void followBrackets(StringRef line, std::string &closers) {
+  constexpr StringRef kOpening = "([{<", kClosing = ")]}>";
+  bool quoted = false;
+  for (size_t at = 0; closers.size() <= kMaxNesting; ++at) {
+    at = line.find_first_of(quoted ? "\"\\" : "\"/-([{<>}])", at);
+    if (at == StringRef::npos || line.substr(at, 2) == "//")
+      return;
+    if (line[at] == '\\' || line.substr(at, 2) == "->")
+      ++at;
+    else if (line[at] == '"')
+      quoted = !quoted;
+    else if (kOpening.contains(line[at]))
+      closers += kClosing[kOpening.find(line[at])];
+    else if (closers.ends_with(line[at]))
+      closers.pop_back();
+  }
+}
 
-  StringRef text = (*buffer)->getBuffer();
+static LogicalResult checkBrackets(MLIRContext &context, StringRef text, StringRef path) {
+  std::string closers;
+  unsigned number = 0;
+  auto here = [&] { return emitError(FileLineColLoc::get(&context, path, number, 1)); };
+  StringRef last;
+  for (StringRef line : llvm::split(text.rtrim(), '\n')) {
+    ++number;
+    followBrackets(last = line, closers);
+    if (closers.size() > kMaxNesting)
+      return here() << "brackets are nested more than " << kMaxNesting << " deep";
+  }
+  // In a file that ends as a whole one does, the parser finds the stray bracket itself.
+  if (!closers.empty() && !last.starts_with("}"))
+    return here() << "the file ends before its brackets are closed; it may be truncated";
+  return success();
+}
+
+OwningOpRef<ModuleOp> parseTextIR(MLIRContext &context, const llvm::MemoryBuffer &buffer) {
+  StringRef text = buffer.getBuffer(), path = buffer.getBufferIdentifier();
+  Location file = NameLoc::get(StringAttr::get(&context, path));
   text.consume_front("\xEF\xBB\xBF");
+  if (text.starts_with("ML\xEFR"))
+    return refuse(file, "is MLIR bytecode; save the text that as_text() or mlir_module() gives");
   if (text.contains('\0'))
     return refuse(file, "is not text IR in UTF-8; for a Hugging Face model, name its folder");
   if (text.ltrim().starts_with("{"))
     return refuse(file, "is JSON, not text IR; for a Hugging Face model, name its folder");
-  if (std::optional<unsigned> line = findDeepNesting(text))
-    return refuse(FileLineColLoc::get(&context, path, *line, 1),
-                  "brackets are nested more than " + Twine(kMaxNesting) + " deep");
+  if (failed(checkBrackets(context, text, path)))
+    return nullptr;
 
+  // Debug locations are defined after the module.
+  ScopedDiagnosticHandler hint(&context, [](Diagnostic &diagnostic) {
+    if (StringRef(diagnostic.str()).ends_with("location alias was never defined"))
+      diagnostic << "; the file may be truncated";
+    return failure();
+  });
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(text, path), SMLoc());
   return parseSourceFile<ModuleOp>(sources, &context);
+}
+
+OwningOpRef<ModuleOp> readTextIR(MLIRContext &context, const std::string &path) {
+  Location file = NameLoc::get(StringAttr::get(&context, path));
+  if (uint64_t bytes = 0; !llvm::sys::fs::file_size(path, bytes) && bytes > kMaxBytes)
+    return refuse(file, "is larger than 2 GiB; make the weights arguments, and not constants");
+  auto buffer = llvm::MemoryBuffer::getFileAsStream(path);
+  if (!buffer)
+    return refuse(file, "cannot be read: " + buffer.getError().message());
+  return parseTextIR(context, **buffer);
 }
 
 } // namespace mw

@@ -3,9 +3,13 @@
 
 #include "ir/Ops.h"
 
+#include "llvm/Support/MemoryBuffer.h"
+
 namespace mw {
 
 /// The verified module in a file, or null after a diagnostic.
 OwningOpRef<ModuleOp> readTextIR(MLIRContext &context, const std::string &path);
+/// The same for text that is in memory, and ends with a null.
+OwningOpRef<ModuleOp> parseTextIR(MLIRContext &context, const llvm::MemoryBuffer &buffer);
 
 } // namespace mw

@@ -78,6 +78,7 @@ private:
         llvm::map_to_vector(scan.getStacks(), [&](Value stack) -> Type { return tileType(stack); });
     auto local = ScanOp::create(b, scan.getTurnsAttr().getInt(), tilesOf(scan.getInits()),
                                 tilesOf(scan.getSliced()), stackTypes, scan.getReverse());
+    local->setDiscardableAttrs(scan->getDiscardableAttrDictionary());
     tiles.map(scan.getResults(), local.getResults());
     return partitionBlock(*scan.getBody(), *local.getBody());
   }

@@ -22,12 +22,14 @@ namespace {
 
 class Propagator {
 public:
-  Propagator(func::FuncOp function, Annotations seeded)
+  Propagator(func::FuncOp function, ArrayRef<Seed> seeds, Annotations seeded)
       : ties(collectTies(function)), annotations(std::move(seeded)) {
-    for (auto &[value, annotation] : annotations) {
-      fixed.insert(value);
-      for (const Cause &cause : annotation.causes)
+    for (const Seed &seed : seeds) {
+      for (auto [dim, cause] : llvm::enumerate(annotations.at(seed.value).causes)) {
         ranks.insert(cause.rank);
+        if (!llvm::is_contained(seed.open, dim))
+          fixed.insert({seed.value, dim});
+      }
     }
     for (Value argument : function.getArguments())
       annotations.try_emplace(argument, rankOf(argument));
@@ -81,7 +83,7 @@ private:
         return;
       for (auto [tensor, dims] : llvm::zip(tie.tensors, tie.rule.tensors))
         for (auto [dim, factors] : llvm::enumerate(dims))
-          if (!fixed.contains(tensor) && llvm::is_contained(factors, claim.factor))
+          if (!fixed.contains({tensor, dim}) && llvm::is_contained(factors, claim.factor))
             offer(tensor, dim, factors, claim, tie.rule);
     }
   }
@@ -107,7 +109,8 @@ private:
   std::vector<Tie> ties;
   Annotations annotations;
   DenseMap<Value, SmallVector<size_t>> tiesOf;
-  DenseSet<Value> fixed;
+  /// The dimensions whose cuts were given.
+  DenseSet<std::pair<Value, size_t>> fixed;
   std::set<int64_t> ranks;
   std::set<std::pair<bool, size_t>> pending;
 };
@@ -118,13 +121,14 @@ struct Propagate : impl::PropagateBase<Propagate> {
     Mesh mesh = getMesh(function);
     Rules rules = getRulesOrDefault(function->getParentOfType<ModuleOp>());
     Annotations seeded;
-    for (const Seed &seed : collectSeeds(function)) {
+    std::vector<Seed> seeds = collectSeeds(function);
+    for (const Seed &seed : seeds) {
       FailureOr<Annotation> annotation = resolveSeed(seed, rules, mesh);
       if (failed(annotation))
         return signalPassFailure();
       seeded[seed.value] = *annotation;
     }
-    writeAnnotations(function, Propagator(function, std::move(seeded)).run(), mesh);
+    writeAnnotations(function, Propagator(function, seeds, std::move(seeded)).run(), mesh);
   }
 };
 

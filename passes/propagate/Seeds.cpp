@@ -1,6 +1,7 @@
 #include "passes/propagate/Seeds.h"
 
 #include "ir/Program.h"
+#include "ir/ProgramOps.h"
 #include "ir/Types.h"
 #include "support/Spelling.h"
 
@@ -17,6 +18,8 @@ std::vector<Seed> collectSeeds(func::FuncOp function) {
   function.walk([&](ConstrainOp op) {
     seeds.push_back({op, "the constraint at " + formatLocation(op.getLoc()), op.getAxesAttr(),
                      op.getShardingAttr()});
+    if (auto open = op->getAttrOfType<DenseI64ArrayAttr>(kOpenAttr))
+      seeds.back().open = open;
   });
   return seeds;
 }

@@ -12,6 +12,8 @@ struct Seed {
   std::string label;
   AxesAttr axes;         ///< May be null.
   ShardingAttr sharding; ///< May be null.
+  /// The dimensions that propagation may cut further.
+  ArrayRef<int64_t> open;
 };
 
 /// The annotated arguments and the constraints' results, in program order.
