@@ -27,6 +27,8 @@ mw_mlir_library(mw_text frontends/text LINK mw_ir)
 mw_mlir_library(mw_stablehlo frontends/stablehlo LINK mw_lowering)
 mw_mlir_library(mw_huggingface frontends/huggingface LINK mw_ir mw_tensors)
 
+add_subdirectory(frontends/onnx)
+
 add_subdirectory(passes)
 add_subdirectory(codegen/cuda)
 add_subdirectory(codegen/cpu)
