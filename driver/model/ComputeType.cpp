@@ -8,7 +8,16 @@
 
 namespace mw {
 
+constexpr llvm::StringLiteral kComputeTypeAttr = "mw.compute_type";
+
+void declareComputeType(ModuleOp module, DType dtype) {
+  module->setAttr(kComputeTypeAttr, StringAttr::get(module.getContext(), toString(dtype)));
+}
+
 DType getComputeType(ModuleOp module) {
+  if (auto name = module->getAttrOfType<StringAttr>(kComputeTypeAttr))
+    if (std::optional<DType> declared = parseDType(name.getValue()))
+      return *declared;
   std::map<DType, int64_t> elements{{DType::F32, 0}};
   for (const TensorSpec &spec : getArgumentSpecs(getEntry(module)))
     if (isFloat(spec.dtype))

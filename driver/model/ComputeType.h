@@ -6,8 +6,11 @@
 
 namespace mw {
 
-/// The float type of which the entry function's arguments hold the most elements, or f32.
+/// The declared one, or else the float type of which the entry function's arguments hold the most
+/// elements, or else f32.
 DType getComputeType(ModuleOp module);
+/// For a program whose arguments do not tell, as master weights do not.
+void declareComputeType(ModuleOp module, DType dtype);
 
 /// Makes every narrower float of the program a `dtype`. Throws an InputError if its compute type is
 /// not narrower, or the same: the text does not say which of its floats must stay as they are.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "frontends/huggingface/Architecture.h"
+#include "frontends/huggingface/Dropout.h"
 #include "frontends/huggingface/ModelBuilder.h"
 
 namespace mw {
@@ -17,6 +18,6 @@ struct Tokens {
 
 /// Adds the weights, of type `dtype`, as arguments, and gives [batch, length, vocabulary].
 Value buildLogits(ModelBuilder &builder, const Architecture &model, DType dtype,
-                  const Tokens &tokens);
+                  const Tokens &tokens, Dropout dropout = {});
 
 } // namespace mw

@@ -3,7 +3,7 @@
 
 namespace mw {
 
-Value buildLoss(TensorBuilder &b, Value logits, Value labels) {
+std::pair<Value, Value> sumLosses(TensorBuilder &b, Value logits, Value labels) {
   Type wide = getAccumulatorType(elementOf(logits));
   Value targets = b.pad(labels, {0, -1}, shapeOf(labels), kIgnoredLabel);
   Value isTarget = b.lessEqual(b.constantLike(targets, 0), targets);
@@ -17,7 +17,12 @@ Value buildLoss(TensorBuilder &b, Value logits, Value labels) {
 
   Value total = b.reduce(Reduction::Sum, losses, {0, 1});
   Value count = b.reduce(Reduction::Sum, b.convert(isTarget, b.getI64Type()), {0, 1});
-  return b.div(total, b.convert(b.max(count, b.constantLike(count, 1)), wide));
+  return {total, count};
+}
+
+Value buildLoss(TensorBuilder &b, Value logits, Value labels) {
+  auto [total, count] = sumLosses(b, logits, labels);
+  return b.div(total, b.convert(b.max(count, b.constantLike(count, 1)), elementOf(total)));
 }
 
 } // namespace mw

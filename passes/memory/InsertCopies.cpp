@@ -2,6 +2,7 @@
 //
 // The memory plan gives a carry one piece of memory for its first value, every turn's and its last,
 // and has a turn write what it stacks straight into the stack. This pass makes that safe.
+// A carry that an inner loop only slices may be replaced by that loop's stack, a slice at a time.
 // State is never copied: where it cannot be updated in place, the pass fails.
 
 #include "passes/Passes.h"
@@ -30,23 +31,39 @@ static void ownFirstValues(ScanOp scan, const UpdatePlan &updates) {
   }
 }
 
+/// If `value` is a stack that replaces a carry of the loop around its own, then that carry's slice.
+static Value sliceReplacedBy(Value value) {
+  auto scan = value.getDefiningOp<ScanOp>();
+  auto outer = scan ? dyn_cast<ScanOp>(scan->getParentOp()) : nullptr;
+  if (!outer || !value.hasOneUse() || *value.user_begin() != outer.getYield() ||
+      !llvm::is_contained(scan.getStacks(), value))
+    return nullptr;
+  Block::BlockArgListType carries = outer.getCarries();
+  unsigned index = value.use_begin()->getOperandNumber();
+  for (auto [sliced, slice] : llvm::zip(scan.getSliced(), scan.getSlices()))
+    if (index < carries.size() && sliced == carries[index] && sliced.hasOneUse())
+      return slice;
+  return nullptr;
+}
+
 static void placeYields(ScanOp scan, const UpdatePlan &updates) {
   Block *body = scan.getBody();
-  auto carryOf = [&](OpOperand &yielded) -> Value {
-    size_t index = yielded.getOperandNumber();
-    return index < scan.getNumCarries() ? scan.getCarries()[index] : Value();
-  };
+  // For each yielded value, the one whose memory it takes, if any. Such a slice counts as a carry.
+  SmallVector<Value> carries(scan.getCarries());
+  llvm::append_range(carries, llvm::map_range(scan.getStacks(), sliceReplacedBy));
+  auto carryOf = [&](OpOperand &yielded) { return carries[yielded.getOperandNumber()]; };
 
   // A carry that is yielded in another place is saved before any carry is overwritten.
   for (OpOperand &yielded : scan.getYield()->getOpOperands())
     if (Value owner = ownerOf(yielded.get());
-        owner != carryOf(yielded) && llvm::is_contained(scan.getCarries(), owner))
+        owner != carryOf(yielded) && llvm::is_contained(carries, owner))
       copy(yielded);
 
   DenseSet<Value> placed;
   for (OpOperand &yielded : scan.getYield()->getOpOperands()) {
     Value owner = ownerOf(yielded.get()), carry = carryOf(yielded);
-    if (owner == carry || updates.operands.contains(&yielded))
+    if (owner == carry || updates.operands.contains(&yielded) ||
+        (carry && sliceReplacedBy(yielded.get())))
       continue;
     auto isCarryFree = [&] {
       return isDeadBefore(carry, owner.getDefiningOp()) || canOverwrite(owner, carry);

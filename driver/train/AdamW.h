@@ -1,0 +1,51 @@
+// The optimizer, as ops of the training step.
+#pragma once
+
+#include "ir/TensorBuilder.h"
+
+namespace mw {
+
+struct AdamWOptions {
+  double beta1 = 0.9, beta2 = 0.999;
+  /// For matrices only.
+  double weightDecay = 0;
+  /// The most that the norm of all gradients together may be.
+  std::optional<double> clip;
+};
+
+/// A weight with the running means of its gradient and of that gradient's square.
+struct WeightState {
+  Value weight, mean, meanSquare;
+};
+
+/// Computes what PyTorch's `clip_grad_norm_` and `AdamW` do. All values given to it are scalars,
+/// unless they belong to a weight.
+class AdamW {
+public:
+  struct Step {
+    /// The loss's gradients are these, times `unit`.
+    ArrayRef<Value> gradients;
+    Value unit, loss, rate;
+    /// How many updates there have been before.
+    Value updates;
+  };
+
+  AdamW(TensorBuilder &builder, const AdamWOptions &options, const Step &step);
+
+  /// Before clipping.
+  Value gradientNorm() const { return norm; }
+
+  /// Leaves the state as it is unless the loss and the norm are finite.
+  WeightState update(const WeightState &old, Value gradient, bool isMatrix);
+
+private:
+  /// `scalar` for each element of `like`, and in its type unless it is an i1.
+  Value spread(Value scalar, Value like);
+
+  TensorBuilder &b;
+  AdamWOptions options;
+  /// Scalars, in f64 but for the last.
+  Value norm, toMean, toRootMeanSquare, stride, squareCorrection, decay, isFinite;
+};
+
+} // namespace mw

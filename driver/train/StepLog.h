@@ -1,0 +1,43 @@
+// What each step did, and the file that has a line of JSON for each.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <fstream>
+#include <optional>
+
+namespace mw {
+
+struct StepRecord {
+  /// From 1.
+  int64_t step;
+  /// Both from before the update, and the norm from before clipping.
+  double loss, gradientNorm;
+  double rate;
+  /// All tokens of the batch, and those that count in the loss.
+  int64_t tokens, targets;
+  double seconds;
+  int64_t peakBytes;
+  /// Only under loss scaling, which skips a step that is not finite.
+  std::optional<double> lossScale;
+
+  bool isFinite() const;
+};
+
+class StepLog {
+public:
+  /// Keeps the lines of the first `steps` steps, so that a resumed run repeats none. Throws an
+  /// InputError.
+  StepLog(std::filesystem::path path, int64_t steps);
+
+  /// The line is in the file when this returns. Throws a RunError.
+  void write(const StepRecord &record);
+
+private:
+  std::string failure() const;
+
+  std::filesystem::path path;
+  std::ofstream stream;
+};
+
+} // namespace mw
