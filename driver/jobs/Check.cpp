@@ -1,14 +1,15 @@
 #include "driver/jobs/Check.h"
 
-#include "driver/jobs/Intermediates.h"
+#include "driver/jobs/Culprit.h"
 #include "ir/Program.h"
 #include "ir/Types.h"
 #include "reference/Evaluator.h"
+#include "runtime/tensors/StoredParts.h"
+#include "support/Error.h"
 
 namespace mw {
-namespace {
 
-double toleranceOf(ModuleOp program) {
+static double toleranceOf(ModuleOp program) {
   double tolerance = 0;
   auto meet = [&](TypeRange types) {
     for (Type type : types)
@@ -20,95 +21,93 @@ double toleranceOf(ModuleOp program) {
   return tolerance;
 }
 
-class Checker {
-public:
-  Checker(ModuleOp program, const Arguments &arguments, const Compiler &compiler,
-          const CheckOptions &options)
-      : program(program), arguments(arguments), compiler(compiler), threads(options.threads),
-        tolerance(options.tolerance.value_or(toleranceOf(program))) {}
+/// Puts what the run did in the compilation's report.
+static std::vector<HostTensor> execute(Compilation &compiled, std::span<const HostTensor> inputs,
+                                       int threads) {
+  Instance instance(compiled.executable, {.threads = threads, .poison = true});
+  for (auto [index, input] : llvm::enumerate(inputs))
+    instance.load(index, input);
+  compiled.report.record(compiled.executable, instance.run());
+  std::vector<HostTensor> results;
+  for (size_t index = 0; index < compiled.executable.results.size(); ++index)
+    results.push_back(instance.read(index));
+  return results;
+}
 
-  Checked run() {
-    Checked checked;
-    std::vector<HostTensor> got = execute(program, checked.report);
-    std::vector<HostTensor> expected = evaluate(getEntry(program), inputs);
-    for (auto [spec, actual, wanted] : llvm::zip(getResultSpecs(getEntry(program)), got, expected))
-      checked.result.results.push_back(compare(spec.name, actual, wanted, tolerance));
-    got.clear();
-    expected.clear();
-    if (!checked.result.passed())
-      checked.result.culprit = findCulprit();
-    return checked;
-  }
+static HostTensor partOf(const HostTensor &whole, const StoredPart &part) {
+  return {whole.dtype,
+          part.spec.shape,
+          {whole.data, whole.data.get() + part.first * byteWidth(whole.dtype)}};
+}
 
-private:
-  std::vector<HostTensor> execute(ModuleOp module, Report &report) {
-    int64_t reserved = referenceBytes(getEntry(module));
-    for (size_t argument = inputs.size(); argument < arguments.size(); ++argument)
-      reserved += bytesOf(getEntry(module).getArgument(argument));
-    Compilation compiled = compiler(module, reserved);
-    while (inputs.size() < arguments.size())
-      inputs.push_back(arguments.whole(inputs.size()));
+Checker::Checker(ModuleOp program, const Arguments &arguments, const CheckOptions &options)
+    : program(program), arguments(arguments), options(options),
+      tolerance(options.tolerance.value_or(toleranceOf(program))) {}
 
-    Instance instance(compiled.executable, {.threads = threads, .poison = true});
-    for (auto [index, input] : llvm::enumerate(inputs))
-      instance.load(index, input);
-    report = compiled.report;
-    report.record(compiled.executable, instance.run());
-    std::vector<HostTensor> results;
-    for (size_t index = 0; index < compiled.executable.results.size(); ++index)
-      results.push_back(instance.read(index));
-    return results;
-  }
-
-  /// The wrong value that the evaluator reaches first, with how many values it reached before.
-  using Suspect = std::optional<std::pair<int64_t, CheckResult::Culprit>>;
-
-  void examine(ModuleOp flat, ArrayRef<Value> values, Suspect &suspect) {
-    Report unused;
-    std::vector<HostTensor> all = execute(*withResults(flat, values), unused);
-    DenseMap<Value, HostTensor> got;
-    for (auto [value, tensor] : llvm::zip(values, ArrayRef(all).take_back(values.size())))
-      got[value] = tensor;
-
-    int64_t reached = 0;
-    evaluate(getEntry(flat), inputs, [&](Value value, ArrayRef<int64_t> turns, const auto &wanted) {
-      ++reached;
-      if (!got.contains(value) || (suspect && suspect->first <= reached))
-        return;
-      Comparison comparison = compare("", sliceAt(got[value], turns), wanted, tolerance);
-      if (comparison.firstWrong)
-        suspect = {reached,
-                   {value.getDefiningOp()->getName().getStringRef().str(),
-                    formatLocation(value.getLoc()), turns.vec(), comparison}};
-    });
-  }
-
-  std::optional<CheckResult::Culprit> findCulprit() {
-    constexpr int64_t kBytesAtOnce = int64_t{1} << 30;
-    OwningOpRef<ModuleOp> flat = flatten(program);
-    Suspect suspect;
-    for (const SmallVector<Value> &values : batchIntermediates(getEntry(*flat), kBytesAtOnce)) {
-      examine(*flat, values, suspect);
-      // A later batch can hold an earlier fault only in an earlier turn of a loop.
-      if (suspect && suspect->second.turns.empty())
-        break;
+/// Each layer of a stacked result is compared by itself, so that a large one hides no small one.
+std::vector<Comparison> Checker::compareAll(std::span<const HostTensor> got) const {
+  double yardstick = findGradient(getEntry(program)) ? largestFloat(expected) : 0;
+  std::vector<Comparison> all;
+  for (auto [spec, actual, wanted] : llvm::zip(getResultSpecs(getEntry(program)), got, expected))
+    for (const StoredPart &part : storedParts(spec)) {
+      std::optional<double> usual;
+      if (!baseline.empty())
+        usual = baseline[all.size()].error;
+      double allowed = usual && !options.tolerance ? fitTolerance(tolerance, *usual) : tolerance;
+      all.push_back(
+          compare(part.spec.name, partOf(actual, part), partOf(wanted, part), allowed, yardstick));
+      all.back().whole = spec.name;
+      all.back().baselineError = usual;
     }
-    return suspect ? std::optional(suspect->second) : std::nullopt;
+  return all;
+}
+
+void Checker::runBaseline(const Report &ran) {
+  // The program may name the mesh's axes, so they stay.
+  std::vector<Mesh::Dimension> axes = ran.mesh.dimensions();
+  for (Mesh::Dimension &axis : axes)
+    axis.size = 1;
+  CompileOptions plain;
+  if (!axes.empty())
+    plain.placement.mesh = Mesh(axes).str();
+  if (!ran.attention.empty())
+    plain.attention = "standard";
+  plain.threads = options.threads;
+  try {
+    Compilation compiled = compile(program, plain);
+    baseline = compareAll(execute(compiled, inputs, options.threads));
+  } catch (const std::runtime_error &error) {
+    notes.push_back("the unsharded program with standard attention could not run: " +
+                    StringRef(error.what()).split('\n').first.str());
   }
+}
 
-  ModuleOp program;
-  const Arguments &arguments;
-  const Compiler &compiler;
-  int threads;
-  double tolerance;
-  std::vector<HostTensor> inputs;
-};
+Checked Checker::check(const Compiler &compiler) {
+  func::FuncOp entry = getEntry(program);
+  bool isFirst = expected.empty();
+  int64_t reserved = isFirst ? referenceBytes(entry) : 0;
+  for (Value argument : entry.getArguments().drop_front(inputs.size()))
+    reserved += bytesOf(argument);
+  Compilation compiled = compiler(program, reserved);
+  while (inputs.size() < arguments.size())
+    inputs.push_back(arguments.whole(inputs.size()));
 
-} // namespace
+  std::vector<HostTensor> got = execute(compiled, inputs, options.threads);
+  if (isFirst)
+    expected = evaluate(entry, inputs);
+  if (isFirst && options.baseline)
+    runBaseline(compiled.report);
+  Checked checked{compiled.report, {compareAll(got)}};
+  llvm::append_range(checked.report.notes, notes);
+  got.clear();
 
-Checked check(ModuleOp program, const Arguments &arguments, const Compiler &compiler,
-              const CheckOptions &options) {
-  return Checker(program, arguments, compiler, options).run();
+  if (!checked.result.passed())
+    checked.result.culprit =
+        findCulprit(program, inputs, tolerance, [&](ModuleOp changed, auto tensors) {
+          Compilation again = compiler(changed, referenceBytes(getEntry(changed)));
+          return execute(again, tensors, options.threads);
+        });
+  return checked;
 }
 
 } // namespace mw

@@ -13,6 +13,15 @@ std::vector<SmallVector<Value>> batchIntermediates(func::FuncOp function, int64_
 /// loops is stacked over their turns.
 OwningOpRef<ModuleOp> withResults(ModuleOp module, ArrayRef<Value> values);
 
+/// The float operands of the ops before `gradient`, from the last op to the first, in batches of
+/// about `bytes`.
+std::vector<SmallVector<OpOperand *>> batchUsesBackwards(GradientOp gradient, int64_t bytes);
+
+/// A copy of the module of `gradient`, with a further argument and a further result for each of
+/// `uses`, both stacked over the turns of its loops. The argument is added to the operand, so where
+/// it is zero the result is the gradient that the op passes to that operand.
+OwningOpRef<ModuleOp> withGradientsOf(GradientOp gradient, ArrayRef<OpOperand *> uses);
+
 /// The part of such a result that belongs to these turns.
 HostTensor sliceAt(const HostTensor &stacked, ArrayRef<int64_t> turns);
 

@@ -39,7 +39,8 @@ void Model::importFolder(const std::filesystem::path &folder) {
                                .batch = options.batch,
                                .length = options.length,
                                .inputs = inputs ? &*inputs : nullptr,
-                               .lossOnly = options.lossOnly});
+                               .lossOnly = options.lossOnly,
+                               .shrinking = options.shrinking});
   options.weights = folder;
   Diagnostics diagnostics(context.get());
   diagnostics.check(verify(*program));

@@ -6,6 +6,8 @@
 
 namespace mw {
 
+struct Shrinking;
+
 struct ModelOptions {
   /// Text IR, a Hugging Face folder, or a hub name.
   std::string model;
@@ -18,6 +20,8 @@ struct ModelOptions {
   bool lossOnly = false;
   /// Whether the results are followed by the gradients of the first: see `addGradients`.
   bool gradients = false;
+  /// Asks for a small Hugging Face model of the same kind: see `shrink`.
+  Shrinking *shrinking = nullptr;
 };
 
 class Model {

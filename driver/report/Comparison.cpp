@@ -33,7 +33,8 @@ static void forEachPair(const HostTensor &a, const HostTensor &b, Visit visit) {
 }
 
 Comparison compare(std::string name, const HostTensor &got, const HostTensor &expected,
-                   double tolerance) {
+                   double tolerance, double yardstick) {
+  constexpr double kVanishing = 1e-12;
   Comparison result{std::move(name), 0, isFloat(got.dtype) ? tolerance : 0};
   double scale = 0;
   forEachPair<double>(expected, expected, [&](int64_t, double value, double) {
@@ -42,6 +43,8 @@ Comparison compare(std::string name, const HostTensor &got, const HostTensor &ex
     else
       ++result.notFinite;
   });
+  if (scale <= kVanishing * yardstick)
+    scale = yardstick;
 
   auto note = [&](int64_t place, double a, double b, double difference) {
     double error = difference / (scale > 0 ? scale : 1);
@@ -64,6 +67,21 @@ Comparison compare(std::string name, const HostTensor &got, const HostTensor &ex
   return result;
 }
 
+double largestFloat(std::span<const HostTensor> tensors) {
+  double largest = 0;
+  for (const HostTensor &tensor : tensors)
+    if (isFloat(tensor.dtype))
+      forEachPair<double>(tensor, tensor, [&](int64_t, double value, double) {
+        largest = std::max(largest, std::isfinite(value) ? std::abs(value) : 0);
+      });
+  return largest;
+}
+
+double fitTolerance(double tolerance, double baselineError) {
+  constexpr double kLeeway = 4;
+  return std::clamp(kLeeway * baselineError, tolerance / kLeeway, tolerance * kLeeway);
+}
+
 double defaultTolerance(DType dtype) {
   switch (dtype) {
   case DType::F64:
@@ -79,6 +97,16 @@ double defaultTolerance(DType dtype) {
 
 bool CheckResult::passed() const {
   return std::ranges::none_of(results, [](const Comparison &each) { return !!each.firstWrong; });
+}
+
+const Checked *ModelCheck::only() const {
+  const std::optional<Checked> &first = forms.front().checked;
+  return forms.size() == 1 && first ? &*first : nullptr;
+}
+
+bool ModelCheck::passed() const {
+  return std::ranges::all_of(
+      forms, [](const Form &form) { return !form.checked || form.checked->result.passed(); });
 }
 
 } // namespace mw

@@ -88,9 +88,27 @@ static Json encodeComparison(const Comparison &comparison) {
             {"error", comparison.error},
             {"tolerance", comparison.tolerance},
             {"not_finite", comparison.notFinite}};
+  if (comparison.baselineError)
+    json["baseline_error"] = *comparison.baselineError;
   if (const auto &wrong = comparison.firstWrong)
     json["first_wrong"] = {
         {"index", wrong->index}, {"got", wrong->got}, {"expected", wrong->expected}};
+  return json;
+}
+
+static Json encodeChecked(const Checked &checked) {
+  const CheckResult &check = checked.result;
+  Json json{{"passed", check.passed()}, {"results", listOf(check.results, encodeComparison)}};
+  if (const auto &culprit = check.culprit) {
+    Json &difference = json["first_difference"];
+    difference = {{"op", culprit->op},
+                  {"location", culprit->location},
+                  {"turns", culprit->turns},
+                  {"value", encodeComparison(culprit->comparison)}};
+    if (culprit->gradientOfOperand)
+      difference["gradient_of_operand"] = *culprit->gradientOfOperand;
+  }
+  json.update(encodeReport(checked.report));
   return json;
 }
 
@@ -101,14 +119,15 @@ static std::string dump(const Json &json) {
 
 std::string toJson(const Report &report) { return dump(encodeReport(report)); }
 
-std::string toJson(const Report &report, const CheckResult &check) {
-  Json json{{"passed", check.passed()}, {"results", listOf(check.results, encodeComparison)}};
-  if (const auto &culprit = check.culprit)
-    json["first_difference"] = {{"op", culprit->op},
-                                {"location", culprit->location},
-                                {"turns", culprit->turns},
-                                {"value", encodeComparison(culprit->comparison)}};
-  json.update(encodeReport(report));
+std::string toJson(const ModelCheck &check) {
+  Json json{{"passed", check.passed()}};
+  for (const auto &[name, real, checked] : check.shrunk)
+    json["shrunk"][name] = {{"real", real}, {"checked", checked}};
+  if (const Checked *only = check.only())
+    json.update(encodeChecked(*only));
+  else
+    for (const auto &[name, obstacle, checked] : check.forms)
+      json["forms"][name] = checked ? encodeChecked(*checked) : Json{{"not_checked", obstacle}};
   return dump(json);
 }
 

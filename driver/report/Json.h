@@ -7,6 +7,6 @@
 namespace mw {
 
 std::string toJson(const Report &report);
-std::string toJson(const Report &report, const CheckResult &check);
+std::string toJson(const ModelCheck &check);
 
 } // namespace mw

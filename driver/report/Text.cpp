@@ -110,18 +110,6 @@ void writeNotes(std::ostream &out, const Report &report) {
     out << "  " << note << "\n";
 }
 
-void writeComparison(std::ostream &out, const Comparison &comparison) {
-  out << std::scientific << std::setprecision(1) << "error " << comparison.error << ", allowed "
-      << comparison.tolerance << std::defaultfloat << std::setprecision(7);
-  if (comparison.notFinite > 0)
-    out << "; the graph itself gives " << counted(comparison.notFinite, "value")
-        << " that are not finite";
-  if (const auto &wrong = comparison.firstWrong)
-    out << "; first at " << formatShape(wrong->index) << ": " << wrong->got << ", expected "
-        << wrong->expected;
-  out << "\n";
-}
-
 } // namespace
 
 std::string describeMemory(const Report &report) {
@@ -155,27 +143,17 @@ std::string toText(const Report &report) {
   return out.str();
 }
 
-std::string toText(const Report &report, const CheckResult &check) {
+std::string describeProgram(const Report &report) {
   std::ostringstream out;
-  out << "Ran on ";
   writeHeading(out, report);
   writeAttention(out, report);
   writeCollectives(out, report);
-  writeNotes(out, report);
+  return out.str();
+}
 
-  out << "\nAgainst the unsharded graph, evaluated in f64\n";
-  for (const Comparison &result : check.results)
-    writeComparison(out << (result.firstWrong ? "  FAIL  " : "  ok    ") << result.name << ": ",
-                    result);
-  if (const auto &culprit = check.culprit) {
-    out << "\nThe first op that differs is " << culprit->op << " at " << culprit->location;
-    if (!culprit->turns.empty())
-      out << ", in turn " << formatShape(culprit->turns);
-    writeComparison(out << "\n  ", culprit->comparison);
-  } else if (!check.passed()) {
-    out << "\nNo op differs once the intermediate values are kept.\n";
-  }
-  out << "\n" << (check.passed() ? "PASS" : "FAIL") << "\n";
+std::string describeNotes(const Report &report) {
+  std::ostringstream out;
+  writeNotes(out, report);
   return out.str();
 }
 

@@ -10,6 +10,10 @@ namespace mw {
 std::string toText(const Report &report);
 /// What `check` prints: the program that ran, and how its results compare.
 std::string toText(const Report &report, const CheckResult &check);
+std::string toText(const ModelCheck &check);
+/// The mesh, the costs, the forms of attention and the collectives.
+std::string describeProgram(const Report &report);
+std::string describeNotes(const Report &report);
 /// The peak by kind, and what is in memory then.
 std::string describeMemory(const Report &report);
 /// One line on a run.

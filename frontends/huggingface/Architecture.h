@@ -19,6 +19,8 @@ struct Architecture {
   int64_t layers = 0, vocabulary = 0, width = 0, mlpWidth = 0;
   int64_t heads = 0, kvHeads = 0, headSize = 0;
   int64_t maxLength = 0;
+  /// That of a row's first token, where the inputs have no positions.
+  int64_t firstPosition = 0;
 
   /// A layer norm subtracts the mean, and an RMS norm does not.
   bool normsCenter = false;

@@ -308,6 +308,8 @@ Value Decoder::layer(Value x) {
 Value Decoder::build() {
   b.enter(model.body);
   positions = tokens.positions ? tokens.positions : b.iota({length}, 0);
+  if (!tokens.positions && model.firstPosition > 0)
+    positions = b.add(positions, static_cast<double>(model.firstPosition));
   if (model.scoresShrinkWithDepth)
     layerDepths = b.convert(b.add(b.iota({model.layers}, 0), 1), wide);
   prepareMasks();

@@ -3,6 +3,7 @@
 
 #include "frontends/huggingface/Decoder.h"
 #include "frontends/huggingface/Loss.h"
+#include "frontends/huggingface/Shrink.h"
 #include "support/Error.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -182,6 +183,8 @@ OwningOpRef<ModuleOp> importHuggingFace(MLIRContext &context, const fs::path &fo
   if (!findInput(options, "position_ids"))
     checkLength(folder, model, shape[1]);
   checkCountable(folder, model, shape);
+  if (options.shrinking)
+    shrink(model, shape, *options.shrinking);
   if (!options.lossOnly && !findInput(options, "labels"))
     model.paddingToken.reset(); // Without a loss there is no gradient to stop.
 

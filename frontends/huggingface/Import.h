@@ -6,6 +6,8 @@
 
 namespace mw {
 
+struct Shrinking;
+
 struct HuggingFaceOptions {
   /// The compute type. By default that of the stored weights, else the config's, else f32.
   std::optional<DType> dtype;
@@ -15,6 +17,8 @@ struct HuggingFaceOptions {
   const TensorFile *inputs = nullptr;
   /// Whether the one result is `loss`. Without labels, they are the unmasked `input_ids`.
   bool lossOnly = false;
+  /// Asks for a small model of the same kind, which the checkpoint's weights do not fit.
+  Shrinking *shrinking = nullptr;
 };
 
 /// The folder itself if there is one of that name, and otherwise the snapshot that the hub's cache

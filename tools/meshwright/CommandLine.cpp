@@ -37,7 +37,7 @@ std::vector<Command> commands() {
   };
   Flags compiler{
       {"--attention", "FORM",
-       "auto, standard, blockwise, ring, all-gather, ulysses, hybrid or split-kv"},
+       "auto, standard, blockwise, ring, all-gather, ulysses, hybrid or split-kv; for check, all"},
       {"--block", "N", "The keys that attention takes at a time (default: chosen)"},
       {"--token-block", "N", "The tokens that an MLP or the loss takes at a time, or none or auto"},
       {"--remat", "WHAT",
@@ -64,7 +64,9 @@ std::vector<Command> commands() {
       {"check",
        "Run a model, and compare it with the unsharded graph evaluated in f64",
        "check examples/ring_attention.mlir --mesh sp=4",
-       {{json, {"--tolerance", "X", "The error allowed, over a result's largest magnitude"}},
+       {{json,
+         {"--tolerance", "X", "The error allowed, over a result's largest magnitude"},
+         {"--shrink", nullptr, "Check a small model of the same kind, with random weights"}},
         model,
         compiler}},
       {"explain",

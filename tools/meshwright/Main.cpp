@@ -33,17 +33,10 @@ ExitStatus runCommand(const CommandLine &line) {
 }
 
 ExitStatus checkCommand(const CommandLine &line) {
-  CompileOptions options = compileOptions(line);
-  Model model(modelOptions(line));
-  auto compiler = [&](ModuleOp program, int64_t reservedBytes) {
-    Compilation compiled = compile(program, options, reservedBytes);
-    options.memory.reset(); // The budget is not for the runs that look for a fault.
-    return compiled;
-  };
-  auto [report, result] =
-      check(model.module(), model.bindArguments(), compiler, checkOptions(line));
-  print(line.has("json") ? toJson(report, result) : toText(report, result));
-  return result.passed() ? Done : Failed;
+  ModelCheck check =
+      checkModel(modelOptions(line), compileOptions(line), checkOptions(line), line.has("shrink"));
+  print(line.has("json") ? toJson(check) : toText(check));
+  return check.passed() ? Done : Failed;
 }
 
 ExitStatus explainCommand(const CommandLine &line) {

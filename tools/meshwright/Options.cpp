@@ -71,6 +71,8 @@ CompileOptions compileOptions(const CommandLine &line) {
   forms.insert(forms.end(), kAttentionForms.begin(), kAttentionForms.end());
   std::vector<std::string> recomputations{"auto"};
   recomputations.insert(recomputations.end(), kRecomputations.begin(), kRecomputations.end());
+  if (line.command == "check")
+    forms.emplace_back(kAllForms);
   CompileOptions options{.placement = {line.get("mesh"), line.get("rules"), count(line, "devices")},
                          .attention = choice(line, "attention", forms),
                          .block = count(line, "block").value_or(0),

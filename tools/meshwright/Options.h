@@ -1,7 +1,7 @@
 // Reads the flags' values into the jobs' options. All of these throw an InputError.
 #pragma once
 
-#include "driver/jobs/Check.h"
+#include "driver/jobs/CheckModel.h"
 #include "driver/jobs/Run.h"
 #include "tools/meshwright/CommandLine.h"
 

@@ -1,0 +1,29 @@
+// Makes a model small, and keeps what is awkward about it.
+#pragma once
+
+#include "frontends/huggingface/Architecture.h"
+#include "support/Shape.h"
+
+namespace mw {
+
+struct Shrinking {
+  struct Size {
+    std::string name;
+    int64_t real, shrunk;
+  };
+
+  /// Into how many parts each logical axis may be cut. One that is absent is not cut.
+  std::map<std::string, int64_t> shards;
+  /// What became of each size, once the model is shrunk.
+  std::vector<Size> sizes;
+};
+
+/// A block length that gives a shrunk model several blocks.
+constexpr int64_t kShrunkBlock = 16;
+
+/// The heads stay as they are, and the batch and the widths keep their remainders over their
+/// shards. There is a layer of each kind, the length is ragged, a window is longer than a shard,
+/// and the positions are the last that the real model reaches. `shape` is [batch, length].
+void shrink(Architecture &model, Shape &shape, Shrinking &shrinking);
+
+} // namespace mw
