@@ -168,7 +168,8 @@ LogicalResult ConstrainOp::verify() {
   if (Attribute open = (*this)->getAttr(kOpenAttr)) {
     auto dims = dyn_cast<DenseI64ArrayAttr>(open);
     if (!dims || llvm::any_of(dims.asArrayRef(), [&](size_t dim) { return dim >= rank; }))
-      return emitOpError("needs dimensions of its tensor, like array<i64: 0>, as its ") << kOpenAttr;
+      return emitOpError("needs dimensions of its tensor, like array<i64: 0>, as its ")
+             << kOpenAttr;
   }
   return success();
 }
@@ -288,12 +289,14 @@ void ScanOp::print(OpAsmPrinter &printer) {
     });
     printer << ')';
   };
-  printer << ' ' << (isWhile(*this) ? "while" : std::to_string(getTurns())) << (getReverse() ? " reverse" : "");
+  printer << ' ' << (isWhile(*this) ? "while" : std::to_string(getTurns()))
+          << (getReverse() ? " reverse" : "");
   printBindings("carry", getCarries(), getInits());
   printBindings("slice", getSlices(), getSliced());
   if (!getStacks().empty())
     printer << " stack(" << getStacks().getTypes() << ')';
-  printer.printOptionalAttrDictWithKeyword((*this)->getDiscardableAttrDictionary().getValue(), {kWhileAttr});
+  printer.printOptionalAttrDictWithKeyword((*this)->getDiscardableAttrDictionary().getValue(),
+                                           {kWhileAttr});
   printer << ' ';
   printer.printRegion(getRegion(), /*printEntryBlockArgs=*/false);
 }

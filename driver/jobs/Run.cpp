@@ -13,11 +13,12 @@ static void load(Instance &instance, const Arguments &arguments) {
                     arguments.spec(argument).isStacked() ? std::optional(piece) : std::nullopt);
 }
 
-static void writeOutputs(AtomicFile &file, const Executable &executable, const Instance &instance) {
+static void writeOutputs(AtomicFile &file, const Executable &executable, const Instance &instance,
+                         ArrayRef<TensorSpec> empties) {
   std::vector<TensorSpec> specs;
-  specs.reserve(executable.results.size());
   for (const Executable::Result &result : executable.results)
     specs.push_back(result.spec);
+  llvm::append_range(specs, empties);
   writeAsStored(file, specs, [&](size_t result, int64_t first, int64_t count, std::byte *target) {
     instance.read(result, first, count, target);
   });
@@ -40,7 +41,7 @@ Report run(const Model &model, const CompileOptions &compileOptions, const RunOp
   if (stats)
     stats->write(toJson(report));
   if (outputs)
-    writeOutputs(*outputs, executable, instance);
+    writeOutputs(*outputs, executable, instance, model.emptyOutputs());
   if (stats)
     stats->commit();
   return report;

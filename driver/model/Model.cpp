@@ -4,11 +4,14 @@
 #include "driver/model/ComputeType.h"
 #include "driver/model/GradientProgram.h"
 #include "frontends/huggingface/Import.h"
+#include "frontends/onnx/Import.h"
 #include "frontends/stablehlo/Import.h"
 #include "frontends/text/Read.h"
 #include "ir/Admission.h"
 #include "ir/Program.h"
+#include "ir/Types.h"
 #include "support/Error.h"
+#include "support/Spelling.h"
 
 #include "mlir/IR/Verifier.h"
 
@@ -18,15 +21,21 @@ Model::Model(ModelOptions given) : options(std::move(given)), context(createCont
   if (options.inputs)
     inputs.emplace(*options.inputs);
 
+  if (!options.dims.empty() && !isOnnxFile(options.model))
+    throw InputError("--dim is for the sizes that an ONNX file leaves open");
+
   std::error_code ignored;
   if (std::optional<std::filesystem::path> folder = findModelFolder(options.model))
     importFolder(*folder);
-  else if (std::filesystem::exists(options.model, ignored))
-    readText();
-  else
+  else if (!std::filesystem::exists(options.model, ignored))
     throw InputError("'" + options.model +
                      "' is not a file, a folder, or a model in the Hugging Face cache; to fetch a "
                      "model, run: hf download NAME");
+  else if (isOnnxFile(options.model))
+    importOnnxFile();
+  else
+    readText();
+  nameAxes();
   if (options.gradients)
     addGradients(*program);
 }
@@ -44,6 +53,23 @@ void Model::importFolder(const std::filesystem::path &folder) {
   options.weights = folder;
   Diagnostics diagnostics(context.get());
   diagnostics.check(verify(*program));
+}
+
+void Model::importOnnxFile() {
+  if (options.weights)
+    throw InputError("--weights is for text IR; " + options.model + " brings its own");
+  OnnxProgram imported =
+      importOnnx(*context, options.model,
+                 {inputs ? &*inputs : nullptr, options.dims, options.batch, options.length});
+  program = std::move(imported.module);
+  absorbedInputs = std::move(imported.absorbedInputs);
+  empties = std::move(imported.emptyOutputs);
+  if (llvm::any_of(getArgumentSpecs(getEntry(*program)), std::mem_fn(&TensorSpec::isWeight)))
+    options.weights = options.model;
+  Diagnostics diagnostics(context.get());
+  diagnostics.check(verify(*program));
+  if (options.dtype)
+    widenComputeType(*program, *options.dtype);
 }
 
 /// Text IR has its shapes written in, so a flag can only agree with them.
@@ -76,17 +102,41 @@ void Model::readText() {
     widenComputeType(*program, *options.dtype);
 }
 
+void Model::nameAxes() {
+  func::FuncOp entry = getEntry(*program);
+  std::vector<std::string> known;
+  for (const TensorSpec &spec : getArgumentSpecs(entry))
+    known.push_back(spec.name);
+  for (const auto &[name, axes] : options.axes) {
+    size_t index = llvm::find(known, name) - known.begin();
+    if (index == known.size())
+      throw InputError("--axes: '" + name + "' is not an argument" + suggestion(name, known));
+    if (ArrayRef<int64_t> shape = shapeOf(entry.getArgument(index)); shape.size() != axes.size())
+      throw InputError(llvm::formatv("--axes: '{0}' has shape {1}, and so needs {2} names; write _ "
+                                     "for a dimension that has none",
+                                     name, formatShape(shape), shape.size()));
+    entry.setArgAttr(index, kAxesAttr, AxesAttr::get(context.get(), ArrayRef(axes)));
+    entry.removeArgAttr(index, kShardingAttr);
+  }
+}
+
+std::optional<Checkpoint> Model::openCheckpoint() const {
+  if (!options.weights || options.randomWeights)
+    return std::nullopt;
+  if (isOnnxFile(*options.weights))
+    return Checkpoint(*options.weights, readOnnxWeights(*options.weights));
+  return Checkpoint(*options.weights);
+}
+
 Arguments Model::bindArguments() const {
   std::vector<TensorSpec> specs = getArgumentSpecs(getEntry(*program));
   bool hasWeights = llvm::any_of(specs, [](const TensorSpec &spec) { return spec.isWeight(); });
   if (options.weights && !hasWeights)
     throw InputError("--weights: no argument of " + options.model + " is marked mw.weight");
-  std::optional<Checkpoint> checkpoint;
-  if (options.weights && !options.randomWeights)
-    checkpoint.emplace(*options.weights);
+  std::optional<Checkpoint> checkpoint = openCheckpoint();
   return {specs,
           {inputs ? &*inputs : nullptr, checkpoint ? &*checkpoint : nullptr, options.seed,
-           options.randomWeights}};
+           options.randomWeights, absorbedInputs}};
 }
 
 std::string Model::print() const {

@@ -9,11 +9,15 @@ namespace mw {
 struct Shrinking;
 
 struct ModelOptions {
-  /// Text IR, a Hugging Face folder, or a hub name.
+  /// Text IR, StableHLO, an ONNX file, a Hugging Face folder, or a hub name.
   std::string model;
   std::optional<std::filesystem::path> inputs, weights;
   std::optional<DType> dtype;
   std::optional<int64_t> batch, length;
+  /// Sizes that an ONNX graph leaves open, by their names.
+  std::map<std::string, int64_t> dims;
+  /// Logical names for the dimensions of arguments, by the arguments' names.
+  std::map<std::string, std::vector<std::string>> axes;
   uint64_t seed = 0;
   bool randomWeights = false;
   /// Whether a language model's one result is its loss. Other models keep their results.
@@ -35,17 +39,25 @@ public:
   /// Finds and validates every argument. Throws an InputError.
   Arguments bindArguments() const;
 
+  /// The outputs that are not results of the program, since they have no elements.
+  const std::vector<TensorSpec> &emptyOutputs() const { return empties; }
+
   /// The program as text IR, which compiles to the same.
   std::string print() const;
 
 private:
   void importFolder(const std::filesystem::path &folder);
+  void importOnnxFile();
   void readText();
+  void nameAxes();
+  std::optional<Checkpoint> openCheckpoint() const;
 
   ModelOptions options;
   std::optional<TensorFile> inputs;
   std::unique_ptr<MLIRContext> context;
   OwningOpRef<ModuleOp> program;
+  std::vector<std::string> absorbedInputs;
+  std::vector<TensorSpec> empties;
 };
 
 } // namespace mw

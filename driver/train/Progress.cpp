@@ -12,10 +12,17 @@ namespace mw {
 constexpr int64_t kFormat = 1;
 
 std::string Progress::print() const {
-  json::Value record = json::Object{
-      {"format", kFormat},     {"steps", steps},          {"updates", updates},
-      {"rows_read", rowsRead}, {"loss_scale", lossScale}, {"steps_at_loss_scale", stepsAtLossScale},
-      {"data", data},          {"settings", settings}};
+  json::Object flags;
+  for (const auto &[flag, value] : settings)
+    flags[flag] = value;
+  json::Value record = json::Object{{"format", kFormat},
+                                    {"steps", steps},
+                                    {"updates", updates},
+                                    {"rows_read", rowsRead},
+                                    {"loss_scale", lossScale},
+                                    {"steps_at_loss_scale", stepsAtLossScale},
+                                    {"data", data},
+                                    {"settings", std::move(flags)}};
   return llvm::formatv("{0:2}\n", record);
 }
 

@@ -36,7 +36,8 @@ public:
   Trainer(const ModelOptions &model, const TensorFile &data, const CompileOptions &compileOptions,
           const TrainOptions &options, const TrainObserver &observer)
       : compileOptions(compileOptions), options(options), observer(observer), seed(model.seed),
-        step(model, &data, options.step), rows(data, step, options.shuffle ? std::optional(seed) : std::nullopt),
+        step(model, &data, options.step),
+        rows(data, step, options.shuffle ? std::optional(seed) : std::nullopt),
         folder(options.folder, step.folder(), options.resume), progress(findProgress()),
         state(step, model, folder) {}
 
@@ -90,8 +91,8 @@ std::map<std::string, std::string> Trainer::describeSettings() const {
           {"--lr", spellNumber(schedule.peak)},
           {"--warmup", std::to_string(schedule.warmup)},
           {"--schedule", schedule.cosineEnd
-                             ? llvm::formatv("cosine to {0} at step {1}", spellNumber(schedule.cosineEnd),
-                                             options.steps)
+                             ? llvm::formatv("cosine to {0} at step {1}",
+                                             spellNumber(schedule.cosineEnd), options.steps)
                                    .str()
                              : "constant"},
           {"--beta1", spellNumber(optimizer.beta1)},
@@ -125,8 +126,9 @@ void Trainer::requireResumable(const Progress &saved, const Progress &now) const
 }
 
 Progress Trainer::findProgress() const {
-  Progress fresh{
-      .lossScale = options.lossScale.value_or(kFirstLossScale), .data = rows.fingerprint(), .settings = describeSettings()};
+  Progress fresh{.lossScale = options.lossScale.value_or(kFirstLossScale),
+                 .data = rows.fingerprint(),
+                 .settings = describeSettings()};
   if (!folder.savedStep()) {
     if (options.resume)
       observer.note("the run in " + folder.path().string() + " saved nothing, so it starts again");
@@ -247,8 +249,9 @@ Trained Trainer::run() {
   return {progress.steps, progress.steps < options.steps ? signals.received() : 0};
 }
 
-Trained train(const ModelOptions &model, const TensorFile &rows, const CompileOptions &compileOptions,
-              const TrainOptions &options, const TrainObserver &observer) {
+Trained train(const ModelOptions &model, const TensorFile &rows,
+              const CompileOptions &compileOptions, const TrainOptions &options,
+              const TrainObserver &observer) {
   return Trainer(model, rows, compileOptions, options, observer).run();
 }
 

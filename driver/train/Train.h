@@ -47,7 +47,8 @@ struct Trained {
 
 /// `rows` holds `input_ids` as [rows, length], and may hold the model's other inputs. Throws an
 /// InputError, or a RunError, as when a step is not finite. The last checkpoint is then whole.
-Trained train(const ModelOptions &model, const TensorFile &rows, const CompileOptions &compileOptions,
-              const TrainOptions &options, const TrainObserver &observer);
+Trained train(const ModelOptions &model, const TensorFile &rows,
+              const CompileOptions &compileOptions, const TrainOptions &options,
+              const TrainObserver &observer);
 
 } // namespace mw

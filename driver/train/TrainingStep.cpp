@@ -205,7 +205,8 @@ static std::filesystem::path findFolder(const ModelOptions &model) {
   return *folder;
 }
 
-TrainingStep::TrainingStep(const ModelOptions &model, const TensorFile *rows, const StepOptions &options)
+TrainingStep::TrainingStep(const ModelOptions &model, const TensorFile *rows,
+                           const StepOptions &options)
     : context(createContext()), source(findFolder(model)) {
   int64_t batch = model.batch.value_or(options.accumulate);
   if (batch % options.accumulate != 0)
@@ -217,7 +218,8 @@ TrainingStep::TrainingStep(const ModelOptions &model, const TensorFile *rows, co
                                                       .batch = batch / options.accumulate,
                                                       .length = model.length,
                                                       .inputs = rows,
-                                                      .lossOnly = true, .training = {{options.dropout}}});
+                                                      .lossOnly = true,
+                                                      .training = {{options.dropout}}});
   for (TensorSpec &spec : getArgumentSpecs(getEntry(*imported))) {
     if (spec.isWeight()) {
       weightSpecs.push_back(spec);

@@ -21,8 +21,9 @@ struct Linear {
 
 class Decoder {
 public:
-  Decoder(ModelBuilder &builder, const Architecture &model, DType dtype, const Tokens &tokens)
-      : b(builder), model(model), tokens(tokens), dtype(dtype),
+  Decoder(ModelBuilder &builder, const Architecture &model, DType dtype, const Tokens &tokens,
+          Dropout dropout)
+      : b(builder), model(model), tokens(tokens), dropout(dropout), dtype(dtype),
         narrow(getElementType(dtype, builder.getContext())), wide(getAccumulatorType(narrow)),
         length(shapeOf(tokens.ids).back()) {}
 
@@ -53,6 +54,8 @@ private:
   ModelBuilder &b;
   const Architecture &model;
   Tokens tokens;
+  /// Within the layers, that of the current one.
+  Dropout dropout;
   DType dtype;
   /// The type of weights and activations, and that of the arithmetic between matmuls.
   Type narrow, wide;
@@ -285,6 +288,7 @@ Value Decoder::attend(Value x) {
     attention.getDocumentsMutable().assign(documents);
   if (layerWindows)
     limitToLayerWindow(attention);
+  dropout.applyToWeights(b, attention);
   return project(linear(model.attentionOutput, "hgd", "e"), attention.getResult());
 }
 
@@ -301,8 +305,12 @@ Value Decoder::feedForward(Value x) {
 
 /// A residual add stays in the location of the projection before it, whose partial sums it settles.
 Value Decoder::layer(Value x) {
-  x = onStream(b.add(x, attend(normalize(model.attentionNorm, x))));
-  return onStream(b.add(x, feedForward(normalize(model.mlpNorm, x))));
+  auto add = [&](Dropout::Site site, Value term) {
+    x = onStream(b.add(x, dropout.apply(b, site, term)));
+  };
+  add(Dropout::Site::AttentionOutput, attend(normalize(model.attentionNorm, x)));
+  add(Dropout::Site::MlpOutput, feedForward(normalize(model.mlpNorm, x)));
+  return x;
 }
 
 Value Decoder::build() {
@@ -317,9 +325,14 @@ Value Decoder::build() {
     prepareRope(*model.rope);
 
   Value table = weight(model.tokenEmbedding.name + ".weight", {"v", "e"});
-  Value x = embed(table);
+  Value x = dropout.apply(b, Dropout::Site::Embedding, embed(table));
   b.enter(model.layer);
-  x = b.forEachLayer(model.layers, x, [&](Value carried) { return layer(carried); });
+  Value numbers = dropout ? b.iota({model.layers}, 0) : Value();
+  x = b.forEachLayer(model.layers, x, [&](Value carried) {
+    if (dropout)
+      dropout = dropout.inLayer(b, b.sliceForLayer(numbers));
+    return layer(carried);
+  });
   x = normalize(model.finalNorm, x);
   b.enter(model.head.name);
   return b.einsum("ble,ve->blv", x,
@@ -327,8 +340,8 @@ Value Decoder::build() {
 }
 
 Value buildLogits(ModelBuilder &builder, const Architecture &model, DType dtype,
-                  const Tokens &tokens) {
-  return Decoder(builder, model, dtype, tokens).build();
+                  const Tokens &tokens, Dropout dropout) {
+  return Decoder(builder, model, dtype, tokens, dropout).build();
 }
 
 } // namespace mw

@@ -61,8 +61,10 @@ static Shape shapeOfInputs(const TensorFile &inputs, const HuggingFaceOptions &o
       throw InputError(llvm::formatv("{0}, which disagrees with {1} {2}; drop the option", subject,
                                      flag, *asked));
   };
-  checkAgrees("--batch", options.batch, shape[0]);
   checkAgrees("--length", options.length, shape[1]);
+  if (options.training)
+    return {options.batch.value_or(1), shape[1]};
+  checkAgrees("--batch", options.batch, shape[0]);
   return shape;
 }
 
@@ -123,7 +125,7 @@ static Tokens addTokens(ModelBuilder &builder, const Architecture &model, const 
 
   TensorSpec spec{"position_ids", DType::I64, shape};
   spec.range = {0, model.positionLimit().value_or(int64_t{1} << 31)};
-  if (shape[0] == 1 || positions->shape != Shape{1, shape[1]}) {
+  if (shape[0] == 1 || options.training || positions->shape != Shape{1, shape[1]}) {
     tokens.positions = addTokenInput(builder, spec);
     return tokens;
   }
@@ -151,14 +153,24 @@ static void buildMain(ModelBuilder &builder, const Architecture &model, DType dt
     labels = addTokenInput(
         builder, {"labels", DType::I64, shape, {}, {{0, model.vocabulary, kIgnoredLabel}}});
 
-  Value logits = buildLogits(builder, model, dtype, tokens);
+  Dropout dropout;
+  if (options.training && options.training->dropout > 0)
+    dropout = {builder.addInput({kDropoutKeys.str(), DType::I64, {shape[0]}}, {"batch"}),
+               options.training->dropout};
+
+  Value logits = buildLogits(builder, model, dtype, tokens, dropout);
   builder.enter("loss");
   if (!options.lossOnly)
     builder.addResult(logits, "logits", {"batch", "length", "vocab"});
   else if (!labels)
     labels = tokens.mask ? builder.select(tokens.mask, tokens.ids, kIgnoredLabel) : tokens.ids;
-  if (labels)
+  if (options.training) {
+    auto [total, count] = sumLosses(builder, logits, labels);
+    builder.addResult(total, "loss_sum", {});
+    builder.addResult(builder.convert(count, builder.getF64Type()), "targets", {});
+  } else if (labels) {
     builder.addResult(buildLoss(builder, logits, labels), "loss", {});
+  }
 }
 
 OwningOpRef<ModuleOp> importHuggingFace(MLIRContext &context, const fs::path &folder,

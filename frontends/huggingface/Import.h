@@ -9,6 +9,10 @@ namespace mw {
 struct Shrinking;
 
 struct HuggingFaceOptions {
+  struct Training {
+    double dropout = 0;
+  };
+
   /// The compute type. By default that of the stored weights, else the config's, else f32.
   std::optional<DType> dtype;
   /// By default those of `inputs`, else 1 and the smaller of 1,024 and the model's maximum.
@@ -19,6 +23,9 @@ struct HuggingFaceOptions {
   bool lossOnly = false;
   /// Asks for a small model of the same kind, which the checkpoint's weights do not fit.
   Shrinking *shrinking = nullptr;
+  /// Asks for what a training step is built around. `inputs` may then have any number of rows, and
+  /// the results are the sum of the losses and the number of targets, as an f64.
+  std::optional<Training> training;
 };
 
 /// The folder itself if there is one of that name, and otherwise the snapshot that the hub's cache

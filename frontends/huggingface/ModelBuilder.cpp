@@ -74,6 +74,8 @@ Value ModelBuilder::addWeight(TensorSpec spec, std::vector<std::string> axes) {
 
 void ModelBuilder::addResult(Value value, StringRef name, ArrayRef<std::string> axes) {
   results.getOperandsMutable().append(value);
+  if (!axes.empty())
+    results->setLoc(value.getLoc());
   (void)function.insertResult(function.getNumResults(), value.getType(), describe(name, axes));
 }
 

@@ -93,9 +93,10 @@ static Value foldSplats(TensorBuilder &b, Operation *op) {
   if (isa<BroadcastOp, ReshapeOp, TransposeOp, SliceOp, ReverseOp>(op))
     folded = cast<SplatElementsAttr>(splats.front()).resizeSplat(typeOf(op->getResult(0)));
   else if (isElementwise(op) && succeeded(op->fold(splats, results)) && !results.empty())
-    folded = isa<Value>(results[0]) ? splats[llvm::find(op->getOperands(), cast<Value>(results[0])) -
-                                             op->getOperands().begin()]
-                                    : cast<Attribute>(results[0]);
+    folded = isa<Value>(results[0])
+                 ? splats[llvm::find(op->getOperands(), cast<Value>(results[0])) -
+                          op->getOperands().begin()]
+                 : cast<Attribute>(results[0]);
   if (!isa_and_present<DenseElementsAttr>(folded))
     return {};
   OpBuilder::InsertionGuard guard(b);
@@ -164,10 +165,12 @@ public:
   Values inlineCall(Attribute callee, ValueRange arguments) override {
     func::FuncOp function = resolve(callee);
     Values operands(arguments);
-    for (auto [index, operand] : llvm::enumerate(ArrayRef(operands).take_front(function.getNumArguments())))
+    for (auto [index, operand] :
+         llvm::enumerate(ArrayRef(operands).take_front(function.getNumArguments())))
       operands[index] = constrain(operand, findSharding(function.getArgAttrDict(index)));
     Values results = inlineRegion(function.getBody(), operands);
-    for (auto [index, result] : llvm::enumerate(ArrayRef(results).take_front(function.getNumResults())))
+    for (auto [index, result] :
+         llvm::enumerate(ArrayRef(results).take_front(function.getNumResults())))
       results[index] = constrain(result, findSharding(function.getResultAttrDict(index)));
     return results;
   }

@@ -254,7 +254,8 @@ DeclaredSharding Shardings::read(Attribute sharding, size_t index, Value tensor,
       return {};
     TileAssignment assignment(part, place);
     Sharding tiles = assignment.getSharding();
-    if (tiles.dims.empty() || (part.contains("last_tile_dim") && tiles.dims.size() > rankOf(tensor)))
+    if (tiles.dims.empty() ||
+        (part.contains("last_tile_dim") && tiles.dims.size() > rankOf(tensor)))
       tiles.dims.resize(rankOf(tensor));
     declared.dims = onMesh(assignment.getMesh(), tiles, place);
   }

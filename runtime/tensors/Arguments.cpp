@@ -107,8 +107,8 @@ static std::vector<StoredTensor> bindPieces(const TensorSpec &spec,
   return pieces;
 }
 
-static void checkAllExpected(const TensorFile &inputs, const std::vector<TensorSpec> &specs) {
-  std::vector<std::string> expected;
+static void checkAllExpected(const TensorFile &inputs, const std::vector<TensorSpec> &specs,
+                             std::vector<std::string> expected) {
   for (const TensorSpec &spec : specs)
     if (!spec.isWeight())
       expected.push_back(spec.name);
@@ -121,7 +121,7 @@ static void checkAllExpected(const TensorFile &inputs, const std::vector<TensorS
 Arguments::Arguments(std::vector<TensorSpec> specs, const ArgumentSources &sources)
     : specs(std::move(specs)) {
   if (sources.inputs)
-    checkAllExpected(*sources.inputs, this->specs);
+    checkAllExpected(*sources.inputs, this->specs, sources.absorbedInputs);
   for (const TensorSpec &spec : this->specs)
     bound.push_back(bindPieces(spec, sources));
 }

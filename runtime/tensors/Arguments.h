@@ -14,6 +14,8 @@ struct ArgumentSources {
   uint64_t seed = 0;
   /// Draws all weights, and ignores the checkpoint.
   bool randomWeights = false;
+  /// Further tensors that `inputs` may hold, whose values the program has built in.
+  std::vector<std::string> absorbedInputs;
 };
 
 /// Tensors are read or drawn anew at each request, so only those in use take memory.

@@ -13,6 +13,9 @@ public:
   /// holds which weight; otherwise all are in `model.safetensors`. Every file is validated, and no
   /// weight is read. Throws an InputError.
   explicit Checkpoint(std::filesystem::path path);
+  /// Weights that were read from a file of another kind.
+  Checkpoint(std::filesystem::path path, StoredTensors tensors)
+      : location(std::move(path)), tensors(std::move(tensors)) {}
 
   /// Whether `folder` has an index or a `model.safetensors`, sound or not.
   static bool existsIn(const std::filesystem::path &folder);

@@ -13,6 +13,8 @@ struct Flag {
   /// Null if it takes none.
   const char *value;
   const char *help;
+  /// Whether it may be given again. Its values are then joined by line breaks.
+  bool repeats = false;
 };
 
 using Flags = std::vector<Flag>;
@@ -31,6 +33,9 @@ std::vector<Command> commands() {
       {"--dtype", "TYPE", "Compute type: f64, f32, bf16 or f16 (default: that of the weights)"},
       {"--batch", "N", "Rows, where no inputs give them"},
       {"--length", "N", "Tokens in a row, where no inputs give them: 4096, 128k, 1M"},
+      {"--dim", "NAME=N", "A size that an ONNX file leaves open. May be repeated", true},
+      {"--axes", "ARG=NAMES", "An argument's logical axes: arg0=batch,length,_. May be repeated",
+       true},
       {"--mesh", "MESH", "dp=2,tp=2,sp=2, or 1,-1,2,1 for dp, fsdp, tp, sp"},
       {"--devices", "N", "The number of devices, which fills a -1 in the mesh"},
       {"--rules", "RULES", "batch=dp+fsdp,length=sp, a preset, or a MaxText YAML or JSON file"},
@@ -44,12 +49,23 @@ std::vector<Command> commands() {
        "What the backward pass computes again: auto, none, mlp, attention, matmuls or full"},
       {"--memory", "SIZE",
        "The budget of each device, such as 16GiB. What is auto is chosen to fit"},
-      {"--mode", "MODE", "Which program to build: forward or grad"},
-      {"--grad", nullptr, "The loss and its gradients: the same as --mode grad"},
       {"--target", "TARGET", "cpu"},
       {"--arch", "NAME", "The CPU to generate code for, such as x86-64-v3 (default: this one)"},
       {"--threads", "N", "Threads in this process, shared among its devices (default: all cores)"},
   };
+  Flags mode{
+      {"--mode", "MODE", "Which program to build: forward, grad or train"},
+      {"--grad", nullptr, "The loss and its gradients: the same as --mode grad"},
+  };
+  Flags step{
+      {"--accumulate", "K", "Split a training step's rows into K micro-batches"},
+      {"--dropout", "P", "The share that dropout drops (default 0)"},
+      {"--beta1", "X", "AdamW's (default 0.9)"},
+      {"--beta2", "X", "AdamW's (default 0.999)"},
+      {"--weight-decay", "X", "On matrices only (default 0)"},
+      {"--clip", "X", "The most that the norm of all gradients may be"},
+  };
+  Flag stats{"--stats", "FILE", "Where to write what the run really did, as JSON"};
   Flag json{"--json", nullptr, "Print JSON"};
   return {
       {"run",
@@ -57,9 +73,10 @@ std::vector<Command> commands() {
        "run openai-community/gpt2 --mesh tp=2,sp=2 --inputs ids.safetensors --outputs "
        "logits.safetensors",
        {{{"--outputs", "FILE", "Where to write the outputs, as safetensors"},
-         {"--stats", "FILE", "Where to write what the run really did, as JSON"},
+         stats,
          {"--repeat", "N", "Execute N times, and time each"}},
         model,
+        mode,
         compiler}},
       {"check",
        "Run a model, and compare it with the unsharded graph evaluated in f64",
@@ -68,12 +85,35 @@ std::vector<Command> commands() {
          {"--tolerance", "X", "The error allowed, over a result's largest magnitude"},
          {"--shrink", nullptr, "Check a small model of the same kind, with random weights"}},
         model,
+        mode,
         compiler}},
       {"explain",
        "Say what a model will cost on a mesh, and why, without running it",
        "explain Llama-3.1-8B --mesh tp=2,sp=4 --batch 1 --length 128k",
        {{json, {"--sweep", nullptr, "Add the peak and estimated time under other block sizes"}},
         model,
+        mode,
+        compiler,
+        step}},
+      {"train",
+       "Train a Hugging Face model with AdamW, and keep a checkpoint of it",
+       "train openai-community/gpt2 --mesh fsdp=2 --inputs rows.safetensors --batch 8 --steps 1000 "
+       "-o tuned",
+       {{{"-o,--output", "FOLDER", "Where to keep the checkpoint"},
+         {"--steps", "N", "Optimizer steps in all, those before a resumption included"},
+         {"--resume", nullptr, "Go on from the folder's checkpoint, on any mesh"},
+         {"--save-every", "N", "Steps between checkpoints (default 1000)"},
+         {"--log", "FILE", "Where to write a line of JSON for each step"},
+         stats,
+         {"--no-shuffle", nullptr, "Take the rows in the file's order"},
+         {"--lr", "X", "The learning rate (default 1e-4)"},
+         {"--warmup", "N", "Steps over which it rises from 0"},
+         {"--schedule", "NAME", "What it does then: constant or cosine"},
+         {"--min-lr", "X", "Where the cosine ends (default 0)"},
+         {"--loss-scale", "X", "The first loss scale, under f16 (default 65536)"}},
+        step,
+        model,
+        mode,
         compiler}},
       {"import",
        "Print a model as text IR",
@@ -89,7 +129,7 @@ void declare(CLI::App &app, const Command &command, CommandLine &line) {
   sub->footer(std::string("Example:\n  meshwright ") + command.example);
   sub->allow_extras();
   sub->add_option("MODEL", line.model,
-                  "Text IR, a Hugging Face folder, or a name in the hub's cache")
+                  "Text IR, StableHLO, ONNX, a Hugging Face folder, or a name in the hub's cache")
       ->required();
   for (const Flags &group : command.flags) {
     for (const Flag &flag : group) {
@@ -100,7 +140,8 @@ void declare(CLI::App &app, const Command &command, CommandLine &line) {
                flag.names, [&line, name](const std::string &value) { line.flags[name] = value; },
                flag.help)
             ->type_name(flag.value)
-            ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+            ->multi_option_policy(flag.repeats ? CLI::MultiOptionPolicy::Join
+                                               : CLI::MultiOptionPolicy::TakeLast);
       else
         sub->add_flag_callback(flag.names, [&line, name] { line.flags[name]; }, flag.help);
     }

@@ -1,9 +1,12 @@
 // The command line, parsed.
 #pragma once
 
+#include <cmath>
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace mw {
 
@@ -16,6 +19,20 @@ struct CommandLine {
   std::optional<std::string> get(const std::string &flag) const {
     return has(flag) ? std::optional(flags.at(flag)) : std::nullopt;
   }
+
+  // These read a flag's value, and throw an InputError that names the flag.
+
+  /// `what` says how to give it.
+  std::string require(const std::string &flag, const std::string &what) const;
+  /// From 1 on: "4096", "128k".
+  std::optional<int64_t> count(const std::string &flag) const;
+  /// From 0 on.
+  std::optional<uint64_t> wholeNumber(const std::string &flag) const;
+  /// From 0 on.
+  std::optional<double> number(const std::string &flag, double below = HUGE_VAL) const;
+  std::optional<double> positiveNumber(const std::string &flag) const;
+  /// One of `choices`, of which the first is the default.
+  std::string choice(const std::string &flag, const std::vector<std::string> &choices) const;
 };
 
 /// Gives nothing if it has printed the help or the version. Throws an InputError.

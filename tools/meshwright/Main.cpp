@@ -6,13 +6,14 @@
 #include "support/Error.h"
 #include "support/Spelling.h"
 #include "tools/meshwright/Options.h"
+#include "tools/meshwright/ProgressLine.h"
 
 #include <iostream>
 
 namespace mw {
 namespace {
 
-enum ExitStatus : uint8_t { Done = 0, Failed = 1, BadInput = 2 };
+enum ExitStatus : uint8_t { Done = 0, Failed = 1, BadInput = 2, Signalled = 128 };
 
 void print(const std::string &text) {
   if (!(std::cout << text << std::flush))
@@ -39,9 +40,24 @@ ExitStatus checkCommand(const CommandLine &line) {
   return check.passed() ? Done : Failed;
 }
 
+/// Gives what `job` makes of the program that `--mode` asks for.
+template <typename Job>
+auto withProgram(const CommandLine &line, Job job) {
+  ModelOptions model = modelOptions(line);
+  if (modeOf(line) == "train") {
+    std::optional<TensorFile> rows(model.inputs);
+    return job(TrainingStep(model, rows ? &*rows : nullptr, stepOptions(line)).module());
+  }
+  for (const char *flag : {"accumulate", "dropout", "beta1", "beta2", "weight-decay", "clip"})
+    if (line.has(flag))
+      throw InputError(std::string("--") + flag + " is for --mode train");
+  return job(Model(model).module());
+}
+
 ExitStatus explainCommand(const CommandLine &line) {
   CompileOptions options = compileOptions(line);
-  Report report = plan(Model(modelOptions(line)).module(), options).report;
+  Report report =
+      withProgram(line, [&](ModuleOp program) { return plan(program, options).report; });
   print(line.has("json") ? toJson(report) : toText(report));
   requireWithinBudget(report, options);
   return Done;
@@ -62,12 +78,30 @@ ExitStatus importCommand(const CommandLine &line) {
   return Done;
 }
 
+ExitStatus trainCommand(const CommandLine &line) {
+  TrainOptions options = trainOptions(line);
+  TensorFile rows(line.require("inputs", "--inputs FILE, with the rows to train on"));
+  ProgressLine progress(options.steps);
+  auto note = [&](const std::string &text) {
+    progress.end();
+    warn({text});
+  };
+  Trained trained = train(modelOptions(line), rows, compileOptions(line), options,
+                          {note, [&](const StepRecord &record) { progress.show(record); }});
+  if (!trained.signal)
+    return Done;
+  note("stopped, and saved step " + std::to_string(trained.steps) + "; --resume goes on from it");
+  return static_cast<ExitStatus>(Signalled + trained.signal);
+}
+
 ExitStatus dispatch(const CommandLine &line) {
-  if (line.command == "run")
-    return runCommand(line);
-  if (line.command == "check")
-    return checkCommand(line);
-  return line.command == "explain" ? explainCommand(line) : importCommand(line);
+  const std::map<std::string, ExitStatus (*)(const CommandLine &)> commands{
+      {"run", runCommand},
+      {"check", checkCommand},
+      {"explain", explainCommand},
+      {"import", importCommand},
+      {"train", trainCommand}};
+  return commands.at(line.command)(line);
 }
 
 ExitStatus fail(ExitStatus status, std::string_view message) {

@@ -8,23 +8,9 @@
 
 namespace mw {
 
-static std::optional<int64_t> count(const CommandLine &line, const std::string &flag) {
-  std::optional<std::string> text = line.get(flag);
-  return text ? std::optional(parseCount(*text, "--" + flag)) : std::nullopt;
-}
-
-/// One of `choices`, of which the first is the default.
-static std::string choice(const CommandLine &line, const std::string &flag,
-                          const std::vector<std::string> &choices) {
-  std::string word = lowercase(trim(line.get(flag).value_or(choices.front())));
-  if (!llvm::is_contained(choices, word))
-    throw InputError("--" + flag + " cannot be '" + word + "'" + suggestion(word, choices));
-  return word;
-}
-
 static int threads(const CommandLine &line) {
   constexpr int64_t kMaxThreads = 4096;
-  int64_t asked = count(line, "threads").value_or(0);
+  int64_t asked = line.count("threads").value_or(0);
   if (asked > kMaxThreads)
     throw InputError("--threads can be at most " + std::to_string(kMaxThreads));
   return static_cast<int>(asked);
@@ -34,24 +20,45 @@ static std::optional<int64_t> tokenBlock(const CommandLine &line) {
   std::string word = lowercase(trim(line.get("token-block").value_or("auto")));
   if (word == "auto")
     return std::nullopt;
-  return word == "none" ? 0 : count(line, "token-block");
+  return word == "none" ? 0 : line.count("token-block");
 }
 
-static bool asksForGradients(const CommandLine &line) {
-  std::string mode = choice(line, "mode", {"forward", "grad"});
-  if (line.has("grad") && line.has("mode") && mode != "grad")
+/// The NAME and the VALUE of each `--flag NAME=VALUE`.
+static std::map<std::string, std::string> assignments(const CommandLine &line,
+                                                      const std::string &flag) {
+  std::map<std::string, std::string> all;
+  std::optional<std::string> text = line.get(flag);
+  if (!text)
+    return all;
+  for (StringRef each : llvm::split(*text, '\n')) {
+    auto [name, value] = each.rsplit('=');
+    if (!each.contains('='))
+      throw InputError("--" + flag + ": '" + each.str() + "' is not of the form NAME=VALUE");
+    if (!all.try_emplace(name.trim().str(), value.trim()).second)
+      throw InputError("--" + flag + " names '" + name.trim().str() + "' twice");
+  }
+  return all;
+}
+
+std::string modeOf(const CommandLine &line) {
+  bool trains = line.command == "train";
+  std::string mode =
+      trains && !line.has("mode") ? "train" : line.choice("mode", {"forward", "grad", "train"});
+  if (line.has("grad") && (trains || line.has("mode")) && mode != "grad")
     throw InputError("--grad is --mode grad, which contradicts --mode " + mode);
-  return line.has("grad") || mode == "grad";
+  if (trains != (mode == "train") && line.command != "explain")
+    throw InputError(line.command + " does not take --mode " + mode);
+  return line.has("grad") ? "grad" : mode;
 }
 
 ModelOptions modelOptions(const CommandLine &line) {
   ModelOptions options{.model = line.model,
                        .inputs = line.get("inputs"),
                        .weights = line.get("weights"),
-                       .batch = count(line, "batch"),
-                       .length = count(line, "length"),
+                       .batch = line.count("batch"),
+                       .length = line.count("length"),
                        .randomWeights = line.has("random-weights")};
-  options.lossOnly = asksForGradients(line);
+  options.lossOnly = modeOf(line) == "grad";
   // The text of `mw.gradient` is not stable, so `import` stops at the loss.
   options.gradients = options.lossOnly && line.command != "import";
   if (std::optional<std::string> text = line.get("dtype")) {
@@ -59,24 +66,27 @@ ModelOptions modelOptions(const CommandLine &line) {
     if (!options.dtype || !isFloat(*options.dtype))
       throw InputError("--dtype cannot be '" + *text + "'; expected one of f64, f32, bf16, f16");
   }
-  if (std::optional<std::string> text = line.get("seed");
-      text && StringRef(*text).trim().getAsInteger(10, options.seed))
-    throw InputError("--seed: '" + *text + "' is not a whole number from 0 on");
+  options.seed = line.wholeNumber("seed").value_or(0);
+  for (const auto &[name, size] : assignments(line, "dim"))
+    options.dims[name] = size == "0" ? 0 : parseCount(size, "--dim " + name);
+  for (const auto &[argument, names] : assignments(line, "axes"))
+    for (StringRef name : llvm::split(names, ','))
+      options.axes[argument].push_back(name.trim() == "_" ? "" : name.trim().lower());
   return options;
 }
 
 CompileOptions compileOptions(const CommandLine &line) {
-  choice(line, "target", {"cpu"});
+  line.choice("target", {"cpu"});
   std::vector<std::string> forms{"auto"};
   forms.insert(forms.end(), kAttentionForms.begin(), kAttentionForms.end());
   std::vector<std::string> recomputations{"auto"};
   recomputations.insert(recomputations.end(), kRecomputations.begin(), kRecomputations.end());
   if (line.command == "check")
     forms.emplace_back(kAllForms);
-  CompileOptions options{.placement = {line.get("mesh"), line.get("rules"), count(line, "devices")},
-                         .attention = choice(line, "attention", forms),
-                         .block = count(line, "block").value_or(0),
-                         .remat = choice(line, "remat", recomputations),
+  CompileOptions options{.placement = {line.get("mesh"), line.get("rules"), line.count("devices")},
+                         .attention = line.choice("attention", forms),
+                         .block = line.count("block").value_or(0),
+                         .remat = line.choice("remat", recomputations),
                          .tokenBlock = tokenBlock(line),
                          .sweep = line.has("sweep"),
                          .arch = line.get("arch").value_or(""),
@@ -87,18 +97,41 @@ CompileOptions compileOptions(const CommandLine &line) {
 }
 
 RunOptions runOptions(const CommandLine &line) {
-  return {line.get("outputs"), line.get("stats"), count(line, "repeat").value_or(1)};
+  return {line.get("outputs"), line.get("stats"), line.count("repeat").value_or(1)};
 }
 
 CheckOptions checkOptions(const CommandLine &line) {
-  CheckOptions options{.threads = threads(line)};
-  if (std::optional<std::string> text = line.get("tolerance")) {
-    double tolerance = 0;
-    if (StringRef(*text).trim().getAsDouble(tolerance) || !std::isfinite(tolerance) ||
-        tolerance < 0)
-      throw InputError("--tolerance: '" + *text + "' is not a number such as 1e-4");
-    options.tolerance = tolerance;
-  }
+  return {.tolerance = line.number("tolerance"), .threads = threads(line)};
+}
+
+StepOptions stepOptions(const CommandLine &line) {
+  StepOptions options{line.count("accumulate").value_or(1),
+                      line.number("dropout", /*below=*/1).value_or(0)};
+  AdamWOptions &optimizer = options.optimizer;
+  optimizer.beta1 = line.number("beta1", /*below=*/1).value_or(optimizer.beta1);
+  optimizer.beta2 = line.number("beta2", /*below=*/1).value_or(optimizer.beta2);
+  optimizer.weightDecay = line.number("weight-decay").value_or(0);
+  optimizer.clip = line.positiveNumber("clip");
+  return options;
+}
+
+TrainOptions trainOptions(const CommandLine &line) {
+  TrainOptions options{.folder = line.require("output", "-o FOLDER, for the checkpoint"),
+                       .log = line.get("log"),
+                       .stats = line.get("stats"),
+                       .resume = line.has("resume"),
+                       .shuffle = !line.has("no-shuffle"),
+                       .lossScale = line.positiveNumber("loss-scale"),
+                       .step = stepOptions(line)};
+  options.steps = line.require("steps", "--steps N") == "0" ? 0 : *line.count("steps");
+  options.saveEvery = line.count("save-every").value_or(options.saveEvery);
+  RateSchedule &schedule = options.schedule;
+  schedule.peak = line.number("lr").value_or(schedule.peak);
+  schedule.warmup = line.get("warmup") == "0" ? 0 : line.count("warmup").value_or(0);
+  if (line.choice("schedule", {"constant", "cosine"}) == "cosine")
+    schedule.cosineEnd = line.number("min-lr").value_or(0);
+  else if (line.has("min-lr"))
+    throw InputError("--min-lr is for --schedule cosine");
   return options;
 }
 

@@ -3,13 +3,19 @@
 
 #include "driver/jobs/CheckModel.h"
 #include "driver/jobs/Run.h"
+#include "driver/train/Train.h"
 #include "tools/meshwright/CommandLine.h"
 
 namespace mw {
+
+/// As `--mode` spells it.
+std::string modeOf(const CommandLine &line);
 
 ModelOptions modelOptions(const CommandLine &line);
 CompileOptions compileOptions(const CommandLine &line);
 RunOptions runOptions(const CommandLine &line);
 CheckOptions checkOptions(const CommandLine &line);
+StepOptions stepOptions(const CommandLine &line);
+TrainOptions trainOptions(const CommandLine &line);
 
 } // namespace mw

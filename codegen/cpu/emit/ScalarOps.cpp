@@ -57,9 +57,8 @@ static Expr isNormal(Expr x, Type element) {
 /// Empty unless the C library has the op under the same name.
 static StringRef libmName(Operation *op) {
   if (isa<math::AcosOp, math::AcoshOp, math::AsinOp, math::AsinhOp, math::AtanOp, math::Atan2Op,
-          math::AtanhOp, math::CbrtOp, math::CoshOp, math::ErfcOp, math::Exp2Op,
-          math::ExpM1Op, math::Log10Op, math::Log1pOp, math::Log2Op, math::SinhOp,
-          math::TanOp>(op))
+          math::AtanhOp, math::CbrtOp, math::CoshOp, math::ErfcOp, math::Exp2Op, math::ExpM1Op,
+          math::Log10Op, math::Log1pOp, math::Log2Op, math::SinhOp, math::TanOp>(op))
     return op->getName().stripDialect();
   return "";
 }

@@ -138,8 +138,8 @@ void FewQueriesEmitter::takeHand(const Task &task, Expr unit) const {
 
   auto attend = [&](const Span &keySpan) {
     forEachHead([&](const Point &head, const Panel &scaledQueries, const Triples &triples) {
-      auto verdict =
-          MaskBounds(task, op.getMask(), head, queryRows, keySpan).judge(head, Span::all(queryRows));
+      auto verdict = MaskBounds(task, op.getMask(), head, queryRows, keySpan)
+                         .judge(head, Span::all(queryRows));
       b.when(verdict.seesAny, [&] {
         computeScores(task, head, keySpan, scaledQueries);
         b.loop(queryRows.size(), [&](Expr row) { weighRow(task, head, keySpan, row, triples); });
@@ -161,7 +161,8 @@ void FewQueriesEmitter::takeHand(const Task &task, Expr unit) const {
 void FewQueriesEmitter::computeScores(const Task &task, const Point &head, const Span &keySpan,
                                       const Panel &scaledQueries) const {
   Panel panel{packedKeys.in(task.local), paddedKeys};
-  pack(view(task, op.getKey(), op.getKeyAccess(), kKeyDims), head, Span::all(depth), keySpan, panel);
+  pack(view(task, op.getKey(), op.getKeyAccess(), kKeyDims), head, Span::all(depth), keySpan,
+       panel);
   task.b.loop(0, paddedKeys, scoreTile.columns(), [&](Expr key) {
     task.b.loop(0, paddedRows, scoreTile.rows, [&](Expr row) {
       scoreTile.multiply({.scalars = {scaledQueries.at(row), paddedDepth, 1},
@@ -258,7 +259,8 @@ void FewQueriesEmitter::mergeHands(const Task &task, Expr unit) const {
   Point query = Point().with(heads, head).with(queryRows, row);
   auto statistic = [&](Value tensor) { return denseView(task, tensor, kStatisticDims); };
   auto forEachHand = [&](function_ref<void(const Triples &, Pointer)> body) {
-    b.loop(hands, [&](Expr hand) { body(triplesOf(task, head, hand), factors.in(task.local) + hand); });
+    b.loop(hands,
+           [&](Expr hand) { body(triplesOf(task, head, hand), factors.in(task.local) + hand); });
   };
 
   OperandRange state = op.getState();

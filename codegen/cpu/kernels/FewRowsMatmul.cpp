@@ -11,7 +11,9 @@ namespace {
 
 /// Roughly what one core reads from memory.
 constexpr int64_t kBytesPerCycle = 4;
-static int64_t knob(const char *name, int64_t usual) { return getenv(name) ? atol(getenv(name)) : usual; }
+static int64_t knob(const char *name, int64_t usual) {
+  return getenv(name) ? atol(getenv(name)) : usual;
+}
 
 /// Sums each product lane by lane, and combines its lanes at the end. A unit is a block of columns.
 class DotProductsEmitter : public KernelEmitter, MatmulDomain {
@@ -54,7 +56,8 @@ DotProductsEmitter::DotProductsEmitter(const MatmulDomain &domain, const std::st
 
 void DotProductsEmitter::emitUnit(const Task &task, Expr unit) const {
   Digits digits(unit);
-  Span mine = Span::piece(columns, blockColumns, digits.take(ceilDiv(columns.size(), blockColumns)));
+  Span mine =
+      Span::piece(columns, blockColumns, digits.take(ceilDiv(columns.size(), blockColumns)));
   Point batch = Point().with(batches, digits.rest());
   Panel results{sums.in(task.local), blockColumns};
   task.b.loop(0, mine.count, kTileColumns, [&](Expr column) {
@@ -90,16 +93,18 @@ void DotProductsEmitter::multiplyTile(const Task &task, const Point &batch, Expr
     for (const Point &start : myColumns) {
       factors.push_back(streamed.load(start.with(depth, indices)));
       if (ahead)
-      (streamed.at(start.with(depth, indices)) + ahead).prefetch();
+        (streamed.at(start.with(depth, indices)) + ahead).prefetch();
     }
     for (auto [index, start] : llvm::enumerate(myRows)) {
       Expr x = left.in(task).load(start.with(depth, indices));
-      for (auto [total, factor] : llvm::zip(ArrayRef(totals).drop_front(index * kTileColumns), factors))
+      for (auto [total, factor] :
+           llvm::zip(ArrayRef(totals).drop_front(index * kTileColumns), factors))
         total.set(multiplyAdd(x, factor, total.get()));
     }
   });
   for (auto [index, total] : llvm::enumerate(totals))
-    results.at(index / kTileColumns, index % kTileColumns).store(combineLanes(total.get(), operator+));
+    results.at(index / kTileColumns, index % kTileColumns)
+        .store(combineLanes(total.get(), operator+));
 }
 
 /// Adds up multiples of the right operand's rows. Cutting its columns finely would break those
@@ -148,19 +153,21 @@ ScaledRowsEmitter::ScaledRowsEmitter(const MatmulDomain &domain, const std::stri
     : MatmulDomain(domain), lanes(machine.lanes(bytesOfScalar(element))),
       blockColumns(evenPiece(columns.size(), kMostColumns, lanes)) {
   int64_t blocks = batches.size() * ceilDiv(columns.size(), blockColumns);
-  int64_t longest = std::clamp(ceilDiv(depth.size(), ceilDiv(kWantedUnits, blocks)), kShortestPart,
-                               kLongestPart);
+  int64_t longest =
+      std::clamp(ceilDiv(depth.size(), ceilDiv(kWantedUnits, blocks)), kShortestPart, kLongestPart);
   partDepth = evenPiece(depth.size(), longest, roundUp(kSteps, lanes));
   parts = ceilDiv(depth.size(), partDepth);
   partSums = shared.add(element, blocks * parts * rows.size() * blockColumns);
   packedLeft = local.add(element, roundUp(rows.size(), lanes) * partDepth);
-  stage = Stage(name, blocks * parts, partDepth * blockColumns * right.elementBytes() / kBytesPerCycle);
+  stage =
+      Stage(name, blocks * parts, partDepth * blockColumns * right.elementBytes() / kBytesPerCycle);
   combiningStage = Stage(name + "_combine", blocks, parts * rows.size() * blockColumns / 4);
 }
 
 std::pair<Point, Span> ScaledRowsEmitter::blockAt(Expr index) const {
   Digits digits(index);
-  Span span = Span::piece(columns, blockColumns, digits.take(ceilDiv(columns.size(), blockColumns)));
+  Span span =
+      Span::piece(columns, blockColumns, digits.take(ceilDiv(columns.size(), blockColumns)));
   return {Point().with(batches, digits.rest()), span};
 }
 
@@ -181,7 +188,7 @@ void ScaledRowsEmitter::sumPart(const Task &task, Expr unit) const {
         Point point = batch.with(depth, part.first + first + step).with(columns, indices);
         factors.push_back(streamed.load(point));
         if (ahead)
-        (streamed.at(point) + ahead).prefetch();
+          (streamed.at(point) + ahead).prefetch();
       }
       b.loop(rows.size(), [&](Expr row) {
         Expr sum = sums.at(row, column).load(lanes);
@@ -226,8 +233,8 @@ Emitter createFewRowsMatmulEmitter(MatmulKernelOp op, const std::string &name,
       liesAlong(domain.right, domain.depth))
     return std::make_unique<DotProductsEmitter>(domain, name, machine);
   // A shallow product's partial sums would be about as large as its operand.
-  if (domain.rows.size() <= ScaledRowsEmitter::kMostRows && liesAlong(domain.right, domain.columns) &&
-      domain.depth.size() >= 8 * domain.rows.size())
+  if (domain.rows.size() <= ScaledRowsEmitter::kMostRows &&
+      liesAlong(domain.right, domain.columns) && domain.depth.size() >= 8 * domain.rows.size())
     return std::make_unique<ScaledRowsEmitter>(domain, name, machine);
   return nullptr;
 }

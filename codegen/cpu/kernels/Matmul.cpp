@@ -4,8 +4,8 @@
 // right operand into panels, which stay in the second-level cache, and then passes strips of the
 // left operand, one register tile high, across them. Each tile is finished as soon as it is summed.
 //
-// A transposed left operand, as in a weight's gradient, has one short piece of each strip in each of
-// many distant cache lines, which evict one another. So it is packed in bands one line wide, and
+// A transposed left operand, as in a weight's gradient, has one short piece of each strip in each
+// of many distant cache lines, which evict one another. So it is packed in bands one line wide, and
 // each tile fetches and packs a slice of the next band.
 #include "codegen/cpu/kernels/Families.h"
 #include "codegen/cpu/kernels/MatmulDomain.h"
@@ -95,12 +95,15 @@ MatmulEmitter::MatmulEmitter(MatmulKernelOp op, const std::string &name, const M
   stage = Stage(name, units(), (blockRows + 16) * blockColumns * depth.size() / (2 * tile.lanes));
 }
 
-static int64_t knob(const char *name, int64_t usual) { return getenv(name) ? atol(getenv(name)) : usual; }
+static int64_t knob(const char *name, int64_t usual) {
+  return getenv(name) ? atol(getenv(name)) : usual;
+}
 void MatmulEmitter::chooseBlocks(const Machine &machine) {
   int64_t bytes = bytesOfScalar(element);
   bool readsInPlace = reading == Reading::InPlace;
   bool wholeDepth = readsInPlace && depth.size() * bytes <= 2 * kDepthBytes;
-  blockDepth = evenPiece(depth.size(), knob("KC", wholeDepth ? depth.size() : kDepthBytes / bytes), tile.lanes);
+  blockDepth = evenPiece(depth.size(), knob("KC", wholeDepth ? depth.size() : kDepthBytes / bytes),
+                         tile.lanes);
   int64_t fitting = kPanelBytesPerVectorByte * machine.vectorBytes / (blockDepth * bytes);
   // A single strip uses each panel once, so it is best used straight after it is packed.
   int64_t mostPanels =
@@ -220,7 +223,8 @@ void MatmulEmitter::multiplyStrip(const Block &block, Expr row) const {
       tileSums.data = tileSums.data + (row * blockColumns + column * tile.rows);
       for (Lookahead &early : lookaheads)
         early.start.address = select(isLast, early.start.address, block.task.local);
-      lookaheads.push_back({tileSums.data, tile.columns(), tile.vectors * b.machine.vectorBytes / kCacheLine});
+      lookaheads.push_back(
+          {tileSums.data, tile.columns(), tile.vectors * b.machine.vectorBytes / kCacheLine});
     }
     llvm::append_range(lookaheads, lookAtLeft(block, row, column));
     tile.multiply({.scalars = scalars,
@@ -258,7 +262,8 @@ SmallVector<Lookahead> MatmulEmitter::lookAtLeft(const Block &block, Expr row, E
   int64_t streams = std::min<int64_t>(ceilDiv(lines, ceilDiv(blockDepth, 8)), 2);
   SmallVector<Lookahead> result;
   for (int64_t stream = 0; stream < streams; ++stream)
-    result.push_back({start + stream * stride, streams * stride, ceilDiv(lines, streams * tile.rows),
+    result.push_back({start + stream * stride, streams * stride,
+                      ceilDiv(lines, streams * tile.rows),
                       streams * tile.rows * stride * bytesOfScalar(start.element)});
   return result;
 }

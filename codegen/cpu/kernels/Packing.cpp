@@ -55,8 +55,8 @@ static void packStraight(const View &source, const Point &base, const Span &rows
   forEachRowVector(b, base, rows, columns, panel.lanes(),
                    [&](const Point &point, Expr row, Expr column) {
                      panel.at(row, column).store(b.as(vector, source.load(point) * factor));
- if (ahead != 0)
- (source.at(point) + ahead).prefetch();
+                     if (ahead != 0)
+                       (source.at(point) + ahead).prefetch();
                    });
 }
 

@@ -63,7 +63,8 @@ static void emitTile(const RegisterTile &tile, const RegisterTile::Product &prod
   b.loop(turns, [&](Expr turn) {
     for (size_t index = 0; index < ahead.size(); index += 4) {
       Expr line = min(turn / tile.rows, ahead[index + 2]);
-      (Pointer{ahead[index], b.i8} + (turn % tile.rows * ahead[index + 1] + line * ahead[index + 3]))
+      (Pointer{ahead[index], b.i8} +
+       (turn % tile.rows * ahead[index + 1] + line * ahead[index + 3]))
           .prefetch();
     }
     emitSteps(turn * kUnrolledSteps, kUnrolledSteps);
@@ -78,8 +79,7 @@ static void emitTile(const RegisterTile &tile, const RegisterTile::Product &prod
     for (int64_t index = 0; index < tile.vectors; ++index)
       factors.push_back(product.factors ? (*product.factors + index * lanes).load(lanes) : 1.0);
     for (auto [index, sum] : llvm::enumerate(sums))
-      sum.set(multiplyAdd(placeOf(index).load(lanes), factors[index % tile.vectors],
-                          sum.get()));
+      sum.set(multiplyAdd(placeOf(index).load(lanes), factors[index % tile.vectors], sum.get()));
   });
   for (auto [index, sum] : llvm::enumerate(sums))
     placeOf(index).store(sum.get());
@@ -97,12 +97,14 @@ void RegisterTile::multiply(const Product &product) const {
   size_t fixed = arguments.size();
   if (tuned)
     for (auto [start, rowStride, lines, lineBytes] : product.lookaheads)
-      arguments.append({start.address, rowStride * bytesOfScalar(start.element), lines - 1, lineBytes});
+      arguments.append(
+          {start.address, rowStride * bytesOfScalar(start.element), lines - 1, lineBytes});
 
   std::string name =
       llvm::formatv("tile.{0}.{1}x{2}.{3}.{4}.{5}.{6}{7}{8}.{9}", element, rows, columns(),
-                    product.scalars.rowStride, product.scalars.depthStride, product.panel.pitch, product.sums.pitch,
-                    product.factors ? ".scaled" : "", tuned ? ".tuned" : "", arguments.size());
+                    product.scalars.rowStride, product.scalars.depthStride, product.panel.pitch,
+                    product.sums.pitch, product.factors ? ".scaled" : "", tuned ? ".tuned" : "",
+                    arguments.size());
   b.callShared(name, arguments, [&](ArrayRef<Expr> given) {
     Product inside = product;
     inside.scalars.data.address = given[0];

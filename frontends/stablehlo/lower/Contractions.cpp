@@ -36,7 +36,8 @@ static Values dotGeneral(Site &site) {
   for (char letter : lhs + rhs)
     if (llvm::count(lhs + rhs, letter) == 1)
       result += letter;
-  return {contract(site.b, lhs + "," + rhs + "->" + result, factor(site, 0), factor(site, 1), element)};
+  return {
+      contract(site.b, lhs + "," + rhs + "->" + result, factor(site, 0), factor(site, 1), element)};
 }
 
 static Values convolution(Site &site) {
@@ -58,8 +59,10 @@ static Values convolution(Site &site) {
                    outputs % (how.featureGroups * how.batchGroups) == 0,
                "has features, or groups of them, that do not match");
 
-  Numbers strides = site.steps("window_strides", spatial), edges = site.numbers("padding", 2 * spatial, 0);
-  Numbers spread = site.steps("lhs_dilation", spatial), dilation = site.steps("rhs_dilation", spatial);
+  Numbers strides = site.steps("window_strides", spatial),
+          edges = site.numbers("padding", 2 * spatial, 0);
+  Numbers spread = site.steps("lhs_dilation", spatial),
+          dilation = site.steps("rhs_dilation", spatial);
   Numbers backwards = site.numbers("window_reversal", spatial, 0);
   Numbers shape(rank), back(rank);
   shape[order[0]] = batch / how.batchGroups;

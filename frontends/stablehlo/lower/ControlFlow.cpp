@@ -46,7 +46,8 @@ static Values whileLoop(Site &site) {
   {
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToEnd(loop.getBody());
-    YieldOp::create(b, pack(inlineAs(site, body, unpack(loop.getCarries()), site.op->getResultTypes())));
+    YieldOp::create(
+        b, pack(inlineAs(site, body, unpack(loop.getCarries()), site.op->getResultTypes())));
   }
   return unpack(raiseCountedLoop(b, loop));
 }
@@ -66,9 +67,8 @@ static Values branch(Site &site, Value index) {
     return run(static_cast<int64_t>(known.getLimitedValue(last)));
 
   index = b.apply<arith::MinUIOp>(index, b.constantLike(index, static_cast<double>(last)));
-  Values results = llvm::map_to_vector(site.op->getResultTypes(), [&](Type type) {
-    return b.constant(loweredType(type), 0);
-  });
+  Values results = llvm::map_to_vector(site.op->getResultTypes(),
+                                       [&](Type type) { return b.constant(loweredType(type), 0); });
   for (int64_t number = 0; number <= last; ++number) {
     Value taken = b.equal(index, static_cast<double>(number));
     results.insert(results.begin(), taken);

@@ -124,7 +124,8 @@ bool Raiser::findCounter() {
       yield->getOperand(counter.getArgNumber()) != test.getLhs())
     return false;
   std::optional<int64_t> first = constantOf(loop.getInits()[counter.getArgNumber()]);
-  std::optional<int64_t> step = constantOf(advance->getOperand(1)), limit = constantOf(test.getRhs());
+  std::optional<int64_t> step = constantOf(advance->getOperand(1)),
+                         limit = constantOf(test.getRhs());
   if (!first || !limit || step.value_or(0) == 0)
     return false;
 
@@ -234,8 +235,8 @@ Value Raiser::turned(Value stack, const Sweep &sweep) {
   return sweep.backwards == *reverse ? stack : ReverseOp::create(b, stack, ArrayRef<int64_t>{0});
 }
 
-/// The sweep's covered box with its dimension in two, the turns and the box's own size, of which the
-/// second is left out if it is 1. The order then puts the turns first.
+/// The sweep's covered box with its dimension in two, the turns and the box's own size, of which
+/// the second is left out if it is 1. The order then puts the turns first.
 static std::pair<SmallVector<int64_t>, SmallVector<int64_t>> foldedByTurns(const Sweep &sweep,
                                                                            int64_t turns) {
   SmallVector<int64_t> shape = sweep.covered;
@@ -259,7 +260,8 @@ SmallVector<Value> Raiser::raise() {
     auto [shape, order] = foldedByTurns(sweep, turns);
     Value covered = b.slice(op->getOperand(0), sweep.offsets, sweep.covered);
     sliced.push_back(turned(b.transpose(b.reshape(covered, shape), order), sweep));
-    Value slice = loop.getBody()->addArgument(ScanOp::sliceType(sliced.back().getType()), op->getLoc());
+    Value slice =
+        loop.getBody()->addArgument(ScanOp::sliceType(sliced.back().getType()), op->getLoc());
     replace(op, TensorBuilder(op).reshape(slice, shapeOf(op->getResult(0))));
   }
   SmallVector<Type> stackTypes;

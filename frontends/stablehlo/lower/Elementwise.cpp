@@ -276,10 +276,11 @@ static Values reducePrecision(Site &site) {
 static Values constant(Site &site) {
   auto value = dyn_cast_if_present<DenseIntOrFPElementsAttr>(site.find("value"));
   RankedTensorType type = site.type();
-  site.require(value && value.getType() == site.op->getResult(0).getType() &&
-                   !typeOf(site.op->getResult(0)).getEncoding(),
-               "needs its elements as dense<...>; print the module without eliding large constants, "
-               "or make them arguments");
+  site.require(
+      value && value.getType() == site.op->getResult(0).getType() &&
+          !typeOf(site.op->getResult(0)).getEncoding(),
+      "needs its elements as dense<...>; print the module without eliding large constants, "
+      "or make them arguments");
   return {arith::ConstantOp::create(site.b, value.bitcast(type.getElementType()))};
 }
 
@@ -297,7 +298,8 @@ static void addFloatFunctions(Lowerings &lowerings) {
   add("stablehlo.logistic", [](TensorBuilder &b, Value x) {
     return b.div(b.constantLike(x, 1), b.add(b.apply<math::ExpOp>(b.apply<arith::NegFOp>(x)), 1));
   });
-  add("stablehlo.is_finite", [](TensorBuilder &b, Value x) { return b.apply<math::IsFiniteOp>(x); });
+  add("stablehlo.is_finite",
+      [](TensorBuilder &b, Value x) { return b.apply<math::IsFiniteOp>(x); });
   add("chlo.is_inf", [](TensorBuilder &b, Value x) { return b.apply<math::IsInfOp>(x); });
   add("chlo.is_pos_inf", [](TensorBuilder &b, Value x) { return b.equal(x, HUGE_VAL); });
   add("chlo.is_neg_inf", [](TensorBuilder &b, Value x) { return b.equal(x, -HUGE_VAL); });
@@ -319,7 +321,8 @@ void addElementwise(Lowerings &lowerings) {
   lowerings["stablehlo.bitcast_convert"] = bitcastConvert;
   lowerings["stablehlo.clamp"] = clamp;
   lowerings["stablehlo.compare"] = compare;
-  lowerings["stablehlo.constant"] = lowerings["chlo.constant"] = lowerings["sdy.constant"] = constant;
+  lowerings["stablehlo.constant"] = lowerings["chlo.constant"] = lowerings["sdy.constant"] =
+      constant;
   lowerings["stablehlo.convert"] = convertOp;
   lowerings["stablehlo.divide"] = [](Site &site) { return divide(site, /*remainder=*/false); };
   lowerings["stablehlo.negate"] = negate;
@@ -328,8 +331,12 @@ void addElementwise(Lowerings &lowerings) {
   lowerings["stablehlo.remainder"] = [](Site &site) { return divide(site, /*remainder=*/true); };
   lowerings["stablehlo.select"] = select;
   lowerings["stablehlo.shift_left"] = [](Site &site) { return shift(site, "arith.shli"); };
-  lowerings["stablehlo.shift_right_arithmetic"] = [](Site &site) { return shift(site, "arith.shrsi"); };
-  lowerings["stablehlo.shift_right_logical"] = [](Site &site) { return shift(site, "arith.shrui"); };
+  lowerings["stablehlo.shift_right_arithmetic"] = [](Site &site) {
+    return shift(site, "arith.shrsi");
+  };
+  lowerings["stablehlo.shift_right_logical"] = [](Site &site) {
+    return shift(site, "arith.shrui");
+  };
   lowerings["stablehlo.sign"] = sign;
   lowerings["chlo.square"] = square;
 

@@ -67,9 +67,9 @@ static Values padOp(Site &site) {
   size_t rank = rankOf(site[0]);
   SmallVector<Padding> padding;
   Numbers shape;
-  for (auto [low, high, interior, size] :
-       llvm::zip_equal(site.numbers("edge_padding_low", rank), site.numbers("edge_padding_high", rank),
-                       site.numbers("interior_padding", rank, 0), shapeOf(site[0]))) {
+  for (auto [low, high, interior, size] : llvm::zip_equal(
+           site.numbers("edge_padding_low", rank), site.numbers("edge_padding_high", rank),
+           site.numbers("interior_padding", rank, 0), shapeOf(site[0]))) {
     site.require(interior >= 0 && interior <= (int64_t{1} << 48) / size,
                  "has a negative or vast interior padding");
     shape.push_back(padding.emplace_back(Padding{low, high, interior}).apply(size));
@@ -80,10 +80,12 @@ static Values padOp(Site &site) {
 }
 
 static Values concatenate(Site &site) {
-  Values inputs = llvm::filter_to_vector(site.operands, [](Value input) { return input != nullptr; });
+  Values inputs =
+      llvm::filter_to_vector(site.operands, [](Value input) { return input != nullptr; });
   if (inputs.size() == 1)
     return inputs;
-  return {ConcatOp::create(site.b, site.type(), inputs, site.dim("dimension", site.shape().size()))};
+  return {
+      ConcatOp::create(site.b, site.type(), inputs, site.dim("dimension", site.shape().size()))};
 }
 
 //===------------------------------------------------------------------------------------------===//
@@ -92,7 +94,8 @@ static Values concatenate(Site &site) {
 
 static void requireBoxFits(const Site &site, ArrayRef<int64_t> box) {
   site.require(std::ranges::equal(box, shapeOf(site[0]), std::less_equal<>()),
-               "has a box of " + formatShape(box) + " in a tensor of " + formatShape(shapeOf(site[0])));
+               "has a box of " + formatShape(box) + " in a tensor of " +
+                   formatShape(shapeOf(site[0])));
 }
 
 static Values startsFrom(const Site &site, size_t first) {
@@ -151,7 +154,8 @@ static Lookup readLookup(const Site &site, const LookupNames &names, ArrayRef<in
   site.require(vector >= 0 && vector <= std::ssize(startShape), "has no such index_vector_dim");
   indexShape.insert(indexShape.begin() + vector, std::ssize(indexed));
   ArrayRef<int64_t> given = shapeOf(site.op->getOperand(1));
-  site.require(given == ArrayRef(indexShape) || (given == ArrayRef(startShape) && indexed.size() == 1),
+  site.require(given == ArrayRef(indexShape) ||
+                   (given == ArrayRef(startShape) && indexed.size() == 1),
                "needs indices of the shape " + formatShape(indexShape));
   for (auto [component, dim] : llvm::enumerate(indexed)) {
     Numbers offsets(indexShape.size()), box = indexShape;
@@ -186,7 +190,8 @@ static Lookup readLookup(const Site &site, const LookupNames &names, ArrayRef<in
 
 static Values gatherOp(Site &site) {
   Lookup lookup = readLookup(site, kGatherNames, site.shape());
-  for (auto [dim, size] : llvm::zip_equal(lookup.dims, site.numbers("slice_sizes", rankOf(site[0])))) {
+  for (auto [dim, size] :
+       llvm::zip_equal(lookup.dims, site.numbers("slice_sizes", rankOf(site[0])))) {
     bool inWindow = dim.along && !llvm::is_contained(lookup.startDims, *dim.along);
     site.require(size == (inWindow ? site.shape()[*dim.along] : 1),
                  "has slice_sizes that its result does not");

@@ -12,7 +12,8 @@ class Reducer {
 public:
   explicit Reducer(Site &site) : site(site), b(site.b), body(site.region(0)) {
     size_t count = site.op->getNumResults();
-    site.require(count > 0 && site.operands.size() == 2 * count && body.getNumArguments() == 2 * count,
+    site.require(count > 0 && site.operands.size() == 2 * count &&
+                     body.getNumArguments() == 2 * count,
                  "needs an input, a first value and two arguments for each result");
     for (size_t index = 0; index < count; ++index) {
       Type element = loweredType(site.op->getResult(index).getType()).getElementType();
@@ -42,20 +43,25 @@ public:
 
     for (int64_t dim : dims)
       halve(dim);
-    return combine(initsOf(kept), each(inputs, [&](Value input) { return b.reshape(input, kept); }));
+    return combine(initsOf(kept),
+                   each(inputs, [&](Value input) { return b.reshape(input, kept); }));
   }
 
   /// One dimension at a time.
   Values reduceWindows() {
     size_t rank = rankOf(site[0]);
-    Numbers taps = site.numbers("window_dimensions", rank), edges = site.numbers("padding", 2 * rank, 0);
-    Numbers strides = site.steps("window_strides", rank), spread = site.steps("base_dilations", rank);
+    Numbers taps = site.numbers("window_dimensions", rank),
+            edges = site.numbers("padding", 2 * rank, 0);
+    Numbers strides = site.steps("window_strides", rank),
+            spread = site.steps("base_dilations", rank);
     Numbers dilations = site.steps("window_dilations", rank), shape;
     SmallVector<Window> windows;
     for (size_t dim = 0; dim < rank; ++dim) {
       site.require(taps[dim] > 0, "has an empty window");
-      windows.push_back(
-          {taps[dim], strides[dim], dilations[dim], {edges[2 * dim], edges[2 * dim + 1], spread[dim] - 1}});
+      windows.push_back({taps[dim],
+                         strides[dim],
+                         dilations[dim],
+                         {edges[2 * dim], edges[2 * dim + 1], spread[dim] - 1}});
       shape.push_back(windows.back().places(inputShape()[dim]));
     }
     site.requireShape(shape);
@@ -77,12 +83,14 @@ private:
     return each(inits, [&](Value init) { return b.broadcast(init, shape, {}); });
   }
 
-  Values part(ArrayRef<Value> tensors, size_t dim, int64_t start, int64_t size, int64_t stride = 1) {
+  Values part(ArrayRef<Value> tensors, size_t dim, int64_t start, int64_t size,
+              int64_t stride = 1) {
     Numbers shape(shapeOf(tensors.front())), starts(shape.size()), strides(shape.size(), 1);
     shape[dim] = size;
     starts[dim] = start;
     strides[dim] = stride;
-    return each(tensors, [&](Value tensor) { return stridedSlice(b, tensor, starts, strides, shape); });
+    return each(tensors,
+                [&](Value tensor) { return stridedSlice(b, tensor, starts, strides, shape); });
   }
 
   Values combine(Values first, ArrayRef<Value> second) {
@@ -149,8 +157,8 @@ private:
     return true;
   }
 
-  /// Windows of 1, 2, 4, ... taps are each made of two of the size before, and the one that is asked
-  /// for of those that its binary digits name.
+  /// Windows of 1, 2, 4, ... taps are each made of two of the size before, and the one that is
+  /// asked for of those that its binary digits name.
   void slide(size_t dim, const Window &window) {
     SmallVector<Padding> padding(inputShape().size());
     padding[dim] = window.padding;
@@ -211,7 +219,8 @@ static Value sortedPlaces(TensorBuilder &b, ArrayRef<int64_t> shape, size_t dim,
   b.setInsertionPointToEnd(scan.getBody());
 
   Value position = b.iota(shape, dim), own = scan.getCarries().front();
-  Value partner = b.apply<arith::XOrIOp>(position, b.broadcast(scan.getSlices().front(), shape, {}));
+  Value partner =
+      b.apply<arith::XOrIOp>(position, b.broadcast(scan.getSlices().front(), shape, {}));
   Value other = takeAlong(b, own, dim, partner);
   Value before = precedes(other, own), tied = b.equal(before, precedes(own, other));
   before = b.select(tied, b.less(other, own), before);
@@ -254,7 +263,8 @@ static Values topK(Site &site) {
   bool asUnsigned = isUnsigned(site.op->getOperand(0)) || elementOf(keys).isInteger(1);
   Value places = sortedPlaces(b, shape, dim, [&](Value lhs, Value rhs) {
     Value first = takeAlong(b, keys, dim, lhs);
-    return b.apply<arith::CmpIOp>(asUnsigned ? arith::CmpIPredicate::ugt : arith::CmpIPredicate::sgt,
+    return b.apply<arith::CmpIOp>(asUnsigned ? arith::CmpIPredicate::ugt
+                                             : arith::CmpIPredicate::sgt,
                                   first, takeAlong(b, keys, dim, rhs));
   });
   places = b.slice(places, Numbers(shape.size()), kept);

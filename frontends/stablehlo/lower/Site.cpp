@@ -37,7 +37,8 @@ Value Site::scalar(size_t index, Type element) const {
 Value Site::indices(size_t index) const {
   Value operand = (*this)[index];
   Type element = elementOf(operand);
-  require(element.isInteger() && !element.isInteger(1), "needs integers as operand " + Twine(index));
+  require(element.isInteger() && !element.isInteger(1),
+          "needs integers as operand " + Twine(index));
   if (!isUnsigned(op->getOperand(index)))
     return operand;
   if (element.isInteger(64))
@@ -104,9 +105,9 @@ static bool appendNumbers(Attribute attribute, int depth, Numbers &numbers) {
         return llvm::all_of(list.asArrayRef(), [&](int64_t x) { return append(APInt(64, x)); });
       })
       .Case([&](ArrayAttr list) {
-        return depth < 2 && llvm::all_of(list, [&](Attribute item) {
-                 return appendNumbers(item, depth + 1, numbers);
-               });
+        return depth < 2 &&
+               llvm::all_of(
+                   list, [&](Attribute item) { return appendNumbers(item, depth + 1, numbers); });
       })
       .Default(false);
 }
@@ -161,7 +162,9 @@ Numbers Site::permutation(StringRef name, size_t rank) const {
 
 std::string spell(Region &region) {
   DenseMap<Value, size_t> numbers;
-  auto number = [&](Value value) { return numbers.try_emplace(value, numbers.size()).first->second; };
+  auto number = [&](Value value) {
+    return numbers.try_emplace(value, numbers.size()).first->second;
+  };
   llvm::for_each(region.getArguments(), number);
   std::vector<std::string> ops;
   for (Operation &op : region.front()) {

@@ -24,9 +24,10 @@ Value inverseErf(TensorBuilder &b, Value given) {
   Value x = b.convert(given, getAccumulatorType(elementOf(given)));
   Value size = b.apply<math::AbsFOp>(x);
   Value w = negate(b, b.apply<math::Log1pOp>(b.mul(x, negate(b, x))));
-  Value centre = polynomial(b, b.add(w, -2.5),
-                            {2.81022636e-08, 3.43273939e-07, -3.5233877e-06, -4.39150654e-06,
-                             0.00021858087, -0.00125372503, -0.00417768164, 0.246640727, 1.50140941});
+  Value centre =
+      polynomial(b, b.add(w, -2.5),
+                 {2.81022636e-08, 3.43273939e-07, -3.5233877e-06, -4.39150654e-06, 0.00021858087,
+                  -0.00125372503, -0.00417768164, 0.246640727, 1.50140941});
   Value root = b.apply<math::SqrtOp>(w);
   Value tail = polynomial(b, b.add(root, -3),
                           {-0.000200214257, 0.000100950558, 0.00134934322, -0.00367342844,
@@ -68,7 +69,8 @@ struct GammaArgument {
 Value logGamma(TensorBuilder &b, Value x) {
   GammaArgument at(b, x);
   auto log = [&](Value value) { return b.apply<math::LogOp>(value); };
-  Value series = polynomial(b, at.inverseSquare, {1. / 1188, -1. / 1680, 1. / 1260, -1. / 360, 1. / 12});
+  Value series =
+      polynomial(b, at.inverseSquare, {1. / 1188, -1. / 1680, 1. / 1260, -1. / 360, 1. / 12});
   Value y = b.sub(b.mul(b.add(at.far, -0.5), log(at.far)), at.far);
   y = b.add(b.add(y, b.div(series, at.far)), std::log(2 * pi) / 2);
   for (int shift = 0; shift < GammaArgument::kShift; ++shift)

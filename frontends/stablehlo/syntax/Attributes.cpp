@@ -71,7 +71,7 @@ static ParseResult parseFields(AsmParser &parser, Attribute &value) {
       field = parser.getBuilder().getStringAttr(word);
     else if (parseValue(parser, field))
       return failure();
-    fields.set(hasKey ? word.str() : std::to_string(fields.size()), field);
+    fields.set(hasKey ? word.str() : std::to_string(fields.getAttrs().size()), field);
     return success();
   };
   if (parser.parseCommaSeparatedList(parseField))
@@ -157,8 +157,9 @@ static ParseResult parseOrder(AsmParser &parser, StringRef first, StringRef seco
   SmallVector<Attribute> wanted{builder.getStringAttr(first), builder.getStringAttr(second)};
   while (wanted.size() < labels.size())
     wanted.push_back(builder.getI64IntegerAttr(std::ssize(wanted) - 2));
-  order = builder.getDenseI64ArrayAttr(llvm::map_to_vector(
-      wanted, [&](Attribute label) -> int64_t { return llvm::find(labels, label) - labels.begin(); }));
+  order = builder.getDenseI64ArrayAttr(llvm::map_to_vector(wanted, [&](Attribute label) -> int64_t {
+    return llvm::find(labels, label) - labels.begin();
+  }));
   return success();
 }
 
