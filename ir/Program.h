@@ -13,6 +13,8 @@ constexpr llvm::StringLiteral kAxesAttr = "mw.axes";
 constexpr llvm::StringLiteral kShardingAttr = "mw.sharding";
 constexpr llvm::StringLiteral kWeightAttr = "mw.weight";
 constexpr llvm::StringLiteral kRangeAttr = "mw.range";
+/// On a function: its annotations are only hints, and further names are to be inferred.
+constexpr llvm::StringLiteral kInferAxesAttr = "mw.infer_axes";
 
 /// Registers `mw`, and what it needs of other dialects.
 void registerDialects(DialectRegistry &registry);

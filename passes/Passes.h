@@ -7,6 +7,9 @@
 
 namespace mw {
 
+/// How the remark about an attention that was not recognised begins.
+constexpr llvm::StringLiteral kMissedAttention = "this softmax is not run as attention: ";
+
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "passes/Passes.h.inc"

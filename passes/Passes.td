@@ -27,6 +27,15 @@ def Normalise : Pass<"mw-normalise", "::mlir::func::FuncOp"> {
   }];
 }
 
+def NameAxes : Pass<"mw-name-axes", "::mlir::func::FuncOp"> {
+  let summary = "Gives logical names to a program that has no annotation";
+  let description = [{
+    Batch, length, heads and kv come from the attentions, whose operands are constrained. Embed, mlp
+    and vocab come from the matmuls around them. Arguments get the names that reach them. A function
+    with the attribute `mw.infer_axes` is treated so even if it has annotations.
+  }];
+}
+
 def Differentiate : Pass<"mw-differentiate", "::mlir::func::FuncOp"> {
   let summary = "Replaces each mw.gradient by its backward pass";
   let description = [{

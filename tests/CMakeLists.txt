@@ -46,6 +46,6 @@ add_test(NAME lit
          COMMAND ${Python3_EXECUTABLE} ${MW_LIT} -sv --no-progress-bar ${CMAKE_CURRENT_SOURCE_DIR}/lit
                  -Dbuild=${PROJECT_BINARY_DIR} -Dllvm_tools=${LLVM_TOOLS_BINARY_DIR})
 
-add_test(NAME e2e COMMAND ${PROJECT_SOURCE_DIR}/.venv/bin/python -m pytest --quiet
+add_test(NAME e2e COMMAND ${PROJECT_SOURCE_DIR}/.venv/bin/python -m pytest --quiet -n 2
          WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(e2e PROPERTIES ENVIRONMENT MESHWRIGHT_BIN=$<TARGET_FILE_DIR:meshwright>)

@@ -65,6 +65,11 @@ Compilation plan(ModuleOp program, const CompileOptions &options) {
   return planned;
 }
 
+std::string printDeviceProgram(ModuleOp program, const CompileOptions &options) {
+  std::unique_ptr<Target> target = createCpuTarget(options.arch);
+  return llvm::formatv("{0}\n", *lowerWithinBudget(program, options, *target).module);
+}
+
 Compilation compile(ModuleOp program, const CompileOptions &options, int64_t reservedBytes) {
   auto begin = std::chrono::steady_clock::now();
   std::unique_ptr<Target> target = createCpuTarget(options.arch);

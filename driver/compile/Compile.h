@@ -36,6 +36,9 @@ struct Compilation {
 /// Stops before code generation, so the executable has no library. Throws an InputError.
 Compilation plan(ModuleOp program, const CompileOptions &options);
 
+/// The program that each device would run, as kernels and collectives. This text is not stable.
+std::string printDeviceProgram(ModuleOp program, const CompileOptions &options);
+
 /// Compiles for this machine. Throws an InputError, or a RunError if the program does not fit the
 /// budget or the free memory, of which `reservedBytes` are spoken for.
 Compilation compile(ModuleOp program, const CompileOptions &options, int64_t reservedBytes = 0);

@@ -13,6 +13,13 @@
 namespace mw {
 namespace {
 
+template <typename Op>
+int64_t count(func::FuncOp function) {
+  int64_t found = 0;
+  function.walk([&](Op) { ++found; });
+  return found;
+}
+
 /// A copy of a program on its way through the passes, which is verified after each.
 class Pipeline {
 public:
@@ -27,7 +34,13 @@ public:
     diagnostics.check(manager.run(*module));
   }
 
-  void flatten() { run(createInline(), createRecogniseAttention()); }
+  /// Gives the number of attentions that it recognised.
+  int64_t flatten() {
+    run(createInline());
+    int64_t written = count<AttentionOp>(entry());
+    run(createRecogniseAttention());
+    return count<AttentionOp>(entry()) - written;
+  }
   func::FuncOp entry() { return getEntry(*module); }
 
   Diagnostics diagnostics;
@@ -45,10 +58,6 @@ Executable declare(func::FuncOp sharded) {
   return executable;
 }
 
-bool hasGradient(func::FuncOp function) {
-  return function.walk([](GradientOp) { return WalkResult::interrupt(); }).wasInterrupted();
-}
-
 } // namespace
 
 Lowering lower(ModuleOp program, const CompileOptions &options, const Target &target) {
@@ -58,10 +67,12 @@ Lowering lower(ModuleOp program, const CompileOptions &options, const Target &ta
   report.mesh = getMesh(*pipeline.module);
 
   // What the program computes.
-  pipeline.flatten();
-  pipeline.run(createNormalise());
+  report.attentionsRewritten = pipeline.flatten();
+  report.attentionsMissed = llvm::count_if(
+      pipeline.diagnostics.notes(), [](StringRef note) { return note.contains(kMissedAttention); });
+  pipeline.run(createNormalise(), createNameAxes());
   report.rules = describeRules(pipeline.entry());
-  if (hasGradient(pipeline.entry())) {
+  if (count<GradientOp>(pipeline.entry()) > 0) {
     report.remat = options.remat == "auto" ? "none" : options.remat;
     pipeline.run(createDifferentiate({report.remat}));
   }

@@ -6,6 +6,7 @@
 #include "ir/Types.h"
 #include "passes/attention/AttentionChoice.h"
 #include "passes/attention/MaskAnalysis.h"
+#include "passes/attention/MaskDescription.h"
 #include "passes/block/Tokens.h"
 #include "passes/memory/Lifetime.h"
 #include "passes/partition/AttentionKernels.h"
@@ -37,6 +38,16 @@ std::vector<Report::RuleUse> describeRules(func::FuncOp normalised) {
 
   std::vector<Report::RuleUse> all;
   for (auto [rule, ofRule] : llvm::zip(rules, uses)) {
+    // A later dimension of the same name only takes what the first has left, if anything.
+    auto firedOn = [&](const std::string &tensor) {
+      return llvm::any_of(ofRule, [&](const auto &use) {
+        return use.fired && llvm::is_contained(use.tensors, tensor);
+      });
+    };
+    for (Report::RuleUse &use : ofRule)
+      if (!use.fired)
+        std::erase_if(use.tensors, firedOn);
+    std::erase_if(ofRule, [](const Report::RuleUse &use) { return use.tensors.empty(); });
     if (ofRule.empty())
       all.push_back({rule.str(), false, "no tensor has this name", {}});
     llvm::append_range(all, ofRule);
@@ -59,8 +70,8 @@ std::vector<Report::Attention> describeAttention(func::FuncOp sharded) {
         cuts.push_back(llvm::formatv("{0} on [{1}]", name, toString(splits, mesh)));
     int64_t keys = localSize(op.getSize(ScoreDim::Key), (*choice)[ScoreDim::Key]);
     int64_t block = choice->form == AttentionForm::Standard ? keys : std::min(choice->block, keys);
-    all.push_back(
-        {toString(choice->form).str(), block, join(cuts, ", "), formatLocation(op.getLoc())});
+    all.push_back({toString(choice->form).str(), block, join(cuts, ", "),
+                   formatLocation(op.getLoc()), describeMask(op)});
   });
   return all;
 }
@@ -74,6 +85,25 @@ std::vector<Report::Block> describeBlocks(func::FuncOp fused) {
   return all;
 }
 
+/// Up to so many tiles of keys, all tiles are counted. Beyond it, some stand for the others.
+static bool isLong(AnyAttention op, const KernelPlan &plan) {
+  return op.getSize(ScoreDim::Key) > 256 * plan.keyTile;
+}
+
+/// The share of `keys` that evenly spaced tiles of `queries` do not skip.
+static double sampledShare(AnyAttention op, const TiledRun &queries, const TiledRun &keys) {
+  int64_t tiles = ceilDiv(queries.size, queries.tile), samples = std::min<int64_t>(tiles, 8);
+  double computed = 0, all = 0;
+  for (int64_t sample = 0; sample < samples; ++sample) {
+    int64_t first = tiles * (2 * sample + 1) / (2 * samples) * queries.tile;
+    TiledRun tile{std::min(queries.tile, queries.size - first), queries.tile,
+                  [&](int64_t index) { return queries.position(first + index); }};
+    computed += static_cast<double>(countUnmaskedPairs(op, tile, keys));
+    all += static_cast<double>(tile.size * keys.size);
+  }
+  return computed / all;
+}
+
 /// The share of an attention's tiles that `device` does not skip, over all steps of a ring.
 static double computedShare(AnyAttention op, const AttentionChoice &choice, const KernelPlan &plan,
                             const Mesh &mesh, int64_t device) {
@@ -83,11 +113,16 @@ static double computedShare(AnyAttention op, const AttentionChoice &choice, cons
                       return globalIndex(mesh, size, choice[dim], holder, index);
                     }};
   };
-  std::vector<int64_t> holders{device};
-  if (choice[ScoreDim::Key] == choice[ScoreDim::Query])
-    holders = mesh.group(device, axesOf(choice[ScoreDim::Key]));
-
   TiledRun queries = runOf(ScoreDim::Query, plan.queryTile, device);
+  if (isLong(op, plan))
+    return sampledShare(op, queries,
+                        choice.isRing()
+                            ? TiledRun{op.getSize(ScoreDim::Key), plan.keyTile, std::identity()}
+                            : runOf(ScoreDim::Key, plan.keyTile, device));
+
+  std::vector<int64_t> holders{device};
+  if (choice.isRing())
+    holders = mesh.group(device, axesOf(choice[ScoreDim::Key]));
   double computed = 0, all = 0;
   for (int64_t holder : holders) {
     TiledRun keys = runOf(ScoreDim::Key, plan.keyTile, holder);
@@ -100,7 +135,6 @@ static double computedShare(AnyAttention op, const AttentionChoice &choice, cons
 /// In a large group, work that the mask leaves varies smoothly from one device to the next, so some
 /// devices spread over it, both ends included, stand for all.
 static double busiestShare(AnyAttention op, const KernelPlan &plan) {
-  constexpr size_t kMostDevices = 8;
   Mesh mesh = getMesh(op);
   std::optional<AttentionChoice> choice = getAttentionChoice(op, mesh);
   if (!choice)
@@ -108,7 +142,7 @@ static double busiestShare(AnyAttention op, const KernelPlan &plan) {
   const Splits &queries = (*choice)[ScoreDim::Query];
   std::vector<int64_t> devices =
       mesh.group(0, axesOf(queries.empty() ? (*choice)[ScoreDim::Key] : queries));
-  size_t samples = std::min(devices.size(), kMostDevices);
+  size_t samples = std::min<size_t>(devices.size(), isLong(op, plan) || devices.size() > 8 ? 2 : 8);
   double most = 0;
   for (size_t sample = 0; sample < samples; ++sample) {
     size_t member = sample * (devices.size() - 1) / std::max<size_t>(samples - 1, 1);
@@ -157,9 +191,14 @@ static Location originOf(Value value) {
   auto loop = value.hasOneUse() ? dyn_cast<ScanOp>(*value.user_begin()) : nullptr;
   if (loop && value.use_begin()->getOperandNumber() < loop.getNumCarries())
     value = loop.getResult(value.use_begin()->getOperandNumber());
-  while (auto scan = ownerOf(value).getDefiningOp<ScanOp>())
-    value = scan.getYield()->getOperand(cast<OpResult>(ownerOf(value)).getResultNumber());
-  return ownerOf(value).getLoc();
+  for (value = ownerOf(value);; value = ownerOf(value)) {
+    if (auto scan = value.getDefiningOp<ScanOp>())
+      value = scan.getYield()->getOperand(cast<OpResult>(value).getResultNumber());
+    else if (auto copy = value.getDefiningOp<CopyOp>())
+      value = copy.getInput();
+    else
+      return value.getLoc();
+  }
 }
 
 static Report::Buffer describe(const MemoryPlan::Buffer &buffer) {

@@ -102,8 +102,19 @@ void Model::readText() {
     widenComputeType(*program, *options.dtype);
 }
 
+static bool isAnnotated(ModuleOp module) {
+  bool found = false;
+  module.walk([&](Operation *op) {
+    op->getAttrDictionary().walk([&](AxesAttr) { found = true; },
+                                 [&](ShardingAttr) { found = true; });
+  });
+  return found;
+}
+
 void Model::nameAxes() {
   func::FuncOp entry = getEntry(*program);
+  if (!options.axes.empty() && !isAnnotated(*program))
+    entry->setAttr(kInferAxesAttr, UnitAttr::get(context.get()));
   std::vector<std::string> known;
   for (const TensorSpec &spec : getArgumentSpecs(entry))
     known.push_back(spec.name);

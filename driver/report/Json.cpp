@@ -56,8 +56,11 @@ static Json encodeReport(const Report &report) {
     return Json{{"form", each.form},
                 {"block", each.block},
                 {"location", each.location},
-                {"layout", each.layout}};
+                {"layout", each.layout},
+                {"mask", each.mask}};
   });
+  json["attentions_rewritten"] = report.attentionsRewritten;
+  json["attentions_missed"] = report.attentionsMissed;
   if (!report.remat.empty())
     json["remat"] = report.remat;
   json["token_block"] = encodeTokenBlock(report.tokenBlock);

@@ -26,6 +26,8 @@ struct Report {
     int64_t block;
     /// "queries on [sp zigzag], keys on [sp zigzag]".
     std::string layout, location;
+    /// "causal, window 128".
+    std::string mask;
   };
   /// A loop that takes the tokens of an MLP or of a loss a block at a time.
   struct Block {
@@ -68,6 +70,8 @@ struct Report {
   int64_t sentBytes = 0;
   std::vector<Traffic> collectives;
   std::vector<Attention> attention;
+  /// Of those that were written as einsum, softmax, einsum. The notes say why one was missed.
+  int64_t attentionsRewritten = 0, attentionsMissed = 0;
   std::vector<RuleUse> rules;
   std::vector<std::string> notes;
 

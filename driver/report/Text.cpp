@@ -49,11 +49,14 @@ void writeHeading(std::ostream &out, const Report &report) {
 }
 
 void writeAttention(std::ostream &out, const Report &report) {
-  if (!report.attention.empty())
+  if (int64_t found = report.attentionsRewritten + report.attentionsMissed; found > 0)
+    out << "\nAttention: " << report.attentionsRewritten << " of " << counted(found, "attention")
+        << " rewritten\n";
+  else if (!report.attention.empty())
     out << "\nAttention\n";
   for (const Report::Attention &each : report.attention)
     out << "  " << each.form << ", blocks of " << each.block << (each.layout.empty() ? "" : ", ")
-        << each.layout << "  at " << each.location << "\n";
+        << each.layout << "  at " << each.location << "\n    mask: " << each.mask << "\n";
 }
 
 void writeBlocks(std::ostream &out, const Report &report) {

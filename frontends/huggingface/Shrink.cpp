@@ -56,8 +56,8 @@ void shrink(Architecture &model, Shape &shape, Shrinking &shrinking) {
   model.firstPosition = end - shape[1];
   shrinking.sizes.push_back({"last_position", end - 1, end - 1});
 
-  // Between one shard and two, where the length has that many.
-  int64_t reach = std::max<int64_t>(std::min(3 * shape[1] / (2 * parts), 2 * shape[1] / 3), 1);
+  // Longer than a shard on any mesh, and still well short of the length.
+  int64_t reach = std::max<int64_t>(3 * shape[1] / 5, 1);
   if (std::optional<int64_t> window = std::ranges::max(model.windows))
     shrinking.sizes.push_back({"window", *window, std::min(*window, reach)});
   for (std::optional<int64_t> &window : model.windows)

@@ -144,7 +144,7 @@ public:
     requireWithinLimits(0, depth);
     for (auto [argument, given] : llvm::zip(region.getArguments(), arguments))
       define(argument, given, "a region is given");
-    for (Operation &op : region.front().without_terminator())
+    for (Operation &op : llvm::drop_end(region.front()))
       lower(&op);
     Values results = lookUp(region.front().back().getOperands());
     // What has been lowered once must not pass for defined when the region is lowered again.

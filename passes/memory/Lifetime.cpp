@@ -56,21 +56,19 @@ bool isDeadBefore(Value owner, Operation *op) {
   return !last || last->isBeforeInBlock(op);
 }
 
-/// Whether each point of the kernel reads `owner` only where it writes its own result.
-static bool readsInStep(MapKernelOp kernel, Value result, Value owner) {
-  ArrayRef<int64_t> domain = kernel.getDomain();
+/// Whether each point of `domain` reads `owner`, in `region`, only where it writes its own result.
+static bool readsInStep(Region &region, ArrayRef<int64_t> domain, Value result, Value owner) {
   Shape own = rowMajorStrides(domain);
-  return !kernel.getReduction() &&
-         llvm::all_of(kernel.getBody().getOps<LoadOp>(), [&](LoadOp load) {
-           if (ownerOf(load.getTensor()) != owner)
-             return true;
-           AccessAttr access = load.getAccess();
-           return !load.getDynamicOffset() && access.getOffset() == 0 &&
-                  byteWidth(getDType(load.getType())) == byteWidth(getDType(result.getType())) &&
-                  llvm::all_of(llvm::seq(domain.size()), [&](size_t dim) {
-                    return domain[dim] == 1 || access.getStrides()[dim] == own[dim];
-                  });
-         });
+  return llvm::all_of(region.getOps<LoadOp>(), [&](LoadOp load) {
+    if (ownerOf(load.getTensor()) != owner)
+      return true;
+    AccessAttr access = load.getAccess();
+    return !load.getDynamicOffset() && access.getOffset() == 0 &&
+           byteWidth(getDType(load.getType())) == byteWidth(getDType(result.getType())) &&
+           llvm::all_of(llvm::seq(domain.size()), [&](size_t dim) {
+             return domain[dim] == 1 || access.getStrides()[dim] == own[dim];
+           });
+  });
 }
 
 bool canOverwrite(Value result, Value owner) {
@@ -78,7 +76,12 @@ bool canOverwrite(Value result, Value owner) {
   if (storageBytes(result) != storageBytes(owner) || lastUser(owner) != op)
     return false;
   if (auto kernel = dyn_cast<MapKernelOp>(op))
-    return kernel.getNumResults() == 1 && readsInStep(kernel, result, owner);
+    return kernel.getNumResults() == 1 && !kernel.getReduction() &&
+           readsInStep(kernel.getBody(), kernel.getDomain(), result, owner);
+  if (auto matmul = dyn_cast<MatmulKernelOp>(op))
+    return ownerOf(matmul.getLhs()) != owner && ownerOf(matmul.getRhs()) != owner &&
+           readsInStep(matmul.getEpilogue(),
+                       matmul.getDomain().drop_back(matmul.getContractedDims()), result, owner);
   if (auto gradient = dyn_cast<AttentionGradKernelOp>(op))
     return result == gradient.getQueryGrad() && gradient.getState() == owner;
   auto attention = dyn_cast<AttentionKernelOp>(op);

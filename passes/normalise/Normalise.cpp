@@ -62,9 +62,10 @@ static void expandOp(Operation *op) {
       });
 }
 
-/// Gives each use of a generated tensor a copy of its own, just before it.
+/// Gives each use of a generated tensor, or of a scalar that is spread out, a copy of its own, just
+/// before it.
 static void unshare(Operation *op) {
-  if (!isGenerated(op))
+  if (!isGenerated(op) && !(isa<BroadcastOp>(op) && rankOf(op->getOperand(0)) == 0))
     return;
   for (OpOperand &use : llvm::make_early_inc_range(op->getUses()))
     use.set(OpBuilder(use.getOwner()).clone(*op)->getResult(0));

@@ -35,4 +35,18 @@ SmallVector<std::string> collectFactorNames(const Tie &tie, const Annotations &a
   return names;
 }
 
+SmallVector<Value> spreadNames(const Tie &tie, Annotations &annotations) {
+  SmallVector<std::string> names = collectFactorNames(tie, annotations);
+  SmallVector<Value> changed;
+  for (auto [tensor, dims] : llvm::zip(tie.tensors, tie.rule.tensors)) {
+    for (auto [dim, name] : llvm::zip(dims, annotations[tensor].names)) {
+      if (!name.empty() || dim.empty() || names[dim.front()].empty())
+        continue;
+      name = names[dim.front()];
+      changed.push_back(tensor);
+    }
+  }
+  return changed;
+}
+
 } // namespace mw

@@ -21,4 +21,7 @@ SmallVector<Claim> collectClaims(const Tie &tie, const Annotations &annotations)
 /// The logical name that the tensors give each factor, or "".
 SmallVector<std::string> collectFactorNames(const Tie &tie, const Annotations &annotations);
 
+/// Gives those names to the tensors' unnamed dimensions, and returns the tensors that gained one.
+SmallVector<Value> spreadNames(const Tie &tie, Annotations &annotations);
+
 } // namespace mw

@@ -9,7 +9,9 @@
 #include "passes/Passes.h"
 #include "passes/propagate/Claims.h"
 #include "passes/propagate/Projection.h"
+#include "passes/propagate/RowStatistics.h"
 #include "passes/propagate/Seeds.h"
+#include "sharding/AxisSets.h"
 
 #include <set>
 
@@ -23,7 +25,8 @@ namespace {
 class Propagator {
 public:
   Propagator(func::FuncOp function, ArrayRef<Seed> seeds, Annotations seeded)
-      : ties(collectTies(function)), annotations(std::move(seeded)) {
+      : ties(collectTies(function)), statistics(findRowStatistics(function)),
+        annotations(std::move(seeded)) {
     for (const Seed &seed : seeds) {
       for (auto [dim, cause] : llvm::enumerate(annotations.at(seed.value).causes)) {
         ranks.insert(cause.rank);
@@ -42,9 +45,14 @@ public:
   }
 
   Annotations run() && {
-    untilSettled([&](const Tie &tie) { spreadNames(tie); });
-    for (int64_t rank : ranks)
+    untilSettled([&](const Tie &tie) {
+      for (Value tensor : spreadNames(tie, annotations))
+        changed(tensor);
+    });
+    for (int64_t rank : ranks) {
       untilSettled([&](const Tie &tie) { spreadShardings(tie, rank); });
+      reserveForStatistics();
+    }
     return std::move(annotations);
   }
 
@@ -65,16 +73,14 @@ private:
       enqueue(index);
   }
 
-  void spreadNames(const Tie &tie) {
-    SmallVector<std::string> names = collectFactorNames(tie, annotations);
-    for (auto [tensor, dims] : llvm::zip(tie.tensors, tie.rule.tensors)) {
-      for (auto [dim, name] : llvm::zip(dims, annotations[tensor].names)) {
-        if (!name.empty() || dim.empty() || names[dim.front()].empty())
-          continue;
-        name = names[dim.front()];
-        changed(tensor);
-      }
-    }
+  /// Keeps later rules from cutting the statistics of rows across the axes that cut the rows.
+  void reserveForStatistics() {
+    for (auto &[reduction, values] : statistics)
+      for (int64_t dim : reduction.getDims())
+        for (Axis axis : axesOf(annotations[reduction.getInput()].sharding.dims[dim]))
+          for (Value value : values)
+            if (!covers(reserved[value], axis))
+              reserved[value].push_back(axis);
   }
 
   void spreadShardings(const Tie &tie, int64_t rank) {
@@ -97,8 +103,9 @@ private:
     Splits &current = annotation.sharding.dims[dim];
     SmallVector<Splits, 2> parts = project(current, factors, rule);
     parts[llvm::find(factors, claim.factor) - factors.begin()] = claim.splits;
-    Splits extended = extend(current, compose(parts, factors, rule),
-                             [&](Axis axis) { return annotation.sharding.isFree(axis); });
+    Splits extended = extend(current, compose(parts, factors, rule), [&](Axis axis) {
+      return annotation.sharding.isFree(axis) && !conflicts(reserved[tensor], axis);
+    });
     if (extended == current)
       return;
     current = extended;
@@ -107,7 +114,9 @@ private:
   }
 
   std::vector<Tie> ties;
+  std::vector<RowStatistic> statistics;
   Annotations annotations;
+  DenseMap<Value, std::vector<Axis>> reserved;
   DenseMap<Value, SmallVector<size_t>> tiesOf;
   /// The dimensions whose cuts were given.
   DenseSet<std::pair<Value, size_t>> fixed;

@@ -313,6 +313,9 @@ private:
     }
     // What a loop uses from outside moves once, before the loop.
     OpBuilder builder(tensor.getParentBlock()->findAncestorOpInBlock(*demand.user));
+    // Terms set off as soon as they are made: they can travel meanwhile, and may become smaller.
+    if (!has.partial.empty() && source.getDefiningOp())
+      builder.setInsertionPointAfterValue(source);
     Value copy =
         ReshardOp::create(builder, location, shardedType(tensor, wanted, mesh), source, cause);
     if (wanted.partial.empty())

@@ -7,6 +7,10 @@ namespace mw {
 #define GEN_PASS_DEF_OVERLAP
 #include "passes/Passes.h.inc"
 
+static bool isLong(Operation *op) {
+  return isa<MatmulKernelOp, AttentionKernelOp, AttentionGradKernelOp>(op);
+}
+
 /// Stops after one long kernel: that is enough to hide behind, and every step further would keep
 /// one more gathered weight in memory. Starts never pass each other.
 static void hoist(StartOp start) {
@@ -14,12 +18,13 @@ static void hoist(StartOp start) {
   for (Operation *op = start->getPrevNode(); op && op != producer; op = op->getPrevNode()) {
     if (isa<ScanOp, StartOp>(op))
       return;
-    if (isa<MatmulKernelOp, AttentionKernelOp, AttentionGradKernelOp>(op))
+    if (isLong(op))
       return start->moveBefore(op);
   }
 }
 
-/// Takes the reshapes of the result along, since they are no real use.
+/// Takes the reshapes of the result along, since they are no real use. Stops after two long
+/// kernels, as the source of a collective stays in memory until its wait.
 static void sink(Operation *op) {
   for (Operation *user : llvm::to_vector(op->getUsers()))
     if (isa<ReshapeOp>(user))
@@ -29,8 +34,9 @@ static void sink(Operation *op) {
     if (Operation *outer = op->getBlock()->findAncestorOpInBlock(*user);
         outer->isBeforeInBlock(first))
       first = outer;
+  int passed = 0;
   for (Operation *next = op->getNextNode(); next != first; next = next->getNextNode())
-    if (isa<ScanOp>(next))
+    if (isa<ScanOp>(next) || (isa<WaitOp>(op) && isLong(next) && ++passed > 2))
       return op->moveBefore(next);
   op->moveBefore(first);
 }

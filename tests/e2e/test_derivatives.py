@@ -178,7 +178,7 @@ def test_tensor_ops(meshwright):
 def test_loops(meshwright):
     loops = """
         %zero = arith.constant dense<0.0> : {first}
-        %last, %total, %each = mw.scan 3 DIRECTION carry(%x = %first : {first}, %sum = %zero : {first})
+        %last, %sums, %each = mw.scan 3 DIRECTION carry(%x = %first : {first}, %sum = %zero : {first})
             slice(%w = %layers : {layers}) stack({layers}) {
           %inner = mw.scan 2 carry(%z = %x : {first}) {
             %product = arith.mulf %z, %w : {first}
@@ -189,7 +189,7 @@ def test_loops(meshwright):
           %more = arith.addf %sum, %x : {first}
           mw.yield %mixed, %more, %inner : {first}, {first}, {first}
         }
-        %ends = arith.mulf %last, %total : {first}
+        %ends = arith.mulf %last, %sums : {first}
         %spread = mw.broadcast %ends [1] : {first} -> {y};
         arith.mulf %each, %spread : {y}"""
     cases = [

@@ -20,7 +20,7 @@ def assert_close(got, expected, tolerance=2e-5):
 
 def gradients_of(meshwright, model, inputs):
     outputs = meshwright.run(model, inputs=inputs, grad=True).outputs
-    loss = outputs.pop("loss")
+    loss = float(outputs.pop("loss"))
     return loss, {name.removeprefix("grad."): each for name, each in outputs.items()}
 
 
@@ -148,7 +148,8 @@ def test_state_is_sharded_and_held_once(meshwright, tmp_path):
     memory = report["memory"]
     assert memory["weights"] == pytest.approx(report["parameters"], rel=0.02)
     assert memory["optimizer"] == 2 * memory["weights"]
-    assert memory["gradients"] == pytest.approx(memory["weights"], rel=0.02)
+    # Beside the shards, no more than one of the 8 layers waits to be scattered over fsdp.
+    assert 1 <= memory["gradients"] / memory["weights"] <= 1 + 2 / 8
     assert memory["activations"] < memory["weights"] / 2
     assert sum(memory.values()) == report["peak_bytes_per_device"]
     assert not [each for each in report["collectives"] if each["kind"] == "all-to-all"]

@@ -56,6 +56,11 @@ auto withProgram(const CommandLine &line, Job job) {
 
 ExitStatus explainCommand(const CommandLine &line) {
   CompileOptions options = compileOptions(line);
+  if (line.has("ir")) {
+    print(
+        withProgram(line, [&](ModuleOp program) { return printDeviceProgram(program, options); }));
+    return Done;
+  }
   Report report =
       withProgram(line, [&](ModuleOp program) { return plan(program, options).report; });
   print(line.has("json") ? toJson(report) : toText(report));

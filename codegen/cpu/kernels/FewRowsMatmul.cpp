@@ -11,9 +11,6 @@ namespace {
 
 /// Roughly what one core reads from memory.
 constexpr int64_t kBytesPerCycle = 4;
-static int64_t knob(const char *name, int64_t usual) {
-  return getenv(name) ? atol(getenv(name)) : usual;
-}
 
 /// Sums each product lane by lane, and combines its lanes at the end. A unit is a block of columns.
 class DotProductsEmitter : public KernelEmitter, MatmulDomain {
@@ -86,7 +83,7 @@ void DotProductsEmitter::multiplyTile(const Task &task, const Point &batch, Expr
 
   View streamed = right.in(task);
   int64_t tileBytes = kTileColumns * depth.size() * right.elementBytes();
-  int64_t ahead = ceilDiv(knob("AH", kBytesFetchedAhead), tileBytes) * kTileColumns *
+  int64_t ahead = ceilDiv(kBytesFetchedAhead, tileBytes) * kTileColumns *
                   columns.runs(streamed.strides)[0].stride;
   forEachVector(b, Span::all(depth), lanes, [&](Lanes indices, Expr) {
     SmallVector<Expr> factors;
@@ -180,7 +177,7 @@ void ScaledRowsEmitter::sumPart(const Task &task, Expr unit) const {
   fill(sums.data, rows.size() * blockColumns, 0);
 
   View streamed = right.in(task);
-  int64_t ahead = knob("AH", kSteps) * depth.runs(streamed.strides)[0].stride;
+  int64_t ahead = kSteps * depth.runs(streamed.strides)[0].stride;
   auto addSteps = [&](Expr first, int64_t steps) {
     forEachVector(b, mine, lanes, [&](Lanes indices, Expr column) {
       SmallVector<Expr> factors;

@@ -95,15 +95,11 @@ MatmulEmitter::MatmulEmitter(MatmulKernelOp op, const std::string &name, const M
   stage = Stage(name, units(), (blockRows + 16) * blockColumns * depth.size() / (2 * tile.lanes));
 }
 
-static int64_t knob(const char *name, int64_t usual) {
-  return getenv(name) ? atol(getenv(name)) : usual;
-}
 void MatmulEmitter::chooseBlocks(const Machine &machine) {
   int64_t bytes = bytesOfScalar(element);
   bool readsInPlace = reading == Reading::InPlace;
   bool wholeDepth = readsInPlace && depth.size() * bytes <= 2 * kDepthBytes;
-  blockDepth = evenPiece(depth.size(), knob("KC", wholeDepth ? depth.size() : kDepthBytes / bytes),
-                         tile.lanes);
+  blockDepth = evenPiece(depth.size(), wholeDepth ? depth.size() : kDepthBytes / bytes, tile.lanes);
   int64_t fitting = kPanelBytesPerVectorByte * machine.vectorBytes / (blockDepth * bytes);
   // A single strip uses each panel once, so it is best used straight after it is packed.
   int64_t mostPanels =
@@ -123,8 +119,6 @@ void MatmulEmitter::chooseBlocks(const Machine &machine) {
   for (int64_t mostRows = kMostRows / 2; units() < kWantedUnits && mostRows >= kFewestRows;
        mostRows /= 2)
     cut(mostRows);
-  mostPanels = knob("NP", mostPanels);
-  cut(knob("MR", blockRows));
 }
 
 int64_t MatmulEmitter::units() const {

@@ -4,6 +4,8 @@
 namespace mw::cpu {
 
 static constexpr int64_t kUnrolledSteps = 8;
+/// Rounding errors grow with the length of one running sum, so a deep product is summed in runs.
+static constexpr int64_t kLongestRun = 256;
 static constexpr int64_t kFewestFlopsToTune = 1 << 22;
 
 /// Three quarters of the registers hold sums; the rest hold a row of the panel and a broadcast.
@@ -59,30 +61,40 @@ static void emitTile(const RegisterTile &tile, const RegisterTile::Product &prod
       panel = panel + product.panel.pitch;
     }
   };
-  Expr turns = tile.tuned ? product.depth / kUnrolledSteps : 0;
-  b.loop(turns, [&](Expr turn) {
-    for (size_t index = 0; index < ahead.size(); index += 4) {
-      Expr line = min(turn / tile.rows, ahead[index + 2]);
-      (Pointer{ahead[index], b.i8} +
-       (turn % tile.rows * ahead[index + 1] + line * ahead[index + 3]))
-          .prefetch();
-    }
-    emitSteps(turn * kUnrolledSteps, kUnrolledSteps);
-  });
-  b.loop(turns * kUnrolledSteps, product.depth, 1, [&](Expr step) { emitSteps(step, 1); });
-
   auto placeOf = [&](size_t index) {
     return product.sums.at(index / tile.vectors, index % tile.vectors * lanes);
   };
-  b.when(product.adds, [&] {
-    SmallVector<Expr> factors;
-    for (int64_t index = 0; index < tile.vectors; ++index)
-      factors.push_back(product.factors ? (*product.factors + index * lanes).load(lanes) : 1.0);
+  auto emitRun = [&](Expr first, Expr end, Expr adds) {
+    for (const Variable &sum : sums)
+      sum.set(0);
+    if (tile.tuned)
+      b.loop(first / kUnrolledSteps, end / kUnrolledSteps, 1, [&](Expr turn) {
+        for (size_t index = 0; index < ahead.size(); index += 4) {
+          Expr line = min(turn / tile.rows, ahead[index + 2]);
+          (Pointer{ahead[index], b.i8} +
+           (turn % tile.rows * ahead[index + 1] + line * ahead[index + 3]))
+              .prefetch();
+        }
+        emitSteps(turn * kUnrolledSteps, kUnrolledSteps);
+      });
+    b.loop(tile.tuned ? end & -kUnrolledSteps : first, end, 1,
+           [&](Expr step) { emitSteps(step, 1); });
+
+    b.when(adds, [&] {
+      SmallVector<Expr> factors;
+      for (int64_t index = 0; index < tile.vectors; ++index)
+        factors.push_back(product.factors ? (*product.factors + index * lanes).load(lanes) : 1.0);
+      for (auto [index, sum] : llvm::enumerate(sums))
+        sum.set(multiplyAdd(placeOf(index).load(lanes), factors[index % tile.vectors], sum.get()));
+    });
     for (auto [index, sum] : llvm::enumerate(sums))
-      sum.set(multiplyAdd(placeOf(index).load(lanes), factors[index % tile.vectors], sum.get()));
+      placeOf(index).store(sum.get());
+  };
+  if (product.factors)
+    return emitRun(0, product.depth, product.adds);
+  b.loop(0, product.depth, kLongestRun, [&](Expr first) {
+    emitRun(first, min(first + kLongestRun, product.depth), product.adds | (first != 0));
   });
-  for (auto [index, sum] : llvm::enumerate(sums))
-    placeOf(index).store(sum.get());
 }
 
 void RegisterTile::multiply(const Product &product) const {

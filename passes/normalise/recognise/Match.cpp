@@ -1,6 +1,7 @@
 // Goes forward from a softmax to the op that ends the attention, and then traces back from there.
 #include "passes/normalise/recognise/Match.h"
 
+#include "passes/Passes.h"
 namespace mw::recognise {
 
 //===------------------------------------------------------------------------------------------===//
@@ -137,7 +138,7 @@ private:
   }
 
   LogicalResult decline(StringRef reason) const {
-    emitRemark(match.softmax->getLoc(), "this softmax is not run as attention: ") << reason;
+    emitRemark(match.softmax->getLoc(), kMissedAttention) << reason;
     return failure();
   }
 
@@ -252,7 +253,8 @@ LogicalResult Matcher::matchProducts() {
 
 LogicalResult Matcher::checkUsers(Operation *last) {
   if (outlives(match.softmax, last))
-    return decline("its probabilities have other users");
+    return decline("its probabilities have other users. If the program is already differentiated, "
+                   "export the forward function and use --grad");
   SmallVector<Value> inputs;
   for (Value leaf : graph.elementsIn(match.score))
     if (leaf != match.product)

@@ -5,9 +5,11 @@
 #include "tests/unit/property/RandomProgram.h"
 
 #include "driver/jobs/Check.h"
+#include "driver/model/GradientProgram.h"
 #include "driver/report/Text.h"
 #include "ir/Program.h"
 #include "passes/attention/AttentionChoice.h"
+#include "passes/differentiate/Recomputation.h"
 #include "support/Error.h"
 #include "tests/unit/property/Dice.h"
 
@@ -58,9 +60,12 @@ protected:
     options.attention = drawForm(*program, dice);
     options.block = dice.pick<int64_t>({1, 3, 4, 16, 256});
     options.threads = dice.pick<int>({1, 2, 5});
-    SCOPED_TRACE(llvm::formatv("--seed {0} --attention {1} --block {2} --threads {3}", GetParam(),
-                               options.attention, options.block, options.threads)
-                     .str());
+    options.tokenBlock = dice.pick<int64_t>({1, 2, 5, 2048});
+    SCOPED_TRACE(
+        llvm::formatv("--seed {0} --attention {1} --block {2} --token-block {3} --threads {4}",
+                      GetParam(), options.attention, options.block, *options.tokenBlock,
+                      options.threads)
+            .str());
 
     std::optional<Report> predicted;
     auto compiler = [&](ModuleOp module, int64_t reservedBytes) {
@@ -86,6 +91,14 @@ protected:
 TEST_P(RandomProgram, GivesTheResultsOfTheReference) {
   ASSERT_NO_FATAL_FAILURE(draw(/*loss=*/false));
   expectRightAndPredicted({});
+}
+
+TEST_P(RandomProgram, GivesTheGradientsOfTheReference) {
+  ASSERT_NO_FATAL_FAILURE(draw(/*loss=*/true));
+  addGradients(*program);
+  CompileOptions options{.remat = dice.shuffled(kRecomputations).front().str()};
+  SCOPED_TRACE("--grad --remat " + options.remat);
+  expectRightAndPredicted(options);
 }
 
 INSTANTIATE_TEST_SUITE_P(Seed, RandomProgram, seeds(), testing::PrintToStringParamName());
