@@ -37,7 +37,10 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
 
     options.peers = [] if options.peers == "none" else options.peers.split(",")
-    for what, asked, known in [("case", options.cases, CASES), ("peer", options.peers, PEERS)]:
+    for what, asked, known in [
+        ("case", options.cases, [*CASES]),
+        ("peer", options.peers, [*PEERS]),
+    ]:
         for name in set(asked) - set(known):
             parser.error(f"'{name}' is not a {what}; expected one of {', '.join(known)}")
     if any(count is not None and count < 1 for count in (options.repeat, options.threads)):

@@ -30,6 +30,12 @@ if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
   endif()
 endif()
 
+set(MW_SANITIZE "" CACHE STRING "What -fsanitize takes, such as address,undefined or thread")
+if(MW_SANITIZE)
+  add_compile_options(-fsanitize=${MW_SANITIZE} -fno-sanitize=vptr -fno-sanitize-recover=all -gline-tables-only)
+  add_link_options(-fsanitize=${MW_SANITIZE})
+endif()
+
 find_program(MW_CCACHE ccache)
 if(MW_CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env

@@ -56,7 +56,7 @@ static int64_t parseAxisSize(std::string_view word, const std::string &name,
                              const std::string &where) {
   int64_t size = 0;
   const char *last = word.data() + word.size();
-  auto [end, error] = std::from_chars(word.data(), last, size);
+  auto [end, error] = std::from_chars(word.begin(), last, size);
   std::string subject = where + "the size of " + name + " is " + quote(word);
   if (error == std::errc::invalid_argument || end != last)
     throw InputError(subject + ", which is not a whole number");

@@ -49,3 +49,14 @@ add_test(NAME lit
 add_test(NAME e2e COMMAND ${PROJECT_SOURCE_DIR}/.venv/bin/python -m pytest --quiet -n 2
          WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 set_tests_properties(e2e PROPERTIES ENVIRONMENT MESHWRIGHT_BIN=$<TARGET_FILE_DIR:meshwright>)
+
+# Always compiled, so that it keeps up with the readers. Only `scripts/fuzz` links it.
+add_library(fuzz-targets OBJECT fuzz/Fuzz.cpp)
+target_link_libraries(fuzz-targets PUBLIC mw_text mw_stablehlo mw_onnx mw_huggingface)
+mw_use_mlir(fuzz-targets)
+if(MW_SANITIZE MATCHES fuzzer)
+  add_executable(fuzz $<TARGET_OBJECTS:fuzz-targets> ${PROJECT_SOURCE_DIR}/driver/Diagnostics.cpp)
+  set_target_properties(fuzz PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_link_libraries(fuzz PRIVATE -fsanitize=fuzzer mw_text mw_stablehlo mw_onnx mw_huggingface)
+  mw_use_mlir(fuzz)
+endif()

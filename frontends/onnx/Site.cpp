@@ -110,9 +110,9 @@ double Site::real(StringRef name, double otherwise) {
   return value ? *value : otherwise;
 }
 
-Shape Site::integers(StringRef name, Shape otherwise) {
+Shape Site::integers(StringRef name, const Shape &otherwise) {
   const auto *values = find<Shape>(name);
-  return values ? *values : std::move(otherwise);
+  return values ? *values : otherwise;
 }
 
 StringRef Site::choice(StringRef name, ArrayRef<StringRef> choices) {

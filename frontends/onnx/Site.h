@@ -51,7 +51,7 @@ public:
   int64_t integer(StringRef name, std::optional<int64_t> otherwise = std::nullopt);
   bool flag(StringRef name, bool otherwise = false) { return integer(name, otherwise) != 0; }
   double real(StringRef name, double otherwise);
-  Shape integers(StringRef name, Shape otherwise);
+  Shape integers(StringRef name, const Shape &otherwise);
   /// One of `choices`, of which the first is the default.
   StringRef choice(StringRef name, ArrayRef<StringRef> choices);
   Type elementType(StringRef name, std::optional<int64_t> otherwise = std::nullopt);

@@ -52,8 +52,8 @@ struct BlockTokens : impl::BlockTokensBase<BlockTokens> {
       auto seed = cast<EinsumOp>(op);
       Blocks blocks =
           Blocks::of(shapeOf(seed)[dims.longest], std::max<int64_t>(tokens / dims.rows, 1));
-      std::optional<WideRegion> region;
-      if (blocks.turns == 1 || !(region = findWideRegion(seed, dims.longest)))
+      auto region = blocks.turns > 1 ? findWideRegion(seed, dims.longest) : std::nullopt;
+      if (!region)
         continue;
       erased.insert_range(region->ops.keys());
       ScanOp loop = buildBlockLoop(*region, blocks, seed.getLoc());

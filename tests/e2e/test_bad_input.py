@@ -125,7 +125,12 @@ def test_a_program_larger_than_the_machine(refused, tmp_path):
 
 
 def test_a_program_larger_than_the_budget(refused, tmp_path):
-    refused(tiny_model(tmp_path / "m"), r"needs .*its budget is 1.00 KiB.*would fit with", status=1, memory="1KiB")
+    refused(
+        tiny_model(tmp_path / "m"),
+        r"needs .*its budget is 1.00 KiB.*would fit with",
+        status=1,
+        memory="1KiB",
+    )
 
 
 def test_outputs_in_a_folder_that_is_not_there(meshwright, tmp_path):

@@ -55,7 +55,9 @@ def test_a_failure_that_the_baseline_shares_is_called_so(meshwright):
     text = meshwright("check", ILL_CONDITIONED, grad=True, mesh="sp=2", status=1).stdout
     assert "The baseline fails there too" in text
     assert "The first op that differs is math.sin" in text
-    assert meshwright.check(ILL_CONDITIONED, grad=True, mesh="sp=2", dtype="f64", tolerance=1e-5)["passed"]
+    assert meshwright.check(ILL_CONDITIONED, grad=True, mesh="sp=2", dtype="f64", tolerance=1e-5)[
+        "passed"
+    ]
 
 
 def test_a_gradient_that_is_zero_by_symmetry_passes(meshwright):
@@ -118,7 +120,9 @@ def test_learnt_positions_are_shrunk_to_the_end_of_their_table(meshwright, tmp_p
 
 def test_what_cannot_be_checked_so_is_refused(meshwright, tmp_path):
     model = tiny_model(tmp_path / "llama")
-    meshwright.fails("check", ILL_CONDITIONED, shrink=True, match="--shrink needs a Hugging Face model")
+    meshwright.fails(
+        "check", ILL_CONDITIONED, shrink=True, match="--shrink needs a Hugging Face model"
+    )
     meshwright.fails("check", ILL_CONDITIONED, attention="all", match="has no attention")
     meshwright.fails("run", model, attention="all", match="--attention cannot be 'all'")
     inputs = {"input_ids": random_tokens(1, 8)}

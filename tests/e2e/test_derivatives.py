@@ -104,7 +104,11 @@ def expect_finite_differences(meshwright, cases, axes=None, placements=({},)):
         for key, slope in expected.items():
             name, n = key.rsplit("_", 1)
             got = np.vdot(gradients[f"grad.{key}"], directions[key])
-            assert got == pytest.approx(slope, rel=1e-6, abs=1e-7), (name, cases[int(n)].op, options)
+            assert got == pytest.approx(slope, rel=1e-6, abs=1e-7), (
+                name,
+                cases[int(n)].op,
+                options,
+            )
 
 
 def normal(*shape):
@@ -178,7 +182,8 @@ def test_tensor_ops(meshwright):
 def test_loops(meshwright):
     loops = """
         %zero = arith.constant dense<0.0> : {first}
-        %last, %sums, %each = mw.scan 3 DIRECTION carry(%x = %first : {first}, %sum = %zero : {first})
+        %last, %sums, %each = mw.scan 3 DIRECTION
+            carry(%x = %first : {first}, %sum = %zero : {first})
             slice(%w = %layers : {layers}) stack({layers}) {
           %inner = mw.scan 2 carry(%z = %x : {first}) {
             %product = arith.mulf %z, %w : {first}
@@ -193,7 +198,9 @@ def test_loops(meshwright):
         %spread = mw.broadcast %ends [1] : {first} -> {y};
         arith.mulf %each, %spread : {y}"""
     cases = [
-        Case(loops.replace("DIRECTION", way), [3, 4], first=SMALL, layers=normal(3, 4), shared=OTHER)
+        Case(
+            loops.replace("DIRECTION", way), [3, 4], first=SMALL, layers=normal(3, 4), shared=OTHER
+        )
         for way in ["", "reverse"]
     ]
     # The carries trade places, and one starts from a constant.

@@ -256,7 +256,8 @@ def test_where_there_is_no_derivative_the_conventions_hold(meshwright):
     program = """
         !x = tensor<4xf32>
         !s = tensor<f32>
-        func.func @main(%a: !x {mw.axes = #mw.axes<length>}, %b: !x, %c: !x, %d: !x, %unused: !x) -> !s {
+        func.func @main(%a: !x {mw.axes = #mw.axes<length>}, %b: !x, %c: !x, %d: !x,
+                        %unused: !x) -> !s {
           %zero = arith.constant dense<0.0> : !x
           %largest = mw.reduce max %a [0] : !x -> !s
           %relu = arith.maximumf %b, %zero : !x

@@ -1,4 +1,4 @@
-"""Training follows PyTorch, and transformers loads what it saves. GPT-2 is downloaded if need be."""
+"""Training follows PyTorch, and transformers loads what it saves. It downloads GPT-2."""
 
 import numpy as np
 import pytest
@@ -55,7 +55,7 @@ def test_gpt2_follows_the_loss_curve_of_pytorch(meshwright, pytorch_run, mesh):
     options = {"lr": RATE, "warmup": WARMUP, "schedule": "cosine", "weight_decay": DECAY}
     options |= {"clip": CLIP, "batch": BATCH, "steps": STEPS, "no_shuffle": True}
     got = train(meshwright, NAME, inputs={"input_ids": rows.numpy()}, mesh=mesh, **options)
-    print(f"{mesh}: losses {got['loss']}, off by {np.abs(np.divide(got['loss'], losses) - 1).max():.1e}")
+    print(f"{mesh}: the losses are off by {np.abs(np.divide(got['loss'], losses) - 1).max():.1e}")
     assert got["loss"] == pytest.approx(losses, rel=1e-4)
     assert got["gradient_norm"] == pytest.approx(norms, rel=2e-3)
 

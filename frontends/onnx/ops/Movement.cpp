@@ -239,7 +239,12 @@ static Value padEdges(Site &n) {
   for (auto [dim, edges] : llvm::enumerate(padding)) {
     if (edges.low == 0 && edges.high == 0)
       continue;
-    Value place = n.b.add(n.b.iota(shape[dim], 0), double(-edges.low));
+    // What is cropped is gone before anything is repeated.
+    int64_t kept =
+        shapeOf(x)[dim] + std::min<int64_t>(edges.low, 0) + std::min<int64_t>(edges.high, 0);
+    n.require(kept > 0 && shape[dim] > 0, "it crops all that it could repeat");
+    x = sliceAlong(n.b, x, static_cast<int64_t>(dim), std::max<int64_t>(-edges.low, 0), kept);
+    Value place = n.b.add(n.b.iota(shape[dim], 0), double(-std::max<int64_t>(edges.low, 0)));
     x = n.b.take(x, dim, sourceOf(n.b, place, shapeOf(x)[dim], mode));
   }
   return x;

@@ -179,6 +179,9 @@ Attribute parseDialectAttribute(AsmParser &parser) {
   Attribute value;
   if (parser.parseKeyword(&kind))
     return {};
+  // This stands only on custom calls, and MLIR skips what is left of it.
+  if (kind == "op_sharding_rule")
+    return parser.getBuilder().getDictionaryAttr({});
   bool fails = kind == "conv" ? parser.parseLess() || parseConvolutionOrders(parser, value) ||
                                     parser.parseGreater()
                               : failed(parseValue(parser, value));

@@ -181,11 +181,14 @@ static std::optional<Masking> maskFiniteFills(const Match &match, ScalarGraph &g
   if (splitter.reach(rest) * kMargin < -*fills.rbegin()) {
     if (holdsForSomeKey(sees, match, graph))
       return Masking{sees, rest, EmptyRows::Impossible};
+    // For one query, the mean of the values would cost as much as the scores that it saves.
+    char query = match.queryLetter();
+    if (query == kUnit)
+      return std::nullopt;
     if (fills.size() == 1 && !blurred)
       return Masking{sees, rest, EmptyRows::MeanOfValues};
-    char query = match.queryLetter();
     auto holds = [&](Value condition) { return holdsOnDiagonal(condition, match, graph); };
-    if (query != kUnit && graph.sizeOf(query) == graph.sizeOf(kKey))
+    if (graph.sizeOf(query) == graph.sizeOf(kKey))
       if (Value seesItself = graph.onDiagonal(sees, kKey, query, holds))
         return Masking{graph.either(sees, graph.negate(seesItself)), match.score,
                        EmptyRows::NotANumber};

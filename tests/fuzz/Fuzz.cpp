@@ -1,0 +1,90 @@
+// libFuzzer's entry point for every reader. `scripts/fuzz` builds it, and names the target in
+// MESHWRIGHT_FUZZ. Any input may be refused with an InputError; nothing else may happen.
+
+#include "driver/Diagnostics.h"
+#include "frontends/huggingface/Import.h"
+#include "frontends/onnx/Import.h"
+#include "frontends/stablehlo/Import.h"
+#include "frontends/text/Read.h"
+#include "ir/Admission.h"
+#include "ir/Program.h"
+#include "sharding/Parse.h"
+#include "support/Error.h"
+#include "tests/unit/support/ScratchFolder.h"
+
+#include "mlir/IR/Verifier.h"
+
+namespace mw {
+namespace {
+
+/// A file of this name that holds `bytes`, alone in its folder.
+std::filesystem::path save(const char *name, std::string_view bytes) {
+  static const ScratchFolder folder;
+  return folder.write(name, bytes);
+}
+
+template <typename Read>
+void withContext(Read read) {
+  std::unique_ptr<MLIRContext> context = createContext();
+  Diagnostics diagnostics(context.get());
+  OwningOpRef<ModuleOp> module = read(*context);
+  diagnostics.check(success(module && succeeded(verify(*module)) && succeeded(admit(*module))));
+}
+
+void fuzzStablehlo(std::string_view bytes) {
+  withContext([&](MLIRContext &context) {
+    loadStablehloSyntax(context);
+    OwningOpRef<ModuleOp> module =
+        parseTextIR(context, *llvm::MemoryBuffer::getMemBufferCopy(bytes, "fuzz"));
+    return module && isStablehlo(*module) ? importStablehlo(*module, "fuzz") : std::move(module);
+  });
+}
+
+void fuzzOnnx(std::string_view bytes) {
+  withContext([&](MLIRContext &context) {
+    return importOnnx(context, save("model.onnx", bytes), {}).module;
+  });
+}
+
+void fuzzConfig(std::string_view bytes) {
+  withContext([&](MLIRContext &context) {
+    return importHuggingFace(context, save("config.json", bytes).parent_path());
+  });
+}
+
+/// Both safetensors and npz.
+void fuzzTensors(std::string_view bytes) {
+  TensorFile file(save("tensors", bytes));
+  for (const std::string &name : file.names())
+    file.at(name).read().toDoubles();
+}
+
+void fuzzRules(std::string_view bytes) {
+  if (bytes.starts_with('#'))
+    parseRules(save("rules.yml", bytes).string());
+  else if (bytes.find_first_of("/.") == std::string_view::npos) // No path is to be opened.
+    parseRules(bytes);
+}
+
+void fuzzMesh(std::string_view bytes) {
+  parseMesh(bytes, bytes.size() % 2 ? std::optional(8) : std::nullopt);
+}
+
+} // namespace
+} // namespace mw
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  using namespace mw;
+  static const auto target =
+      std::map<std::string, void (*)(std::string_view)>{
+          {"stablehlo", fuzzStablehlo}, {"onnx", fuzzOnnx},   {"config", fuzzConfig},
+          {"tensors", fuzzTensors},     {"rules", fuzzRules}, {"mesh", fuzzMesh},
+      }
+          .at(std::getenv("MESHWRIGHT_FUZZ"));
+  try {
+    target({reinterpret_cast<const char *>(data), size});
+  } catch (const InputError &) { // NOLINT(bugprone-empty-catch): a refusal is a right answer.
+  }
+  return 0;
+}
