@@ -10,6 +10,9 @@ mw_library(mw_support support)
 find_library(MW_ZIP zip REQUIRED)
 mw_library(mw_tensors runtime/tensors LINK mw_support nlohmann_json::nlohmann_json ${MW_ZIP})
 
+find_library(MW_PCRE2 pcre2-8 REQUIRED)
+find_library(MW_UTF8PROC utf8proc REQUIRED)
+mw_library(mw_tokenizer text LINK mw_tensors ${MW_PCRE2} ${MW_UTF8PROC})
 mw_library(mw_sharding sharding LINK mw_support)
 # Only programs that read a file of rules come to depend on yaml-cpp.
 find_package(yaml-cpp REQUIRED)

@@ -91,6 +91,14 @@ FactorRule ScatterOp::getFactorRule() {
   return rule;
 }
 
+/// Each device sees all updates, and takes those that fall into its part of the table.
+FactorRule UpdateOp::getFactorRule() {
+  FactorRule rule = fromSubscripts(*this, getSubscripts(), FactorKind::Whole);
+  rule.factors[getIndexedDim()].kind = FactorKind::Indexed;
+  rule.tensors.push_back(TensorFactors(rule.tensors.back()));
+  return rule;
+}
+
 FactorRule ConstrainOp::getFactorRule() { return matchingDims(*this); }
 FactorRule IotaOp::getFactorRule() { return matchingDims(*this); }
 FactorRule ReverseOp::getFactorRule() { return matchingDims(*this, getDims(), FactorKind::Whole); }

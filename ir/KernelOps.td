@@ -54,7 +54,7 @@ def MW_MatmulKernelOp : MW_KernelOp<"matmul_kernel"> {
     The operands hold one float type. The epilogue gets each sum in f32, or f64 for f64. Its accesses
     are over the dimensions that are not contracted, and the result holds what it yields, in row-major
     order over these and under any shape. Zero strides tell rows, columns and batches apart; there may
-    be any number of each, in any order. The result shares no memory with what the kernel reads.
+    be any number of each, in any order. The result may share its memory with a tensor that the epilogue loads as a map kernel may.
   }];
   let arguments = (ins DenseI64ArrayAttr:$domain, I64Attr:$contractedDims,
                        MW_Tensor:$lhs, MW_AccessAttr:$lhsAccess,
@@ -163,13 +163,16 @@ def MW_ScatterKernelOp : MW_KernelOp<"scatter_kernel"> {
     The result starts as the reduction's identity. Each point yields a value and an i64, which is added
     to the access to give a place within the result. Two points share a place only if they differ in
     the first `colliding` dimensions alone, and are then combined in row-major order.
+
+    With `into`, the result starts as that tensor, whose memory it may share. A value then replaces
+    what was there, and a point that yields a negative i64 does nothing.
   }];
-  let arguments = (ins MW_ReductionAttr:$reduction, DenseI64ArrayAttr:$domain, I64Attr:$collidingDims,
-                       MW_AccessAttr:$access);
+  let arguments = (ins MW_ReductionAttr:$reduction, DenseI64ArrayAttr:$domain, I64Attr:$collidingDims, MW_AccessAttr:$access, Optional<MW_Tensor>:$into);
   let results = (outs MW_Tensor:$result);
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = [{
-    $reduction $domain `colliding` $collidingDims $access attr-dict `->` type($result) $body
+    $reduction $domain `colliding` $collidingDims $access (`into` $into^ `:` type($into))?
+    attr-dict `->` type($result) $body
   }];
 }
 

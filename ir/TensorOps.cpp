@@ -118,6 +118,18 @@ LogicalResult ScatterOp::verify() {
   return verifyIndexing(*this, subscripts.result, subscripts.rhs, subscripts.lhs);
 }
 
+size_t UpdateOp::getIndexedDim() {
+  Subscripts subscripts = getSubscripts();
+  return subscripts.result.find_first_not_of(subscripts.lhs);
+}
+
+LogicalResult UpdateOp::verify() {
+  if (failed(verifySubscripts(*this, getSpec())))
+    return failure();
+  Subscripts subscripts = getSubscripts();
+  return verifyIndexing(*this, subscripts.result, subscripts.rhs, subscripts.lhs);
+}
+
 LogicalResult IotaOp::verify() {
   if (elementOf(getResult()).isInteger(1))
     return emitOpError("cannot count in i1");

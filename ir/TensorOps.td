@@ -68,6 +68,29 @@ def MW_ScatterOp : MW_TensorOp<"scatter"> {
   }];
 }
 
+def MW_UpdateOp : MW_TensorOp<"update", [AllTypesMatch<["table", "result"]>]> {
+  let summary = "A table with new elements in the places that their indices name";
+  let description = [{
+    ```mlir
+    %next = mw.update "bld,bl->bsd" %rows, %slots into %cache
+        : tensor<2x1x8xf32>, tensor<2x1xi64> -> tensor<2x64x8xf32>
+    ```
+
+    The letters are as for `mw.scatter`. An update whose index is out of range is dropped, and of
+    several for one place the last stays. It has no gradient.
+  }];
+  let arguments = (ins StrAttr:$spec, MW_Tensor:$updates, MW_Tensor:$indices, MW_Tensor:$table);
+  let assemblyFormat = [{
+    $spec $updates `,` $indices `into` $table attr-dict
+    `:` type($updates) `,` type($indices) `->` type($result)
+  }];
+  let extraClassDeclaration = [{
+    Subscripts getSubscripts() { return Subscripts(getSpec()); }
+    /// The dimension of the result that the indices run along.
+    size_t getIndexedDim();
+  }];
+}
+
 def MW_IotaOp : MW_TensorOp<"iota"> {
   let summary = "Each element's index along one dimension";
   let description = [{

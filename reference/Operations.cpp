@@ -114,6 +114,10 @@ SmallVector<HostTensor> evaluateOp(Operation *op, ArrayRef<HostTensor> in) {
             return scatter(foldOf(op.getReduction()), {in[0], letters.lhs}, {in[1], letters.rhs},
                            declaredShape(op), letters.result, getDType(op.getType()));
           })
+          .Case([&](UpdateOp op) {
+            Subscripts letters = op.getSubscripts();
+            return update({in[0], letters.lhs}, {in[1], letters.rhs}, {in[2], letters.result});
+          })
           .Case([&](IotaOp op) { return iota(declaredShape(op), dim(op), getDType(op.getType())); })
           .Case([&](BroadcastOp op) { return broadcast(in[0], declaredShape(op), op.getDims()); })
           .Case([&](TransposeOp op) { return transpose(in[0], op.getPermutation()); })

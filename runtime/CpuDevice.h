@@ -19,6 +19,11 @@ public:
   void fill(std::byte value);
   /// Takes its part of an argument from `tensor`, which holds the elements of `held`.
   void load(size_t argument, const HostTensor &tensor, const Tile &held);
+  /// Uses the lender's tile of an argument. Its own is never touched, and so takes no memory.
+  void borrow(size_t argument, const CpuDevice &lender) {
+    arguments[argument] = lender.arguments[argument];
+  }
+
   /// Runs the schedule, on the calling thread and the device's others.
   void run();
 

@@ -4,6 +4,11 @@
 
 namespace mw {
 
+size_t Executable::findArgument(std::string_view name) const {
+  return std::ranges::find(arguments, name, [](const Argument &each) { return each.spec.name; }) -
+         arguments.begin();
+}
+
 int64_t tileBytes(const Executable::Argument &argument) {
   Layout layout{argument.spec.shape, argument.sharding};
   return elementCount(layout.localShape()) * byteWidth(argument.spec.dtype);

@@ -127,6 +127,9 @@ struct Executable {
 
   /// An ELF shared library that defines the kernels' symbols. Empty until code is generated.
   std::string library;
+
+  /// The number of the argument of this name, which is there.
+  size_t findArgument(std::string_view name) const;
 };
 
 /// The bytes of one device's tile of `argument`.

@@ -50,6 +50,9 @@ Instance::State::State(const Executable &executable, InstanceOptions options)
     bytesPerStart.push_back(sentBytes(executable.mesh, transfer.collective, transfer.dtype));
   for (int64_t id = 0; id < deviceCount; ++id)
     devices.emplace_back(executable, library, *communicator, id, threads, waiting);
+  for (size_t argument : options.borrowed)
+    for (int64_t id = 0; id < deviceCount; ++id)
+      devices[id].borrow(argument, options.lender->state->devices[id]);
   if (options.poison)
     onEachDevice([](CpuDevice &device) { device.fill(std::byte{0xFF}); });
 }

@@ -6,11 +6,17 @@
 
 namespace mw {
 
+class Instance;
+
 struct InstanceOptions {
   /// Shared among the devices; each gets at least one. 0 means the cores that this process may use.
   int threads = 0;
   /// Fills all memory with 0xFF bytes (NaN, and -1) first, so that a use of padding shows.
   bool poison = false;
+  /// An instance on the same mesh, which outlives this one. The `borrowed` arguments have the same
+  /// numbers and layouts there, and are not allocated again.
+  const Instance *lender = nullptr;
+  std::vector<size_t> borrowed;
 };
 
 int threadsPerDevice(int threads, int64_t devices);

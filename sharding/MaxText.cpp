@@ -25,6 +25,7 @@ constexpr Synonym kLogicalAxes[] = {{"activation_batch", "batch"},
                                     {"activation_kv_heads", "kv_heads"},
                                     {"activation_mlp", "mlp"},
                                     {"activation_vocab", "vocab"},
+                                    {"cache_sequence", "cache_length"},
                                     {"q_heads", "heads"},
                                     {"kv_head_dim", "kv"}};
 

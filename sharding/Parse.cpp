@@ -134,7 +134,23 @@ static std::vector<std::pair<std::string, Rules>> presets() {
   Rules megatron = defaultRules();
   std::erase(megatron, Rule{"length", {"sp", "tp"}});
   Rule batch{"batch", {"dp", "fsdp"}};
+  // The serving layouts of arXiv 2211.05102.
+  auto serving = [](Rules first) {
+    for (const Rule &rule : servingRules())
+      if (std::ranges::count(first, rule.name, &Rule::name) == 0 || rule.name == "length")
+        first.push_back(rule);
+    return first;
+  };
+  std::vector<std::string> both{"tp", "fsdp"}, all{"tp", "fsdp", "sp"};
+  Rules flat{{"heads", both}, {"kv_heads", both}, {"mlp", all},
+             {"vocab", all},  {"embed", {}},      {"cache_batch", {"dp"}}};
+  Rules gathered = defaultRules();
+  gathered.insert(gathered.end(), {{"cache_batch", batch.axes}, {"cache_length", {Rule::kRest}}});
   return {{"default", defaultRules()},
+          {"weight-stationary-1d", serving(flat)},
+          {"weight-stationary-2d", servingRules()},
+          {"weight-gathered", gathered},
+          {"batch-attention", serving({{"cache_batch", {Rule::kRest}}})},
           {"data", {batch}},
           {"fsdp", {batch, {"embed", {"fsdp"}}}},
           {"megatron", megatron}};

@@ -15,6 +15,20 @@ Rules defaultRules() {
           {"length", {"sp"}},        {"embed", {"fsdp"}}, {"kv", {}}};
 }
 
+Rules servingRules() {
+  return {{"heads", {"tp"}},
+          {"kv_heads", {"tp"}},
+          {"mlp", {"tp", "sp"}},
+          {"vocab", {"tp", "sp"}},
+          {"embed", {"fsdp"}},
+          {"batch", {"dp"}},
+          {"length", {"sp", "tp"}},
+          {"length", {"sp"}},
+          {"cache_batch", {"dp", "fsdp"}},
+          {"cache_length", {Rule::kRest}},
+          {"kv", {}}};
+}
+
 /// The smallest major part of `offered` that leaves as short a share of `size` as all of it.
 static Splits usefulPart(int64_t size, const Splits &offered) {
   int64_t shortest = localSize(size, offered);
@@ -62,6 +76,12 @@ private:
 /// The rule's axes that have more than one device, each once.
 std::vector<Axis> Resolver::meshAxes(const Rule &rule) const {
   std::vector<Axis> axes;
+  if (rule.axes == std::vector<std::string>{Rule::kRest}) {
+    for (const Mesh::Dimension &dimension : mesh.dimensions())
+      if (dimension.size > 1)
+        axes.push_back(*mesh.find(dimension.name));
+    return subtract(axes, result.sharding.usedAxes());
+  }
   for (const std::string &name : rule.axes)
     if (std::optional<Axis> axis = mesh.find(name); axis && axis->size > 1 && !covers(axes, *axis))
       axes.push_back(*axis);
@@ -80,7 +100,9 @@ std::string Resolver::whyTaken(Axis axis) const {
 /// Why a rule with these axes can fire on no dimension, or nothing if it can.
 std::string Resolver::whyBlocked(const Rule &rule, std::span<const Axis> axes) const {
   if (axes.empty() && !rule.axes.empty())
-    return "the mesh does not extend along " + join(rule.axes, " or ");
+    return rule.axes.front() == Rule::kRest
+               ? "no axis is left"
+               : "the mesh does not extend along " + join(rule.axes, " or ");
   std::vector<Axis> used = unite(result.sharding.usedAxes());
   for (Axis axis : axes)
     if (covers(used, axis))

@@ -6,7 +6,10 @@
 namespace mw {
 
 /// Cut the dimensions called `name` across `axes`, major first. No axes means: leave them whole.
+/// The one axis `rest` stands for all that the tensor has not used yet.
 struct Rule {
+  static constexpr const char *kRest = "rest";
+
   std::string name;
   std::vector<std::string> axes;
 
@@ -50,5 +53,9 @@ ResolvedRules resolveRules(const Rules &rules, const Mesh &mesh, std::span<const
 ///   batch -> dp+fsdp, heads -> tp, kv_heads -> tp, mlp -> tp, vocab -> tp,
 ///   length -> sp+tp, length -> sp, embed -> fsdp, kv -> none
 Rules defaultRules();
+
+/// The table for prefill and decoding: 2D weight-stationary (arXiv 2211.05102), in which no weight
+/// moves and sp takes a share of the widest ones. The cache takes every axis.
+Rules servingRules();
 
 } // namespace mw

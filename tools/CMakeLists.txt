@@ -7,6 +7,7 @@ add_library(mw_command_line STATIC meshwright/CommandLine.cpp meshwright/FlagVal
 target_link_libraries(mw_command_line PRIVATE CLI11::CLI11 mw_support)
 target_compile_definitions(mw_command_line PRIVATE MW_VERSION="${PROJECT_VERSION}")
 
-add_executable(meshwright meshwright/Main.cpp meshwright/Options.cpp meshwright/ProgressLine.cpp)
+add_executable(meshwright meshwright/Main.cpp meshwright/Options.cpp meshwright/ProgressLine.cpp
+                          meshwright/TextCommands.cpp)
 mw_use_mlir(meshwright)
 target_link_libraries(meshwright PRIVATE mw_command_line mw_driver)

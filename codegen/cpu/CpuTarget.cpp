@@ -44,7 +44,8 @@ private:
     if (auto gradient = dyn_cast<AttentionGradKernelOp>(op))
       return createAttentionGradEmitter(gradient, kernel.name, machine);
     if (auto scatter = dyn_cast<ScatterKernelOp>(op))
-      return createScatterEmitter(scatter, kernel.name, machine);
+      return (scatter.getInto() ? createUpdateEmitter : createScatterEmitter)(scatter, kernel.name,
+                                                                              machine);
     auto map = cast<MapKernelOp>(op);
     return map.getReduction() ? createReductionEmitter(map, kernel.name, machine)
                               : createElementwiseEmitter(map, kernel.name, machine);

@@ -8,12 +8,14 @@ namespace {
 
 /// A kernel reads no more elements of a tensor than it has points, which matters for a lookup.
 double bytesTouched(KernelOpInterface op) {
-  auto map = dyn_cast<MapKernelOp>(*op);
+  int64_t points = INT64_MAX;
+  if (auto map = dyn_cast<MapKernelOp>(*op))
+    points = elementCount(map.getDomain());
+  else if (auto scatter = dyn_cast<ScatterKernelOp>(*op); scatter && scatter.getInto())
+    points = elementCount(scatter.getDomain());
   double total = 0;
   for (Value buffer : op.getBuffers()) {
-    int64_t elements = typeOf(buffer).getNumElements();
-    if (map)
-      elements = std::min(elements, elementCount(map.getDomain()));
+    int64_t elements = std::min(typeOf(buffer).getNumElements(), points);
     total += static_cast<double>(elements * byteWidth(getDType(buffer.getType())));
   }
   return total;

@@ -17,6 +17,18 @@
 
 namespace mw {
 
+std::filesystem::path requireModelFolder(const ModelOptions &model, const std::string &job) {
+  std::optional<std::filesystem::path> folder = findModelFolder(model.model);
+  if (!folder)
+    throw InputError(
+        "'" + model.model +
+        "' is not a Hugging Face folder or a model in the Hugging Face cache, which is what " +
+        job + " takes; to fetch a model, run: hf download NAME");
+  if (model.weights)
+    throw InputError("--weights is for text IR; " + folder->string() + " brings its own");
+  return *folder;
+}
+
 Model::Model(ModelOptions given) : options(std::move(given)), context(createContext()) {
   if (options.inputs)
     inputs.emplace(*options.inputs);
@@ -25,7 +37,9 @@ Model::Model(ModelOptions given) : options(std::move(given)), context(createCont
     throw InputError("--dim is for the sizes that an ONNX file leaves open");
 
   std::error_code ignored;
-  if (std::optional<std::filesystem::path> folder = findModelFolder(options.model))
+  if (options.serving)
+    importFolder(requireModelFolder(options, "a program with a cache"));
+  else if (std::optional<std::filesystem::path> folder = findModelFolder(options.model))
     importFolder(*folder);
   else if (!std::filesystem::exists(options.model, ignored))
     throw InputError("'" + options.model +
@@ -49,7 +63,8 @@ void Model::importFolder(const std::filesystem::path &folder) {
                                .length = options.length,
                                .inputs = inputs ? &*inputs : nullptr,
                                .lossOnly = options.lossOnly,
-                               .shrinking = options.shrinking});
+                               .shrinking = options.shrinking,
+                               .serving = options.serving});
   options.weights = folder;
   Diagnostics diagnostics(context.get());
   diagnostics.check(verify(*program));

@@ -1,12 +1,10 @@
 // A model as the user named it: its program, and the files that its arguments come from.
 #pragma once
 
-#include "ir/Ops.h"
+#include "frontends/huggingface/Import.h"
 #include "runtime/tensors/Arguments.h"
 
 namespace mw {
-
-struct Shrinking;
 
 struct ModelOptions {
   /// Text IR, StableHLO, an ONNX file, a Hugging Face folder, or a hub name.
@@ -26,7 +24,11 @@ struct ModelOptions {
   bool gradients = false;
   /// Asks for a small Hugging Face model of the same kind: see `shrink`.
   Shrinking *shrinking = nullptr;
+  std::optional<Serving> serving;
 };
+
+/// The folder of a model that `job` takes only from Hugging Face. Throws an InputError.
+std::filesystem::path requireModelFolder(const ModelOptions &model, const std::string &job);
 
 class Model {
 public:

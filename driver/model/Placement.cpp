@@ -94,6 +94,7 @@ std::vector<std::string> place(ModuleOp module, const PlacementOptions &options)
   known.addAnnotations(module);
   Vocabulary plausible = known;
   known.add(mesh);
+  known.axes.add(Rule::kRest);
 
   Rules ownRules = getRules(module).value_or(Rules{});
   Rules rules = getRulesOrDefault(module);
@@ -102,10 +103,12 @@ std::vector<std::string> place(ModuleOp module, const PlacementOptions &options)
     if (!parsed.general)
       checkRules(parsed.rules, known, "--rules");
     rules = parsed.rules;
-    // The program's own table also declares its names.
+    // The program's own table also declares its names. A general one that is silent on the cache
+    // leaves it as the program has it.
     for (const Rule &own : ownRules)
       if (llvm::none_of(rules, [&](const Rule &rule) { return rule.name == own.name; }))
-        rules.push_back({own.name, {}});
+        rules.push_back(parsed.general && own.name.starts_with("cache_") ? own
+                                                                         : Rule{own.name, {}});
   } else {
     for (RulesOp table : module.getOps<RulesOp>())
       checkRules(ownRules, known, formatLocation(table.getLoc()));

@@ -120,6 +120,21 @@ static std::string dump(const Json &json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
+std::string toJson(const Generation &generation) {
+  Json json = encodeReport(generation.decode);
+  json["compile_seconds"] = *generation.decode.compileSeconds + *generation.prefill.compileSeconds;
+  json["seconds_to_first_token"] = generation.secondsToFirstToken;
+  json["tokens_per_second"] =
+      generation.tokensPerSecond() ? Json(*generation.tokensPerSecond()) : Json();
+  json["rows"] = listOf(generation.rows, [](const Generation::Row &row) {
+    return Json{{"prompt_tokens", row.promptTokens},
+                {"new_tokens", row.tokens.size()},
+                {"stop", toString(*row.stop)}};
+  });
+  json["prefill"] = encodeReport(generation.prefill);
+  return dump(json);
+}
+
 std::string toJson(const Report &report) { return dump(encodeReport(report)); }
 
 std::string toJson(const ModelCheck &check) {

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "driver/report/Comparison.h"
-#include "driver/report/Report.h"
+#include "driver/report/Generation.h"
 
 namespace mw {
 
 std::string toJson(const Report &report);
+std::string toJson(const Generation &generation);
 std::string toJson(const ModelCheck &check);
 
 } // namespace mw

@@ -163,11 +163,8 @@ void StepBuilder::update(const Sums &sums) {
     state[step.numberOf(State::Mean, index)] = next.mean;
     state[step.numberOf(State::MeanSquare, index)] = next.meanSquare;
   }
-  for (auto [number, next, old] :
-       llvm::zip(llvm::seq(state.size()), state, getArgumentSpecs(function))) {
-    b.addResult(next, old.name, {});
-    function.setResultAttr(number, kUpdatesAttr, b.getI64IntegerAttr(number));
-  }
+  for (auto [old, next] : llvm::zip(function.getArguments(), state))
+    b.addUpdate(old, next);
   b.addResult(loss, "loss", {});
   b.addResult(optimizer.gradientNorm(), "gradient_norm", {});
   b.addResult(targets, "targets", {});
@@ -194,20 +191,9 @@ std::string TrainingStep::prefixOf(State state) {
   return kPrefixes[static_cast<size_t>(state)];
 }
 
-static std::filesystem::path findFolder(const ModelOptions &model) {
-  std::optional<std::filesystem::path> folder = findModelFolder(model.model);
-  if (!folder)
-    throw InputError("'" + model.model +
-                     "' is not a Hugging Face folder or a model in the Hugging Face cache, which "
-                     "is what training takes; to fetch a model, run: hf download NAME");
-  if (model.weights)
-    throw InputError("--weights is for text IR; " + folder->string() + " brings its own");
-  return *folder;
-}
-
 TrainingStep::TrainingStep(const ModelOptions &model, const TensorFile *rows,
                            const StepOptions &options)
-    : context(createContext()), source(findFolder(model)) {
+    : context(createContext()), source(requireModelFolder(model, "training")) {
   int64_t batch = model.batch.value_or(options.accumulate);
   if (batch % options.accumulate != 0)
     throw InputError(llvm::formatv("--accumulate {0} does not divide --batch {1}, which counts the "

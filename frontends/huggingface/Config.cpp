@@ -83,6 +83,17 @@ std::optional<std::vector<std::string>> Config::texts(const std::string &key) co
   return valueOf<std::vector<std::string>>(findChecked(key, "a list of strings", isTexts));
 }
 
+std::vector<int64_t> Config::integers(const std::string &key) const {
+  if (!has(key))
+    return {};
+  if (!find(key)->is_array())
+    return {*integer(key)};
+  return *findChecked(key, "a list of integers", [](const nlohmann::json &list) {
+    return std::ranges::all_of(list,
+                               [](const nlohmann::json &item) { return item.is_number_integer(); });
+  });
+}
+
 std::optional<Config> Config::section(const std::string &key) const {
   const json *field = findChecked(key, "an object", isSection);
   if (!field)

@@ -35,6 +35,8 @@ public:
   std::optional<bool> flag(const std::string &key) const;
   std::optional<std::string> text(const std::string &key) const;
   std::optional<std::vector<std::string>> texts(const std::string &key) const;
+  /// One integer or a list of them. Empty if the field is absent.
+  std::vector<int64_t> integers(const std::string &key) const;
   std::optional<Config> section(const std::string &key) const;
 
   /// "rope_scaling.factor".

@@ -47,6 +47,7 @@ private:
   std::array<Value, 3> projectHeads(Value x);
   void limitToLayerWindow(AttentionOp attention);
   Value attend(Value x);
+  Value attendAmong(Value query, Value key, Value value);
   Value feedForward(Value x);
   Value layer(Value x);
   Value onStream(Value x) { return b.constrain(x, {"batch", "length", "embed"}); }
@@ -214,18 +215,19 @@ void Decoder::prepareRope(const Rope &rope) {
 
 void Decoder::prepareMasks() {
   b.enter(model.body);
-  if (tokens.positions) {
+  if (tokens.positions && !tokens.cache) {
     Value starts = b.both(b.equal(spread(positions, shapeOf(tokens.ids)), 0), tokens.mask);
     Value counted = b.convert(starts, b.getI32Type());
     documents = CumsumOp::create(b, counted.getType(), counted, 1);
   }
   // A window of the whole length hides nothing.
+  int64_t reach = tokens.cache ? INT32_MAX : length;
   Shape windows;
   for (std::optional<int64_t> window : model.windows)
-    windows.push_back(std::min(window.value_or(length), length));
-  if (!llvm::all_equal(windows))
+    windows.push_back(std::min(window.value_or(reach), reach));
+  if (!llvm::all_equal(windows) || (tokens.cache && windows.front() < reach))
     layerWindows = arith::ConstantOp::create(b, b.getI64TensorAttr(windows));
-  else if (windows.front() < length)
+  else if (windows.front() < reach)
     commonWindow = windows.front();
 }
 
@@ -276,6 +278,14 @@ Value Decoder::attend(Value x) {
     Value depth = spread(b.sliceForLayer(layerDepths), shapeOf(query));
     query = b.convert(b.div(b.convert(query, wide), depth), narrow);
   }
+  Value mixed = tokens.cache
+                    ? tokens.cache->attend(query, key, value,
+                                           layerWindows ? b.sliceForLayer(layerWindows) : Value())
+                    : attendAmong(query, key, value);
+  return project(linear(model.attentionOutput, "hgd", "e"), mixed);
+}
+
+Value Decoder::attendAmong(Value query, Value key, Value value) {
   auto attention = AttentionOp::create(b, query, key, value);
   attention.setCausal(true);
   if (model.scoreScale)
@@ -289,7 +299,7 @@ Value Decoder::attend(Value x) {
   if (layerWindows)
     limitToLayerWindow(attention);
   dropout.applyToWeights(b, attention);
-  return project(linear(model.attentionOutput, "hgd", "e"), attention.getResult());
+  return attention.getResult();
 }
 
 Value Decoder::feedForward(Value x) {
@@ -333,10 +343,16 @@ Value Decoder::build() {
       dropout = dropout.inLayer(b, b.sliceForLayer(numbers));
     return layer(carried);
   });
+  if (tokens.cache && length > 1)
+    x = onStream(b.take(
+        x, 1,
+        b.constant(RankedTensorType::get({1}, b.getI64Type()), static_cast<double>(length - 1))));
   x = normalize(model.finalNorm, x);
   b.enter(model.head.name);
-  return b.einsum("ble,ve->blv", x,
-                  model.tied ? table : weight(model.head.name + ".weight", {"v", "e"}));
+  Value head = model.tied ? table : weight(model.head.name + ".weight", {"v", "e"});
+  if (tokens.cache)
+    return b.einsum("be,ve->bv", b.reshape(x, {shapeOf(x).front(), model.width}), head, wide);
+  return b.einsum("ble,ve->blv", x, head);
 }
 
 Value buildLogits(ModelBuilder &builder, const Architecture &model, DType dtype,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "frontends/huggingface/Architecture.h"
+#include "frontends/huggingface/Cache.h"
 #include "frontends/huggingface/Dropout.h"
 #include "frontends/huggingface/ModelBuilder.h"
 
@@ -14,9 +15,12 @@ struct Tokens {
   Value mask;
   /// May also be [length]. Each unmasked 0 starts a document, which sees no other.
   Value positions;
+  /// If there is one, the tokens follow those that it holds, and `positions` marks no documents.
+  Cache *cache = nullptr;
 };
 
-/// Adds the weights, of type `dtype`, as arguments, and gives [batch, length, vocabulary].
+/// Adds the weights, of type `dtype`, as arguments, and gives [batch, length, vocabulary]. With a
+/// cache it gives the last position's only: [batch, vocabulary], in at least f32.
 Value buildLogits(ModelBuilder &builder, const Architecture &model, DType dtype,
                   const Tokens &tokens, Dropout dropout = {});
 

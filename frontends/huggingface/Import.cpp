@@ -4,6 +4,7 @@
 #include "frontends/huggingface/Decoder.h"
 #include "frontends/huggingface/Loss.h"
 #include "frontends/huggingface/Shrink.h"
+#include "ir/Program.h"
 #include "support/Error.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -173,6 +174,25 @@ static void buildMain(ModelBuilder &builder, const Architecture &model, DType dt
   }
 }
 
+static void buildServing(ModelBuilder &builder, const Architecture &model, DType dtype, Shape shape,
+                         const Serving &serving) {
+  int64_t length = shape[1], reach = 0;
+  shape[1] = std::min(serving.piece > 0 ? serving.piece : length, length);
+  for (std::optional<int64_t> window : model.windows)
+    reach = std::max(reach, window.value_or(length));
+  int64_t slots = std::min(length, reach - 1 + std::max(shape[1], serving.longestPiece));
+
+  builder.enter(model.body);
+  Tokens tokens{
+      addTokenInput(builder, {"input_ids", DType::I64, shape, {}, {{0, model.vocabulary}}})};
+  tokens.positions =
+      addTokenInput(builder, {"position_ids", DType::I64, shape, {}, {{-1, length}}});
+  Cache cache(builder, model, dtype, tokens.positions, roundUp(slots, serving.slotMultiple));
+  tokens.cache = &cache;
+  builder.addResult(buildLogits(builder, model, dtype, tokens), "logits", {"batch", "vocab"});
+  cache.addResults();
+}
+
 OwningOpRef<ModuleOp> importHuggingFace(MLIRContext &context, const fs::path &folder,
                                         const HuggingFaceOptions &options) {
   if (std::error_code error; !fs::exists(folder / "config.json", error))
@@ -203,7 +223,12 @@ OwningOpRef<ModuleOp> importHuggingFace(MLIRContext &context, const fs::path &fo
   OwningOpRef<ModuleOp> module =
       ModuleOp::create(NameLoc::get(StringAttr::get(&context, folder.string())));
   ModelBuilder builder(*module, checkpoint.get());
-  buildMain(builder, model, dtype, shape, options);
+  if (options.serving) {
+    buildServing(builder, model, dtype, shape, *options.serving);
+    setRules(*module, servingRules());
+  } else {
+    buildMain(builder, model, dtype, shape, options);
+  }
   return module;
 }
 

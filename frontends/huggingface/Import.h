@@ -8,6 +8,15 @@ namespace mw {
 
 struct Shrinking;
 
+/// Asks for a program that takes a piece of each row, and keeps a cache of what came before.
+struct Serving {
+  /// The tokens of each row that it takes, or 0 for the whole length.
+  int64_t piece = 0;
+  /// The most that any program over the same cache takes. A window's cache needs room for them.
+  int64_t longestPiece = 0;
+  int64_t slotMultiple = 1;
+};
+
 struct HuggingFaceOptions {
   struct Training {
     double dropout = 0;
@@ -26,6 +35,8 @@ struct HuggingFaceOptions {
   /// Asks for what a training step is built around. `inputs` may then have any number of rows, and
   /// the results are the sum of the losses and the number of targets, as an f64.
   std::optional<Training> training;
+  /// `length` is then the cache's, and the results are the last logits and the cache.
+  std::optional<Serving> serving;
 };
 
 /// The folder itself if there is one of that name, and otherwise the snapshot that the hub's cache

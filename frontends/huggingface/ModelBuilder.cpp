@@ -2,6 +2,7 @@
 #include "frontends/huggingface/ModelBuilder.h"
 
 #include "ir/Program.h"
+#include "ir/State.h"
 
 namespace mw {
 
@@ -77,6 +78,12 @@ void ModelBuilder::addResult(Value value, StringRef name, ArrayRef<std::string> 
   if (!axes.empty())
     results->setLoc(value.getLoc());
   (void)function.insertResult(function.getNumResults(), value.getType(), describe(name, axes));
+}
+
+void ModelBuilder::addUpdate(BlockArgument old, Value next) {
+  addResult(next, function.getArgAttrOfType<StringAttr>(old.getArgNumber(), kNameAttr), {});
+  function.setResultAttr(function.getNumResults() - 1, kUpdatesAttr,
+                         getI64IntegerAttr(old.getArgNumber()));
 }
 
 Value ModelBuilder::forEachLayer(int64_t count, Value first, function_ref<Value(Value)> layer) {

@@ -21,6 +21,10 @@ public:
   Value addWeight(TensorSpec spec, std::vector<std::string> axes);
   void addResult(Value value, StringRef name, ArrayRef<std::string> axes);
 
+  /// Makes `next` a result that updates `old` in place.
+  void addUpdate(BlockArgument old, Value next);
+  func::FuncOp entry() const { return function; }
+
   /// Scans `layer` over `count` layers, from `first` on, and gives what the last one gives.
   Value forEachLayer(int64_t count, Value first, function_ref<Value(Value)> layer);
   /// Within `forEachLayer`: the current layer's slice of `stack`, a value from outside.

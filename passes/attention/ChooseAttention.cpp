@@ -96,7 +96,7 @@ struct ChooseAttention : impl::ChooseAttentionBase<ChooseAttention> {
       return op.emitOpError("still has its clauses; run -mw-normalise first");
     AttentionForms forms(op, annotations, mesh, block > 0 ? block : kDefaultBlock);
     if (form == "auto")
-      return fastest(forms);
+      return fastest(forms, /*decodes=*/op.getSize(ScoreDim::Query) == 1);
 
     std::optional<AttentionForm> asked = parseAttentionForm(form);
     if (!asked)
@@ -107,8 +107,11 @@ struct ChooseAttention : impl::ChooseAttentionBase<ChooseAttention> {
     return std::get<AttentionChoice>(laid);
   }
 
-  static AttentionChoice fastest(const AttentionForms &forms) {
+  /// One query goes to its keys however few they are, so that a cache never moves.
+  static AttentionChoice fastest(const AttentionForms &forms, bool decodes) {
     using enum AttentionForm;
+    if (decodes && forms.isLengthCut())
+      return std::get<AttentionChoice>(forms.lay(SplitKv));
     auto best = std::get<AttentionChoice>(forms.lay(forms.isLengthCut() ? Ring : Blockwise));
     for (AttentionForm other : {AllGather, Ulysses, Hybrid, SplitKv}) {
       auto laid = forms.lay(other);

@@ -19,7 +19,7 @@ namespace {
 bool isFused(Operation *op) {
   return op->getNumResults() == 1 && isa<RankedTensorType>(op->getResult(0).getType()) &&
          (isPointwise(op) || isView(op) ||
-          isa<ReshapeOp, EinsumOp, ReduceOp, CumsumOp, ScatterOp>(op));
+          isa<ReshapeOp, EinsumOp, ReduceOp, CumsumOp, ScatterOp, UpdateOp>(op));
 }
 
 class Fuser {
@@ -61,13 +61,15 @@ private:
       return value;
     if (Value known = stored.lookup(value))
       return known;
-    Value made = llvm::TypeSwitch<Operation *, Value>(value.getDefiningOp())
-                     .Case([&](ReshapeOp op) { return alias(op); })
-                     .Case([&](EinsumOp op) { return matmul(op, op); })
-                     .Case([&](ReduceOp op) { return reduce(op); })
-                     .Case([&](CumsumOp op) { return accumulate(op); })
-                     .Case([&](ScatterOp op) { return scatter(op); })
-                     .Default([&](Operation *op) { return map(op); });
+    Value made =
+        llvm::TypeSwitch<Operation *, Value>(value.getDefiningOp())
+            .Case([&](ReshapeOp op) { return alias(op); })
+            .Case([&](EinsumOp op) { return matmul(op, op); })
+            .Case([&](ReduceOp op) { return reduce(op); })
+            .Case([&](CumsumOp op) { return accumulate(op); })
+            .Case([&](ScatterOp op) { return scatter(op, op.getReduction(), Value()); })
+            .Case([&](UpdateOp op) { return scatter(op, Reduction::Sum, store(op.getTable())); })
+            .Default([&](Operation *op) { return map(op); });
     return stored[value] = made;
   }
 
@@ -136,8 +138,9 @@ private:
   }
 
   /// The domain is that of the updates, with the dimensions that the result lacks first.
-  Value scatter(ScatterOp op) {
-    auto [updates, indices, result] = op.getSubscripts();
+  template <typename Op>
+  Value scatter(Op op, Reduction reduction, Value into) {
+    auto [updates, indices, result] = Subscripts(op.getSpec());
     std::string letters = updates.str();
     auto others = std::ranges::stable_partition(
         letters, [&](char letter) { return !result.contains(letter); });
@@ -148,17 +151,17 @@ private:
     }
 
     OpBuilder builder(op);
-    auto kernel = ScatterKernelOp::create(builder, op.getLoc(), op.getType(), op.getReduction(),
-                                          domain, letters.size() - others.size(),
-                                          AccessAttr::get(op.getContext(), access, 0));
+    auto kernel = ScatterKernelOp::create(builder, op.getLoc(), op.getType(), reduction, domain,
+                                          letters.size() - others.size(),
+                                          AccessAttr::get(op.getContext(), access, 0), into);
     emit(&kernel.getBody().emplaceBlock(), op.getLoc(), [&](ScalarEmitter &emitter) {
       auto mapOf = [&](StringRef word) {
         return IndexMap::pick(domain.size(), placesIn(letters, word));
       };
       size_t dim = op.getIndexedDim();
-      return SmallVector<Value>{
-          emitter.element(op.getUpdates(), mapOf(updates)),
-          emitter.offset(op.getIndices(), mapOf(indices), shapeOf(op)[dim], strides[dim])};
+      return SmallVector<Value>{emitter.element(op.getUpdates(), mapOf(updates)),
+                                emitter.offset(op.getIndices(), mapOf(indices), shapeOf(op)[dim],
+                                               strides[dim], /*dropsOutside=*/into != nullptr)};
     });
     return kernel;
   }

@@ -14,13 +14,15 @@ bool isPointwise(Operation *op) {
 
 /// Whether `use` may read any element of the tensor, and not just one that its position gives.
 static bool readsByAddress(OpOperand &use) {
+  if (auto update = dyn_cast<UpdateOp>(use.getOwner()))
+    return &use == &update.getTableMutable();
   return isa<GatherOp, PadOp>(use.getOwner()) && use.getOperandNumber() == 0;
 }
 
 static bool repeatsElements(OpOperand &use) {
   Operation *user = use.getOwner();
-  if (auto scatter = dyn_cast<ScatterOp>(user))
-    return rankOf(use.get()) < rankOf(scatter.getUpdates());
+  if (isa<ScatterOp, UpdateOp>(user))
+    return rankOf(use.get()) < rankOf(user->getOperand(0));
   return isa<BroadcastOp, GatherOp>(user) &&
          typeOf(user->getResult(0)).getNumElements() > typeOf(use.get()).getNumElements();
 }
@@ -33,7 +35,8 @@ FusionPlan::Need FusionPlan::needOf(Value value) const {
   Need need;
   for (OpOperand &use : value.getUses()) {
     Operation *user = use.getOwner();
-    bool computes = isPointwise(user) || isView(user) || isa<ReduceOp, CumsumOp, ScatterOp>(user);
+    bool computes =
+        isPointwise(user) || isView(user) || isa<ReduceOp, CumsumOp, ScatterOp, UpdateOp>(user);
     need.stored |= !computes || readsByAddress(use) || repeatsElements(use) ||
                    user->getBlock() != value.getParentBlock();
     auto outer = inlined.find(user);

@@ -45,10 +45,12 @@ Value ScalarEmitter::compute(Operation *op, const IndexMap &map) {
   return result;
 }
 
-Value ScalarEmitter::offset(Value indices, const IndexMap &map, int64_t size, int64_t stride) {
+Value ScalarEmitter::offset(Value indices, const IndexMap &map, int64_t size, int64_t stride,
+                            bool dropsOutside) {
   Value wanted = b.convert(element(indices, map), b.getI64Type());
-  wanted = b.clamp(wanted, 0, static_cast<double>(size - 1));
-  return stride == 1 ? wanted : b.mul(wanted, static_cast<double>(stride));
+  Value clamped = b.clamp(wanted, 0, static_cast<double>(size - 1));
+  Value offset = stride == 1 ? clamped : b.mul(clamped, static_cast<double>(stride));
+  return dropsOutside ? b.select(b.equal(wanted, clamped), offset, -1) : offset;
 }
 
 Value ScalarEmitter::index(const Affine &affine) {

@@ -32,8 +32,10 @@ public:
 
   /// Has `scalar`, converted, stand for this element.
   void define(Value tensor, const IndexMap &map, Value scalar);
-  /// The element of `indices`, clamped into a dimension of this size, times `stride`.
-  Value offset(Value indices, const IndexMap &map, int64_t size, int64_t stride = 1);
+  /// The element of `indices`, clamped into a dimension of this size, times `stride`. With
+  /// `dropsOutside`, it is -1 where it had to be clamped.
+  Value offset(Value indices, const IndexMap &map, int64_t size, int64_t stride = 1,
+               bool dropsOutside = false);
   void yield(ValueRange scalars) { YieldOp::create(b, scalars); }
 
 private:

@@ -82,6 +82,8 @@ bool canOverwrite(Value result, Value owner) {
     return ownerOf(matmul.getLhs()) != owner && ownerOf(matmul.getRhs()) != owner &&
            readsInStep(matmul.getEpilogue(),
                        matmul.getDomain().drop_back(matmul.getContractedDims()), result, owner);
+  if (auto scatter = dyn_cast<ScatterKernelOp>(op))
+    return scatter.getInto() && ownerOf(scatter.getInto()) == owner && countUses(owner, op) == 1;
   if (auto gradient = dyn_cast<AttentionGradKernelOp>(op))
     return result == gradient.getQueryGrad() && gradient.getState() == owner;
   auto attention = dyn_cast<AttentionKernelOp>(op);

@@ -30,10 +30,11 @@ public:
       LogicalResult done =
           llvm::TypeSwitch<Operation *, LogicalResult>(&op)
               .Case<ScanOp, AnyAttention>([&](auto each) { return partition(each); })
-              .Case<ReshardOp, IotaOp, GatherOp, ScatterOp, SliceOp, PadOp>([&](auto each) {
-                tiles.map(each.getResult(), tileOf(each));
-                return success();
-              })
+              .Case<ReshardOp, IotaOp, GatherOp, ScatterOp, UpdateOp, SliceOp, PadOp>(
+                  [&](auto each) {
+                    tiles.map(each.getResult(), tileOf(each));
+                    return success();
+                  })
               .Default([&](Operation *each) { return runOnTiles(each); });
       if (failed(done))
         return failure();
@@ -142,6 +143,18 @@ private:
                               b.identity(updates.getType(), toCombiner(op.getReduction())));
     }
     return ScatterOp::create(b, tileType(op), op.getReduction(), op.getSpec(), updates, indices);
+  }
+
+  Value tileOf(UpdateOp op) {
+    Value indices = tile(op.getIndices());
+    if (!layout(op).sharding.dims[op.getIndexedDim()].empty()) {
+      indices = b.convert(indices, b.getI64Type());
+      Value size = b.constantLike(indices, static_cast<double>(shapeOf(op)[op.getIndexedDim()]));
+      indices = b.select(b.apply<arith::CmpIOp>(arith::CmpIPredicate::ult, indices, size),
+                         ownIndices(layout(op), op.getIndexedDim(), indices), -1);
+    }
+    return UpdateOp::create(b, tileType(op), op.getSpec(), tile(op.getUpdates()), indices,
+                            tile(op.getTable()));
   }
 
   /// If a slice or a pad moves elements along a dimension that is cut, the tile whose element i is

@@ -68,6 +68,24 @@ HostTensor scatter(Fold fold, const Lettered &updates, const Lettered &indices, 
   });
 }
 
+HostTensor update(const Lettered &updates, const Lettered &indices, const Lettered &table) {
+  const Shape &shape = table.tensor.shape;
+  size_t indexed = table.letters.find_first_not_of(updates.letters);
+  int64_t stride = rowMajorStrides(shape)[indexed], next = 0, width = byteWidth(table.tensor.dtype);
+  std::span<const int64_t> index = integers(indices.tensor);
+
+  HostTensor result = HostTensor::allocate(table.tensor.dtype, shape);
+  std::copy_n(table.tensor.data.get(), result.bytes(), result.data.get());
+  forEachPoint(updates.tensor.shape, table.layoutOver(updates.letters),
+               indices.layoutOver(updates.letters), [&](int64_t inResult, int64_t inIndices) {
+                 if (int64_t place = index[inIndices]; place >= 0 && place < shape[indexed])
+                   std::copy_n(updates.tensor.data.get() + next * width, width,
+                               result.data.get() + (inResult + place * stride) * width);
+                 ++next;
+               });
+  return result;
+}
+
 /// Calls `visit(first, step, end)` for each line of elements that runs along `dim`.
 template <typename Visit>
 static void forEachLine(const Shape &shape, int64_t dim, Visit visit) {

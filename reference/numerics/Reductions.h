@@ -17,6 +17,7 @@ enum class Fold : uint8_t { Sum, Max, Min };
 HostTensor reduce(Fold fold, const HostTensor &input, Dims dims, DType dtype);
 HostTensor scatter(Fold fold, const Lettered &updates, const Lettered &indices, const Shape &shape,
                    std::string_view letters, DType dtype);
+HostTensor update(const Lettered &updates, const Lettered &indices, const Lettered &table);
 HostTensor cumsum(const HostTensor &input, int64_t dim, DType dtype);
 HostTensor softmax(const HostTensor &input, int64_t dim);
 

@@ -197,18 +197,22 @@ void writeSafetensors(AtomicFile &file, std::span<const TensorSpec> tensors,
   file.commit();
 }
 
-void writeSafetensors(const std::filesystem::path &path,
-                      const std::map<std::string, HostTensor> &tensors) {
+void writeSafetensors(AtomicFile &file, const std::map<std::string, HostTensor> &tensors) {
   std::vector<TensorSpec> specs;
   specs.reserve(tensors.size());
   for (const auto &[name, tensor] : tensors)
     specs.push_back({name, tensor.dtype, tensor.shape});
-  AtomicFile file(path);
   writeSafetensors(file, specs, [&](size_t index, int64_t first, int64_t count, std::byte *target) {
     const HostTensor &tensor = tensors.at(specs[index].name);
     int64_t width = byteWidth(tensor.dtype);
     std::copy_n(tensor.data.get() + first * width, count * width, target);
   });
+}
+
+void writeSafetensors(const std::filesystem::path &path,
+                      const std::map<std::string, HostTensor> &tensors) {
+  AtomicFile file(path);
+  writeSafetensors(file, tensors);
 }
 
 } // namespace mw

@@ -23,6 +23,7 @@ using ElementSource =
 /// Writes tensors of the given names, types and shapes, a few megabytes at a time, and commits.
 void writeSafetensors(AtomicFile &file, std::span<const TensorSpec> tensors,
                       const ElementSource &source, const Metadata &metadata = {});
+void writeSafetensors(AtomicFile &file, const std::map<std::string, HostTensor> &tensors);
 void writeSafetensors(const std::filesystem::path &path,
                       const std::map<std::string, HostTensor> &tensors);
 

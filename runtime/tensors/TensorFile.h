@@ -12,6 +12,9 @@ public:
   /// Opens a safetensors file or an `.npz` archive, whatever its name. Throws an InputError if it
   /// is unsound in any way.
   explicit TensorFile(std::filesystem::path path);
+  /// Tensors that were made from a file of another kind.
+  TensorFile(std::filesystem::path path, StoredTensors tensors)
+      : name(std::move(path)), tensors(std::move(tensors)) {}
 
   const std::filesystem::path &path() const { return name; }
   std::vector<std::string> names() const;

@@ -13,8 +13,6 @@ struct Flag {
   /// Null if it takes none.
   const char *value;
   const char *help;
-  /// Whether it may be given again. Its values are then joined by line breaks.
-  bool repeats = false;
 };
 
 using Flags = std::vector<Flag>;
@@ -33,9 +31,8 @@ std::vector<Command> commands() {
       {"--dtype", "TYPE", "Compute type: f64, f32, bf16 or f16 (default: that of the weights)"},
       {"--batch", "N", "Rows, where no inputs give them"},
       {"--length", "N", "Tokens in a row, where no inputs give them: 4096, 128k, 1M"},
-      {"--dim", "NAME=N", "A size that an ONNX file leaves open. May be repeated", true},
-      {"--axes", "ARG=NAMES", "An argument's logical axes: arg0=batch,length,_. May be repeated",
-       true},
+      {"--dim", "NAME=N", "A size that an ONNX file leaves open. May be repeated"},
+      {"--axes", "ARG=NAMES", "An argument's logical axes: arg0=batch,length,_. May be repeated"},
       {"--mesh", "MESH", "dp=2,tp=2,sp=2, or 1,-1,2,1 for dp, fsdp, tp, sp"},
       {"--devices", "N", "The number of devices, which fills a -1 in the mesh"},
       {"--rules", "RULES", "batch=dp+fsdp,length=sp, a preset, or a MaxText YAML or JSON file"},
@@ -54,7 +51,8 @@ std::vector<Command> commands() {
       {"--threads", "N", "Threads in this process, shared among its devices (default: all cores)"},
   };
   Flags mode{
-      {"--mode", "MODE", "Which program to build: forward, grad or train"},
+      {"--mode", "MODE", "Which program to build: forward, grad, train, prefill or decode"},
+      {"--piece", "N", "The most tokens of each row that prefill takes at a time"},
       {"--grad", nullptr, "The loss and its gradients: the same as --mode grad"},
   };
   Flags step{
@@ -64,6 +62,10 @@ std::vector<Command> commands() {
       {"--beta2", "X", "AdamW's (default 0.999)"},
       {"--weight-decay", "X", "On matrices only (default 0)"},
       {"--clip", "X", "The most that the norm of all gradients may be"},
+  };
+  Flags prompts{
+      {"--prompt", "TEXT", "A prompt. May be repeated"},
+      {"--prompt-file", "FILE", "A file that is one prompt, or JSON Lines with one on each"},
   };
   Flag stats{"--stats", "FILE", "Where to write what the run really did, as JSON"};
   Flag json{"--json", nullptr, "Print JSON"};
@@ -102,6 +104,7 @@ std::vector<Command> commands() {
        "train openai-community/gpt2 --mesh fsdp=2 --inputs rows.safetensors --batch 8 --steps 1000 "
        "-o tuned",
        {{{"-o,--output", "FOLDER", "Where to keep the checkpoint"},
+         {"--data", "FILE", "Text, or JSON Lines, to tokenize and pack in place of --inputs"},
          {"--steps", "N", "Optimizer steps in all, those before a resumption included"},
          {"--resume", nullptr, "Go on from the folder's checkpoint, on any mesh"},
          {"--save-every", "N", "Steps between checkpoints (default 1000)"},
@@ -117,6 +120,28 @@ std::vector<Command> commands() {
         model,
         mode,
         compiler}},
+      {"generate",
+       "Continue prompts with a Hugging Face model",
+       "generate openai-community/gpt2 --mesh tp=2 --prompt \"Once upon a time\" --max-new-tokens "
+       "40",
+       {prompts,
+        {{"--max-new-tokens", "N", "Stop after N new tokens, unless an end token comes first"},
+         {"--ignore-end-tokens", nullptr, "Go on past them"},
+         {"--temperature", "X", "Sample (default: take the likeliest token)"},
+         {"--top-k", "K", "Sample among the K likeliest tokens"},
+         {"--top-p", "P", "Sample among the likeliest tokens that together reach P"},
+         {"--outputs", "FILE", "Where to write the new tokens, as safetensors"},
+         stats,
+         json,
+         {"--prefill-rules", "RULES", "Rules for prefill alone"},
+         {"--prefill-attention", "FORM", "The form of attention in prefill alone"}},
+        model,
+        mode,
+        compiler}},
+      {"tokenize",
+       "Print the tokens of texts, a line of JSON for each",
+       "tokenize openai-community/gpt2 --prompt \"Hello, world\"",
+       {prompts}},
       {"import",
        "Print a model as text IR",
        "import openai-community/gpt2 --length 128 -o gpt2.mlir",
@@ -137,15 +162,13 @@ void declare(CLI::App &app, const Command &command, CommandLine &line) {
     for (const Flag &flag : group) {
       std::string name = flag.names;
       name.erase(0, name.find("--") + 2);
+      auto add = [&line, name](const std::string &value) { line.flags[name].push_back(value); };
       if (flag.value)
-        sub->add_option_function<std::string>(
-               flag.names, [&line, name](const std::string &value) { line.flags[name] = value; },
-               flag.help)
+        sub->add_option_function<std::string>(flag.names, add, flag.help)
             ->type_name(flag.value)
-            ->multi_option_policy(flag.repeats ? CLI::MultiOptionPolicy::Join
-                                               : CLI::MultiOptionPolicy::TakeLast);
+            ->trigger_on_parse();
       else
-        sub->add_flag_callback(flag.names, [&line, name] { line.flags[name]; }, flag.help);
+        sub->add_flag_callback(flag.names, [add] { add(""); }, flag.help);
     }
   }
 }

@@ -12,12 +12,15 @@ namespace mw {
 
 struct CommandLine {
   std::string command, model;
-  /// By the flag's long name, without its dashes. A flag that takes no value has "".
-  std::map<std::string, std::string> flags;
+  /// By the flag's long name, without its dashes. A flag that takes no value has one empty one.
+  std::map<std::string, std::vector<std::string>> flags;
 
   bool has(const std::string &flag) const { return flags.contains(flag); }
   std::optional<std::string> get(const std::string &flag) const {
-    return has(flag) ? std::optional(flags.at(flag)) : std::nullopt;
+    return has(flag) ? std::optional(flags.at(flag).back()) : std::nullopt;
+  }
+  std::vector<std::string> all(const std::string &flag) const {
+    return has(flag) ? flags.at(flag) : std::vector<std::string>();
   }
 
   // These read a flag's value, and throw an InputError that names the flag.

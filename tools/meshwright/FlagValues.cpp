@@ -22,27 +22,27 @@ static std::optional<T> parse(std::string_view text) {
 std::string CommandLine::require(const std::string &flag, const std::string &what) const {
   if (!has(flag))
     throw InputError(command + " needs " + what);
-  return flags.at(flag);
+  return *get(flag);
 }
 
 std::optional<int64_t> CommandLine::count(const std::string &flag) const {
-  return has(flag) ? std::optional(parseCount(flags.at(flag), "--" + flag)) : std::nullopt;
+  return has(flag) ? std::optional(parseCount(*get(flag), "--" + flag)) : std::nullopt;
 }
 
 std::optional<uint64_t> CommandLine::wholeNumber(const std::string &flag) const {
   if (!has(flag))
     return std::nullopt;
-  if (std::optional<uint64_t> value = parse<uint64_t>(flags.at(flag)))
+  if (std::optional<uint64_t> value = parse<uint64_t>(*get(flag)))
     return value;
-  throw InputError("--" + flag + ": '" + flags.at(flag) + "' is not a whole number from 0 on");
+  throw InputError("--" + flag + ": '" + *get(flag) + "' is not a whole number from 0 on");
 }
 
 std::optional<double> CommandLine::number(const std::string &flag, double below) const {
   if (!has(flag))
     return std::nullopt;
-  if (std::optional<double> value = parse<double>(flags.at(flag)); value >= 0 && value < below)
+  if (std::optional<double> value = parse<double>(*get(flag)); value >= 0 && value < below)
     return value;
-  throw InputError("--" + flag + ": '" + flags.at(flag) + "' is not a number from 0 " +
+  throw InputError("--" + flag + ": '" + *get(flag) + "' is not a number from 0 " +
                    (std::isinf(below) ? "on, such as 1e-4" : "to below " + formatCount(below)));
 }
 

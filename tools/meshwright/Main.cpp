@@ -2,28 +2,16 @@
 
 #include "driver/report/Json.h"
 #include "driver/report/Text.h"
+#include "driver/train/Packing.h"
 #include "support/AtomicFile.h"
 #include "support/Error.h"
 #include "support/Spelling.h"
 #include "tools/meshwright/Options.h"
 #include "tools/meshwright/ProgressLine.h"
-
-#include <iostream>
+#include "tools/meshwright/TextCommands.h"
 
 namespace mw {
 namespace {
-
-enum ExitStatus : uint8_t { Done = 0, Failed = 1, BadInput = 2, Signalled = 128 };
-
-void print(const std::string &text) {
-  if (!(std::cout << text << std::flush))
-    throw RunError("cannot write to standard output");
-}
-
-void warn(const std::vector<std::string> &notes) {
-  for (const std::string &note : notes)
-    std::cerr << "meshwright: note: " << note << "\n";
-}
 
 ExitStatus runCommand(const CommandLine &line) {
   CompileOptions options = compileOptions(line);
@@ -85,13 +73,18 @@ ExitStatus importCommand(const CommandLine &line) {
 
 ExitStatus trainCommand(const CommandLine &line) {
   TrainOptions options = trainOptions(line);
-  TensorFile rows(line.require("inputs", "--inputs FILE, with the rows to train on"));
+  if (line.has("inputs") == line.has("data"))
+    throw InputError(
+        "train needs --inputs FILE, with rows of tokens, or else --data FILE, with text");
+  ModelOptions model = modelOptions(line);
+  TensorFile rows =
+      model.inputs ? TensorFile(*model.inputs) : packDocuments(*line.get("data"), model);
   ProgressLine progress(options.steps);
   auto note = [&](const std::string &text) {
     progress.end();
     warn({text});
   };
-  Trained trained = train(modelOptions(line), rows, compileOptions(line), options,
+  Trained trained = train(model, rows, compileOptions(line), options,
                           {note, [&](const StepRecord &record) { progress.show(record); }});
   if (!trained.signal)
     return Done;
@@ -101,11 +94,9 @@ ExitStatus trainCommand(const CommandLine &line) {
 
 ExitStatus dispatch(const CommandLine &line) {
   const std::map<std::string, ExitStatus (*)(const CommandLine &)> commands{
-      {"run", runCommand},
-      {"check", checkCommand},
-      {"explain", explainCommand},
-      {"import", importCommand},
-      {"train", trainCommand}};
+      {"run", runCommand},          {"check", checkCommand}, {"explain", explainCommand},
+      {"import", importCommand},    {"train", trainCommand}, {"generate", generateCommand},
+      {"tokenize", tokenizeCommand}};
   return commands.at(line.command)(line);
 }
 

@@ -27,10 +27,7 @@ static std::optional<int64_t> tokenBlock(const CommandLine &line) {
 static std::map<std::string, std::string> assignments(const CommandLine &line,
                                                       const std::string &flag) {
   std::map<std::string, std::string> all;
-  std::optional<std::string> text = line.get(flag);
-  if (!text)
-    return all;
-  for (StringRef each : llvm::split(*text, '\n')) {
+  for (StringRef each : line.all(flag)) {
     auto [name, value] = each.rsplit('=');
     if (!each.contains('='))
       throw InputError("--" + flag + ": '" + each.str() + "' is not of the form NAME=VALUE");
@@ -42,11 +39,15 @@ static std::map<std::string, std::string> assignments(const CommandLine &line,
 
 std::string modeOf(const CommandLine &line) {
   bool trains = line.command == "train";
-  std::string mode =
-      trains && !line.has("mode") ? "train" : line.choice("mode", {"forward", "grad", "train"});
+  std::string mode = trains && !line.has("mode")
+                         ? "train"
+                         : line.choice("mode", {"forward", "grad", "train", "prefill", "decode"});
   if (line.has("grad") && (trains || line.has("mode")) && mode != "grad")
     throw InputError("--grad is --mode grad, which contradicts --mode " + mode);
-  if (trains != (mode == "train") && line.command != "explain")
+  if (line.has("piece") && mode != "prefill" && line.command != "generate")
+    throw InputError("--piece is for generate, and for --mode prefill");
+  if ((trains != (mode == "train") && line.command != "explain") ||
+      (line.command == "generate" && (line.has("mode") || line.has("grad"))))
     throw InputError(line.command + " does not take --mode " + mode);
   return line.has("grad") ? "grad" : mode;
 }
@@ -58,7 +59,10 @@ ModelOptions modelOptions(const CommandLine &line) {
                        .batch = line.count("batch"),
                        .length = line.count("length"),
                        .randomWeights = line.has("random-weights")};
-  options.lossOnly = modeOf(line) == "grad";
+  std::string mode = modeOf(line);
+  if (mode == "prefill" || mode == "decode")
+    options.serving = {mode == "decode" ? 1 : line.count("piece").value_or(0)};
+  options.lossOnly = mode == "grad";
   // The text of `mw.gradient` is not stable, so `import` stops at the loss.
   options.gradients = options.lossOnly && line.command != "import";
   if (std::optional<std::string> text = line.get("dtype")) {
@@ -75,10 +79,15 @@ ModelOptions modelOptions(const CommandLine &line) {
   return options;
 }
 
-CompileOptions compileOptions(const CommandLine &line) {
-  line.choice("target", {"cpu"});
+static std::vector<std::string> attentionForms() {
   std::vector<std::string> forms{"auto"};
   forms.insert(forms.end(), kAttentionForms.begin(), kAttentionForms.end());
+  return forms;
+}
+
+CompileOptions compileOptions(const CommandLine &line) {
+  line.choice("target", {"cpu"});
+  std::vector<std::string> forms = attentionForms();
   std::vector<std::string> recomputations{"auto"};
   recomputations.insert(recomputations.end(), kRecomputations.begin(), kRecomputations.end());
   if (line.command == "check")
@@ -112,6 +121,22 @@ StepOptions stepOptions(const CommandLine &line) {
   optimizer.beta2 = line.number("beta2", /*below=*/1).value_or(optimizer.beta2);
   optimizer.weightDecay = line.number("weight-decay").value_or(0);
   optimizer.clip = line.positiveNumber("clip");
+  return options;
+}
+
+GenerateOptions generateOptions(const CommandLine &line) {
+  line.require("max-new-tokens", "--max-new-tokens N");
+  bool samples = line.has("top-k") || line.has("top-p");
+  GenerateOptions options{
+      .maxNewTokens = *line.count("max-new-tokens"),
+      .sampling = {line.number("temperature").value_or(samples ? 1 : 0),
+                   line.count("top-k").value_or(0), line.number("top-p").value_or(1)},
+      .ignoreEndTokens = line.has("ignore-end-tokens"),
+      .prefill = {.rules = line.get("prefill-rules"), .piece = line.count("piece")}};
+  if (options.sampling.topP == 0 || options.sampling.topP > 1)
+    throw InputError("--top-p must be above 0, and at most 1");
+  if (line.has("prefill-attention"))
+    options.prefill.attention = line.choice("prefill-attention", attentionForms());
   return options;
 }
 

@@ -1,6 +1,7 @@
 // Reads the flags' values into the jobs' options. All of these throw an InputError.
 #pragma once
 
+#include "driver/generate/Generate.h"
 #include "driver/jobs/CheckModel.h"
 #include "driver/jobs/Run.h"
 #include "driver/train/Train.h"
@@ -16,6 +17,7 @@ CompileOptions compileOptions(const CommandLine &line);
 RunOptions runOptions(const CommandLine &line);
 CheckOptions checkOptions(const CommandLine &line);
 StepOptions stepOptions(const CommandLine &line);
+GenerateOptions generateOptions(const CommandLine &line);
 TrainOptions trainOptions(const CommandLine &line);
 
 } // namespace mw

@@ -10,6 +10,7 @@ using Emitter = std::unique_ptr<KernelEmitter>;
 Emitter createElementwiseEmitter(MapKernelOp op, const std::string &name, const Machine &machine);
 Emitter createReductionEmitter(MapKernelOp op, const std::string &name, const Machine &machine);
 Emitter createScatterEmitter(ScatterKernelOp op, const std::string &name, const Machine &machine);
+Emitter createUpdateEmitter(ScatterKernelOp op, const std::string &name, const Machine &machine);
 Emitter createMatmulEmitter(MatmulKernelOp op, const std::string &name, const Machine &machine);
 Emitter createAttentionEmitter(AttentionKernelOp op, const std::string &name,
                                const Machine &machine);

@@ -1,0 +1,84 @@
+// Scatter kernels that write into a tensor, as into a cache.
+//
+// The result nearly always has that tensor's memory, and then the first stage does nothing.
+
+#include "codegen/cpu/emit/RegionEvaluator.h"
+#include "codegen/cpu/kernels/Families.h"
+#include "codegen/cpu/kernels/Sweep.h"
+#include "ir/Types.h"
+
+namespace mw::cpu {
+namespace {
+
+constexpr int64_t kMostColumns = 128, kCopiedParts = 16;
+
+class UpdateEmitter : public KernelEmitter {
+public:
+  UpdateEmitter(ScatterKernelOp op, const std::string &name, const Machine &machine)
+      : op(op), lanes(machine.lanes(sizeof(float))),
+        colliding(Axis::range(op.getDomain(), 0, op.getCollidingDims())),
+        places(Axis::range(typeOf(op.getResult()).getNumElements(), 0, 1)),
+        partLength(roundUp(ceilDiv(places.size(), kCopiedParts), lanes)) {
+    SmallVector<ArrayRef<int64_t>> accesses = stridesIn(op.getBody());
+    accesses.push_back(op.getAccess().getStrides());
+    sweep = Sweep(op.getDomain(), accesses, op.getCollidingDims(), op.getDomain().size(), lanes,
+                  kMostColumns);
+    copying = Stage(name + "_copy", ceilDiv(places.size(), partLength), 1);
+    writing = Stage(name, sweep.pieces(), colliding.size() * sweep.pieceCost(op.getBody(), lanes));
+  }
+
+  KernelPlan plan() const override {
+    return {.kernel = {.stages = {copying.describe(), writing.describe()}},
+            .flops = countFloatOps(op.getBody()) * elementCount(op.getDomain())};
+  }
+
+  void emit(Builder &b) const override {
+    copying.emit(b, op, [&](const Task &task, Expr part) { copy(task, part); });
+    writing.emit(b, op, [&](const Task &task, Expr piece) { write(task, piece); });
+  }
+
+private:
+  void copy(const Task &task, Expr part) const {
+    View from = task.view(op.getInto(), 1), to = task.view(op.getResult(), 1);
+    task.b.when(task.b.differ(from.origin, to.origin), [&] {
+      forEachVector(task.b, Span::piece(places, partLength, part), lanes, [&](Lanes indices, Expr) {
+        Point place = Point().with(places, indices);
+        to.store(place, from.load(place));
+      });
+    });
+  }
+
+  void write(const Task &task, Expr piece) const {
+    Region &body = op.getBody();
+    View result = task.view(op.getResult(), op.getAccess());
+    auto [row, span] = sweep.piece({}, piece);
+    task.b.loop(colliding.size(), [&](Expr index) {
+      Point start = row.with(colliding, index);
+      forEachVector(task.b, span, lanes, [&](Lanes indices, Expr) {
+        SmallVector<Expr> yielded =
+            RegionEvaluator(task, start.with(sweep.inner, indices)).evaluateYield(body);
+        Expr shift = yielded[1], isKept = shift >= 0;
+        if (shift.lanes() > 1)
+          indices.mask = indices.mask ? indices.mask & isKept : isKept;
+        task.b.when(shift.lanes() > 1 ? 1 : isKept,
+                    [&] { result.store(start.with(sweep.inner, indices), yielded[0], shift); });
+      });
+    });
+    task.countFlops(span.count * (colliding.size() * countFloatOps(body)));
+  }
+
+  mutable ScatterKernelOp op;
+  int lanes;
+  Axis colliding, places;
+  int64_t partLength;
+  Sweep sweep;
+  Stage copying, writing;
+};
+
+} // namespace
+
+Emitter createUpdateEmitter(ScatterKernelOp op, const std::string &name, const Machine &machine) {
+  return std::make_unique<UpdateEmitter>(op, name, machine);
+}
+
+} // namespace mw::cpu

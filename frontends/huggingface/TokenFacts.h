@@ -1,0 +1,25 @@
+// What a model's configuration says of its tokens.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <vector>
+
+namespace mw {
+
+struct TokenFacts {
+  int64_t vocabulary;
+  /// The longest text that the model was made for.
+  int64_t maxLength;
+  /// What every position must stay below, if anything.
+  std::optional<int64_t> positionLimit;
+  /// Those of generation_config.json, and then any others of config.json.
+  std::vector<int64_t> endTokens;
+  /// What follows a row that has ended.
+  int64_t padding;
+};
+
+/// Throws an InputError.
+TokenFacts readTokenFacts(const std::filesystem::path &folder);
+
+} // namespace mw

@@ -1,0 +1,24 @@
+#include "runtime/Files.h"
+
+#include "runtime/tensors/StoredParts.h"
+
+namespace mw {
+
+void loadArgument(Instance &instance, const Arguments &arguments, size_t argument) {
+  for (int64_t piece = 0; piece < arguments.pieces(argument); ++piece)
+    instance.load(argument, arguments.piece(argument, piece),
+                  arguments.spec(argument).isStacked() ? std::optional(piece) : std::nullopt);
+}
+
+void writeResults(AtomicFile &file, const Executable &executable, const Instance &instance,
+                  std::span<const TensorSpec> empties) {
+  std::vector<TensorSpec> specs;
+  for (const Executable::Result &result : executable.results)
+    specs.push_back(result.spec);
+  specs.insert(specs.end(), empties.begin(), empties.end());
+  writeAsStored(file, specs, [&](size_t result, int64_t first, int64_t count, std::byte *target) {
+    instance.read(result, first, count, target);
+  });
+}
+
+} // namespace mw

@@ -1,0 +1,17 @@
+// Moves tensors between files and an instance, a piece at a time, so that no model is ever in
+// memory twice.
+#pragma once
+
+#include "runtime/Instance.h"
+#include "runtime/tensors/Arguments.h"
+#include "support/AtomicFile.h"
+
+namespace mw {
+
+void loadArgument(Instance &instance, const Arguments &arguments, size_t argument);
+
+/// Writes all results, and after them some tensors without elements, and commits.
+void writeResults(AtomicFile &file, const Executable &executable, const Instance &instance,
+                  std::span<const TensorSpec> empties = {});
+
+} // namespace mw

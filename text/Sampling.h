@@ -1,0 +1,24 @@
+// Picks the next token from its logits.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace mw::text {
+
+/// Applied in this order, as in transformers.
+struct Sampling {
+  /// 0 takes the likeliest token, the first of equals.
+  double temperature = 0;
+  /// Keeps so many of the likeliest tokens, or with 0 all.
+  int64_t topK = 0;
+  /// Keeps the fewest of those whose probabilities reach this together.
+  double topP = 1;
+
+  /// Whether all are finite, or else minus infinity.
+  static bool canPick(std::span<const float> logits);
+  /// `bits` are random.
+  int64_t pick(std::span<const float> logits, uint64_t bits) const;
+};
+
+} // namespace mw::text

@@ -1,0 +1,85 @@
+#include "tools/meshwright/TextCommands.h"
+
+#include "driver/report/Json.h"
+#include "runtime/tensors/Safetensors.h"
+#include "text/Documents.h"
+#include "text/Tokenizer.h"
+#include "text/Unicode.h"
+#include "tools/meshwright/Options.h"
+
+#include "llvm/Support/JSON.h"
+
+namespace mw {
+
+static std::vector<std::string> readTexts(const CommandLine &line) {
+  if (line.has("prompt") + line.has("prompt-file") + line.has("inputs") != 1)
+    throw InputError(line.command + " needs one of --prompt TEXT and --prompt-file FILE" +
+                     (line.command == "generate" ? ", or else --inputs FILE" : ""));
+  if (std::optional<std::string> path = line.get("prompt-file"))
+    return text::readDocuments(*path);
+  std::vector<std::string> texts = line.all("prompt");
+  for (const std::string &each : texts)
+    text::requireUtf8(each, "--prompt");
+  return texts;
+}
+
+/// A line of JSON with the tokens and what they spell.
+static std::string describe(const text::Tokenizer &tokenizer, ArrayRef<int64_t> tokens,
+                            llvm::json::Object fields = {}) {
+  text::Utf8Stream stream;
+  std::string spelt;
+  for (int64_t token : tokens)
+    spelt += stream.push(tokenizer.bytesOf(token));
+  fields["text"] = spelt + stream.finish();
+  fields["tokens"] = llvm::json::Array(tokens);
+  return llvm::formatv("{0}\n", llvm::json::Value(std::move(fields)));
+}
+
+ExitStatus tokenizeCommand(const CommandLine &line) {
+  auto tokenizer = text::Tokenizer::open(requireModelFolder({line.model}, "tokenize"));
+  for (const std::string &each : readTexts(line))
+    print(describe(tokenizer, tokenizer.encode(each)));
+  return Done;
+}
+
+ExitStatus generateCommand(const CommandLine &line) {
+  ModelOptions model = modelOptions(line);
+  GenerateOptions options = generateOptions(line);
+  std::vector<std::string> texts = readTexts(line);
+  std::optional<text::Tokenizer> tokenizer;
+  Prompts prompts;
+  if (model.inputs) {
+    line.require("outputs", "--outputs FILE for the tokens that follow --inputs");
+    prompts = readPrompts(TensorFile(*model.inputs));
+  } else {
+    tokenizer = text::Tokenizer::open(requireModelFolder(model, "generation"));
+    for (const std::string &each : texts)
+      prompts.push_back(each.empty() ? std::vector<int64_t>() : tokenizer->encode(each));
+  }
+  std::optional<AtomicFile> outputs(line.get("outputs")), stats(line.get("stats"));
+
+  bool streams = texts.size() == 1 && !line.has("json");
+  text::Utf8Stream stream;
+  Generation done =
+      generate(model, prompts, compileOptions(line), options, [&](size_t, int64_t token) {
+        if (streams)
+          print(stream.push(tokenizer->bytesOf(token)));
+      });
+  if (streams)
+    print(stream.finish() + "\n");
+  else if (tokenizer)
+    for (const Generation::Row &row : done.rows)
+      print(describe(*tokenizer, row.tokens, llvm::json::Object{{"stop", toString(*row.stop)}}));
+
+  if (stats)
+    stats->write(toJson(done));
+  if (outputs)
+    writeSafetensors(*outputs, {{"tokens", done.tokens()}});
+  if (stats)
+    stats->commit();
+  warn(done.decode.notes);
+  std::cerr << summarise(done);
+  return Done;
+}
+
+} // namespace mw
