@@ -21,7 +21,10 @@ static bool recogniseAround(Operation *softmax) {
   FailureOr<Match> match = matchAttention(softmax, graph);
   if (failed(match))
     return false;
-  rewriteAttention(*match, planMasking(*match, graph), graph);
+  Masking masking = planMasking(*match, graph);
+  if (match->zeroesEmptyRows && masking.emptyRows == EmptyRows::NotANumber)
+    masking.emptyRows = EmptyRows::Impossible; // The op's own 0 is then right.
+  rewriteAttention(*match, masking, graph);
   return true;
 }
 

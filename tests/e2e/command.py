@@ -2,7 +2,7 @@
 
 A model is a path, a hub name, or the text of a program. Options are keywords: `mesh="sp=2"` is
 `--mesh sp=2`, `random_weights=True` is `--random-weights`, None and False leave the option out, and
-a dict of arrays, as in `inputs={"arg0": x}`, becomes a safetensors file.
+a dict of arrays, as in `inputs={"arg0": x}`, becomes a safetensors file. A list repeats the option.
 """
 
 import itertools
@@ -88,7 +88,11 @@ class Meshwright:
         for name, value in options.items():
             if value is None or value is False:
                 continue
-            words.append(("-" if len(name) == 1 else "--") + name.replace("_", "-"))
+            flag = ("-" if len(name) == 1 else "--") + name.replace("_", "-")
+            if isinstance(value, list):
+                words += [word for item in value for word in (flag, item)]
+                continue
+            words.append(flag)
             if isinstance(value, dict):
                 words.append(write_tensors(self.path(".safetensors"), value))
             elif value is not True:

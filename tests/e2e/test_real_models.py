@@ -1,5 +1,7 @@
 """Published models give the logits of transformers. They are downloaded if they are not cached."""
 
+from pydoc_data.topics import topics
+
 import numpy as np
 import pytest
 
@@ -14,11 +16,13 @@ pytestmark = pytest.mark.peers
 def published(request):
     """A model's name, some tokens, and their logits in f32."""
     import torch
-    from transformers import AutoModelForCausalLM
+    from transformers import AutoModelForCausalLM, AutoTokenizer
 
     name, length = request.param
     model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
-    ids = np.random.default_rng(0).integers(model.config.vocab_size, size=(1, length))
+    # Prose. On random tokens a few positions of SmolLM2 magnify any rounding a hundredfold.
+    prose = " ".join(" ".join(topics.values()).split())[:40000]
+    ids = np.array([AutoTokenizer.from_pretrained(name).encode(prose)[:length]])
     with torch.no_grad():
         return name, ids, model(torch.from_numpy(ids), use_cache=False).logits.numpy()
 

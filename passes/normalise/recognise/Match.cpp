@@ -2,6 +2,7 @@
 #include "passes/normalise/recognise/Match.h"
 
 #include "passes/Passes.h"
+
 namespace mw::recognise {
 
 //===------------------------------------------------------------------------------------------===//
@@ -81,6 +82,21 @@ static std::pair<Value, Value> splitQuotient(Value scalar) {
           inverse && floatValue(inverse.getLhs()) == 1)
         return {product->getOperand(1 - side), inverse.getRhs()};
   return {};
+}
+
+/// The x of `isnan(x) ? 0 : x`, with which PyTorch guards its softmax, or null.
+static Value unlessNan(Value scalar) {
+  auto select = scalar.getDefiningOp<arith::SelectOp>();
+  Operation *test = select ? select.getCondition().getDefiningOp() : nullptr;
+  if (!test || floatValue(select.getTrueValue()) != 0 ||
+      !llvm::all_of(test->getOperands(), [&](Value x) { return x == select.getFalseValue(); }))
+    return {};
+  auto compare = dyn_cast<arith::CmpFOp>(test);
+  bool findsNan = compare
+                      ? llvm::is_contained({arith::CmpFPredicate::UNO, arith::CmpFPredicate::UNE},
+                                           compare.getPredicate())
+                      : isa<math::IsNaNOp>(test);
+  return findsNan ? select.getFalseValue() : Value();
 }
 
 /// Looks through changes between f32 and f64.
@@ -184,7 +200,9 @@ LogicalResult Matcher::matchWeightedSum(OpOperand &use, Operation *last) {
     return decline(kWrongDimension);
   weights = operands[use.getOperandNumber()];
   match.value = operands[1 - use.getOperandNumber()];
-  return matchSoftmax(uncast(graph.trace(weights)), divisor);
+  Value weight = uncast(graph.trace(weights)), guarded = unlessNan(weight);
+  match.zeroesEmptyRows = guarded != nullptr;
+  return matchSoftmax(guarded ? guarded : weight, divisor);
 }
 
 LogicalResult Matcher::matchSoftmax(Value weight, Value lateDivisor) {

@@ -15,6 +15,8 @@ struct Match {
   double scale = 1;
   /// In the graph: one product of a query and a key, and what the softmax makes of it.
   Value product, score;
+  /// Whether the program puts 0 in place of the NaN that the softmax gives a row without keys.
+  bool zeroesEmptyRows = false;
 
   /// The letters that make up each dimension of `mw.attention`, major first. A dimension that the
   /// program lacks has none, and `queries` has at most one.

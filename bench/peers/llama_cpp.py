@@ -1,0 +1,69 @@
+"""llama.cpp, through its own `llama-bench`, which must be on PATH (conda-forge has it)."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+from bench.process import Failure
+
+NAMES = {
+    "embed_tokens": "token_embd",
+    "norm": "output_norm",
+    "lm_head": "output",
+    "input_layernorm": "attn_norm",
+    "post_attention_layernorm": "ffn_norm",
+    "self_attn.q_proj": "attn_q",
+    "self_attn.k_proj": "attn_k",
+    "self_attn.v_proj": "attn_v",
+    "self_attn.o_proj": "attn_output",
+    "mlp.gate_proj": "ffn_gate",
+    "mlp.up_proj": "ffn_up",
+    "mlp.down_proj": "ffn_down",
+}
+
+
+def write_gguf(folder: Path, dtype: str, path: Path) -> None:
+    """For timing only: it has no tokenizer, and the heads are not put in llama.cpp's order."""
+    import gguf
+    from safetensors.torch import load_file
+
+    config = json.loads((folder / "config.json").read_text())
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_context_length(2**17)
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_vocab_size(config["vocab_size"])
+    writer.add_tokenizer_model("none")
+    for name, tensor in load_file(folder / "model.safetensors").items():
+        module, prefix = name.removeprefix("model.").removesuffix(".weight"), ""
+        if module.startswith("layers."):
+            _, layer, module = module.split(".", 2)
+            prefix = f"blk.{layer}."
+        kind = gguf.GGMLQuantizationType[dtype.upper() if tensor.ndim > 1 else "F32"]
+        stored = gguf.quantize(tensor.float().numpy(), kind)
+        writer.add_tensor(f"{prefix}{NAMES[module]}.weight", stored, raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def rates(model: Path, dtype: str, prompt: int, new: int, threads: int, repeat: int) -> list[float]:
+    """Tokens a second in prefill, and in decoding after that prompt: the best, with and without
+    flash attention. The cache has the weights' type, as ours does."""
+    if not shutil.which("llama-bench"):
+        raise Failure("llama-bench is not on PATH; get it with: micromamba install -c conda-forge llama.cpp")
+    common = ["-m", model, "-t", threads, "-r", repeat, "-fa", "0,1", "-ctk", dtype, "-ctv", dtype]
+    best = []
+    for test in (["-p", prompt, "-n", 0], ["-p", 0, "-n", new, "-d", prompt]):
+        words = ["llama-bench", "-o", "json", *map(str, common + test)]
+        done = subprocess.run(words, capture_output=True, text=True)
+        if done.returncode:
+            raise Failure(f"{' '.join(words)} failed\n{done.stderr[-2000:]}")
+        best.append(max(max(each["samples_ts"]) for each in json.loads(done.stdout)))
+    return best
