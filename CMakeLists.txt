@@ -6,21 +6,17 @@ include(cmake/Toolchain.cmake)
 include(cmake/Targets.cmake)
 
 # Free of LLVM.
-mw_library(mw_support support)
-find_library(MW_ZIP zip REQUIRED)
-mw_library(mw_tensors runtime/tensors LINK mw_support nlohmann_json::nlohmann_json ${MW_ZIP})
-
-find_library(MW_PCRE2 pcre2-8 REQUIRED)
-find_library(MW_UTF8PROC utf8proc REQUIRED)
-mw_library(mw_tokenizer text LINK mw_tensors ${MW_PCRE2} ${MW_UTF8PROC})
+mw_library(mw_support support LINK ${CMAKE_DL_LIBS})
 mw_library(mw_sharding sharding LINK mw_support)
 # Only programs that read a file of rules come to depend on yaml-cpp.
 find_package(yaml-cpp REQUIRED)
 target_link_libraries(mw_sharding PRIVATE -Wl,--push-state,--as-needed yaml-cpp -Wl,--pop-state)
-
-mw_library(mw_machine machine LINK mw_sharding)
-mw_library(mw_runtime runtime EXCEPT tensors
-           LINK mw_sharding mw_tensors Threads::Threads ${CMAKE_DL_LIBS})
+add_subdirectory(runtime)
+add_subdirectory(plugins)
+find_library(MW_PCRE2 pcre2-8 REQUIRED)
+find_library(MW_UTF8PROC utf8proc REQUIRED)
+mw_library(mw_tokenizer text LINK mw_tensors ${MW_PCRE2} ${MW_UTF8PROC})
+mw_library(mw_machine machine LINK mw_sharding mw_tensors)
 
 # On MLIR.
 add_subdirectory(ir)
@@ -36,6 +32,7 @@ add_subdirectory(passes)
 add_subdirectory(codegen/cuda)
 add_subdirectory(codegen/cpu)
 add_subdirectory(driver)
+add_subdirectory(api)
 add_subdirectory(tools)
 
 include(CTest)

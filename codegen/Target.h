@@ -27,6 +27,7 @@ class Target {
 public:
   virtual ~Target() = default;
 
+  virtual Platform platform() const = 0;
   /// The stages' symbols begin with `kernel.name`.
   virtual KernelPlan plan(const NamedKernel &kernel) const = 0;
 

@@ -1,4 +1,5 @@
 #include "runtime/Executable.h"
+#include "support/Spelling.h"
 
 #include <algorithm>
 
@@ -7,6 +8,22 @@ namespace mw {
 size_t Executable::findArgument(std::string_view name) const {
   return std::ranges::find(arguments, name, [](const Argument &each) { return each.spec.name; }) -
          arguments.begin();
+}
+
+std::vector<TensorSpec> Executable::givenArguments() const {
+  std::vector<TensorSpec> specs;
+  for (const Argument &argument : arguments)
+    if (!argument.constant)
+      specs.push_back(argument.spec);
+  return specs;
+}
+
+std::string Transfer::describe(const Mesh &mesh) const {
+  std::vector<std::string> axes;
+  for (Axis axis : collective.axes)
+    axes.push_back(mesh.name(axis));
+  return "the " + std::string(toString(collective.kind)) + " over " + join(axes, ", ") +
+         (location.empty() ? "" : " at " + location);
 }
 
 int64_t tileBytes(const Executable::Argument &argument) {

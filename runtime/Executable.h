@@ -46,6 +46,9 @@ struct Transfer {
   Collective collective;
   DType dtype = DType::F32;
   std::string location, cause;
+
+  /// "the all-gather over tp at model.mlir:12:8".
+  std::string describe(const Mesh &mesh) const;
 };
 
 struct Step;
@@ -57,6 +60,7 @@ struct Launch {
   size_t kernel;
   std::vector<Address> buffers;
   Address shared;
+  std::string location;
 };
 
 /// Begins a transfer and returns at once. Until its `Wait`, the source must not be written and the
@@ -101,6 +105,14 @@ struct Step : std::variant<step::Launch, step::Start, step::Wait, step::Copy, st
   using variant::variant;
 };
 
+/// What can run an executable's code.
+struct Platform {
+  /// As `--target` and `--arch` spell them.
+  std::string target = "cpu", arch;
+  /// For a CPU: its family, and the extensions that the code may use.
+  std::vector<std::string> features;
+};
+
 struct Executable {
   /// Each argument's tile has memory of its own, which a run writes only if a result is there.
   struct Argument {
@@ -125,8 +137,16 @@ struct Executable {
   std::vector<Transfer> transfers;
   Schedule schedule;
 
-  /// An ELF shared library that defines the kernels' symbols. Empty until code is generated.
+  /// Defines the kernels' symbols: for a CPU, an ELF shared library. Empty until code is generated.
   std::string library;
+  Platform platform;
+  /// Further tensors that a file of inputs may hold, whose values the program has built in.
+  std::vector<std::string> absorbedInputs;
+  /// The outputs that are not results, since they have no elements.
+  std::vector<TensorSpec> emptyOutputs;
+
+  /// The arguments that are not constants. They come first.
+  std::vector<TensorSpec> givenArguments() const;
 
   /// The number of the argument of this name, which is there.
   size_t findArgument(std::string_view name) const;

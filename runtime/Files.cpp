@@ -10,12 +10,11 @@ void loadArgument(Instance &instance, const Arguments &arguments, size_t argumen
                   arguments.spec(argument).isStacked() ? std::optional(piece) : std::nullopt);
 }
 
-void writeResults(AtomicFile &file, const Executable &executable, const Instance &instance,
-                  std::span<const TensorSpec> empties) {
+void writeResults(AtomicFile &file, const Executable &executable, const Instance &instance) {
   std::vector<TensorSpec> specs;
   for (const Executable::Result &result : executable.results)
     specs.push_back(result.spec);
-  specs.insert(specs.end(), empties.begin(), empties.end());
+  specs.insert(specs.end(), executable.emptyOutputs.begin(), executable.emptyOutputs.end());
   writeAsStored(file, specs, [&](size_t result, int64_t first, int64_t count, std::byte *target) {
     instance.read(result, first, count, target);
   });

@@ -10,8 +10,7 @@ namespace mw {
 
 void loadArgument(Instance &instance, const Arguments &arguments, size_t argument);
 
-/// Writes all results, and after them some tensors without elements, and commits.
-void writeResults(AtomicFile &file, const Executable &executable, const Instance &instance,
-                  std::span<const TensorSpec> empties = {});
+/// Writes all results, and the outputs without elements, and commits.
+void writeResults(AtomicFile &file, const Executable &executable, const Instance &instance);
 
 } // namespace mw

@@ -1,64 +1,92 @@
 #include "runtime/Instance.h"
 
-#include "runtime/CpuDevice.h"
-#include "runtime/InProcessCommunicator.h"
 #include "runtime/SystemCores.h"
+#include "runtime/ThreadPool.h"
+#include "runtime/Trace.h"
+#include "runtime/cpu/CpuDevice.h"
+#include "runtime/cpu/Features.h"
+#include "runtime/format/ExecutableFile.h"
 #include "support/Error.h"
+#include "support/Stopwatch.h"
 
 #include <algorithm>
 #include <cassert>
 #include <cstring>
-#include <deque>
 
 namespace mw {
 
+static int threadsPerDevice(int threads, int64_t devices, const Processes &processes) {
+  int64_t own = ceilDiv(devices, processes.size());
+  return static_cast<int>(std::max<int64_t>(1, (threads > 0 ? threads : processes.cores()) / own));
+}
+
 int threadsPerDevice(int threads, int64_t devices) {
-  return static_cast<int>(std::max<int64_t>(1, (threads > 0 ? threads : usableCores()) / devices));
+  return threadsPerDevice(threads, devices, Processes::job());
+}
+
+static void requireSameProgram(const Executable &executable, const Processes &processes) {
+  if (processes.size() == 1)
+    return;
+  std::vector<std::string> all =
+      processes.allGather(std::to_string(fingerprintOf(executable)), "comparing the programs");
+  if (auto odd = std::ranges::find_if(all, [&](const std::string &each) { return each != all[0]; });
+      odd != all.end())
+    throw InputError("process " + std::to_string(odd - all.begin()) +
+                     " has another program than process 0; give all "
+                     "the same model, options and release, and on unlike CPUs the same --arch");
+}
+
+void requireRunnable(const Platform &platform) {
+  if (platform.target != "cpu")
+    throw InputError("this release cannot run code for the target '" + platform.target + "'");
+  requireHostRuns(platform);
+}
+
+static Devices makeDevices(const DeviceSetting &setting) {
+  requireRunnable(setting.executable.platform);
+  return makeCpuDevices(setting);
 }
 
 struct Instance::State {
-  State(const Executable &executable, InstanceOptions options);
+  explicit State(const Executable &executable)
+      : executable(executable), processes(Processes::job()),
+        own(processes.ownDevices(executable.mesh.deviceCount())),
+        deviceThreads(own.count(),
+                      own.count() <= processes.cores() ? Waiting::SpinFirst : Waiting::Sleep) {}
 
-  /// Runs `work` for all devices at once, each on a thread of its own.
+  /// Runs `work(device, id)` for all of this process's devices at once, each on a thread of its
+  /// own.
   template <typename Work>
   void onEachDevice(Work work) {
-    deviceThreads.run(deviceCount, [&](int64_t device, int) { work(devices[device]); });
+    deviceThreads.run(own.count(),
+                      [&](int64_t index, int) { work(*devices[index], own.first + index); });
   }
 
   const Executable &executable;
-  int64_t deviceCount;
-  int threads;
-  Waiting waiting;
-  std::vector<int64_t> bytesPerStart; ///< For each transfer.
 
-  KernelLibrary library;
-  std::unique_ptr<Communicator> communicator;
-  std::deque<CpuDevice> devices;
+  const Processes &processes;
+  DeviceRange own;
+  /// For each transfer.
+  std::vector<int64_t> bytesPerStart;
+  Devices devices;
   ThreadPool deviceThreads;
 };
 
-Instance::State::State(const Executable &executable, InstanceOptions options)
-    : executable(executable), deviceCount(executable.mesh.deviceCount()),
-      threads(threadsPerDevice(options.threads, deviceCount)),
-      waiting(deviceCount * threads <= usableCores() ? Waiting::SpinFirst : Waiting::Sleep),
-      library(executable), deviceThreads(deviceCount, waiting) {
-  int64_t progressThreads =
-      executable.transfers.empty() ? 0 : std::min<int64_t>(deviceCount, usableCores());
-  communicator = makeInProcessCommunicator(executable.mesh, executable.transfers,
-                                           static_cast<int>(progressThreads), waiting);
+Instance::Instance(const Executable &executable, const InstanceOptions &options)
+    : state(std::make_unique<State>(executable)) {
+  requireSameProgram(executable, state->processes);
+  int threads = threadsPerDevice(options.threads, executable.mesh.deviceCount(), state->processes);
+  state->devices =
+      makeDevices({executable, state->processes, state->own, threads, options.borrowed});
   for (const Transfer &transfer : executable.transfers)
-    bytesPerStart.push_back(sentBytes(executable.mesh, transfer.collective, transfer.dtype));
-  for (int64_t id = 0; id < deviceCount; ++id)
-    devices.emplace_back(executable, library, *communicator, id, threads, waiting);
-  for (size_t argument : options.borrowed)
-    for (int64_t id = 0; id < deviceCount; ++id)
-      devices[id].borrow(argument, options.lender->state->devices[id]);
-  if (options.poison)
-    onEachDevice([](CpuDevice &device) { device.fill(std::byte{0xFF}); });
-}
+    state->bytesPerStart.push_back(sentBytes(executable.mesh, transfer.collective, transfer.dtype));
 
-Instance::Instance(const Executable &executable, InstanceOptions options)
-    : state(std::make_unique<State>(executable, options)) {
+  state->onEachDevice([&](Device &device, int64_t id) {
+    if (options.poison)
+      device.fill(std::byte{0xFF});
+    for (size_t argument : options.borrowed)
+      device.borrow(argument, *options.lender->state->devices[id - state->own.first]);
+  });
   for (size_t argument = 0; argument < executable.arguments.size(); ++argument)
     if (const std::optional<HostTensor> &constant = executable.arguments[argument].constant)
       load(argument, *constant);
@@ -79,39 +107,79 @@ void Instance::load(size_t argument, const HostTensor &tensor, std::optional<int
   if (tensor.size() != elementCount(held.shape))
     throw InputError("'" + spec.name + "' needs the elements of " + formatShape(held.shape) +
                      ", but the tensor has the shape " + formatShape(tensor.shape));
-  state->onEachDevice([&](CpuDevice &device) { device.load(argument, tensor, held); });
+  Layout layout{spec.shape, state->executable.arguments[argument].sharding};
+  state->onEachDevice([&](Device &device, int64_t id) {
+    device.load(argument, tensor, {held, Tile::of(state->executable.mesh, layout, id)});
+  });
 }
 
-RunRecord Instance::run() {
-  auto begin = std::chrono::steady_clock::now();
-  state->onEachDevice([](CpuDevice &device) { device.run(); });
-  RunRecord record;
-  record.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - begin).count();
+RunRecord Instance::run(bool traces) {
+  const Processes &processes = state->processes;
+  std::vector<DeviceRecord> all(state->own.count());
+  processes.allGather("", "starting a run");
+  Stopwatch watch;
+  state->onEachDevice(
+      [&](Device &device, int64_t id) { all[id - state->own.first] = device.run(traces); });
 
-  for (const CpuDevice &device : state->devices) {
-    record.flops = std::max(record.flops, device.flops());
-    record.peakBytes = std::max(record.peakBytes, device.allocatedBytes());
-  }
-  record.transferCounts = state->devices.front().transferCounts(); // All start the same ones.
+  // All devices start the same transfers.
+  RunRecord record{.flops = processes.maximum(std::ranges::max(all, {}, &DeviceRecord::flops).flops,
+                                              "ending a run"),
+                   .peakBytes = all.front().allocatedBytes,
+                   .transferCounts = all.front().transferCounts};
+  record.seconds = watch.seconds();
   for (size_t transfer = 0; transfer < record.transferCounts.size(); ++transfer)
     record.sentBytes += record.transferCounts[transfer] * state->bytesPerStart[transfer];
+  if (traces) {
+    std::string events;
+    for (int64_t id = state->own.first; const DeviceRecord &each : all)
+      events += printTraceEvents(state->executable, id++, each.trace);
+    record.trace = printTrace(processes.allGather(events, "collecting the trace"));
+  }
   return record;
 }
 
 void Instance::read(size_t result, int64_t first, int64_t count, std::byte *target) const {
+  constexpr const char *kWhat = "collecting a result";
+  const Processes &processes = state->processes;
   const Mesh &mesh = state->executable.mesh;
-  const auto &[spec, sharding, address] = state->executable.results[result];
-  assert(first >= 0 && first + count <= elementCount(spec.shape));
-  Layout layout{spec.shape, sharding};
-  Tile whole = Tile::whole(spec.shape);
-  int64_t width = byteWidth(spec.dtype);
-  for (int64_t holder : mesh.group(0, sharding.usedAxes())) {
-    const std::byte *tile = state->devices[holder].resolve(address);
-    Intersection held(Tile::of(mesh, layout, holder), whole);
-    int64_t begin = held.countBefore(first), end = held.countBefore(first + count);
-    held.forEachStretch(begin, end - begin, [&](int64_t from, int64_t to, int64_t length) {
-      std::memcpy(target + (to - first) * width, tile + from * width, length * width);
-    });
+  const Executable::Result &wanted = state->executable.results[result];
+  assert(first >= 0 && first + count <= elementCount(wanted.spec.shape));
+  Layout layout{wanted.spec.shape, wanted.sharding};
+  int64_t width = byteWidth(wanted.spec.dtype);
+
+  for (int64_t holder : mesh.group(0, wanted.sharding.usedAxes())) {
+    int process = processes.holderOf(holder, mesh.deviceCount());
+    if (process != processes.rank() && !processes.isFirst())
+      continue;
+    Intersection held(Tile::of(mesh, layout, holder), Tile::whole(layout.shape));
+    int64_t begin = held.countBefore(first), length = held.countBefore(first + count) - begin;
+    if (length == 0)
+      continue;
+
+    // Both orders rise together, so these elements are one stretch of the tile, but for padding.
+    int64_t low = 0, high = 0;
+    held.forEachStretch(begin, 1, [&](int64_t from, int64_t, int64_t) { low = from; });
+    held.forEachStretch(begin + length - 1, 1,
+                        [&](int64_t from, int64_t, int64_t) { high = from + 1; });
+    auto bytes = static_cast<size_t>((high - low) * width);
+    std::vector<std::byte> received(process == processes.rank() ? 0 : bytes);
+    const std::byte *stretch = received.data();
+    if (process == processes.rank()) {
+      Address address = wanted.address;
+      address.offset += low * width;
+      stretch =
+          state->devices[holder - state->own.first]->view(address, static_cast<int64_t>(bytes));
+    } else {
+      processes.receive(process, received, kWhat);
+    }
+
+    if (!processes.isFirst())
+      processes.send(0, {stretch, bytes}, kWhat);
+    else
+      held.forEachStretch(begin, length, [&](int64_t from, int64_t to, int64_t elements) {
+        std::memcpy(target + (to - first) * width, stretch + (from - low) * width,
+                    elements * width);
+      });
   }
 }
 
@@ -119,6 +187,8 @@ HostTensor Instance::read(size_t result) const {
   const TensorSpec &spec = state->executable.results[result].spec;
   HostTensor tensor = HostTensor::allocate(spec.dtype, spec.shape);
   read(result, 0, tensor.size(), tensor.data.get());
+  state->processes.broadcast({tensor.data.get(), static_cast<size_t>(tensor.bytes())},
+                             "sharing a result");
   return tensor;
 }
 

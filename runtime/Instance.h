@@ -1,15 +1,16 @@
-// An executable loaded onto the devices of this process.
+// An executable loaded onto the devices of a job. Every process of the job makes each call.
 #pragma once
 
 #include "runtime/Executable.h"
-#include "runtime/tensors/HostTensor.h"
+
+#include <memory>
 
 namespace mw {
 
 class Instance;
 
 struct InstanceOptions {
-  /// Shared among the devices; each gets at least one. 0 means the cores that this process may use.
+  /// Shared among this process's devices; each gets at least one. 0 means its share of the cores.
   int threads = 0;
   /// Fills all memory with 0xFF bytes (NaN, and -1) first, so that a use of padding shows.
   bool poison = false;
@@ -19,6 +20,10 @@ struct InstanceOptions {
   std::vector<size_t> borrowed;
 };
 
+/// Throws an InputError or a RunError that says what this machine lacks to run such code.
+void requireRunnable(const Platform &platform);
+
+/// For a mesh of so many devices, shared by the processes of the job.
 int threadsPerDevice(int threads, int64_t devices);
 
 /// What one run really did, on the busiest device.
@@ -29,26 +34,29 @@ struct RunRecord {
   int64_t sentBytes = 0;
   /// How often each of the executable's transfers was started.
   std::vector<int64_t> transferCounts;
+  /// If it was asked for: the timeline of all devices, as JSON.
+  std::string trace;
 };
 
 class Instance {
 public:
-  /// Loads the kernels and allocates all memory. `executable` must outlive the instance. Throws a
-  /// RunError if the system refuses. Unless they are poisoned, arguments start as zeros.
-  Instance(const Executable &executable, InstanceOptions options);
+  /// Loads the kernels and allocates all memory. `executable` must outlive the instance. Throws an
+  /// InputError if this job cannot run it, and a RunError if the system refuses. Unless they are
+  /// poisoned, arguments start as zeros.
+  Instance(const Executable &executable, const InstanceOptions &options);
   ~Instance();
 
   /// Gives every device its tile of an argument, converted to the argument's type. `tensor` holds
   /// the elements of the whole argument, or with `slice` those at that index of its first
-  /// dimension, in row-major order and under any shape.
+  /// dimension, in row-major order and under any shape. No other elements are read.
   void load(size_t argument, const HostTensor &tensor, std::optional<int64_t> slice = std::nullopt);
 
-  RunRecord run();
+  RunRecord run(bool traces = false);
 
-  /// Copies `count` elements of a result, from `first` on in its whole row-major order, to
-  /// `target`.
+  /// Copies `count` elements of a result, from `first` on in its whole row-major order, to the
+  /// `target` of the first process.
   void read(size_t result, int64_t first, int64_t count, std::byte *target) const;
-  /// A whole result.
+  /// A whole result, in every process.
   HostTensor read(size_t result) const;
 
 private:

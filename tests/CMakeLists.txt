@@ -22,6 +22,17 @@ add_library(test-kernels MODULE unit/runtime/Kernels.c)
 add_dependencies(test-runtime test-kernels)
 target_compile_definitions(test-runtime PRIVATE MW_TEST_KERNELS="$<TARGET_FILE:test-kernels>")
 
+
+# The same tests of collectives, with each of the other communicators.
+set(collectives test-runtime --gtest_brief=1 --gtest_filter=Communicator*)
+add_test(NAME runtime-loopback COMMAND ${collectives})
+set_tests_properties(runtime-loopback PROPERTIES ENVIRONMENT MESHWRIGHT_TEST_TRANSPORT=loopback)
+if(TARGET meshwright-mpi)
+  list(TRANSFORM collectives REPLACE "^test-runtime$" "$<TARGET_FILE:test-runtime>")
+  add_test(NAME runtime-mpi COMMAND ${PROJECT_SOURCE_DIR}/scripts/mpirun -n 2 ${collectives})
+  set_tests_properties(runtime-mpi PROPERTIES ENVIRONMENT MESHWRIGHT_SYNCHRONOUS_SENDS=1)
+endif()
+
 mw_unit_test(reference reference/*.cpp MLIR LINK mw_reference)
 mw_unit_test(tensors tensors/*.cpp LINK mw_tensors)
 mw_unit_test(huggingface huggingface/*.cpp MLIR LINK mw_huggingface mw_reference)

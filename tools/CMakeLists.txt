@@ -3,11 +3,16 @@ mw_use_mlir(meshwright-opt)
 target_link_libraries(meshwright-opt PRIVATE mw_passes)
 
 find_package(CLI11 REQUIRED)
-add_library(mw_command_line STATIC meshwright/CommandLine.cpp meshwright/FlagValues.cpp)
-target_link_libraries(mw_command_line PRIVATE CLI11::CLI11 mw_support)
-target_compile_definitions(mw_command_line PRIVATE MW_VERSION="${PROJECT_VERSION}")
+mw_add_library(mw_cli cli LINK mw_execute CLI11::CLI11)
+target_compile_definitions(mw_cli PRIVATE MW_VERSION="${PROJECT_VERSION}")
 
-add_executable(meshwright meshwright/Main.cpp meshwright/Options.cpp meshwright/ProgressLine.cpp
-                          meshwright/TextCommands.cpp)
+add_executable(meshwright-run meshwright-run/Main.cpp)
+target_link_libraries(meshwright-run PRIVATE mw_cli)
+
+file(GLOB sources CONFIGURE_DEPENDS meshwright/*.cpp)
+add_executable(meshwright ${sources})
 mw_use_mlir(meshwright)
-target_link_libraries(meshwright PRIVATE mw_command_line mw_driver)
+target_link_libraries(meshwright PRIVATE mw_cli mw_driver)
+
+install(TARGETS meshwright-run DESTINATION bin COMPONENT runtime)
+install(TARGETS meshwright meshwright-opt DESTINATION bin COMPONENT compiler)

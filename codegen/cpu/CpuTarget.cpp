@@ -14,6 +14,8 @@ class CpuTarget : public Target {
 public:
   explicit CpuTarget(Machine machine) : machine(std::move(machine)) {}
 
+  Platform platform() const override { return {"cpu", machine.cpu, machine.requiredFeatures()}; }
+
   KernelPlan plan(const NamedKernel &kernel) const override { return emitterOf(kernel)->plan(); }
 
   std::string generate(ArrayRef<NamedKernel> kernels) const override {
@@ -59,13 +61,6 @@ private:
 
 std::unique_ptr<Target> createCpuTarget(std::string_view arch) {
   return std::make_unique<cpu::CpuTarget>(cpu::Machine::named(arch));
-}
-
-void requireHostRuns(std::string_view arch) {
-  std::string missing = cpu::Machine::named(arch).featureMissingOnHost();
-  if (!missing.empty())
-    throw InputError("--arch: code for '" + std::string(arch) + "' needs " + missing +
-                     ", which this CPU lacks; leave out --arch to compile for this CPU");
 }
 
 } // namespace mw

@@ -9,7 +9,4 @@ namespace mw {
 /// Throws an InputError if there is no such CPU.
 std::unique_ptr<Target> createCpuTarget(std::string_view arch);
 
-/// Throws an InputError that names the missing feature if code for `arch` cannot run here.
-void requireHostRuns(std::string_view arch);
-
 } // namespace mw

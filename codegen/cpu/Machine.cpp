@@ -4,6 +4,7 @@
 #include "support/Error.h"
 #include "support/Spelling.h"
 
+#include "runtime/cpu/Features.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/TargetSelect.h"
@@ -77,23 +78,12 @@ Machine Machine::named(std::string_view arch) {
   return machine;
 }
 
-/// Virtual machines hide many system features of a named CPU, which no kernel would use.
-static bool servesArithmetic(llvm::StringRef feature) {
-  static constexpr llvm::StringLiteral kFamilies[] = {"sse", "ssse",  "avx",    "fma",   "f16c",
-                                                      "bmi", "lzcnt", "popcnt", "movbe", "gfni",
-                                                      "xop", "tbm",   "egpr",   "ndd",   "sve"};
-  return llvm::any_of(kFamilies,
-                      [&](llvm::StringRef family) { return feature.starts_with(family); });
-}
-
-std::string Machine::featureMissingOnHost() const {
-  llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
-  for (const auto &feature : subtargetOf(cpu, features)->getEnabledProcessorFeatures()) {
-    auto found = host.find(feature.Key);
-    if (found != host.end() && !found->second && servesArithmetic(feature.Key))
-      return feature.Key;
-  }
-  return "";
+std::vector<std::string> Machine::requiredFeatures() const {
+  std::vector<std::string> required{hostFamily()};
+  for (const auto &feature : subtargetOf(cpu, features)->getEnabledProcessorFeatures())
+    if (isKernelFeature(feature.Key))
+      required.emplace_back(feature.Key);
+  return required;
 }
 
 } // namespace mw::cpu

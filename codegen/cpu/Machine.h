@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace llvm {
 class Target;
@@ -26,8 +27,8 @@ struct Machine {
   /// This host if `arch` is empty or "native". Throws an InputError for a name that LLVM lacks.
   static Machine named(std::string_view arch);
 
-  /// An extension that this machine's code may use and the host lacks, or an empty string.
-  std::string featureMissingOnHost() const;
+  /// Its family, and the extensions that its code may use.
+  std::vector<std::string> requiredFeatures() const;
 
   int lanes(int64_t elementBytes) const { return static_cast<int>(vectorBytes / elementBytes); }
 };

@@ -57,7 +57,8 @@ struct Assembler {
   }
 
   step::Launch stepOf(KernelOpInterface op) {
-    step::Launch launch{kernels.indexOf(op), {}, memory.workspaceOf(op)};
+    step::Launch launch{
+        kernels.indexOf(op), {}, memory.workspaceOf(op), formatLocation(op.getLoc())};
     for (Value buffer : op.getBuffers())
       launch.buffers.push_back(memory.addressOf(buffer));
     return launch;

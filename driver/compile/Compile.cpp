@@ -2,13 +2,13 @@
 
 #include "codegen/cpu/CpuTarget.h"
 #include "driver/compile/Budget.h"
+#include "driver/compile/ProgramCache.h"
 #include "driver/report/Text.h"
-#include "runtime/SystemMemory.h"
+#include "runtime/Order.h"
 #include "support/Error.h"
 #include "support/Quantity.h"
 #include "support/Spelling.h"
-
-#include <chrono>
+#include "support/Stopwatch.h"
 
 namespace mw {
 
@@ -23,30 +23,41 @@ static Lowering lowerWithinBudget(ModuleOp program, const CompileOptions &option
   return fitted;
 }
 
-/// Chooses again if `chosen` needs more than the free memory, less `reservedBytes`.
-static Lowering fitFreeMemory(Lowering chosen, int64_t reservedBytes, ModuleOp program,
-                              const CompileOptions &options, const Target &target) {
-  int64_t devices = chosen.report().mesh.deviceCount(), free = availableMemory();
-  int64_t share = (free - reservedBytes) / devices, wanted = chosen.report().peakBytes;
-  if (wanted <= share)
-    return chosen;
+static std::unique_ptr<Target> createTarget(const CompileOptions &options) {
+  return createCpuTarget(options.arch);
+}
+
+/// Chooses again if `chosen` needs more than the `free` bytes of each device.
+static Lowering fitFreeMemory(Lowering chosen, int64_t free, int64_t reservedBytes,
+                              ModuleOp program, const CompileOptions &options,
+                              const Target &target) {
+  int64_t devices = chosen.report().mesh.deviceCount(), wanted = chosen.report().peakBytes;
   auto shortfall = [&](int64_t peak) {
     std::string need = formatBytes(peak);
     if (devices > 1)
       need += " for each of " + std::to_string(devices) + " devices";
-    if (reservedBytes > 0)
-      need += ", and the reference about " + formatBytes(reservedBytes);
-    return need + ", but this machine has " + formatBytes(free) + " free";
+    need += ", but this machine has " + formatBytes(std::max<int64_t>(free, 0)) + " free" +
+            (devices > 1 ? " for each" : "");
+    return need + (reservedBytes > 0
+                       ? ", beside about " + formatBytes(reservedBytes) + " for the reference"
+                       : "");
   };
-
-  Lowering fitted = fitInto(share, std::move(chosen), program, options, target);
+  Lowering fitted = fitInto(free, std::move(chosen), program, options, target);
   Report &report = fitted.compilation.report;
-  if (report.peakBytes > share)
+  if (report.peakBytes > free)
     throw RunError("the program needs " + shortfall(report.peakBytes) + "\n" +
                    describeMemory(report));
   report.notes.push_back("the fastest program needs " + shortfall(wanted) +
                          "; planned again, with " + describeChoices(report));
   return fitted;
+}
+
+static Compilation generate(Lowering chosen, const Target &target) {
+  Executable &executable = chosen.compilation.executable;
+  if (std::string fault = findDisorder(executable); !fault.empty())
+    throw RunError("the schedule could hang, which is a fault of the compiler: " + fault);
+  executable.library = target.generate(chosen.kernels);
+  return std::move(chosen.compilation);
 }
 
 void requireWithinBudget(const Report &report, const CompileOptions &options) {
@@ -58,7 +69,7 @@ void requireWithinBudget(const Report &report, const CompileOptions &options) {
 }
 
 Compilation plan(ModuleOp program, const CompileOptions &options) {
-  std::unique_ptr<Target> target = createCpuTarget(options.arch);
+  std::unique_ptr<Target> target = createTarget(options);
   Compilation planned = lowerWithinBudget(program, options, *target).compilation;
   if (options.sweep)
     planned.report.sweep = sweep(planned.report, program, options, *target);
@@ -66,23 +77,42 @@ Compilation plan(ModuleOp program, const CompileOptions &options) {
 }
 
 std::string printDeviceProgram(ModuleOp program, const CompileOptions &options) {
-  std::unique_ptr<Target> target = createCpuTarget(options.arch);
+  std::unique_ptr<Target> target = createTarget(options);
   return llvm::formatv("{0}\n", *lowerWithinBudget(program, options, *target).module);
 }
 
-Compilation compile(ModuleOp program, const CompileOptions &options, int64_t reservedBytes) {
-  auto begin = std::chrono::steady_clock::now();
-  std::unique_ptr<Target> target = createCpuTarget(options.arch);
-  requireHostRuns(options.arch);
+Compilation build(ModuleOp program, const CompileOptions &options) {
+  std::unique_ptr<Target> target = createTarget(options);
   Lowering chosen = lowerWithinBudget(program, options, *target);
   requireWithinBudget(chosen.report(), options);
-  chosen = fitFreeMemory(std::move(chosen), reservedBytes, program, options, *target);
+  return generate(std::move(chosen), *target);
+}
 
-  Compilation &done = chosen.compilation;
-  done.executable.library = target->generate(chosen.kernels);
-  done.report.compileSeconds =
-      std::chrono::duration<double>(std::chrono::steady_clock::now() - begin).count();
-  return std::move(done);
+Compilation compile(ModuleOp program, const CompileOptions &options, int64_t reservedBytes) {
+  Stopwatch watch;
+  std::unique_ptr<Target> target = createTarget(options);
+  requireRunnable(target->platform());
+  ProgramCache cache(program, options, target->platform());
+  std::optional<Compilation> done = cache.find();
+  std::optional<Lowering> chosen;
+  if (!done) {
+    chosen = lowerWithinBudget(program, options, *target);
+    requireWithinBudget(chosen->report(), options);
+  }
+  const Compilation &fastest = done ? *done : chosen->compilation;
+  if (int64_t free = freeBytesPerDevice(fastest.executable, reservedBytes);
+      fastest.report.peakBytes > free) {
+    // This one depends on the moment, so it is not kept.
+    done = generate(
+        fitFreeMemory(chosen ? *std::move(chosen) : lowerWithinBudget(program, options, *target),
+                      free, reservedBytes, program, options, *target),
+        *target);
+  } else if (!done) {
+    done = generate(*std::move(chosen), *target);
+    cache.store(*done);
+  }
+  done->report.compileSeconds = watch.seconds();
+  return *std::move(done);
 }
 
 } // namespace mw

@@ -1,11 +1,20 @@
 // From a program as it was imported to an executable that fits, and its report.
 #pragma once
 
+#include "driver/execute/Execute.h"
 #include "driver/model/Placement.h"
 #include "driver/report/Report.h"
 #include "machine/Machine.h"
 
 namespace mw {
+
+struct CacheOptions {
+  std::filesystem::path folder;
+  int64_t bytes = int64_t{1} << 30;
+
+  /// From MESHWRIGHT_CACHE and MESHWRIGHT_CACHE_SIZE. Nothing if the first is "off".
+  static std::optional<CacheOptions> fromEnvironment();
+};
 
 struct CompileOptions {
   PlacementOptions placement;
@@ -23,14 +32,10 @@ struct CompileOptions {
   Machine machine = Machine::nominal();
   /// The budget of each device, in bytes.
   std::optional<int64_t> memory;
-  std::string arch;
+  std::string target = "cpu", arch;
   /// In this process. 0 means all cores.
   int threads = 0;
-};
-
-struct Compilation {
-  Executable executable;
-  Report report;
+  std::optional<CacheOptions> cache;
 };
 
 /// Stops before code generation, so the executable has no library. Throws an InputError.
@@ -39,8 +44,12 @@ Compilation plan(ModuleOp program, const CompileOptions &options);
 /// The program that each device would run, as kernels and collectives. This text is not stable.
 std::string printDeviceProgram(ModuleOp program, const CompileOptions &options);
 
-/// Compiles for this machine. Throws an InputError, or a RunError if the program does not fit the
-/// budget or the free memory, of which `reservedBytes` are spoken for.
+/// Compiles for whichever machine is to run it. Throws an InputError, or a RunError if the program
+/// does not fit the budget.
+Compilation build(ModuleOp program, const CompileOptions &options);
+
+/// Compiles for this job's machines. Throws an InputError, or a RunError if the program does not
+/// fit the budget or the free memory, of which `reservedBytes` are spoken for.
 Compilation compile(ModuleOp program, const CompileOptions &options, int64_t reservedBytes = 0);
 
 /// Throws a RunError, which shows what is live at the peak, if the program exceeds the budget.

@@ -61,7 +61,7 @@ Executable declare(func::FuncOp sharded) {
 } // namespace
 
 Lowering lower(ModuleOp program, const CompileOptions &options, const Target &target) {
-  Report report{.target = "cpu", .dtype = getComputeType(program)};
+  Report report{.target = target.platform().target, .dtype = getComputeType(program)};
   Pipeline pipeline(program);
   report.notes = place(*pipeline.module, options.placement);
   report.mesh = getMesh(*pipeline.module);
@@ -88,6 +88,7 @@ Lowering lower(ModuleOp program, const CompileOptions &options, const Target &ta
                           ? ""
                           : "\n" + llvm::join(pipeline.diagnostics.notes(), "\n")));
   Executable executable = declare(getEntry(*sharded));
+  executable.platform = target.platform();
 
   // What one device does, and in which memory.
   report.tokenBlock = options.tokenBlock.value_or(kDefaultTokenBlock);

@@ -4,6 +4,7 @@
 #include "ir/Program.h"
 #include "ir/State.h"
 #include "runtime/Files.h"
+#include "runtime/network/Processes.h"
 #include "sharding/Parse.h"
 
 namespace mw {
@@ -70,7 +71,8 @@ Engine::Engine(ModelOptions model, int64_t promptLength, const CompileOptions &o
   CompileOptions own = options;
   own.attention = prefill.attention.value_or(options.attention);
   own.placement.rules = prefill.rules ? prefill.rules : placement.rules;
-  prefiller.compiled = compile(prefilling.module(), own, resident.arenaBytes * mesh.deviceCount());
+  prefiller.compiled = compile(prefilling.module(), own,
+                               resident.arenaBytes * mesh.deviceCount() / Processes::job().size());
 
   const Executable::Argument &keys = resident.arguments[resident.findArgument(kCachedKeys)];
   slots = keys.spec.shape[kSlotDim];

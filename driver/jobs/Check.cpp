@@ -4,6 +4,7 @@
 #include "ir/Program.h"
 #include "ir/Types.h"
 #include "reference/Evaluator.h"
+#include "runtime/network/Processes.h"
 #include "runtime/tensors/StoredParts.h"
 #include "support/Error.h"
 
@@ -74,6 +75,7 @@ void Checker::runBaseline(const Report &ran) {
     plain.attention = "standard";
   plain.threads = options.threads;
   try {
+    Processes::Apart apart;
     Compilation compiled = compile(program, plain);
     baseline = compareAll(execute(compiled, inputs, options.threads));
   } catch (const std::runtime_error &error) {

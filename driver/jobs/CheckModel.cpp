@@ -3,7 +3,6 @@
 #include "frontends/huggingface/Shrink.h"
 #include "ir/Program.h"
 #include "passes/attention/AttentionChoice.h"
-#include "runtime/SystemMemory.h"
 #include "support/Error.h"
 #include "support/Quantity.h"
 
@@ -51,9 +50,9 @@ static CompileOptions followChoices(ModuleOp real, CompileOptions options) {
 /// Why `program` cannot run here with these options, or "".
 static std::string findObstacle(ModuleOp program, const CompileOptions &options) {
   try {
-    Report report = plan(program, options).report;
+    auto [executable, report] = plan(program, options);
     requireWithinBudget(report, options);
-    if (report.peakBytes > availableMemory() / report.mesh.deviceCount())
+    if (report.peakBytes > freeBytesPerDevice(executable))
       return "it needs " + formatBytes(report.peakBytes) + " for each device, which is not free";
     return "";
   } catch (const std::runtime_error &error) {

@@ -146,23 +146,16 @@ void Model::nameAxes() {
   }
 }
 
-std::optional<Checkpoint> Model::openCheckpoint() const {
-  if (!options.weights || options.randomWeights)
-    return std::nullopt;
-  if (isOnnxFile(*options.weights))
-    return Checkpoint(*options.weights, readOnnxWeights(*options.weights));
-  return Checkpoint(*options.weights);
+Arguments Model::bindArguments() const {
+  return mw::bindArguments(getArgumentSpecs(getEntry(*program)),
+                           {options.inputs, options.weights, options.seed, options.randomWeights},
+                           inputs ? &*inputs : nullptr, absorbedInputs);
 }
 
-Arguments Model::bindArguments() const {
-  std::vector<TensorSpec> specs = getArgumentSpecs(getEntry(*program));
-  bool hasWeights = llvm::any_of(specs, [](const TensorSpec &spec) { return spec.isWeight(); });
-  if (options.weights && !hasWeights)
-    throw InputError("--weights: no argument of " + options.model + " is marked mw.weight");
-  std::optional<Checkpoint> checkpoint = openCheckpoint();
-  return {specs,
-          {inputs ? &*inputs : nullptr, checkpoint ? &*checkpoint : nullptr, options.seed,
-           options.randomWeights, absorbedInputs}};
+Compilation Model::completed(Compilation compiled) const {
+  compiled.executable.absorbedInputs = absorbedInputs;
+  compiled.executable.emptyOutputs = empties;
+  return compiled;
 }
 
 std::string Model::print() const {

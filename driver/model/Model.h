@@ -1,6 +1,7 @@
 // A model as the user named it: its program, and the files that its arguments come from.
 #pragma once
 
+#include "driver/execute/Execute.h"
 #include "frontends/huggingface/Import.h"
 #include "runtime/tensors/Arguments.h"
 
@@ -41,8 +42,8 @@ public:
   /// Finds and validates every argument. Throws an InputError.
   Arguments bindArguments() const;
 
-  /// The outputs that are not results of the program, since they have no elements.
-  const std::vector<TensorSpec> &emptyOutputs() const { return empties; }
+  /// Gives what was compiled from the program the inputs and outputs that the program itself lacks.
+  Compilation completed(Compilation compiled) const;
 
   /// The program as text IR, which compiles to the same.
   std::string print() const;
@@ -52,7 +53,6 @@ private:
   void importOnnxFile();
   void readText();
   void nameAxes();
-  std::optional<Checkpoint> openCheckpoint() const;
 
   ModelOptions options;
   std::optional<TensorFile> inputs;

@@ -1,10 +1,8 @@
 #include "driver/report/Json.h"
 
-#include <nlohmann/json.hpp>
+#include "driver/report/ReportFields.h"
 
 namespace mw {
-
-using Json = nlohmann::ordered_json;
 
 template <typename T, typename Encode>
 static Json listOf(const std::vector<T> &items, Encode encode) {
@@ -12,76 +10,6 @@ static Json listOf(const std::vector<T> &items, Encode encode) {
   for (const T &item : items)
     list.push_back(encode(item));
   return list;
-}
-
-static Json encodeTokenBlock(int64_t tokens) { return tokens == 0 ? Json() : Json(tokens); }
-
-static Json encodeAlternative(const Report::Alternative &alternative) {
-  Json json{{"token_block", encodeTokenBlock(alternative.tokenBlock)},
-            {"peak_bytes_per_device", alternative.peakBytes},
-            {"estimated_relative_time", alternative.relativeTime}};
-  if (!alternative.remat.empty())
-    json["remat"] = alternative.remat;
-  return json;
-}
-
-static Json encodeReport(const Report &report) {
-  Json mesh = Json::object();
-  for (const auto &[name, size] : report.mesh.dimensions())
-    mesh[name] = size;
-  const Report::Memory &memory = report.memory;
-  Json json{{"devices", report.mesh.deviceCount()},
-            {"mesh", mesh},
-            {"target", report.target},
-            {"dtype", toString(report.dtype)},
-            {"parameters", report.parameters},
-            {"peak_bytes_per_device", report.peakBytes},
-            {"memory",
-             {{"weights", memory.weights},
-              {"gradients", memory.gradients},
-              {"optimizer", memory.optimizer},
-              {"kv_cache", memory.kvCache},
-              {"activations", memory.activations}}},
-            {"flops_per_device", report.flops},
-            {"sent_bytes_per_device", report.sentBytes}};
-  json["largest_buffers"] = listOf(report.largestBuffers, [](const Report::Buffer &each) {
-    return Json{{"bytes", each.bytes}, {"type", each.type}, {"what", each.what}};
-  });
-  json["collectives"] = listOf(report.collectives, [](const Report::Traffic &each) {
-    return Json{{"kind", each.kind},         {"axes", each.axes},
-                {"count", each.count},       {"sent_bytes", each.sentBytes},
-                {"location", each.location}, {"cause", each.cause}};
-  });
-  json["attention"] = listOf(report.attention, [](const Report::Attention &each) {
-    return Json{{"form", each.form},
-                {"block", each.block},
-                {"location", each.location},
-                {"layout", each.layout},
-                {"mask", each.mask}};
-  });
-  json["attentions_rewritten"] = report.attentionsRewritten;
-  json["attentions_missed"] = report.attentionsMissed;
-  if (!report.remat.empty())
-    json["remat"] = report.remat;
-  json["token_block"] = encodeTokenBlock(report.tokenBlock);
-  json["blocks"] = listOf(report.blocks, [](const Report::Block &each) {
-    return Json{{"tokens", each.tokens}, {"turns", each.turns}, {"location", each.location}};
-  });
-  if (!report.sweep.empty())
-    json["sweep"] = listOf(report.sweep, encodeAlternative);
-  if (!report.remedies.empty())
-    json["would_fit_with"] = report.remedies;
-  json["rules"] = listOf(report.rules, [](const Report::RuleUse &each) {
-    return Json{
-        {"rule", each.rule}, {"fired", each.fired}, {"note", each.note}, {"tensors", each.tensors}};
-  });
-  json["notes"] = report.notes;
-  if (report.compileSeconds) {
-    json["compile_seconds"] = *report.compileSeconds;
-    json["seconds"] = report.seconds;
-    json["simulated"] = false;
-  }
-  return json;
 }
 
 /// A number that is not finite becomes null.
@@ -136,6 +64,16 @@ std::string toJson(const Generation &generation) {
 }
 
 std::string toJson(const Report &report) { return dump(encodeReport(report)); }
+
+std::optional<Report> parseReport(std::string_view json) {
+  try {
+    Json parsed = Json::parse(json);
+    return parsed.contains("peak_bytes_per_device") ? std::optional(decodeReport(parsed))
+                                                    : std::nullopt;
+  } catch (const Json::exception &) {
+    return std::nullopt;
+  }
+}
 
 std::string toJson(const ModelCheck &check) {
   Json json{{"passed", check.passed()}};

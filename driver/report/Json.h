@@ -10,4 +10,7 @@ std::string toJson(const Report &report);
 std::string toJson(const Generation &generation);
 std::string toJson(const ModelCheck &check);
 
+/// Reads what `toJson` made of a report, but for what only a run has. Nothing if it is malformed.
+std::optional<Report> parseReport(std::string_view json);
+
 } // namespace mw

@@ -54,14 +54,19 @@ CheckpointFolder::CheckpointFolder(fs::path path, const fs::path &model, bool re
   for (const char *name : kCompanions)
     if (isListed(model / name))
       companions[name] = readFile(model / name);
-  claim(resume);
-  lock();
+  // The others look only once the first process has found the folder sound.
+  if (writes) {
+    claim(resume);
+    lock();
+  }
+  Processes::job().allGather("", "opening the checkpoint");
   readSavedStep(resume);
   if (saved && readFile(root / kConfig) != companions[kConfig])
     refuse("its config.json differs from that of " + model.string() +
            "; resume with the model that the run began with, or with this folder as the model");
-  for (const fs::path &folder : {root, stateFolder()})
-    AtomicFile::removeLeftovers(folder);
+  if (writes)
+    for (const fs::path &folder : {root, stateFolder()})
+      AtomicFile::removeLeftovers(folder);
 }
 
 CheckpointFolder::~CheckpointFolder() {
@@ -127,6 +132,15 @@ void CheckpointFolder::removeOtherSteps() const {
 
 void CheckpointFolder::save(int64_t step, std::string_view record, const Writer &state,
                             const Writer &weights) {
+  if (!writes) {
+    // They only send their tiles to the first.
+    for (const Writer *writer : {&state, &weights}) {
+      AtomicFile nowhere(Processes::job().outputPath(root));
+      (*writer)(nowhere, {});
+    }
+    saved = step;
+    return;
+  }
   removeOtherSteps();
   try {
     writeFile(recordFile(step), record);

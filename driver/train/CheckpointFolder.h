@@ -9,6 +9,7 @@
 // That one rename replaces the checkpoint, so weights and state always belong together.
 #pragma once
 
+#include "runtime/network/Processes.h"
 #include "runtime/tensors/Safetensors.h"
 
 namespace mw {
@@ -48,6 +49,8 @@ private:
   void removeOtherSteps() const;
 
   std::filesystem::path root;
+  /// All processes of a job read the folder, and the first writes to it.
+  bool writes = Processes::job().isFirst();
   /// The model's configuration and tokenizer, by their files' names.
   std::map<std::string, std::string> companions;
   std::optional<int64_t> saved;

@@ -218,18 +218,24 @@ Trained Trainer::run() {
   if (options.lossScale && !step.scalesLoss())
     throw InputError("--loss-scale is for --dtype f16; no other type needs one");
   std::optional<AtomicFile> stats;
+  const Processes &job = Processes::job();
   if (options.stats)
-    stats.emplace(*options.stats);
+    stats.emplace(job.outputPath(*options.stats));
   compiled = compile(step.module(), compileOptions);
   llvm::for_each(compiled.report.notes, observer.note);
   std::optional<StepLog> log;
   if (options.log)
-    log.emplace(*options.log, progress.steps);
+    log.emplace(job.outputPath(*options.log), progress.steps);
   instance.emplace(compiled.executable, InstanceOptions{.threads = compileOptions.threads});
   state.load(*instance);
 
   StopSignals signals;
-  while (progress.steps < options.steps && !signals.received()) {
+  int signal = 0;
+  while (progress.steps < options.steps) {
+    // A signal reaches the processes at different moments, but they stop after the same step.
+    signal = static_cast<int>(job.maximum(signals.received(), "agreeing to go on"));
+    if (signal != 0)
+      break;
     StepRecord record = takeStep();
     if (!record.isFinite() && record.lossScale.value_or(0) <= kLeastLossScale)
       stopAt(record);
@@ -246,7 +252,7 @@ Trained Trainer::run() {
     stats->write(toJson(compiled.report));
     stats->commit();
   }
-  return {progress.steps, progress.steps < options.steps ? signals.received() : 0};
+  return {progress.steps, signal};
 }
 
 Trained train(const ModelOptions &model, const TensorFile &rows,

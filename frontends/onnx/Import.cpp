@@ -234,8 +234,4 @@ OnnxProgram importOnnx(MLIRContext &context, const std::filesystem::path &path,
   }
 }
 
-StoredTensors readOnnxWeights(const std::filesystem::path &path) {
-  return onnx::readModelFile(path).graph.initializers;
-}
-
 } // namespace mw

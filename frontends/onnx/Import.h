@@ -26,9 +26,8 @@ struct OnnxProgram {
 
 inline bool isOnnxFile(const std::filesystem::path &path) { return path.extension() == ".onnx"; }
 
-/// These two throw an InputError.
+/// Throws an InputError.
 OnnxProgram importOnnx(MLIRContext &context, const std::filesystem::path &path,
                        const OnnxOptions &options);
-StoredTensors readOnnxWeights(const std::filesystem::path &path);
 
 } // namespace mw

@@ -1,12 +1,12 @@
 // Checks what the whole source is made of, and then lowers its entry function op by op.
 #include "frontends/stablehlo/Import.h"
 
-#include "frontends/lowering/UnsupportedOps.h"
 #include "frontends/stablehlo/Locations.h"
 #include "frontends/stablehlo/lower/CountedLoops.h"
 #include "frontends/stablehlo/lower/Site.h"
 #include "ir/Program.h"
 #include "support/Error.h"
+#include "support/UnsupportedOps.h"
 
 #include "mlir/IR/Iterators.h"
 #include "llvm/Support/SaveAndRestore.h"

@@ -1,6 +1,7 @@
 // Checks that each op can run on its tiles, and that no partial value is taken for a whole one.
 
 #include "ir/Program.h"
+#include "ir/ProgramOps.h"
 #include "passes/Passes.h"
 #include "passes/reshard/Accumulation.h"
 #include "passes/reshard/OpLayout.h"
@@ -61,6 +62,8 @@ static LogicalResult verifyOp(Operation *op, const Mesh &mesh) {
          llvm::concat<Value>(ValueRange(scan.getSliced()), ValueRange(scan.getStacks())))
       if (!shardingOf(stack, mesh).dims.front().empty())
         return op->emitOpError("cannot run along a dimension that is cut");
+    if (isWhile(scan) && !shardingOf(scan.getCarries().front(), mesh).usedAxes().empty())
+      return op->emitOpError("has a condition on which devices could disagree");
   } else if (isa<func::ReturnOp>(op)) {
     for (Value result : op->getOperands())
       if (!shardingOf(result, mesh).partial.empty())

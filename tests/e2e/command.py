@@ -5,6 +5,7 @@ A model is a path, a hub name, or the text of a program. Options are keywords: `
 a dict of arrays, as in `inputs={"arg0": x}`, becomes a safetensors file. A list repeats the option.
 """
 
+import copy
 import itertools
 import json
 import re
@@ -16,6 +17,8 @@ from pathlib import Path
 import numpy as np
 import safetensors
 import safetensors.numpy
+
+ROOT = Path(__file__).parents[2]
 
 # Far longer than any test takes: it only turns a hang into a failure.
 TIMEOUT_SECONDS = 900
@@ -70,10 +73,32 @@ class Run:
 
 
 class Meshwright:
-    def __init__(self, program, folder):
+    def __init__(self, program, folder, launcher=()):
+        self.launcher = launcher
         self.program = program
         self.folder = folder
         self._numbers = itertools.count()
+
+    def under(self, *launcher):
+        """The same, started by these words."""
+        other = copy.copy(self)
+        other.launcher = launcher
+        return other
+
+    def processes(self, count):
+        return self.under(ROOT / "scripts" / "mpirun", "-n", count)
+
+    @property
+    def runtime(self):
+        """`meshwright-run`, which has one command."""
+        other = copy.copy(self)
+        other.program = self.program.with_name("meshwright-run")
+        return other
+
+    def compile(self, model, **options):
+        path = self.path(".mwx")
+        self("compile", model, o=path, **options)
+        return path
 
     def path(self, suffix=""):
         """A name that nothing has yet, in the test's own folder."""
@@ -84,7 +109,9 @@ class Meshwright:
         if isinstance(model, str) and "\n" in model:
             text, model = model, self.path(".mlir")
             model.write_text(text)
-        words = [self.program, command, model]
+        words = [*self.launcher, self.program, command, model]
+        if Path(self.program).name == "meshwright-run":
+            words.remove(command)
         for name, value in options.items():
             if value is None or value is False:
                 continue

@@ -4,9 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from command import Meshwright
-
-ROOT = Path(__file__).parents[2]
+from command import ROOT, Meshwright
 
 
 def pytest_addoption(parser):
@@ -26,6 +24,14 @@ def pytest_runtest_setup(item):
 def programs():
     """The folder of the built programs."""
     return Path(os.environ.get("MESHWRIGHT_BIN", ROOT / "build" / "bin"))
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    """Each test starts with an empty cache of compiled programs."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("MESHWRIGHT_CACHE", str(folder))
+    return folder
 
 
 @pytest.fixture

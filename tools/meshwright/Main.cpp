@@ -3,9 +3,12 @@
 #include "driver/report/Json.h"
 #include "driver/report/Text.h"
 #include "driver/train/Packing.h"
+#include "runtime/format/ExecutableFile.h"
 #include "support/AtomicFile.h"
 #include "support/Error.h"
 #include "support/Spelling.h"
+#include "tools/cli/Program.h"
+#include "tools/meshwright/Commands.h"
 #include "tools/meshwright/Options.h"
 #include "tools/meshwright/ProgressLine.h"
 #include "tools/meshwright/TextCommands.h"
@@ -13,12 +16,26 @@
 namespace mw {
 namespace {
 
+/// Whether the model is an executable. Of the flags, that then takes only those in `allowed`.
+bool isExecutable(const CommandLine &line, const std::vector<Flags> &allowed) {
+  if (!ExecutableFile::isAt(line.model()))
+    return false;
+  for (const auto &[flag, values] : line.flags) {
+    auto has = [&](const Flags &group) {
+      return llvm::any_of(group, [&](const Flag &each) { return each.names == "--" + flag; });
+    };
+    if (llvm::none_of(allowed, has))
+      throw InputError("--" + flag + " cannot change " + line.model() +
+                       ", which is already compiled; give it to `meshwright compile`");
+  }
+  return true;
+}
+
 ExitStatus runCommand(const CommandLine &line) {
+  if (isExecutable(line, {argumentFlags(), runFlags(), processFlags()}))
+    return reportRun(runExecutable(line.model(), argumentOptions(line), runOptions(line)));
   CompileOptions options = compileOptions(line);
-  Report report = run(Model(modelOptions(line)), options, runOptions(line));
-  warn(report.notes);
-  std::cerr << summariseRun(report);
-  return Done;
+  return reportRun(run(Model(modelOptions(line)), options, runOptions(line)));
 }
 
 ExitStatus checkCommand(const CommandLine &line) {
@@ -34,23 +51,42 @@ auto withProgram(const CommandLine &line, Job job) {
   ModelOptions model = modelOptions(line);
   if (modeOf(line) == "train") {
     std::optional<TensorFile> rows(model.inputs);
-    return job(TrainingStep(model, rows ? &*rows : nullptr, stepOptions(line)).module());
+    return job(TrainingStep(model, rows ? &*rows : nullptr, stepOptions(line)).module(), nullptr);
   }
   for (const char *flag : {"accumulate", "dropout", "beta1", "beta2", "weight-decay", "clip"})
     if (line.has(flag))
       throw InputError(std::string("--") + flag + " is for --mode train");
-  return job(Model(model).module());
+  Model imported(model);
+  return job(imported.module(), &imported);
+}
+
+ExitStatus compileCommand(const CommandLine &line) {
+  CompileOptions options = compileOptions(line);
+  AtomicFile file(
+      Processes::job().outputPath(line.require("output", "-o FILE, for the executable")));
+  Compilation compiled = withProgram(line, [&](ModuleOp program, const Model *model) {
+    return model ? model->completed(build(program, options)) : build(program, options);
+  });
+  file.write(encodeCompilation(compiled));
+  file.commit();
+  warn(compiled.report.notes);
+  return Done;
 }
 
 ExitStatus explainCommand(const CommandLine &line) {
+  if (isExecutable(line, {processFlags(), {{"--json"}}})) {
+    Report report = readCompilation(line.model(), threadsOf(line)).report;
+    print(line.has("json") ? toJson(report) : toText(report));
+    return Done;
+  }
   CompileOptions options = compileOptions(line);
   if (line.has("ir")) {
-    print(
-        withProgram(line, [&](ModuleOp program) { return printDeviceProgram(program, options); }));
+    print(withProgram(
+        line, [&](ModuleOp program, auto) { return printDeviceProgram(program, options); }));
     return Done;
   }
   Report report =
-      withProgram(line, [&](ModuleOp program) { return plan(program, options).report; });
+      withProgram(line, [&](ModuleOp program, auto) { return plan(program, options).report; });
   print(line.has("json") ? toJson(report) : toText(report));
   requireWithinBudget(report, options);
   return Done;
@@ -62,7 +98,7 @@ ExitStatus importCommand(const CommandLine &line) {
       placement.mesh || placement.rules || placement.devices)
     warn(place(model.module(), placement));
   if (std::optional<std::string> path = line.get("output")) {
-    AtomicFile file(*path);
+    AtomicFile file(Processes::job().outputPath(*path));
     file.write(model.print());
     file.commit();
   } else {
@@ -84,8 +120,11 @@ ExitStatus trainCommand(const CommandLine &line) {
     progress.end();
     warn({text});
   };
-  Trained trained = train(model, rows, compileOptions(line), options,
-                          {note, [&](const StepRecord &record) { progress.show(record); }});
+  Trained trained =
+      train(model, rows, compileOptions(line), options, {note, [&](const StepRecord &record) {
+                                                           if (Processes::job().isFirst())
+                                                             progress.show(record);
+                                                         }});
   if (!trained.signal)
     return Done;
   note("stopped, and saved step " + std::to_string(trained.steps) + "; --resume goes on from it");
@@ -94,15 +133,10 @@ ExitStatus trainCommand(const CommandLine &line) {
 
 ExitStatus dispatch(const CommandLine &line) {
   const std::map<std::string, ExitStatus (*)(const CommandLine &)> commands{
-      {"run", runCommand},          {"check", checkCommand}, {"explain", explainCommand},
-      {"import", importCommand},    {"train", trainCommand}, {"generate", generateCommand},
-      {"tokenize", tokenizeCommand}};
+      {"run", runCommand},           {"check", checkCommand},    {"explain", explainCommand},
+      {"import", importCommand},     {"train", trainCommand},    {"generate", generateCommand},
+      {"tokenize", tokenizeCommand}, {"compile", compileCommand}};
   return commands.at(line.command)(line);
-}
-
-ExitStatus fail(ExitStatus status, std::string_view message) {
-  std::cerr << "meshwright: error: " << trim(message) << "\n";
-  return status;
 }
 
 } // namespace
@@ -110,14 +144,7 @@ ExitStatus fail(ExitStatus status, std::string_view message) {
 
 int main(int argc, char **argv) {
   using namespace mw;
-  try {
-    std::optional<CommandLine> line = parseCommandLine(argc, argv);
-    return line ? dispatch(*line) : Done;
-  } catch (const InputError &error) {
-    return fail(BadInput, error.what());
-  } catch (const std::bad_alloc &) {
-    return fail(Failed, "out of memory");
-  } catch (const std::exception &error) {
-    return fail(Failed, error.what());
-  }
+  Command program{"meshwright", "Compiles a model written for one device to a program for a mesh.",
+                  "meshwright check examples/ring_attention.mlir --mesh sp=4"};
+  return runProgram([&] { return parseCommandLine(argc, argv, program, commands()); }, dispatch);
 }

@@ -5,16 +5,9 @@
 #include "support/Error.h"
 #include "support/Quantity.h"
 #include "support/Spelling.h"
+#include "tools/cli/Program.h"
 
 namespace mw {
-
-static int threads(const CommandLine &line) {
-  constexpr int64_t kMaxThreads = 4096;
-  int64_t asked = line.count("threads").value_or(0);
-  if (asked > kMaxThreads)
-    throw InputError("--threads can be at most " + std::to_string(kMaxThreads));
-  return static_cast<int>(asked);
-}
 
 static std::optional<int64_t> tokenBlock(const CommandLine &line) {
   std::string word = lowercase(trim(line.get("token-block").value_or("auto")));
@@ -46,14 +39,14 @@ std::string modeOf(const CommandLine &line) {
     throw InputError("--grad is --mode grad, which contradicts --mode " + mode);
   if (line.has("piece") && mode != "prefill" && line.command != "generate")
     throw InputError("--piece is for generate, and for --mode prefill");
-  if ((trains != (mode == "train") && line.command != "explain") ||
+  if ((trains != (mode == "train") && line.command != "explain" && line.command != "compile") ||
       (line.command == "generate" && (line.has("mode") || line.has("grad"))))
     throw InputError(line.command + " does not take --mode " + mode);
   return line.has("grad") ? "grad" : mode;
 }
 
 ModelOptions modelOptions(const CommandLine &line) {
-  ModelOptions options{.model = line.model,
+  ModelOptions options{.model = line.model(),
                        .inputs = line.get("inputs"),
                        .weights = line.get("weights"),
                        .batch = line.count("batch"),
@@ -99,18 +92,16 @@ CompileOptions compileOptions(const CommandLine &line) {
                          .tokenBlock = tokenBlock(line),
                          .sweep = line.has("sweep"),
                          .arch = line.get("arch").value_or(""),
-                         .threads = threads(line)};
+                         .threads = threadsOf(line)};
   if (std::optional<std::string> text = line.get("memory"))
     options.memory = parseBytes(*text, "--memory");
+  if (!line.has("no-cache"))
+    options.cache = CacheOptions::fromEnvironment();
   return options;
 }
 
-RunOptions runOptions(const CommandLine &line) {
-  return {line.get("outputs"), line.get("stats"), line.count("repeat").value_or(1)};
-}
-
 CheckOptions checkOptions(const CommandLine &line) {
-  return {.tolerance = line.number("tolerance"), .threads = threads(line)};
+  return {.tolerance = line.number("tolerance"), .threads = threadsOf(line)};
 }
 
 StepOptions stepOptions(const CommandLine &line) {

@@ -5,7 +5,7 @@
 #include "driver/jobs/CheckModel.h"
 #include "driver/jobs/Run.h"
 #include "driver/train/Train.h"
-#include "tools/meshwright/CommandLine.h"
+#include "tools/cli/CommandLine.h"
 
 namespace mw {
 
@@ -14,7 +14,6 @@ std::string modeOf(const CommandLine &line);
 
 ModelOptions modelOptions(const CommandLine &line);
 CompileOptions compileOptions(const CommandLine &line);
-RunOptions runOptions(const CommandLine &line);
 CheckOptions checkOptions(const CommandLine &line);
 StepOptions stepOptions(const CommandLine &line);
 GenerateOptions generateOptions(const CommandLine &line);

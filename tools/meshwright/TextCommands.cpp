@@ -36,7 +36,7 @@ static std::string describe(const text::Tokenizer &tokenizer, ArrayRef<int64_t> 
 }
 
 ExitStatus tokenizeCommand(const CommandLine &line) {
-  auto tokenizer = text::Tokenizer::open(requireModelFolder({line.model}, "tokenize"));
+  auto tokenizer = text::Tokenizer::open(requireModelFolder({line.model()}, "tokenize"));
   for (const std::string &each : readTexts(line))
     print(describe(tokenizer, tokenizer.encode(each)));
   return Done;
@@ -56,7 +56,10 @@ ExitStatus generateCommand(const CommandLine &line) {
     for (const std::string &each : texts)
       prompts.push_back(each.empty() ? std::vector<int64_t>() : tokenizer->encode(each));
   }
-  std::optional<AtomicFile> outputs(line.get("outputs")), stats(line.get("stats"));
+  std::optional<AtomicFile> outputs, stats;
+  for (auto [file, flag] : {std::pair(&outputs, "outputs"), {&stats, "stats"}})
+    if (line.has(flag))
+      file->emplace(Processes::job().outputPath(*line.get(flag)));
 
   bool streams = texts.size() == 1 && !line.has("json");
   text::Utf8Stream stream;
@@ -78,7 +81,7 @@ ExitStatus generateCommand(const CommandLine &line) {
   if (stats)
     stats->commit();
   warn(done.decode.notes);
-  std::cerr << summarise(done);
+  inform(summarise(done));
   return Done;
 }
 

@@ -1,8 +1,8 @@
 // The commands that take text.
 #pragma once
 
-#include "tools/meshwright/CommandLine.h"
-#include "tools/meshwright/Console.h"
+#include "tools/cli/CommandLine.h"
+#include "tools/cli/Console.h"
 
 namespace mw {
 

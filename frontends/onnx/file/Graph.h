@@ -1,8 +1,8 @@
 // What an ONNX file says, as plain values, so that only its reader sees Protobuf.
 #pragma once
 
-#include "frontends/lowering/UnsupportedOps.h"
 #include "runtime/tensors/StoredTensor.h"
+#include "support/UnsupportedOps.h"
 
 #include <filesystem>
 #include <variant>

@@ -1,7 +1,7 @@
-// Real data through the in-process communicator.
-#include "runtime/InProcessCommunicator.h"
+// Real data through each communicator.
 #include "runtime/tensors/HostTensor.h"
 #include "sharding/Reshard.h"
+#include "tests/unit/runtime/Transport.h"
 #include "tests/unit/sharding/SmallMeshes.h"
 
 #include <cmath>
@@ -9,9 +9,6 @@
 
 namespace mw {
 namespace {
-
-/// One for each device.
-using Tiles = std::vector<HostTensor>;
 
 /// Tiles with `value(device, global offset)` in each element, and NaN in the padding.
 template <typename Value>
@@ -24,22 +21,6 @@ Tiles makeTiles(const Mesh &mesh, const Layout &layout, Value value, DType dtype
     tiles.push_back(HostTensor::of(dtype, layout.localShape(), values));
   }
   return tiles;
-}
-
-/// Since `start` never blocks, one thread can play all devices. What is not written stays 0xFF.
-Tiles communicate(const Mesh &mesh, const Collective &collective, const Tiles &sources) {
-  Transfer transfer{collective, sources.front().dtype};
-  auto communicator = makeInProcessCommunicator(mesh, {&transfer, 1}, 0, Waiting::Sleep);
-  Tiles targets;
-  for (int64_t device = 0; device < mesh.deviceCount(); ++device) {
-    HostTensor &target =
-        targets.emplace_back(HostTensor::allocate(transfer.dtype, collective.to.localShape()));
-    std::fill_n(target.data.get(), target.bytes(), std::byte{0xFF});
-    communicator->start(device, 0, sources[device].data.get(), target.data.get());
-  }
-  for (int64_t device = 0; device < mesh.deviceCount(); ++device)
-    communicator->wait(device, 0);
-  return targets;
 }
 
 /// Where NaN is expected, anything goes.
@@ -92,13 +73,14 @@ INSTANTIATE_TEST_SUITE_P(Communicator, EveryPair, testing::ValuesIn(smallMeshes(
 
 TEST_P(EveryPair, IsResharded) {
   forEachPair(GetParam(), [](const Layout &from, const Layout &to) {
-    checkReshard(GetParam().mesh, from, to);
+    if (isSampled())
+      checkReshard(GetParam().mesh, from, to);
   });
 }
 
 TEST_P(EveryPair, IsExchangedForThePriceGiven) {
   forEachPair(GetParam(), [](const Layout &from, const Layout &to) {
-    if (from.sharding.partial.empty())
+    if (from.sharding.partial.empty() && isSampled())
       checkSentBytes(GetParam().mesh, planShift(GetParam().mesh, from, to, {}));
   });
 }
@@ -121,6 +103,8 @@ TEST(Communicator, ShiftsBetweenAnyShardingsAndLengths) {
        allShardings(1, {{0, 1, 2}, {1, 1, 2}}, {Placement::Contiguous, Placement::Zigzag}))
     small.shardings.insert(sharding.reduced());
   forEachPair(small, [&](const Layout &from, Layout to) {
+    if (!isSampled())
+      return;
     for (auto [length, offset] : {std::pair{11, 1}, {11, -4}, {5, 6}, {16, 0}, {11, 20}}) {
       to.shape = {length};
       Collective shift = planShift(mesh, from, to, {offset});

@@ -5,6 +5,7 @@
 #include "support/Error.h"
 
 #include "mlir/Parser/Parser.h"
+#include "runtime/cpu/Features.h"
 #include "llvm/Support/FileUtilities.h"
 
 #include <dlfcn.h>
@@ -209,7 +210,7 @@ std::vector<std::string> OnEachArch::architectures() {
   std::vector<std::string> runnable{"native"};
   for (const char *arch : {"x86-64-v3", "x86-64"}) {
     try {
-      requireHostRuns(arch);
+      requireHostRuns(createCpuTarget(arch)->platform());
       runnable.emplace_back(arch);
     } catch (const InputError &) {
       continue;

@@ -1,4 +1,5 @@
 // Architectures, and the library as a whole.
+#include "runtime/cpu/Features.h"
 #include "support/Error.h"
 #include "tests/unit/codegen/cpu/CompiledKernel.h"
 
@@ -18,14 +19,15 @@ TEST(CpuTarget, RefusesUnknownArchitectures) {
 }
 
 TEST(CpuTarget, NamesAFeatureThatTheHostLacks) {
-  EXPECT_NO_THROW(requireHostRuns("x86-64"));
+  EXPECT_NO_THROW(requireHostRuns(createCpuTarget("x86-64")->platform()));
   // No CPU has both XOP and AVX-512.
   EXPECT_THAT(
       [] {
-        requireHostRuns("x86-64-v4");
-        requireHostRuns("bdver2");
+        requireHostRuns(createCpuTarget("x86-64-v4")->platform());
+        requireHostRuns(createCpuTarget("bdver2")->platform());
       },
-      ThrowsMessage<InputError>(testing::ContainsRegex("needs [a-z0-9.]+, which this CPU lacks")));
+      ThrowsMessage<InputError>(
+          testing::ContainsRegex("needs [a-z0-9., ]+, which this CPU lacks")));
 }
 TEST(CpuTarget, CompilesForOtherCpus) {
   for (const char *arch :

@@ -10,11 +10,30 @@
 
 namespace mw {
 
+struct Flag {
+  const char *names;
+  /// Null if it takes none.
+  const char *value;
+  const char *help;
+};
+
+using Flags = std::vector<Flag>;
+
+struct Command {
+  const char *name, *summary, *example;
+  std::vector<Flags> flags;
+  Flags positionals{
+      {"MODEL", nullptr,
+       "Text IR, StableHLO, ONNX, a Hugging Face folder, or a name in the hub's cache"}};
+};
+
 struct CommandLine {
-  std::string command, model;
+  std::string command;
+  std::vector<std::string> positionals;
   /// By the flag's long name, without its dashes. A flag that takes no value has one empty one.
   std::map<std::string, std::vector<std::string>> flags;
 
+  const std::string &model() const { return positionals.front(); }
   bool has(const std::string &flag) const { return flags.contains(flag); }
   std::optional<std::string> get(const std::string &flag) const {
     return has(flag) ? std::optional(flags.at(flag).back()) : std::nullopt;
@@ -38,7 +57,9 @@ struct CommandLine {
   std::string choice(const std::string &flag, const std::vector<std::string> &choices) const;
 };
 
-/// Gives nothing if it has printed the help or the version. Throws an InputError.
-std::optional<CommandLine> parseCommandLine(int argc, char **argv);
+/// These give nothing if they have printed the help or the version, and throw an InputError.
+std::optional<CommandLine> parseCommandLine(int argc, char **argv, const Command &program);
+std::optional<CommandLine> parseCommandLine(int argc, char **argv, const Command &program,
+                                            const std::vector<Command> &commands);
 
 } // namespace mw

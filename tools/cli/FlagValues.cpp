@@ -1,6 +1,6 @@
 // Reads the values of a command line's flags.
 
-#include "tools/meshwright/CommandLine.h"
+#include "tools/cli/CommandLine.h"
 
 #include "support/Error.h"
 #include "support/Quantity.h"
@@ -49,7 +49,7 @@ std::optional<double> CommandLine::number(const std::string &flag, double below)
 std::optional<double> CommandLine::positiveNumber(const std::string &flag) const {
   std::optional<double> value = number(flag);
   if (value == 0)
-    throw InputError("--" + flag + " 0 would stop all learning; it must be above 0");
+    throw InputError("--" + flag + " 0 makes no sense; it must be above 0");
   return value;
 }
 

@@ -1,4 +1,4 @@
-#include "runtime/KernelLibrary.h"
+#include "runtime/cpu/KernelLibrary.h"
 
 #include "support/Error.h"
 

@@ -1,4 +1,4 @@
-#include "frontends/lowering/UnsupportedOps.h"
+#include "support/UnsupportedOps.h"
 
 #include <algorithm>
 

@@ -1,11 +1,11 @@
 // A transfer's tasks open when the last member of a group has started it, and from then on need no
 // device in particular. So a wait can be held up only by a start that has yet to come, and since
 // starts never block and come in one order, there is no deadlock.
-#include "runtime/InProcessCommunicator.h"
+#include "runtime/cpu/InProcessCommunicator.h"
 
-#include "runtime/GroupTransfer.h"
 #include "runtime/TaskBatch.h"
 #include "runtime/Threads.h"
+#include "runtime/cpu/GroupTransfer.h"
 
 #include <algorithm>
 #include <cassert>

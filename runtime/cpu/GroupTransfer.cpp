@@ -1,4 +1,4 @@
-#include "runtime/GroupTransfer.h"
+#include "runtime/cpu/GroupTransfer.h"
 
 #include "runtime/Combine.h"
 

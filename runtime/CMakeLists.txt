@@ -1,0 +1,17 @@
+find_library(MW_ZIP zip REQUIRED)
+mw_library(mw_tensors tensors LINK mw_support nlohmann_json::nlohmann_json ${MW_ZIP})
+
+find_package(Protobuf REQUIRED)
+find_package(ZLIB REQUIRED)
+set(manifest ${PROJECT_BINARY_DIR}/generated/runtime/format/Manifest.pb)
+add_custom_command(
+  OUTPUT ${manifest}.h ${manifest}.cc
+  COMMAND protobuf::protoc -I${PROJECT_SOURCE_DIR} --cpp_out=${PROJECT_BINARY_DIR}/generated
+          ${CMAKE_CURRENT_SOURCE_DIR}/format/Manifest.proto
+  DEPENDS format/Manifest.proto)
+mw_add_library(mw_format format LINK mw_sharding mw_tensors protobuf::libprotobuf ZLIB::ZLIB)
+target_sources(mw_format PRIVATE ${manifest}.cc)
+
+mw_library(mw_runtime . EXCEPT tensors format LINK mw_format Threads::Threads)
+# Each refers to the other.
+target_link_libraries(mw_format PUBLIC mw_runtime)

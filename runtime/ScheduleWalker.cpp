@@ -1,0 +1,60 @@
+#include "runtime/ScheduleWalker.h"
+
+#include <algorithm>
+#include <cassert>
+
+namespace mw {
+
+void ScheduleWalker::allocateAll(std::span<const size_t> borrowed,
+                                 const std::function<std::byte *(int64_t)> &allocate) {
+  arena = allocate(allocatedBytes = executable.arenaBytes);
+  for (const Executable::Argument &argument : executable.arguments) {
+    allocatedBytes += tileBytes(argument);
+    arguments.push_back(
+        std::ranges::count(borrowed, arguments.size()) ? nullptr : allocate(tileBytes(argument)));
+  }
+}
+
+std::byte *ScheduleWalker::resolve(const Address &address) const {
+  assert(address.strides.size() <= loopIndices.size() && "an address needs a loop around it");
+  int64_t offset = address.offset;
+  for (size_t loop = 0; loop < address.strides.size(); ++loop)
+    offset += address.strides[loop] * loopIndices[loop];
+  return (address.argument == Address::kArena ? arena : arguments[address.argument]) + offset;
+}
+
+DeviceRecord ScheduleWalker::walk() {
+  starts.assign(executable.transfers.size(), 0);
+  walk(executable.schedule);
+  return {.allocatedBytes = allocatedBytes, .transferCounts = starts};
+}
+
+void ScheduleWalker::walk(const Schedule &schedule) {
+  for (const Step &each : schedule) {
+    if (const auto *loop = std::get_if<step::Loop>(&each)) {
+      loopIndices.push_back(0);
+      for (int64_t turn = 0; turn < loop->turns; ++turn) {
+        loopIndices.back() = loop->reverse ? loop->turns - 1 - turn : turn;
+        walk(loop->body);
+      }
+      loopIndices.pop_back();
+    } else if (const auto *open = std::get_if<step::While>(&each)) {
+      loopIndices.push_back(0);
+      while (*view(open->condition, 1) != std::byte{0})
+        walk(open->body);
+      loopIndices.pop_back();
+    } else {
+      if (const auto *start = std::get_if<step::Start>(&each))
+        ++starts[start->transfer];
+      std::visit(
+          [this](const auto &step) {
+            if constexpr (!requires { step.body; })
+              this->execute(step);
+          },
+          each);
+      finished(each);
+    }
+  }
+}
+
+} // namespace mw

@@ -1,0 +1,44 @@
+// The walk through a schedule, which is the same for every kind of device.
+#pragma once
+
+#include "runtime/Device.h"
+
+namespace mw {
+
+class ScheduleWalker : public Device {
+public:
+  void borrow(size_t argument, const Device &lender) override {
+    arguments[argument] = static_cast<const ScheduleWalker &>(lender).arguments[argument];
+  }
+
+protected:
+  ScheduleWalker(const Executable &executable, int64_t id) : executable(executable), id(id) {}
+
+  /// Makes the arena and the arguments' tiles, which must start as zeros.
+  void allocateAll(std::span<const size_t> borrowed,
+                   const std::function<std::byte *(int64_t bytes)> &allocate);
+  std::byte *resolve(const Address &address) const;
+  /// Leaves the flops and the times to the caller.
+  DeviceRecord walk();
+
+  virtual void execute(const step::Launch &launch) = 0;
+  virtual void execute(const step::Start &start) = 0;
+  virtual void execute(const step::Wait &wait) = 0;
+  virtual void execute(const step::Copy &copy) = 0;
+  virtual void execute(const step::StoreDeviceId &store) = 0;
+  /// Called after each of those.
+  virtual void finished(const Step &step) = 0;
+
+  const Executable &executable;
+  const int64_t id;
+  std::vector<std::byte *> arguments;
+
+private:
+  void walk(const Schedule &schedule);
+
+  std::byte *arena = nullptr;
+  int64_t allocatedBytes = 0;
+  std::vector<int64_t> loopIndices, starts;
+};
+
+} // namespace mw

@@ -1,0 +1,70 @@
+#include "runtime/Trace.h"
+
+#include "support/Spelling.h"
+
+#include <nlohmann/json.hpp>
+
+#include <chrono>
+
+namespace mw {
+
+/// Counted from the start of a day long ago, a double would be too coarse.
+double traceTime() {
+  auto now = std::chrono::system_clock::now().time_since_epoch();
+  return std::chrono::duration<double, std::micro>(now % std::chrono::years(1)).count();
+}
+
+std::string printTraceEvents(const Executable &executable, int64_t device,
+                             std::span<const TraceEvent> events) {
+  using nlohmann::json;
+  std::string text;
+  auto add = [&](json event) {
+    event["pid"] = device + 1;
+    event["tid"] = device + 1;
+    text += ",\n" + event.dump(-1, ' ', false, json::error_handler_t::replace);
+  };
+  auto addSpan = [&](const TraceEvent &event, const char *category, const std::string &name,
+                     const json &details) {
+    add({{"ph", "X"},
+         {"cat", category},
+         {"name", name},
+         {"ts", event.begin},
+         {"dur", event.end - event.begin},
+         {"args", details}});
+  };
+  auto addEdge = [&](const char *phase, size_t number, double time) {
+    const Transfer &transfer = executable.transfers[number];
+    add({{"ph", phase},
+         {"cat", "collective"},
+         {"name", toString(transfer.collective.kind)},
+         {"id2", {{"local", std::to_string(number)}}},
+         {"ts", time},
+         {"args", {{"location", transfer.location}, {"cause", transfer.cause}}}});
+  };
+
+  add({{"ph", "M"},
+       {"name", "process_name"},
+       {"args", {{"name", "device " + std::to_string(device)}}}});
+  for (const TraceEvent &event : events) {
+    if (const auto *launch = std::get_if<step::Launch>(event.step)) {
+      addSpan(event, "kernel", launch->location,
+              {{"kernel", executable.kernels[launch->kernel].stages.back().symbol}});
+    } else if (const auto *start = std::get_if<step::Start>(event.step)) {
+      addEdge("b", start->transfer, event.begin);
+    } else if (const auto *wait = std::get_if<step::Wait>(event.step)) {
+      addSpan(event, "wait",
+              "wait for " + executable.transfers[wait->transfer].describe(executable.mesh),
+              json::object());
+      addEdge("e", wait->transfer, event.end);
+    } else if (const auto *copy = std::get_if<step::Copy>(event.step)) {
+      addSpan(event, "copy", "copy", {{"bytes", copy->bytes}});
+    }
+  }
+  return text;
+}
+
+std::string printTrace(std::span<const std::string> parts) {
+  return R"({"traceEvents": [)" + join(parts, "").substr(1) + "\n]}\n";
+}
+
+} // namespace mw

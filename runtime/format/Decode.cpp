@@ -1,0 +1,192 @@
+// Reads a manifest, and sees to it that every number in it refers to something.
+
+#include "runtime/Order.h"
+#include "runtime/format/Manifest.h"
+#include "runtime/format/Manifest.pb.h"
+#include "runtime/tensors/StoredTensor.h"
+#include "support/Error.h"
+
+#include <cstring>
+
+#include <algorithm>
+#include <google/protobuf/stubs/logging.h>
+
+namespace mw {
+namespace {
+
+void require(bool condition, const std::string &what) {
+  if (!condition)
+    throw InputError("its manifest has " + what);
+}
+
+/// The case of an enumeration, up to `last`, that is called `name`.
+template <typename Enum>
+Enum named(const std::string &name, Enum last) {
+  for (int value = 0; value <= static_cast<int>(last); ++value)
+    if (toString(static_cast<Enum>(value)) == name)
+      return static_cast<Enum>(value);
+  throw InputError("its manifest has the unknown word '" + name + "'");
+}
+
+class Decoder {
+public:
+  Executable run(const format::Manifest &in) && {
+    std::vector<Mesh::Dimension> axes;
+    for (int64_t devices = 1; const format::Manifest::MeshAxis &axis : in.mesh()) {
+      require(axis.size() > 0 && axis.size() <= Mesh::kMaxDevices / devices, "an impossible mesh");
+      devices *= axis.size();
+      axes.push_back({axis.name(), axis.size()});
+    }
+    out.mesh = Mesh(axes);
+    for (const format::Tensor &tensor : in.arguments())
+      out.arguments.push_back({spec(tensor), layout(tensor.layout()).sharding, constant(tensor)});
+    for (const format::Tensor &tensor : in.results())
+      out.results.push_back(
+          {spec(tensor), layout(tensor.layout()).sharding, address(tensor.address(), 0)});
+    out.absorbedInputs.assign(in.absorbed_inputs().begin(), in.absorbed_inputs().end());
+    for (const format::Tensor &tensor : in.empty_outputs())
+      out.emptyOutputs.push_back(spec(tensor));
+    out.arenaBytes = in.arena_bytes();
+    for (const format::Kernel &each : in.kernels())
+      out.kernels.push_back(kernel(each));
+    for (const format::Transfer &each : in.transfers())
+      out.transfers.push_back(transfer(each));
+    out.schedule = schedule(in.schedule(), 0);
+    out.platform = {in.target(), in.arch(), {in.features().begin(), in.features().end()}};
+    return std::move(out);
+  }
+
+private:
+  static Shape shape(const format::Shape &in) {
+    Shape sizes(in.sizes().begin(), in.sizes().end());
+    require(Encoding{DType::F64}.bytesOf(sizes).has_value(), "an impossible shape");
+    return sizes;
+  }
+
+  Splits splits(const format::Axes &in) const {
+    Splits all;
+    for (const format::Axis &axis : in.axes()) {
+      require(axis.index() >= 0 && axis.index() < std::ssize(out.mesh.dimensions()),
+              "an axis that its mesh lacks");
+      int64_t whole = out.mesh.dimensions()[axis.index()].size;
+      require(axis.major_size() > 0 && axis.size() > 0 && axis.size() <= whole / axis.major_size(),
+              "an impossible part of an axis");
+      all.push_back({{axis.index(), axis.major_size(), axis.size()},
+                     axis.zigzag() ? Placement::Zigzag : Placement::Contiguous});
+    }
+    return all;
+  }
+
+  Layout layout(const format::Layout &in) const {
+    Layout result{shape(in.shape()),
+                  {{},
+                   axesOf(splits(in.sharding().partial())),
+                   named(in.sharding().combiner(), Combiner::Min)}};
+    for (const format::Axes &dim : in.sharding().dims())
+      result.sharding.dims.push_back(splits(dim));
+    require(result.sharding.dims.size() == result.shape.size(), "a sharding of the wrong rank");
+    return result;
+  }
+
+  Address address(const format::Address &in, int loops) const {
+    require(in.argument() >= Address::kArena && in.argument() < std::ssize(out.arguments) &&
+                in.strides_size() <= loops,
+            "an impossible address");
+    return {in.argument(), in.offset(), {in.strides().begin(), in.strides().end()}};
+  }
+
+  static TensorSpec spec(const format::Tensor &in) {
+    TensorSpec result{in.name(), named(in.dtype(), DType::F64), shape(in.layout().shape())};
+    if (in.has_stored_shape())
+      result.storedShape = shape(in.stored_shape());
+    if (in.range_size() >= 2)
+      result.range = {in.range(0), in.range(1),
+                      in.range_size() > 2 ? std::optional(in.range(2)) : std::nullopt};
+    return result;
+  }
+
+  static std::optional<HostTensor> constant(const format::Tensor &in) {
+    if (!in.has_constant())
+      return std::nullopt;
+    TensorSpec declared = spec(in);
+    require(std::ssize(in.constant()) == elementCount(declared.shape) * byteWidth(declared.dtype),
+            "a constant of the wrong size");
+    HostTensor tensor = HostTensor::allocate(declared.dtype, declared.shape);
+    std::ranges::copy(std::as_bytes(std::span(in.constant())), tensor.data.get());
+    return tensor;
+  }
+
+  static Kernel kernel(const format::Kernel &in) {
+    Kernel result{.sharedBytes = in.shared_bytes(), .localBytes = in.local_bytes()};
+    for (const format::Kernel::Stage &stage : in.stages())
+      result.stages.push_back({stage.symbol(), stage.tasks()});
+    return result;
+  }
+
+  Transfer transfer(const format::Transfer &in) const {
+    return {{named(in.kind(), CollectiveKind::Permute),
+             axesOf(splits(in.axes())),
+             layout(in.source()),
+             layout(in.target()),
+             {in.offsets().sizes().begin(), in.offsets().sizes().end()}},
+            named(in.dtype(), DType::F64),
+            in.location(),
+            in.cause()};
+  }
+
+  Schedule schedule(const google::protobuf::RepeatedPtrField<format::Step> &in, int loops) const {
+    Schedule steps;
+    for (const format::Step &each : in)
+      steps.push_back(stepOf(each, loops));
+    return steps;
+  }
+
+  Step stepOf(const format::Step &in, int loops) const {
+    auto at = [&](const format::Address &place) { return address(place, loops); };
+    switch (in.kind_case()) {
+    case format::Step::kLaunch: {
+      require(in.launch().kernel() < out.kernels.size(), "a launch of a kernel that it lacks");
+      step::Launch launch{
+          in.launch().kernel(), {}, at(in.launch().shared()), in.launch().location()};
+      std::ranges::transform(in.launch().buffers(), std::back_inserter(launch.buffers), at);
+      return launch;
+    }
+    case format::Step::kStart:
+      require(in.start().transfer() < out.transfers.size(), "a start of a transfer that it lacks");
+      return step::Start{in.start().transfer(), at(in.start().source()), at(in.start().target())};
+    case format::Step::kWait:
+      require(in.wait() < out.transfers.size(), "a wait for a transfer that it lacks");
+      return step::Wait{in.wait()};
+    case format::Step::kCopy:
+      return step::Copy{at(in.copy().source()), at(in.copy().target()), in.copy().bytes()};
+    case format::Step::kStoreDeviceId:
+      return step::StoreDeviceId{at(in.store_device_id())};
+    case format::Step::kLoop:
+      return step::Loop{in.loop().turns(), in.loop().reverse(),
+                        schedule(in.loop().body(), loops + 1)};
+    case format::Step::kWhileLoop:
+      return step::While{at(in.while_loop().condition()),
+                         schedule(in.while_loop().body(), loops + 1)};
+    default:
+      throw InputError("its manifest has a step of an unknown kind");
+    }
+  }
+
+  Executable out;
+};
+
+} // namespace
+
+std::pair<Executable, std::string> decodeManifest(std::string_view bytes) {
+  google::protobuf::LogSilencer quiet;
+  format::Manifest manifest;
+  if (bytes.size() > INT32_MAX ||
+      !manifest.ParseFromArray(bytes.begin(), static_cast<int>(bytes.size())))
+    throw InputError("its manifest is malformed");
+  Executable executable = Decoder().run(manifest);
+  if (std::string fault = findDisorder(executable); !fault.empty())
+    throw InputError("its schedule could hang: " + fault);
+  return {std::move(executable), manifest.report()};
+}
+
+} // namespace mw

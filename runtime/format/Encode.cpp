@@ -1,0 +1,155 @@
+// Writes a manifest.
+
+#include "runtime/format/Manifest.h"
+#include "runtime/format/Manifest.pb.h"
+
+namespace mw {
+
+static void encode(const Shape &shape, format::Shape *out) {
+  out->mutable_sizes()->Add(shape.begin(), shape.end());
+}
+
+static void encode(const Split &split, format::Axes *out) {
+  format::Axis *axis = out->add_axes();
+  axis->set_index(split.axis.index);
+  axis->set_major_size(split.axis.major);
+  axis->set_size(split.axis.size);
+  axis->set_zigzag(split.placement == Placement::Zigzag);
+}
+
+template <typename Cut>
+static void encode(const std::vector<Cut> &cuts, format::Axes *out) {
+  for (const Cut &cut : cuts)
+    encode(Split{cut}, out);
+}
+
+static void encode(const Layout &layout, format::Layout *out) {
+  encode(layout.shape, out->mutable_shape());
+  format::Sharding *sharding = out->mutable_sharding();
+  for (const Splits &splits : layout.sharding.dims)
+    encode(splits, sharding->add_dims());
+  encode(layout.sharding.partial, sharding->mutable_partial());
+  sharding->set_combiner(std::string(toString(layout.sharding.combiner)));
+}
+
+static void encode(const Address &address, format::Address *out) {
+  out->set_argument(address.argument);
+  out->set_offset(address.offset);
+  out->mutable_strides()->Add(address.strides.begin(), address.strides.end());
+}
+
+static format::Tensor *encode(const TensorSpec &spec, const Sharding &sharding,
+                              format::Tensor *out) {
+  out->set_name(spec.name);
+  out->set_dtype(std::string(toString(spec.dtype)));
+  encode(Layout{spec.shape, sharding}, out->mutable_layout());
+  if (spec.storedShape)
+    encode(*spec.storedShape, out->mutable_stored_shape());
+  if (spec.range) {
+    out->add_range(spec.range->low);
+    out->add_range(spec.range->high);
+    if (spec.range->except)
+      out->add_range(*spec.range->except);
+  }
+  return out;
+}
+
+static void encode(const Kernel &kernel, format::Kernel *out) {
+  for (const Kernel::Stage &stage : kernel.stages) {
+    format::Kernel::Stage *added = out->add_stages();
+    added->set_symbol(stage.symbol);
+    added->set_tasks(stage.tasks);
+  }
+  out->set_shared_bytes(kernel.sharedBytes);
+  out->set_local_bytes(kernel.localBytes);
+}
+
+static void encode(const Transfer &transfer, format::Transfer *out) {
+  const Collective &collective = transfer.collective;
+  out->set_kind(std::string(toString(collective.kind)));
+  encode(collective.axes, out->mutable_axes());
+  encode(collective.from, out->mutable_source());
+  encode(collective.to, out->mutable_target());
+  encode(collective.offsets, out->mutable_offsets());
+  out->set_dtype(std::string(toString(transfer.dtype)));
+  out->set_location(transfer.location);
+  out->set_cause(transfer.cause);
+}
+
+namespace {
+
+struct StepEncoder {
+  format::Step *out;
+
+  static void encodeAll(const Schedule &schedule,
+                        google::protobuf::RepeatedPtrField<format::Step> *steps) {
+    for (const Step &step : schedule)
+      std::visit(StepEncoder{steps->Add()}, step);
+  }
+
+  void operator()(const step::Launch &step) const {
+    format::Step::Launch *launch = out->mutable_launch();
+    launch->set_kernel(step.kernel);
+    for (const Address &buffer : step.buffers)
+      encode(buffer, launch->add_buffers());
+    encode(step.shared, launch->mutable_shared());
+    launch->set_location(step.location);
+  }
+  void operator()(const step::Start &step) const {
+    out->mutable_start()->set_transfer(step.transfer);
+    encode(step.source, out->mutable_start()->mutable_source());
+    encode(step.target, out->mutable_start()->mutable_target());
+  }
+  void operator()(const step::Wait &step) const { out->set_wait(step.transfer); }
+  void operator()(const step::Copy &step) const {
+    encode(step.source, out->mutable_copy()->mutable_source());
+    encode(step.target, out->mutable_copy()->mutable_target());
+    out->mutable_copy()->set_bytes(step.bytes);
+  }
+  void operator()(const step::StoreDeviceId &step) const {
+    encode(step.target, out->mutable_store_device_id());
+  }
+  void operator()(const step::Loop &step) const {
+    out->mutable_loop()->set_turns(step.turns);
+    out->mutable_loop()->set_reverse(step.reverse);
+    encodeAll(step.body, out->mutable_loop()->mutable_body());
+  }
+  void operator()(const step::While &step) const {
+    encode(step.condition, out->mutable_while_loop()->mutable_condition());
+    encodeAll(step.body, out->mutable_while_loop()->mutable_body());
+  }
+};
+
+} // namespace
+
+std::string encodeManifest(const Executable &executable, const std::string &report) {
+  format::Manifest out;
+  for (const auto &[name, size] : executable.mesh.dimensions()) {
+    format::Manifest::MeshAxis *axis = out.add_mesh();
+    axis->set_name(name);
+    axis->set_size(size);
+  }
+  for (const auto &[spec, sharding, constant] : executable.arguments)
+    if (format::Tensor *tensor = encode(spec, sharding, out.add_arguments()); constant)
+      tensor->set_constant(constant->data.get(), constant->bytes());
+  for (const auto &[spec, sharding, address] : executable.results)
+    encode(address, encode(spec, sharding, out.add_results())->mutable_address());
+  for (const std::string &name : executable.absorbedInputs)
+    out.add_absorbed_inputs(name);
+  for (const TensorSpec &spec : executable.emptyOutputs)
+    encode(spec, Sharding::replicated(spec.shape.size()), out.add_empty_outputs());
+  out.set_arena_bytes(executable.arenaBytes);
+  for (const Kernel &kernel : executable.kernels)
+    encode(kernel, out.add_kernels());
+  for (const Transfer &transfer : executable.transfers)
+    encode(transfer, out.add_transfers());
+  StepEncoder::encodeAll(executable.schedule, out.mutable_schedule());
+  out.set_target(executable.platform.target);
+  out.set_arch(executable.platform.arch);
+  for (const std::string &feature : executable.platform.features)
+    out.add_features(feature);
+  out.set_report(report);
+  return out.SerializeAsString();
+}
+
+} // namespace mw
