@@ -4,4 +4,4 @@ mw_add_library(mw_execute execute LINK mw_report mw_onnx_file)
 
 mw_mlir_library(mw_driver . EXCEPT report execute
                 LINK mw_execute mw_passes mw_text mw_stablehlo mw_onnx mw_huggingface mw_tokenizer
-                     mw_codegen_cpu mw_reference)
+                     mw_codegen_cpu mw_codegen_cuda mw_reference)

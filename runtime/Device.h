@@ -18,6 +18,7 @@ struct DeviceRecord {
   /// How often each transfer was started.
   std::vector<int64_t> transferCounts;
   std::vector<TraceEvent> trace;
+  bool simulated = false;
 };
 
 /// A process's devices are called at once, each from a thread of its own.
@@ -47,6 +48,17 @@ struct DeviceSetting {
   int threadsPerDevice;
   /// The arguments for which they allocate nothing.
   std::span<const size_t> borrowed;
+};
+
+/// What a back end brings to the runtime. Each throws an InputError or a RunError.
+struct DeviceKind {
+  /// Says what this machine lacks.
+  void (*requireRunnable)(const Platform &platform);
+  /// What each of this process's devices could have, if the host keeps `reservedBytes`.
+  int64_t (*freeBytes)(const Processes &processes, DeviceRange range, int64_t reservedBytes);
+  Devices (*make)(const DeviceSetting &setting);
+
+  static const DeviceKind &of(const Platform &platform);
 };
 
 } // namespace mw

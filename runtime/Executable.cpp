@@ -1,4 +1,5 @@
 #include "runtime/Executable.h"
+#include "runtime/cuda/Reserve.h"
 #include "support/Spelling.h"
 
 #include <algorithm>
@@ -40,6 +41,8 @@ int64_t workspaceBytes(const Executable &executable) {
 
 int64_t peakBytes(const Executable &executable, int threadsPerDevice) {
   int64_t bytes = executable.arenaBytes + threadsPerDevice * workspaceBytes(executable);
+  if (executable.platform.target == "cuda")
+    bytes += cuda::Reserve::of(executable).total();
   for (const Executable::Argument &argument : executable.arguments)
     bytes += tileBytes(argument);
   return bytes;

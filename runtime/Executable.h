@@ -29,11 +29,35 @@ using KernelFunction = int64_t (*)(void *const *buffers, void *shared, void *loc
 
 constexpr int64_t kBufferAlignment = 64;
 
+/// C = op(A) op(B) for a batch of column-major matrices, as cuBLAS takes it.
+struct Gemm {
+  static constexpr int kWorkspace = -1;
+
+  struct Matrix {
+    /// Which of the launch's buffers, or its workspace, and how many bytes into it.
+    int buffer = kWorkspace;
+    int64_t offset = 0;
+    bool transposed = false;
+    /// In elements.
+    int64_t leading = 1, batchStride = 0;
+  };
+
+  int64_t m, n, k, batches;
+  DType operands, result;
+  bool allowsTf32 = false;
+  Matrix a, b, c;
+};
+
 struct Kernel {
   /// Tasks of a stage may run in any order and at once, after all those of the stage before.
   struct Stage {
     std::string symbol;
     int64_t tasks = 1;
+
+    // On a GPU, a task is a block. Only attention counts its flops as it runs.
+    int64_t threads = 0, sharedMemoryBytes = 0, flops = 0;
+    /// Takes the place of the symbol.
+    std::optional<Gemm> gemm;
   };
 
   std::vector<Stage> stages;
@@ -137,7 +161,8 @@ struct Executable {
   std::vector<Transfer> transfers;
   Schedule schedule;
 
-  /// Defines the kernels' symbols: for a CPU, an ELF shared library. Empty until code is generated.
+  /// Defines the kernels' symbols: an ELF shared library, or a `cuda::Image`. Empty until code is
+  /// generated.
   std::string library;
   Platform platform;
   /// Further tensors that a file of inputs may hold, whose values the program has built in.
@@ -158,8 +183,8 @@ int64_t tileBytes(const Executable::Argument &argument);
 /// The largest local workspace of any kernel.
 int64_t workspaceBytes(const Executable &executable);
 
-/// All that a device with this many threads allocates: its arguments' tiles, its arena, and for
-/// each thread the largest local workspace.
+/// All that a device with this many threads allocates: its arguments' tiles, its arena, for
+/// each thread the largest local workspace, and on a GPU its `cuda::Reserve`.
 int64_t peakBytes(const Executable &executable, int threadsPerDevice);
 
 } // namespace mw

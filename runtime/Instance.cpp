@@ -1,10 +1,9 @@
 #include "runtime/Instance.h"
 
+#include "runtime/Device.h"
 #include "runtime/SystemCores.h"
 #include "runtime/ThreadPool.h"
 #include "runtime/Trace.h"
-#include "runtime/cpu/CpuDevice.h"
-#include "runtime/cpu/Features.h"
 #include "runtime/format/ExecutableFile.h"
 #include "support/Error.h"
 #include "support/Stopwatch.h"
@@ -37,14 +36,14 @@ static void requireSameProgram(const Executable &executable, const Processes &pr
 }
 
 void requireRunnable(const Platform &platform) {
-  if (platform.target != "cpu")
-    throw InputError("this release cannot run code for the target '" + platform.target + "'");
-  requireHostRuns(platform);
+  DeviceKind::of(platform).requireRunnable(platform);
 }
 
-static Devices makeDevices(const DeviceSetting &setting) {
-  requireRunnable(setting.executable.platform);
-  return makeCpuDevices(setting);
+int64_t freeBytesPerDevice(const Executable &executable, int64_t reservedBytes) {
+  const Processes &job = Processes::job();
+  int64_t own = DeviceKind::of(executable.platform)
+                    .freeBytes(job, job.ownDevices(executable.mesh.deviceCount()), reservedBytes);
+  return -job.maximum(-own, "comparing free memory");
 }
 
 struct Instance::State {
@@ -58,8 +57,8 @@ struct Instance::State {
   /// own.
   template <typename Work>
   void onEachDevice(Work work) {
-    deviceThreads.run(own.count(),
-                      [&](int64_t index, int) { work(*devices[index], own.first + index); });
+    deviceThreads.runAndRethrow(
+        own.count(), [&](int64_t index, int) { work(*devices[index], own.first + index); });
   }
 
   const Executable &executable;
@@ -76,8 +75,9 @@ Instance::Instance(const Executable &executable, const InstanceOptions &options)
     : state(std::make_unique<State>(executable)) {
   requireSameProgram(executable, state->processes);
   int threads = threadsPerDevice(options.threads, executable.mesh.deviceCount(), state->processes);
-  state->devices =
-      makeDevices({executable, state->processes, state->own, threads, options.borrowed});
+  requireRunnable(executable.platform);
+  state->devices = DeviceKind::of(executable.platform)
+                       .make({executable, state->processes, state->own, threads, options.borrowed});
   for (const Transfer &transfer : executable.transfers)
     state->bytesPerStart.push_back(sentBytes(executable.mesh, transfer.collective, transfer.dtype));
 
@@ -125,7 +125,8 @@ RunRecord Instance::run(bool traces) {
   RunRecord record{.flops = processes.maximum(std::ranges::max(all, {}, &DeviceRecord::flops).flops,
                                               "ending a run"),
                    .peakBytes = all.front().allocatedBytes,
-                   .transferCounts = all.front().transferCounts};
+                   .transferCounts = all.front().transferCounts,
+                   .simulated = all.front().simulated};
   record.seconds = watch.seconds();
   for (size_t transfer = 0; transfer < record.transferCounts.size(); ++transfer)
     record.sentBytes += record.transferCounts[transfer] * state->bytesPerStart[transfer];

@@ -23,6 +23,10 @@ struct InstanceOptions {
 /// Throws an InputError or a RunError that says what this machine lacks to run such code.
 void requireRunnable(const Platform &platform);
 
+/// The bytes that each device of a mesh could have, if each process keeps `reservedBytes` of its
+/// host's memory for itself. It is the same in all processes.
+int64_t freeBytesPerDevice(const Executable &executable, int64_t reservedBytes = 0);
+
 /// For a mesh of so many devices, shared by the processes of the job.
 int threadsPerDevice(int threads, int64_t devices);
 
@@ -34,6 +38,7 @@ struct RunRecord {
   int64_t sentBytes = 0;
   /// How often each of the executable's transfers was started.
   std::vector<int64_t> transferCounts;
+  bool simulated = false;
   /// If it was asked for: the timeline of all devices, as JSON.
   std::string trace;
 };

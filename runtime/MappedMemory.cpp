@@ -13,11 +13,11 @@ constexpr int64_t kHugePage = int64_t{2} << 20;
 
 void MappedMemory::Unmap::operator()(void *address) const { munmap(address, length); }
 
-MappedMemory::MappedMemory(int64_t bytes) : bytes(bytes) {
+MappedMemory::MappedMemory(int64_t bytes, bool hugePages) : bytes(bytes) {
   if (bytes == 0)
     return;
   // The slack, which is never touched, lets a large block begin on a huge page's boundary.
-  bool large = bytes >= kHugePage;
+  bool large = hugePages && bytes >= kHugePage;
   size_t length = static_cast<size_t>(bytes) + (large ? kHugePage : 0);
   void *address = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (address == MAP_FAILED) {

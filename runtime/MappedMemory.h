@@ -11,7 +11,7 @@ namespace mw {
 class MappedMemory {
 public:
   /// Throws a RunError if the system refuses.
-  explicit MappedMemory(int64_t bytes);
+  explicit MappedMemory(int64_t bytes, bool hugePages = true);
 
   std::byte *data() const { return start; }
   int64_t size() const { return bytes; }

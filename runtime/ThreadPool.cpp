@@ -23,6 +23,21 @@ void ThreadPool::run(int64_t tasks, const Work &work) {
   finished.waitUntil(waiting, [&] { return batch.isFinished(); });
 }
 
+void ThreadPool::runAndRethrow(int64_t tasks, const Work &work) {
+  std::exception_ptr first;
+  std::atomic_flag failed;
+  run(tasks, [&](int64_t task, int thread) {
+    try {
+      work(task, thread);
+    } catch (...) {
+      if (!failed.test_and_set())
+        first = std::current_exception();
+    }
+  });
+  if (first)
+    std::rethrow_exception(first);
+}
+
 void ThreadPool::drain(int thread) {
   if (batch.drain([&](int64_t task) { (*current)(task, thread); }))
     finished.notify();

@@ -17,6 +17,8 @@ public:
   /// Returns when all tasks are done. A free thread takes the lowest that is left, so tasks may
   /// wait for each other if there are no more of them than threads. One call at a time.
   void run(int64_t tasks, const Work &work);
+  /// The same, for work that may throw. The first exception is thrown again at the end.
+  void runAndRethrow(int64_t tasks, const Work &work);
 
 private:
   void serve(int thread);

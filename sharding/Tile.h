@@ -53,7 +53,6 @@ public:
   /// Visits `count` of the elements, from number `first` on, in order.
   void forEachStretch(int64_t first, int64_t count, const Visitor &visit) const;
 
-private:
   struct Segment {
     int64_t source, target, length;
   };
@@ -62,7 +61,10 @@ private:
     int64_t sourceStride, targetStride;
     int64_t innerSize; ///< The common elements under each index of this dimension.
   };
+  /// Innermost first.
+  const std::vector<Dimension> &dimensions() const { return dims; }
 
+private:
   void walk(size_t dim, int64_t source, int64_t target, int64_t first, int64_t last,
             const Visitor &visit) const;
 

@@ -9,7 +9,7 @@ struct DeviceHeader {
   const char *name, *text;
 };
 
-/// To hand to NVRTC with a printed source. They need the toolkit's own include folder.
+/// To hand to NVRTC with a printed source.
 std::span<const DeviceHeader> deviceHeaders();
 
 } // namespace mw::cuda

@@ -44,8 +44,9 @@ std::string literal(TypedAttr number) {
 }
 
 /// `$0` is the first operand, in at least f32 if it is a float. `s0` and `u0` after the dollar are
-/// an integer as an i64 and as a u64, `$r0` is the operand as it is, `$w` its width and `$t` the
-/// result's type. The value is converted to that type, which rounds a float and wraps an integer.
+/// an integer as an i64 and as a u64, `$r0` is the operand as it is, `$w` its width, `$n` its least
+/// normal number and `$t` the result's type. The value is converted to that type, which rounds a
+/// float and wraps an integer.
 static const llvm::StringMap<StringRef> &patterns() {
   static const llvm::StringMap<StringRef> table = {
       {"addf", "$0 + $1"},
@@ -59,6 +60,7 @@ static const llvm::StringMap<StringRef> &patterns() {
       {"maxnumf", "fmax($0, $1)"},
       {"minnumf", "fmin($0, $1)"},
       {"absf", "fabs($0)"},
+      {"isnormal", "isfinite($0) && fabs($0) >= $n"},
       {"atan2", "atan2($0, $1)"},
       {"clampf", "maximum(minimum($0, $2), $1)"},
       {"copysign", "copysign($0, $1)"},
@@ -173,6 +175,10 @@ std::string expression(Operation *op, ArrayRef<std::string> operands) {
       text += pattern[at];
     } else if (pattern[++at] == 't') {
       text += typeName(type);
+    } else if (pattern[at] == 'n') {
+      auto real = cast<FloatType>(op->getOperand(0).getType());
+      text +=
+          literal(FloatAttr::get(real, APFloat::getSmallestNormalized(real.getFloatSemantics())));
     } else if (pattern[at] == 'w') {
       text += std::to_string(op->getOperand(0).getType().getIntOrFloatBitWidth());
     } else {

@@ -1,6 +1,7 @@
 #include "driver/compile/Compile.h"
 
 #include "codegen/cpu/CpuTarget.h"
+#include "codegen/cuda/CudaTarget.h"
 #include "driver/compile/Budget.h"
 #include "driver/compile/ProgramCache.h"
 #include "driver/report/Text.h"
@@ -24,7 +25,8 @@ static Lowering lowerWithinBudget(ModuleOp program, const CompileOptions &option
 }
 
 static std::unique_ptr<Target> createTarget(const CompileOptions &options) {
-  return createCpuTarget(options.arch);
+  return options.target == "cuda" ? createCudaTarget(options.arch, options.allowsTf32)
+                                  : createCpuTarget(options.arch);
 }
 
 /// Chooses again if `chosen` needs more than the `free` bytes of each device.

@@ -33,6 +33,7 @@ struct CompileOptions {
   /// The budget of each device, in bytes.
   std::optional<int64_t> memory;
   std::string target = "cpu", arch;
+  bool allowsTf32 = false;
   /// In this process. 0 means all cores.
   int threads = 0;
   std::optional<CacheOptions> cache;

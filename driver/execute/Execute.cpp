@@ -3,7 +3,6 @@
 #include "driver/report/Json.h"
 #include "frontends/onnx/file/Graph.h"
 #include "runtime/Files.h"
-#include "runtime/SystemMemory.h"
 #include "runtime/format/ExecutableFile.h"
 #include "runtime/network/Processes.h"
 #include "support/Error.h"
@@ -53,13 +52,6 @@ Arguments bindArguments(const std::vector<TensorSpec> &specs, const ArgumentOpti
            absorbedInputs}};
 }
 
-int64_t freeBytesPerDevice(const Executable &executable, int64_t reservedBytes) {
-  const Processes &job = Processes::job();
-  int64_t own = (availableMemory() / job.onThisHost() - reservedBytes) /
-                job.ownDevices(executable.mesh.deviceCount()).count();
-  return -job.maximum(-own, "comparing free memory");
-}
-
 Execution::Execution(const RunOptions &options) : options(options) {
   for (auto [file, path] :
        {std::pair(&outputs, options.outputs), {&stats, options.stats}, {&trace, options.trace}})
@@ -94,6 +86,7 @@ Report runExecutable(const std::filesystem::path &path, const ArgumentOptions &a
   Execution execution(options);
   Compilation compiled = readCompilation(path, options.threads);
   compiled.report.compileSeconds = 0;
+  requireRunnable(compiled.executable.platform);
   if (int64_t free = freeBytesPerDevice(compiled.executable); compiled.report.peakBytes > free)
     throw RunError("the program needs " + formatBytes(compiled.report.peakBytes) +
                    " on each device, but only " + formatBytes(free) +

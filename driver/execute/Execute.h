@@ -2,6 +2,7 @@
 #pragma once
 
 #include "driver/report/Report.h"
+#include "runtime/Instance.h"
 #include "runtime/tensors/Arguments.h"
 #include "support/AtomicFile.h"
 
@@ -26,10 +27,6 @@ struct ArgumentOptions {
 /// Finds and validates every argument. `weights` may also be an ONNX file. Throws an InputError.
 Arguments bindArguments(const std::vector<TensorSpec> &specs, const ArgumentOptions &options,
                         const TensorFile *inputs, const std::vector<std::string> &absorbedInputs);
-
-/// The bytes that each device of a mesh could have, if each process keeps `reservedBytes` for
-/// itself. It is the same in all processes.
-int64_t freeBytesPerDevice(const Executable &executable, int64_t reservedBytes = 0);
 
 struct RunOptions {
   std::optional<std::filesystem::path> outputs, stats, trace;

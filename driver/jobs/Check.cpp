@@ -73,6 +73,7 @@ void Checker::runBaseline(const Report &ran) {
     plain.placement.mesh = Mesh(axes).str();
   if (!ran.attention.empty())
     plain.attention = "standard";
+  plain.target = ran.target;
   plain.threads = options.threads;
   try {
     Processes::Apart apart;

@@ -118,8 +118,9 @@ void writeShrunk(std::ostream &out, const std::vector<ModelCheck::Size> &sizes) 
 
 void writeForms(std::ostream &out, const std::vector<ModelCheck::Form> &forms) {
   const Report &any = std::ranges::find(forms, "", &ModelCheck::Form::obstacle)->checked->report;
-  out << "Ran on " << any.mesh.str() << ", " << any.target << ", " << toString(any.dtype)
-      << "\n\nEach device" << std::setw(kColumn + 1) << "peak" << std::setw(kColumn) << "sent"
+  out << "Ran on " << any.mesh.str() << ", " << any.target
+      << (any.simulated ? " (simulated), " : ", ") << toString(any.dtype) << "\n\nEach device"
+      << std::setw(kColumn + 1) << "peak" << std::setw(kColumn) << "sent"
       << "\n";
   std::vector<Column> columns;
   for (const auto &[name, obstacle, checked] : forms) {

@@ -32,6 +32,7 @@ void Report::record(const Executable &executable, const RunRecord &run) {
   memory.activations += run.peakBytes - peakBytes;
   peakBytes = run.peakBytes;
   flops = run.flops;
+  simulated = run.simulated;
   seconds.push_back(run.seconds);
 }
 

@@ -87,6 +87,8 @@ struct Report {
   /// Only after a run.
   std::optional<double> compileSeconds;
   std::vector<double> seconds;
+  /// Whether a simulator stood in for the GPU, so that the times mean nothing.
+  bool simulated = false;
 
   /// Sets the collectives and their bytes from how often each transfer is started.
   void tally(const Executable &executable, std::span<const int64_t> transferCounts);

@@ -146,7 +146,7 @@ Json encodeReport(const Report &report) {
   if (report.compileSeconds) {
     json["compile_seconds"] = *report.compileSeconds;
     json["seconds"] = report.seconds;
-    json["simulated"] = false;
+    json["simulated"] = report.simulated;
   }
   return json;
 }

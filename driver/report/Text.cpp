@@ -40,7 +40,8 @@ void writeIndented(std::ostream &out, const std::string &text) {
 }
 
 void writeHeading(std::ostream &out, const Report &report) {
-  out << describeMesh(report.mesh) << ", " << report.target << ", " << toString(report.dtype);
+  out << describeMesh(report.mesh) << ", " << report.target
+      << (report.simulated ? " (simulated), " : ", ") << toString(report.dtype);
   if (report.parameters > 0)
     out << ", " << formatCount(static_cast<double>(report.parameters)) << " parameters";
   out << "\nEach device: " << formatBytes(report.peakBytes) << " at the peak, "
@@ -164,8 +165,9 @@ std::string summariseRun(const Report &report) {
   std::ostringstream out;
   out << std::setprecision(3) << "compiled in " << report.compileSeconds.value_or(0)
       << " s, ran in " << *std::ranges::min_element(report.seconds) << " s on "
-      << describeMesh(report.mesh) << "; each device held " << formatBytes(report.peakBytes)
-      << " and sent " << formatBytes(report.sentBytes) << "\n";
+      << (report.simulated ? "a simulated " : "") << describeMesh(report.mesh)
+      << "; each device held " << formatBytes(report.peakBytes) << " and sent "
+      << formatBytes(report.sentBytes) << "\n";
   return out.str();
 }
 

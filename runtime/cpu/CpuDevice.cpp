@@ -3,8 +3,10 @@
 #include "runtime/MappedMemory.h"
 #include "runtime/ScheduleWalker.h"
 #include "runtime/SystemCores.h"
+#include "runtime/SystemMemory.h"
 #include "runtime/ThreadPool.h"
 #include "runtime/Trace.h"
+#include "runtime/cpu/Features.h"
 #include "runtime/cpu/InProcessCommunicator.h"
 #include "runtime/cpu/KernelLibrary.h"
 #include "runtime/network/NetworkCommunicator.h"
@@ -149,7 +151,7 @@ private:
 
 } // namespace
 
-Devices makeCpuDevices(const DeviceSetting &setting) {
+static Devices makeCpuDevices(const DeviceSetting &setting) {
 
   auto shared = std::make_shared<Shared>(setting);
   Devices devices;
@@ -157,5 +159,11 @@ Devices makeCpuDevices(const DeviceSetting &setting) {
     devices.push_back(std::make_unique<CpuDevice>(setting, id, shared));
   return devices;
 }
+
+static int64_t freeBytes(const Processes &processes, DeviceRange range, int64_t reservedBytes) {
+  return (availableMemory() / processes.onThisHost() - reservedBytes) / range.count();
+}
+
+const DeviceKind kCpuDevices{requireHostRuns, freeBytes, makeCpuDevices};
 
 } // namespace mw

@@ -5,7 +5,6 @@
 
 namespace mw {
 
-/// Throws a RunError if the system refuses.
-Devices makeCpuDevices(const DeviceSetting &setting);
+extern const DeviceKind kCpuDevices;
 
 } // namespace mw

@@ -116,10 +116,30 @@ private:
     return tensor;
   }
 
+  static Gemm gemm(const format::Gemm &in) {
+    auto matrix = [](const format::Gemm::Matrix &each) {
+      return Gemm::Matrix{each.buffer(), each.offset(), each.transposed(), each.leading(),
+                          each.batch_stride()};
+    };
+    return {in.m(),
+            in.n(),
+            in.k(),
+            in.batches(),
+            named(in.operands(), DType::F64),
+            named(in.result(), DType::F64),
+            in.allows_tf32(),
+            matrix(in.a()),
+            matrix(in.b()),
+            matrix(in.c())};
+  }
+
   static Kernel kernel(const format::Kernel &in) {
+    require(in.stages_size() > 0, "a kernel without stages");
     Kernel result{.sharedBytes = in.shared_bytes(), .localBytes = in.local_bytes()};
     for (const format::Kernel::Stage &stage : in.stages())
-      result.stages.push_back({stage.symbol(), stage.tasks()});
+      result.stages.push_back(
+          {stage.symbol(), stage.tasks(), stage.threads(), stage.shared_memory_bytes(),
+           stage.flops(), stage.has_gemm() ? std::optional(gemm(stage.gemm())) : std::nullopt});
     return result;
   }
 

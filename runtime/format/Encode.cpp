@@ -54,11 +54,35 @@ static format::Tensor *encode(const TensorSpec &spec, const Sharding &sharding,
   return out;
 }
 
+static void encode(const Gemm &gemm, format::Gemm *out) {
+  out->set_m(gemm.m);
+  out->set_n(gemm.n);
+  out->set_k(gemm.k);
+  out->set_batches(gemm.batches);
+  out->set_operands(std::string(toString(gemm.operands)));
+  out->set_result(std::string(toString(gemm.result)));
+  out->set_allows_tf32(gemm.allowsTf32);
+  for (auto [matrix, to] : {std::pair(gemm.a, out->mutable_a()),
+                            {gemm.b, out->mutable_b()},
+                            {gemm.c, out->mutable_c()}}) {
+    to->set_buffer(matrix.buffer);
+    to->set_offset(matrix.offset);
+    to->set_transposed(matrix.transposed);
+    to->set_leading(matrix.leading);
+    to->set_batch_stride(matrix.batchStride);
+  }
+}
+
 static void encode(const Kernel &kernel, format::Kernel *out) {
   for (const Kernel::Stage &stage : kernel.stages) {
     format::Kernel::Stage *added = out->add_stages();
     added->set_symbol(stage.symbol);
     added->set_tasks(stage.tasks);
+    added->set_threads(stage.threads);
+    added->set_shared_memory_bytes(stage.sharedMemoryBytes);
+    added->set_flops(stage.flops);
+    if (stage.gemm)
+      encode(*stage.gemm, added->mutable_gemm());
   }
   out->set_shared_bytes(kernel.sharedBytes);
   out->set_local_bytes(kernel.localBytes);

@@ -1,7 +1,6 @@
 #include "runtime/network/Operation.h"
 
 #include "runtime/Combine.h"
-#include "sharding/Exchange.h"
 
 #include <algorithm>
 #include <cstring>
@@ -29,64 +28,9 @@ Operation::Operation(const Processes &processes, const Mesh &mesh, const Transfe
     : processes(processes), mesh(mesh), transfer(transfer), device(device), firstTag(firstTag),
       width(byteWidth(transfer.dtype)) {
   const Collective &collective = transfer.collective;
-  std::vector<int64_t> members = mesh.group(device, collective.axes);
-  int64_t count = std::ssize(members), place = std::ranges::find(members, device) - members.begin();
-  pieceLength = std::max(kRoundBytes / (collective.kind == CollectiveKind::Permute ? 1 : count),
-                         kSmallestPieceBytes) /
-                width;
-
-  if (collective.kind == CollectiveKind::AllReduce ||
-      collective.kind == CollectiveKind::ReduceScatter) {
-    planReduction(members);
-  } else if (collective.kind == CollectiveKind::Permute) {
-    Tile flat = Tile::whole({elementCount(collective.from.localShape())});
-    auto with = [&](int64_t step) {
-      return Message{members[(place + step) % count], {flat, flat}, 0, flat.shape[0]};
-    };
-    phases.push_back({{with(1)}, {with(count - 1)}});
-  } else {
-    Phase &only = phases.emplace_back();
-    for (auto [sender, receiver, first, length] : routeMessages(mesh, collective, device)) {
-      if (sender != device && receiver != device)
-        continue;
-      Intersection common(sourceTile(mesh, collective, sender),
-                          Tile::of(mesh, collective.to, receiver));
-      if (receiver == device)
-        only.receives.push_back({sender, common, first, length});
-      else
-        only.sends.push_back({receiver, common, first, length});
-    }
-  }
-}
-
-void Operation::planReduction(const std::vector<int64_t> &members) {
-  const Collective &collective = transfer.collective;
-  bool scatters = collective.kind == CollectiveKind::ReduceScatter;
-  int64_t size = elementCount(collective.from.localShape()), count = std::ssize(members);
-  // The part that the member at `place` is to combine, as a message to or from `peer`.
-  auto partOf = [&](int64_t place, int64_t peer) -> Message {
-    if (!scatters)
-      return {peer,
-              {Tile::whole({size}), Tile::whole({size})},
-              size * place / count,
-              size * (place + 1) / count - size * place / count};
-    Intersection common(sourceTile(mesh, collective, device),
-                        Tile::of(mesh, collective.to, members[place]));
-    return {peer, common, 0, common.size()};
-  };
-
-  int64_t own = std::ranges::find(members, device) - members.begin();
-  phases = {{.combines = true}, {.forwards = true}};
-  for (int64_t place = 0; place < count; ++place) {
-    phases[0].receives.push_back(partOf(own, members[place]));
-    if (place == own)
-      continue;
-    phases[0].sends.push_back(partOf(place, members[place]));
-    if (!scatters) {
-      phases[1].sends.push_back(partOf(own, members[place]));
-      phases[1].receives.push_back(partOf(place, members[place]));
-    }
-  }
+  int64_t peers = collective.kind == CollectiveKind::Permute ? 1 : groupSize(collective.axes);
+  pieceLength = std::max(kRoundBytes / peers, kSmallestPieceBytes) / width;
+  phases = route::planPhases(mesh, collective, device);
 }
 
 void Operation::start(const std::byte *from, std::byte *to) {
@@ -97,13 +41,9 @@ void Operation::start(const std::byte *from, std::byte *to) {
 
 /// The piece's offsets in the sender's tile and the receiver's, if it is one stretch.
 std::optional<std::pair<int64_t, int64_t>> Operation::contiguousAt(const Piece &piece) const {
-  std::optional<std::pair<int64_t, int64_t>> offsets;
-  piece.message->common.forEachStretch(piece.first, piece.count,
-                                       [&](int64_t from, int64_t to, int64_t length) {
-                                         if (length == piece.count)
-                                           offsets = {from * width, to * width};
-                                       });
-  return offsets;
+  auto offsets = route::contiguousAt(piece.message->common, piece.first, piece.count);
+  return offsets ? std::optional(std::pair(offsets->first * width, offsets->second * width))
+                 : offsets;
 }
 
 /// A piece for this device itself is only laid out.

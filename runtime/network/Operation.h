@@ -1,7 +1,8 @@
-// One device's part in a transfer, as messages to and from the other members of its group.
+// Carries out one device's phases of a transfer over a network.
 #pragma once
 
 #include "runtime/Executable.h"
+#include "runtime/Phases.h"
 #include "runtime/network/Processes.h"
 #include "sharding/Tile.h"
 
@@ -11,9 +12,6 @@ namespace mw {
 
 /// It goes in rounds. Each posts a piece of every message, so no order of sends and receives can
 /// deadlock, and what has to be staged stays small. Contiguous pieces are not staged at all.
-///
-/// A reduction sends each member its part of every term, and the member combines these in the
-/// group's order, as devices in one process do. An all-reduce then sends the parts round.
 class Operation {
 public:
   /// `firstTag` begins the `tagsNeeded` that are this transfer's own.
@@ -28,17 +26,8 @@ public:
   std::string describe() const;
 
 private:
-  /// Some of the elements that a sender's tile and a receiver's have in common.
-  struct Message {
-    int64_t peer;
-    Intersection common;
-    int64_t first, count;
-  };
-  struct Phase {
-    std::vector<Message> sends, receives;
-    /// Whether what is received are terms to combine, and whether what is sent is in the target.
-    bool combines = false, forwards = false;
-  };
+  using Message = route::Parcel;
+
   /// The part of a message that one round moves.
   struct Piece {
     const Message *message;
@@ -49,7 +38,6 @@ private:
     const std::byte *data = nullptr;
   };
 
-  void planReduction(const std::vector<int64_t> &members);
   bool postRound();
   void postSend(Piece &piece, const std::byte *from);
   void postReceive(Piece &piece);
@@ -62,7 +50,7 @@ private:
   const Mesh &mesh;
   const Transfer &transfer;
   int64_t device, firstTag, width, pieceLength;
-  std::vector<Phase> phases;
+  std::vector<route::Phase> phases;
 
   const std::byte *source = nullptr;
   std::byte *target = nullptr;

@@ -28,8 +28,10 @@ Processes::Processes(std::unique_ptr<Network> network, double timeoutSeconds)
     : link(std::move(network)), timeoutSeconds(timeoutSeconds) {
   std::array<char, 256> host{};
   ::gethostname(host.data(), host.size() - 1);
-  neighbours =
-      static_cast<int>(std::ranges::count(allGather(host.data(), "starting"), host.data()));
+  std::vector<std::string> hosts = allGather(host.data(), "starting");
+  neighbours = static_cast<int>(std::ranges::count(hosts, host.data()));
+  earlierNeighbours =
+      static_cast<int>(std::count(hosts.begin(), hosts.begin() + rank(), host.data()));
 }
 
 /// Never destroyed, since a process that exits early must not wait for the others.
@@ -63,6 +65,7 @@ static ConnectFunction loadPlugin() {
 
 void Processes::join(double timeoutSeconds) {
   int64_t launched = launchedProcesses();
+  job().timeoutSeconds = timeoutSeconds;
   if (launched == 1)
     return;
   std::unique_ptr<Network> network(
@@ -114,7 +117,9 @@ void Processes::await(const std::function<bool()> &isDone,
       message << "meshwright: error: after " << timeoutSeconds << " s (--timeout), " << describe()
               << "\n";
       std::cerr << message.str();
-      link->abort(1);
+      if (link)
+        link->abort(1);
+      std::_Exit(1);
     }
   }
 }

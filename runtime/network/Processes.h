@@ -41,6 +41,7 @@ public:
   bool isFirst() const { return rank() == 0; }
   /// This one included.
   int onThisHost() const { return neighbours; }
+  int rankOnThisHost() const { return earlierNeighbours; }
   /// Its share of the cores that it may use, which is all unless the host's processes contend.
   int cores() const;
   bool hasNetwork() const { return link != nullptr; }
@@ -77,7 +78,7 @@ private:
 
   std::unique_ptr<Network> link;
   double timeoutSeconds;
-  int neighbours = 1;
+  int neighbours = 1, earlierNeighbours = 0;
 };
 
 class Processes::Apart {

@@ -24,8 +24,10 @@ std::vector<Command> commands() {
        "What the backward pass computes again: auto, none, mlp, attention, matmuls or full"},
       {"--memory", "SIZE",
        "The budget of each device, such as 16GiB. What is auto is chosen to fit"},
-      {"--target", "TARGET", "cpu"},
-      {"--arch", "NAME", "The CPU to generate code for, such as x86-64-v3 (default: this one)"},
+      {"--target", "TARGET", "cpu (the default) or cuda"},
+      {"--tf32", nullptr, "Let a GPU round the operands of f32 matmuls to TF32"},
+      {"--arch", "NAME",
+       "What to generate code for, such as x86-64-v3 or sm_90 (default: this machine)"},
 
   };
   Flags arguments = argumentFlags(), process = processFlags();
@@ -83,7 +85,9 @@ std::vector<Command> commands() {
        "Write an executable, for meshwright-run or for the runtime library",
        "compile openai-community/gpt2 --mesh tp=2,sp=2 --batch 1 --length 1024 --arch x86-64-v3 -o "
        "gpt2.mwx",
-       {{{"-o,--output", "FILE", "Where to write it"}},
+       {{{"-o,--output", "FILE", "Where to write it"},
+         {"--emit-source", "FOLDER",
+          "Also write the CUDA C++, its PTX and the assembler's report there"}},
         arguments,
         model,
         mode,

@@ -3,6 +3,7 @@
 #include "driver/report/Json.h"
 #include "driver/report/Text.h"
 #include "driver/train/Packing.h"
+#include "runtime/cuda/Image.h"
 #include "runtime/format/ExecutableFile.h"
 #include "support/AtomicFile.h"
 #include "support/Error.h"
@@ -67,6 +68,9 @@ ExitStatus compileCommand(const CommandLine &line) {
   Compilation compiled = withProgram(line, [&](ModuleOp program, const Model *model) {
     return model ? model->completed(build(program, options)) : build(program, options);
   });
+  if (std::optional<std::filesystem::path> folder = line.get("emit-source");
+      folder && Processes::job().isFirst())
+    cuda::Image::decode(compiled.executable.library).writeTo(*folder);
   file.write(encodeCompilation(compiled));
   file.commit();
   warn(compiled.report.notes);

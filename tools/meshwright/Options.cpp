@@ -79,7 +79,10 @@ static std::vector<std::string> attentionForms() {
 }
 
 CompileOptions compileOptions(const CommandLine &line) {
-  line.choice("target", {"cpu"});
+  std::string target = line.choice("target", {"cpu", "cuda"});
+  for (const char *flag : {"tf32", "emit-source"})
+    if (line.has(flag) && target != "cuda")
+      throw InputError(std::string("--") + flag + " is for --target cuda");
   std::vector<std::string> forms = attentionForms();
   std::vector<std::string> recomputations{"auto"};
   recomputations.insert(recomputations.end(), kRecomputations.begin(), kRecomputations.end());
@@ -91,7 +94,9 @@ CompileOptions compileOptions(const CommandLine &line) {
                          .remat = line.choice("remat", recomputations),
                          .tokenBlock = tokenBlock(line),
                          .sweep = line.has("sweep"),
+                         .target = target,
                          .arch = line.get("arch").value_or(""),
+                         .allowsTf32 = line.has("tf32"),
                          .threads = threadsOf(line)};
   if (std::optional<std::string> text = line.get("memory"))
     options.memory = parseBytes(*text, "--memory");

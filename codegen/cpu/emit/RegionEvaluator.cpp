@@ -68,11 +68,4 @@ SmallVector<ArrayRef<int64_t>> stridesIn(Region &region) {
   return strides;
 }
 
-int64_t countFloatOps(Region &region) {
-  return llvm::count_if(region.getOps(), [](Operation &op) {
-    return !isa<LoadOp, arith::ConstantOp>(op) &&
-           llvm::any_of(op.getResultTypes(), llvm::IsaPred<FloatType>);
-  });
-}
-
 } // namespace mw::cpu

@@ -1,6 +1,7 @@
 // Emits a kernel's scalar regions.
 #pragma once
 
+#include "codegen/FloatOps.h"
 #include "codegen/cpu/emit/Tasks.h"
 
 namespace mw::cpu {
@@ -34,7 +35,5 @@ DenseSet<Value> valuesVaryingAlong(Region &region, const Axis &axis);
 
 /// The strides of the region's loads and indices.
 SmallVector<ArrayRef<int64_t>> stridesIn(Region &region);
-
-int64_t countFloatOps(Region &region);
 
 } // namespace mw::cpu

@@ -1,23 +1,12 @@
-// The element types, and the scalar ops that C++ lacks or would let trap.
+// The float types, and the scalar ops that C++ lacks or would let trap.
 #pragma once
 
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
+#include "Ptx.cuh"
 
 namespace mw {
 
-using i8 = signed char;
-using i16 = short;
-using i32 = int;
-using i64 = long long;
-using u64 = unsigned long long;
-using f16 = __half;
-using bf16 = __nv_bfloat16;
 using f32 = float;
 using f64 = double;
-
-/// Kernels are launched on a line of blocks, of any size.
-__device__ inline i64 threadIndex() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 
 template <typename To, typename From>
 __device__ To bitcast(From value) {
@@ -25,6 +14,28 @@ __device__ To bitcast(From value) {
   memcpy(&result, &value, sizeof(To));
   return result;
 }
+
+/// An inexact result gets an odd last bit, so that rounding it again is like rounding `x` once.
+__device__ inline f32 roundToOdd(f64 x) {
+  f32 nearest = f32(x);
+  return bitcast<f32>((bitcast<u32>(nearest) - (fabs(f64(nearest)) > fabs(x))) | (nearest != x));
+}
+
+/// Holds 16 bits. All arithmetic on it is in f32.
+template <bool IsBF16>
+struct Half {
+  static constexpr bool kIsBF16 = IsBF16;
+  u16 raw;
+
+  Half() = default;
+  __device__ explicit Half(f32 value) : raw(IsBF16 ? roundToBF16(value) : roundToF16(value)) {}
+  template <typename T>
+  __device__ explicit Half(T value) : Half(roundToOdd(f64(value))) {}
+  __device__ operator f32() const { return IsBF16 ? bitcast<f32>(u32(raw) << 16) : widenF16(raw); }
+};
+
+using f16 = Half<false>;
+using bf16 = Half<true>;
 
 __device__ inline f32 infinity() { return bitcast<f32>(0x7F800000); }
 __device__ inline f32 notANumber() { return bitcast<f32>(0x7FC00000); }

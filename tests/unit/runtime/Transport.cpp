@@ -2,6 +2,7 @@
 
 #include "runtime/Instance.h"
 #include "runtime/cpu/InProcessCommunicator.h"
+#include "runtime/format/ExecutableFile.h"
 #include "runtime/network/Processes.h"
 
 #include <cstring>
@@ -124,6 +125,13 @@ Tiles communicate(const Mesh &mesh, const Collective &collective, const Tiles &s
                         .arenaBytes = elementCount(tile) * byteWidth(dtype),
                         .transfers = {{collective, dtype}},
                         .schedule = {step::Start{0, {0}, {}}, step::Wait{0}}};
+  if (transport() == "cuda") {
+    // Any executable for a GPU has the kernels that transfers need.
+    static const Executable any =
+        ExecutableFile::read(std::getenv("MESHWRIGHT_TEST_EXECUTABLE")).executable;
+    executable.library = any.library;
+    executable.platform = any.platform;
+  }
   Instance instance(executable, {.threads = 1, .poison = true});
   HostTensor all = HostTensor::allocate(dtype, from.shape);
   for (std::byte *next = all.data.get(); const HostTensor &source : sources)

@@ -3,6 +3,7 @@
 //
 //   (unset)    threads of this process, or MPI under mpirun
 //   loopback   the network communicator, over a network on which each send waits for its receive
+//   cuda       NCCL or copies between GPUs, with the code of MESHWRIGHT_TEST_EXECUTABLE
 #pragma once
 
 #include "runtime/Executable.h"

@@ -1,5 +1,5 @@
 // How map and scatter kernels walk their domains: strides, tails, lookups and reductions.
-#include "tests/unit/codegen/cpu/CompiledKernel.h"
+#include "tests/unit/codegen/CompiledKernel.h"
 
 namespace mw::test {
 namespace {

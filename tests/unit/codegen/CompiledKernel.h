@@ -41,6 +41,8 @@ private:
   char *start;
 };
 
+inline bool isGpu(std::string_view arch) { return arch.starts_with("sm_"); }
+
 class CompiledKernel {
 public:
   /// `text` is one kernel op, whose operands are the named `arguments`: "%x: tensor<4xf32>".
@@ -64,12 +66,16 @@ private:
   std::vector<Numbers> runOnce(const std::vector<Numbers> &arguments,
                                const std::map<size_t, size_t> &inPlace, bool backwards);
 
+  void launchOnGpu(ArrayRef<void *> buffers);
+
+  Platform platform;
   OwningOpRef<ModuleOp> module;
   KernelOpInterface op;
   std::shared_ptr<void> handle;
 };
 
-/// Runs each test for this host and for the older architectures that it can stand in for.
+/// Runs each test for this host and for the older architectures that it can stand in for, or for
+/// the one that MESHWRIGHT_TEST_ARCH names, which may be a GPU.
 class OnEachArch : public testing::TestWithParam<std::string> {
 public:
   static std::vector<std::string> architectures();
@@ -78,7 +84,7 @@ public:
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument names a class.
 #define MW_TEST_ON_EACH_ARCH(Suite)                                                                \
   class Suite : public OnEachArch {};                                                              \
-  INSTANTIATE_TEST_SUITE_P(Cpu, Suite, testing::ValuesIn(OnEachArch::architectures()))
+  INSTANTIATE_TEST_SUITE_P(On, Suite, testing::ValuesIn(OnEachArch::architectures()))
 // NOLINTEND(bugprone-macro-parentheses)
 
 } // namespace mw::test

@@ -1,5 +1,5 @@
 // What each scalar op gives, also on operands that are special or garbage.
-#include "tests/unit/codegen/cpu/CompiledKernel.h"
+#include "tests/unit/codegen/CompiledKernel.h"
 
 namespace mw::test {
 namespace {

@@ -1,10 +1,12 @@
 // The harness of the CPU back end's tests.
-#include "tests/unit/codegen/cpu/CompiledKernel.h"
+#include "tests/unit/codegen/CompiledKernel.h"
 
 #include "ir/Types.h"
 #include "support/Error.h"
 
+#include "codegen/cuda/CudaTarget.h"
 #include "mlir/Parser/Parser.h"
+#include "runtime/Instance.h"
 #include "runtime/cpu/Features.h"
 #include "llvm/Support/FileUtilities.h"
 
@@ -144,17 +146,50 @@ CompiledKernel::CompiledKernel(const std::string &arch, const std::string &argum
   if (!module)
     throw InputError("cannot parse " + program);
   module->walk([&](KernelOpInterface kernel) { op = kernel; });
-  std::unique_ptr<Target> target = createCpuTarget(arch);
+  std::unique_ptr<Target> target = isGpu(arch) ? createCudaTarget(arch) : createCpuTarget(arch);
+  platform = target->platform();
   NamedKernel kernel{op, "kernel"};
   plan = target->plan(kernel);
   library = target->generate(kernel);
+  if (isGpu(arch))
+    return;
   // This process may happen to have the compiler's support library, but a runtime need not.
   for (const char *helper : {"__trunc", "__extend", "__gnu_", "__powi", "__float", "__fix"})
     EXPECT_EQ(library.find(helper), std::string::npos) << helper;
   handle = load(library);
 }
 
+/// Each distinct buffer is an allocation of its own, and the workspace is the arena.
+void CompiledKernel::launchOnGpu(ArrayRef<void *> buffers) {
+  Executable executable{.arenaBytes = plan.kernel.sharedBytes,
+                        .kernels = {plan.kernel},
+                        .library = library,
+                        .platform = platform};
+  step::Launch only{0};
+  llvm::SetVector<void *> distinct;
+  for (auto [buffer, tensor] : llvm::zip_equal(buffers, op.getBuffers())) {
+    if (distinct.insert(buffer)) {
+      TensorSpec bytes{"", DType::U8, {bytesOf(tensor)}};
+      executable.arguments.push_back({bytes, Sharding::replicated(1)});
+      executable.results.push_back(
+          {bytes, Sharding::replicated(1), {static_cast<int>(distinct.size()) - 1}});
+    }
+    only.buffers.push_back({static_cast<int>(llvm::find(distinct, buffer) - distinct.begin())});
+  }
+  executable.schedule = {only};
+  Instance instance(executable, {.poison = true});
+  for (auto [index, buffer, argument] : llvm::enumerate(distinct, executable.arguments))
+    instance.load(index, {DType::U8,
+                          argument.spec.shape,
+                          {std::shared_ptr<void>(), static_cast<std::byte *>(buffer)}});
+  flops = instance.run().flops;
+  for (auto [index, buffer, argument] : llvm::enumerate(distinct, executable.arguments))
+    instance.read(index, 0, argument.spec.shape[0], static_cast<std::byte *>(buffer));
+}
+
 void CompiledKernel::launch(ArrayRef<void *> buffers, bool backwards) {
+  if (isGpu(platform.arch))
+    return launchOnGpu(buffers);
   int garbage = backwards ? 0xff : 0x7e;
   const Kernel &kernel = plan.kernel;
   GuardedMemory shared(kernel.sharedBytes, !backwards), local(kernel.localBytes, !backwards);
@@ -201,12 +236,15 @@ std::vector<Numbers> CompiledKernel::runOnce(const std::vector<Numbers> &argumen
 std::vector<Numbers> CompiledKernel::run(const std::vector<Numbers> &arguments,
                                          const std::map<size_t, size_t> &inPlace) {
   std::vector<Numbers> first = runOnce(arguments, inPlace, false);
-  for (auto [again, before] : llvm::zip_equal(runOnce(arguments, inPlace, true), first))
-    EXPECT_TRUE(near(again, before)) << "two runs differ";
+  if (!isGpu(platform.arch))
+    for (auto [again, before] : llvm::zip_equal(runOnce(arguments, inPlace, true), first))
+      EXPECT_TRUE(near(again, before)) << "two runs differ";
   return first;
 }
 
 std::vector<std::string> OnEachArch::architectures() {
+  if (const char *asked = std::getenv("MESHWRIGHT_TEST_ARCH"))
+    return {asked};
   std::vector<std::string> runnable{"native"};
   for (const char *arch : {"x86-64-v3", "x86-64"}) {
     try {

@@ -1,7 +1,7 @@
 // Architectures, and the library as a whole.
 #include "runtime/cpu/Features.h"
 #include "support/Error.h"
-#include "tests/unit/codegen/cpu/CompiledKernel.h"
+#include "tests/unit/codegen/CompiledKernel.h"
 
 #include <gmock/gmock.h>
 

@@ -1,5 +1,5 @@
 // Attention kernels and their gradients against a dense softmax.
-#include "tests/unit/codegen/cpu/CompiledKernel.h"
+#include "tests/unit/codegen/CompiledKernel.h"
 
 namespace mw::test {
 namespace {
@@ -155,6 +155,12 @@ std::vector<Numbers> Problem::expected() const {
   return {outputs, maxima, sums};
 }
 
+/// Tensor cores take the weights, and the scores' gradients, rounded to the operands' type. This is
+/// the error that that may bring to each term of a sum, relative to the term.
+double roundingOfWeights(const std::string &arch, const Problem &problem) {
+  return isGpu(arch) && problem.element != problem.wide() ? epsilonOf(problem.element) / 2 : 0;
+}
+
 /// Gives the pairs of query and key that the kernel worked on.
 int64_t check(const std::string &arch, Problem problem) {
   problem.fillIn();
@@ -170,7 +176,11 @@ int64_t check(const std::string &arch, Problem problem) {
   }
   std::vector<Numbers> actual = kernel.run(arguments, inPlace), expected = problem.expected();
   double slack = 32 * epsilonOf(problem.wide());
-  EXPECT_TRUE(near(actual[0], expected[0], slack, slack + epsilonOf(problem.element) / 2));
+  // Values are at most 1 in size, and dropout doubles them.
+  double mostWeight =
+      (problem.normalise ? 1 : *llvm::max_element(expected[2])) * (problem.drops ? 2 : 1);
+  EXPECT_TRUE(near(actual[0], expected[0], slack + roundingOfWeights(arch, problem) * mostWeight,
+                   slack + epsilonOf(problem.element) / 2));
   EXPECT_TRUE(near(actual[1], expected[1], slack, slack));
   EXPECT_TRUE(near(actual[2], expected[2], slack, slack));
   EXPECT_LE(kernel.plan.queryTile, problem.block);
@@ -186,6 +196,23 @@ TEST_P(Attention, OddSizesInEachType) {
   check(GetParam(), {.queries = 201, .keys = 211, .d = 20, .e = 33, .block = 100000});
   check(GetParam(), {.groups = 4, .queries = 1, .keys = 9, .d = 1, .e = 1, .biased = true});
   check(GetParam(), {.queries = 5, .keys = 5, .block = 1, .mask = kCausal, .biased = true});
+}
+
+TEST_P(Attention, OneQueryOverAHalfFilledCache) {
+  for (const char *element : {"f32", "bf16"}) {
+    Problem problem{.heads = 2,
+                    .groups = 4,
+                    .keys = 1100,
+                    .d = 16,
+                    .e = 16,
+                    .element = element,
+                    .mask = kCausal,
+                    .rows = {600}};
+    problem.fillIn();
+    for (Numbers *cache : {&problem.k, &problem.v})
+      std::fill(cache->begin() + 601 * 32, cache->end(), NAN);
+    EXPECT_LT(check(GetParam(), problem), 8 * 700);
+  }
 }
 
 TEST_P(Attention, DropoutLeavesTheStatisticsAlone) {
@@ -215,6 +242,8 @@ TEST_P(Attention, UnseenGarbageHasNoEffect) {
   std::fill(problem.k.begin() + 10 * problem.d, problem.k.end(), NAN);
   // The last query sees key 9, and is the only one that it may spoil.
   std::fill(problem.v.begin() + 9 * problem.e, problem.v.end(), NAN);
+  check(GetParam(), problem);
+  problem.element = "bf16";
   check(GetParam(), problem);
 }
 
@@ -302,8 +331,8 @@ TEST_P(Attention, LoadedMasksAndValuesWithKeysInnermost) {
   });
   EXPECT_TRUE(
       near(kernel.run({{0}, counting(2200), real, allowed})[0], expected, 0, epsilonOf("f32")));
-  // The first tile of keys is skipped for both groups, and the last two for the second.
-  EXPECT_EQ(kernel.flops, 2 * 220 * 50 * (78 + 32));
+  // The first tile of keys is skipped for both groups, and on a CPU the last two for the second.
+  EXPECT_EQ(kernel.flops, 2 * 220 * 50 * (78 + (isGpu(GetParam()) ? 78 : 32)));
 }
 
 TEST_P(Attention, LongSequencesNeedLittleWorkspace) {
@@ -347,6 +376,12 @@ CompiledKernel checkGradient(const std::string &arch, Problem p, Start start = S
   Numbers max(p.states(), NAN), sum = max, earlier = randomNumbers(std::ssize(p.q), 6);
   std::vector<Numbers> expected{start == Start::FromZero ? Numbers(p.q.size()) : earlier,
                                 Numbers(p.k.size()), Numbers(p.v.size())};
+  // The sizes of each sum's terms, added up.
+  std::vector<Numbers> sizes{Numbers(p.q.size()), Numbers(p.k.size()), Numbers(p.v.size())};
+  auto add = [&](size_t result, int64_t index, double term) {
+    expected[result][index] += term;
+    sizes[result][index] += std::abs(term);
+  };
   int64_t row = 0;
   forEachPoint({p.batch, p.queries, p.heads, p.groups}, [&](const Shape &at) {
     for (int64_t key = 0; key < p.keys; ++key) {
@@ -366,11 +401,11 @@ CompiledKernel checkGradient(const std::string &arch, Problem p, Start start = S
       double weightGrad = factor * std::inner_product(grad, grad + p.e, &p.v[place * p.e], 0.0);
       double scoreGrad = weight * (weightGrad - delta[row]) * derivative * 0.5;
       for (int64_t index = 0; index < p.d; ++index) {
-        expected[0][row * p.d + index] += scoreGrad * k[index];
-        expected[1][place * p.d + index] += scoreGrad * q[index];
+        add(0, row * p.d + index, scoreGrad * k[index]);
+        add(1, place * p.d + index, scoreGrad * q[index]);
       }
       for (int64_t index = 0; index < p.e; ++index)
-        expected[2][place * p.e + index] += weight * factor * grad[index];
+        add(2, place * p.e + index, weight * factor * grad[index]);
     }
     ++row;
   });
@@ -383,7 +418,9 @@ CompiledKernel checkGradient(const std::string &arch, Problem p, Start start = S
       kernel.run({p.q, p.k, p.v, p.rows, p.columns, g, max, sum, delta, earlier}, inPlace);
   double slack = 32 * epsilonOf(p.wide());
   for (auto [index, name] : llvm::enumerate(std::array{"query", "key", "value"}))
-    EXPECT_TRUE(near(actual[index], expected[index], slack, slack)) << name;
+    EXPECT_TRUE(near(actual[index], expected[index],
+                     slack + roundingOfWeights(arch, p) * *llvm::max_element(sizes[index]), slack))
+        << name;
 
   std::set<std::pair<int64_t, int64_t>> tiles;
   int64_t queryTile = kernel.plan.queryTile, keyTile = kernel.plan.keyTile, pairs = 0;
@@ -394,7 +431,9 @@ CompiledKernel checkGradient(const std::string &arch, Problem p, Start start = S
   for (auto [query, key] : tiles)
     pairs += std::min(queryTile, p.queries - query) * std::min(keyTile, p.keys - key);
   int64_t flopsPerPair = 2 * (3 * p.d + 2 * p.e) * p.batch * p.heads * p.groups;
-  EXPECT_EQ(kernel.flops, pairs * flopsPerPair);
+  // A GPU's tile may end within a query's groups.
+  if (!isGpu(arch) || p.groups != 3)
+    EXPECT_EQ(kernel.flops, pairs * flopsPerPair);
   EXPECT_EQ(kernel.plan.flops, p.queries * p.keys * flopsPerPair);
   EXPECT_LE(std::max(queryTile, keyTile), p.block);
   return kernel;
@@ -407,13 +446,32 @@ TEST_P(Attention, GradientsOfOddSizesInEachType) {
   checkGradient(GetParam(), {.groups = 4, .d = 1, .e = 1, .biased = true});
 }
 
+TEST_P(Attention, UsualHeadsInSixteenBits) {
+  for (auto [size, element] : {std::pair{64, "bf16"}, {80, "f16"}, {128, "bf16"}, {256, "f16"}}) {
+    Problem problem{.groups = 2,
+                    .queries = 75,
+                    .keys = 150,
+                    .d = size,
+                    .e = size,
+                    .element = element,
+                    .mask = kCausal,
+                    .drops = size == 80};
+    problem.rows = counting(75, 75);
+    problem.fillIn();
+    for (double &value : problem.q)
+      value /= 8;
+    check(GetParam(), problem);
+    checkGradient(GetParam(), problem, Start::InPlace);
+  }
+}
+
 TEST_P(Attention, GradientsOfOneHeadAreSharedOutInRounds) {
   Problem problem{.groups = 2, .queries = 130, .keys = 530, .d = 3, .e = 2, .block = 24};
   problem.mask = kCausal;
   problem.drops = true;
   problem.rows = counting(130, 380);
   Kernel kernel = checkGradient(GetParam(), problem, Start::InPlace).plan.kernel;
-  EXPECT_EQ(kernel.stages.size(), 4U);
+  EXPECT_EQ(kernel.stages.size(), isGpu(GetParam()) ? 2U : 4U);
 }
 
 TEST_P(Attention, GradientsTakeKeysInSeveralBatches) {

@@ -1,5 +1,5 @@
 // Matmul kernels against plain loops.
-#include "tests/unit/codegen/cpu/CompiledKernel.h"
+#include "tests/unit/codegen/CompiledKernel.h"
 
 #include <random>
 

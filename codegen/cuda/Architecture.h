@@ -1,0 +1,23 @@
+// The GPU that code is generated for.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace mw::cuda {
+
+struct Architecture {
+  /// "sm_90".
+  std::string name;
+  /// The most that one block may ask for.
+  int64_t sharedMemoryBytes;
+  /// Whether matmuls of f32 may round their operands to TF32.
+  bool allowsTf32 = false;
+
+  /// An empty name or "native" is this machine's first GPU, or sm_80 if it has none. Throws an
+  /// InputError.
+  static Architecture named(std::string_view name);
+};
+
+} // namespace mw::cuda

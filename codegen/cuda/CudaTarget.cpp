@@ -1,0 +1,64 @@
+#include "codegen/cuda/CudaTarget.h"
+
+#include "codegen/cuda/DeviceHeaders.h"
+#include "codegen/cuda/Nvrtc.h"
+#include "codegen/cuda/kernels/Families.h"
+
+namespace mw {
+
+namespace cuda {
+namespace {
+
+class CudaTarget : public Target {
+public:
+  explicit CudaTarget(Architecture architecture) : architecture(std::move(architecture)) {}
+
+  Platform platform() const override {
+    return {"cuda", architecture.name,
+            architecture.allowsTf32 ? std::vector<std::string>{"tf32"}
+                                    : std::vector<std::string>()};
+  }
+
+  KernelPlan plan(const NamedKernel &kernel) const override { return print(kernel).plan; }
+
+  std::string generate(ArrayRef<NamedKernel> kernels) const override {
+    std::string source;
+    for (const char *header :
+         {"FlashAttention", "FlashAttentionGrad", "PlainAttention", "Transfers"})
+      source += llvm::formatv("#include \"{0}.cuh\"\n", header);
+    source += "\nnamespace mw {\n\n";
+    for (const NamedKernel &kernel : kernels)
+      source += print(kernel).text;
+    Image::Files files{{Image::kSource, source + "} // namespace mw\n"}};
+    for (auto [name, text] : deviceHeaders())
+      files[name] = text;
+    return compileWithNvrtc(files, architecture.name).encode();
+  }
+
+private:
+  Printer print(const NamedKernel &kernel) const {
+    Printer printer(kernel, architecture);
+    TypeSwitch<Operation *>(kernel.op)
+        .Case([&](MatmulKernelOp op) { printMatmul(printer, op); })
+        .Case([&](AttentionKernelOp op) { printAttention(printer, op); })
+        .Case([&](AttentionGradKernelOp op) { printAttentionGrad(printer, op); })
+        .Case([&](ScatterKernelOp op) { printScatter(printer, op); })
+        .Case([&](MapKernelOp op) {
+          (op.getReduction() ? printReduction : printElementwise)(printer, op);
+        });
+    return printer;
+  }
+
+  Architecture architecture;
+};
+
+} // namespace
+} // namespace cuda
+
+std::unique_ptr<Target> createCudaTarget(std::string_view arch, bool allowsTf32) {
+  cuda::Architecture architecture = cuda::Architecture::named(arch);
+  architecture.allowsTf32 = allowsTf32;
+  return std::make_unique<cuda::CudaTarget>(architecture);
+}
+
+} // namespace mw

@@ -1,0 +1,178 @@
+// Matmul kernels, as one call of cuBLAS. An operand that is no batch of strided matrices is first
+// packed, and an epilogue that does more than round follows as a stage of its own.
+
+#include "codegen/cuda/kernels/Families.h"
+#include "codegen/cuda/kernels/Pointwise.h"
+
+namespace mw::cuda {
+
+namespace {
+
+using Dims = SmallVector<size_t>;
+
+/// Some dimensions that an access steps through evenly.
+struct Line {
+  int64_t size = 1, stride = 0;
+};
+
+class MatmulPrinter {
+public:
+  MatmulPrinter(Printer &out, MatmulKernelOp op);
+  void print();
+
+private:
+  std::optional<Line> lineOf(const Dims &dims, const View &view) const;
+  std::optional<Gemm::Matrix> describe(const View &view, const Dims &rows,
+                                       const Dims &columns) const;
+  View addMatrices(Type element, const Dims &rows, const Dims &columns, Gemm::Matrix &matrix);
+  Gemm::Matrix operand(int number, const Dims &own, bool isLeft);
+  void orderDepth();
+
+  Shape sizesOf(const Dims &dims) const { return pick(domain, dims); }
+  static Shape pick(ArrayRef<int64_t> values, const Dims &dims) {
+    Shape picked;
+    for (size_t dim : dims)
+      picked.push_back(values[dim]);
+    return picked;
+  }
+
+  Printer &out;
+  MatmulKernelOp op;
+  ArrayRef<int64_t> domain;
+  std::array<View, 2> operands;
+  /// cuBLAS has column-major results, so `rows` are the dimensions that the result has innermost.
+  Dims batches, rows, columns, depth;
+  /// Which operand has the rows.
+  int left = 1;
+};
+
+MatmulPrinter::MatmulPrinter(Printer &out, MatmulKernelOp op)
+    : out(out), op(op), domain(op.getDomain()),
+      operands{out.view(op.getLhs(), op.getLhsAccess()), out.view(op.getRhs(), op.getRhsAccess())} {
+  for (auto [dim, size] : llvm::enumerate(domain)) {
+    bool inFirst = operands[0].strides[dim] != 0, inSecond = operands[1].strides[dim] != 0;
+    if (size > 1)
+      (dim + op.getContractedDims() >= domain.size() ? depth
+       : !inSecond                                   ? columns
+       : inFirst                                     ? batches
+                                                     : rows)
+          .push_back(dim);
+  }
+  if (!columns.empty() && (rows.empty() || columns.back() > rows.back())) {
+    std::swap(rows, columns);
+    left = 0;
+  }
+  orderDepth();
+}
+
+/// The sum may be taken in any order, so it follows the larger operand.
+void MatmulPrinter::orderDepth() {
+  const View &larger = operands[bytesOf(op.getRhs()) > bytesOf(op.getLhs()) ? 1 : 0];
+  llvm::stable_sort(depth,
+                    [&](size_t a, size_t b) { return larger.strides[a] > larger.strides[b]; });
+}
+
+std::optional<Line> MatmulPrinter::lineOf(const Dims &dims, const View &view) const {
+  Line line;
+  for (size_t dim : llvm::reverse(dims)) {
+    if (line.size == 1)
+      line.stride = view.strides[dim];
+    if (line.stride <= 0 || view.strides[dim] != line.size * line.stride)
+      return std::nullopt;
+    line.size *= domain[dim];
+  }
+  return line;
+}
+
+/// Nothing if cuBLAS cannot read such matrices where they lie.
+std::optional<Gemm::Matrix> MatmulPrinter::describe(const View &view, const Dims &rowDims,
+                                                    const Dims &columnDims) const {
+  std::optional<Line> batch = lineOf(batches, view), down = lineOf(rowDims, view),
+                      across = lineOf(columnDims, view);
+  if (!batch || !down || !across)
+    return std::nullopt;
+  for (bool transposed : {false, true}) {
+    auto [inner, outer] = transposed ? std::pair(*across, *down) : std::pair(*down, *across);
+    if ((inner.size == 1 || inner.stride == 1) && (outer.size == 1 || outer.stride >= inner.size))
+      return Gemm::Matrix{Gemm::kWorkspace, view.offset * byteWidth(getDType(view.element)),
+                          transposed, std::max(outer.stride, inner.size), batch->stride};
+  }
+  return std::nullopt;
+}
+
+/// Room in the workspace for dense column-major matrices.
+View MatmulPrinter::addMatrices(Type element, const Dims &rowDims, const Dims &columnDims,
+                                Gemm::Matrix &matrix) {
+  int64_t height = elementCount(sizesOf(rowDims));
+  matrix = {Gemm::kWorkspace, out.plan.kernel.sharedBytes, false, height,
+            height * elementCount(sizesOf(columnDims))};
+  return out.addArray(
+      element, sizesOf(llvm::to_vector(llvm::concat<const size_t>(batches, columnDims, rowDims))));
+}
+
+Gemm::Matrix MatmulPrinter::operand(int number, const Dims &own, bool isLeft) {
+  View source = operands[number];
+  if (std::optional<Gemm::Matrix> inPlace =
+          isLeft ? describe(source, own, depth) : describe(source, depth, own)) {
+    inPlace->buffer = number;
+    return *inPlace;
+  }
+  Gemm::Matrix matrix;
+  View packed = addMatrices(source.element, depth, own, matrix);
+  matrix.transposed = isLeft;
+  Dims order = llvm::to_vector(llvm::concat<const size_t>(batches, own, depth));
+  source.strides = pick(source.strides, order);
+  printPointwise(out, "_pack" + std::to_string(number), sizesOf(order), source, nullptr, packed);
+  return matrix;
+}
+
+/// Whether the epilogue at most rounds the sum to the operands' type, as cuBLAS can.
+bool onlyRounds(MatmulKernelOp op) {
+  Value yielded = Printer::yieldsOf(op.getEpilogue())[0];
+  if (auto rounding = yielded.getDefiningOp<arith::TruncFOp>();
+      rounding && yielded.getType() == elementOf(op.getLhs()))
+    yielded = rounding.getIn();
+  return isa<BlockArgument>(yielded);
+}
+
+void MatmulPrinter::print() {
+  ArrayRef<int64_t> kept = domain.drop_back(op.getContractedDims());
+  View result = out.view(op.getResult(), rowMajorStrides(kept));
+  auto count = [&](const Dims &dims) { return elementCount(sizesOf(dims)); };
+  Gemm gemm{count(rows),
+            count(columns),
+            count(depth),
+            count(batches),
+            getDType(operands[0].element),
+            getDType(result.element),
+            out.architecture.allowsTf32};
+  gemm.a = operand(left, rows, /*isLeft=*/true);
+  gemm.b = operand(1 - left, columns, /*isLeft=*/false);
+
+  std::optional<View> sums;
+  if (auto direct = describe(result, rows, columns);
+      direct && !direct->transposed && onlyRounds(op)) {
+    gemm.c = *direct;
+    gemm.c.buffer = static_cast<int>(out.declarations().size()) - 1;
+  } else {
+    sums = addMatrices(getAccumulatorType(operands[0].element), rows, columns, gemm.c);
+    gemm.result = getDType(sums->element);
+    Shape strides(kept.size());
+    for (auto [dim, stride] :
+         llvm::zip_equal(llvm::concat<size_t>(batches, columns, rows), sums->strides))
+      strides[dim] = stride;
+    sums->strides = strides;
+  }
+  out.plan.flops = 2 * elementCount(domain);
+  out.plan.kernel.stages.push_back({.symbol = out.name, .flops = out.plan.flops, .gemm = gemm});
+  out.line("// {0} is cuBLAS's: {1} x {2} x {3}, {4} times.\n", out.name, gemm.m, gemm.n, gemm.k,
+           gemm.batches);
+  if (sums)
+    printPointwise(out, "_finish", kept, *sums, &op.getEpilogue(), result);
+}
+
+} // namespace
+
+void printMatmul(Printer &out, MatmulKernelOp op) { MatmulPrinter(out, op).print(); }
+
+} // namespace mw::cuda

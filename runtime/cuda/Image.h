@@ -1,0 +1,32 @@
+// The code of an executable for GPUs.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+namespace mw::cuda {
+
+/// It is stored as the length of the cubin in 8 bytes, the cubin, and the PTX. The files follow the
+/// PTX as comments, so whoever is handed that can see what it was made from.
+struct Image {
+  using Files = std::map<std::string, std::string>;
+  /// Among the files: the generated source, and what the assembler said of registers and spills.
+  static constexpr const char *kSource = "kernels.cu", *kLog = "ptxas.log";
+
+  /// The first is for one architecture, and the second for the driver to compile on later ones.
+  std::string cubin, ptx;
+  Files files;
+
+  std::string encode() const;
+  /// Throws an InputError.
+  static Image decode(std::string_view bytes);
+  /// The PTX with its comments, and back.
+  std::string annotatedPtx() const;
+  static Image fromAnnotatedPtx(std::string_view text);
+
+  /// The files, and `kernels.ptx`. Throws an InputError or a RunError.
+  void writeTo(const std::filesystem::path &folder) const;
+};
+
+} // namespace mw::cuda

@@ -1,0 +1,60 @@
+// The functions of the CUDA driver that the runtime calls.
+#pragma once
+
+#include "runtime/cuda/toolkit/Call.h"
+
+#include <cuda.h>
+
+namespace mw::cuda {
+
+class Driver {
+  static const char *describe(CUresult status);
+  const SharedLibrary library{
+      "NVIDIA's driver",
+      {"libcuda.so.1"},
+      "--target cuda needs a GPU to run, though not to `explain` or `compile`"};
+
+public:
+  MW_CALL(cuInit);
+  MW_CALL(cuDeviceGetCount);
+  MW_CALL(cuDeviceGet);
+  MW_CALL(cuDeviceGetAttribute);
+  MW_CALL(cuDeviceGetName);
+  MW_CALL(cuDeviceGetUuid);
+  MW_CALL(cuDevicePrimaryCtxRetain);
+  MW_CALL(cuDevicePrimaryCtxRelease);
+  MW_CALL(cuCtxSetCurrent);
+  MW_CALL(cuMemGetInfo);
+  MW_CALL(cuMemAlloc);
+  MW_CALL(cuMemFree);
+  MW_CALL(cuMemsetD8Async);
+  MW_CALL(cuMemsetD32Async);
+  MW_CALL(cuMemcpyAsync);
+  MW_CALL(cuMemcpyHtoDAsync);
+  MW_CALL(cuMemcpyDtoHAsync);
+  MW_CALL(cuModuleLoadData);
+  MW_CALL(cuModuleUnload);
+  MW_CALL(cuModuleGetFunction);
+  MW_CALL(cuFuncSetAttribute);
+  MW_CALL(cuLaunchKernel);
+  MW_CALL(cuStreamCreateWithPriority);
+  MW_CALL(cuStreamDestroy);
+  MW_CALL(cuStreamQuery);
+  MW_CALL(cuStreamSynchronize);
+  MW_CALL(cuStreamWaitEvent);
+  MW_CALL(cuStreamBeginCapture);
+  MW_CALL(cuStreamEndCapture);
+  MW_CALL(cuEventCreate);
+  MW_CALL(cuEventDestroy);
+  MW_CALL(cuEventRecord);
+  MW_CALL(cuEventElapsedTime);
+  MW_CALL(cuGraphInstantiate);
+  MW_CALL(cuGraphLaunch);
+  MW_CALL(cuGraphDestroy);
+  MW_CALL(cuGraphExecDestroy);
+};
+
+/// Loads and starts it the first time. Throws a RunError.
+const Driver &driver();
+
+} // namespace mw::cuda

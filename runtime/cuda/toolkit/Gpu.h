@@ -1,0 +1,60 @@
+// One GPU's context, with all that a device has made in it.
+#pragma once
+
+#include "runtime/cuda/Image.h"
+#include "runtime/cuda/toolkit/Driver.h"
+
+#include <functional>
+#include <span>
+
+namespace mw::cuda {
+
+/// The schedule's addresses are pointers, which on a GPU the host must never follow.
+inline CUdeviceptr onGpu(const std::byte *address) {
+  return reinterpret_cast<CUdeviceptr>(address);
+}
+
+class Gpu {
+public:
+  /// Also makes it this thread's.
+  explicit Gpu(int ordinal);
+  Gpu(const Gpu &) = delete;
+  Gpu &operator=(const Gpu &) = delete;
+  ~Gpu();
+
+  static int count();
+  /// Any thread that is to use it calls this first.
+  void enter() const { driver().cuCtxSetCurrent(context); }
+
+  /// 90 for sm_90.
+  int capability() const;
+  std::string name() const;
+  /// The same in every process that sees this GPU.
+  std::string identity() const;
+  int64_t freeBytes() const;
+
+  // What these make lasts as long as this object.
+
+  std::byte *allocate(int64_t bytes);
+  /// An urgent stream's kernels get the first multiprocessors that fall free.
+  CUstream createStream(bool urgent = false);
+  CUevent createEvent(bool timed = false);
+  void load(const Image &image);
+  /// `undo` runs at the end, before those that were given earlier.
+  void own(std::function<void()> undo) { undoing.push_back(std::move(undo)); }
+
+  CUfunction function(const std::string &symbol, int64_t sharedMemoryBytes = 0) const;
+  /// `parameters` point to the kernel's, and may go on after them.
+  static void launch(CUfunction function, int64_t blocks, int64_t threads,
+                     int64_t sharedMemoryBytes, CUstream stream, std::span<void *> parameters);
+
+private:
+  int attribute(CUdevice_attribute which) const;
+
+  CUdevice device = 0;
+  CUcontext context = nullptr;
+  CUmodule module = nullptr;
+  std::vector<std::function<void()>> undoing;
+};
+
+} // namespace mw::cuda

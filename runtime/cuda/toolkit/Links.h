@@ -1,0 +1,47 @@
+// How one GPU's bytes reach the others of a mesh.
+#pragma once
+
+#include "runtime/Device.h"
+#include "runtime/cuda/toolkit/Gpu.h"
+
+#include <atomic>
+
+namespace mw::cuda {
+
+struct Letter {
+  /// A device of the mesh.
+  int64_t peer;
+  std::byte *data;
+  int64_t bytes;
+};
+
+/// Each call queues work on the device's stream for communication. All devices call in one order.
+class Links {
+public:
+  virtual ~Links() = default;
+
+  /// The letters are all under way at once. `transfer` says in which group they are.
+  virtual void exchange(size_t transfer, std::span<const Letter> sends,
+                        std::span<const Letter> receives) = 0;
+  /// Lays every member's `bytes` end to end in `target`, and says whether it has a way of its own
+  /// to.
+  virtual bool gather(size_t transfer, const std::byte *source, std::byte *target, int64_t bytes) {
+    return false;
+  }
+  /// Throws a RunError if something that was queued has failed.
+  virtual void poll() {}
+  /// Whether what it queues may be recorded in a graph.
+  virtual bool canBeCaptured() const = 0;
+};
+
+/// Each of a process's devices calls this once, and all at the same time.
+using Connector = std::function<std::unique_ptr<Links>(Gpu &gpu, int64_t device, CUstream stream)>;
+
+/// NCCL, for devices that each have a GPU of their own. Throws a RunError.
+Connector connectByNccl(const DeviceSetting &setting);
+
+/// Copies, for devices of one process that share GPUs, which NCCL refuses. Once `failed` is set,
+/// they stop waiting for each other.
+Connector connectByCopies(const std::atomic<bool> &failed);
+
+} // namespace mw::cuda

@@ -1,0 +1,24 @@
+// Runs a kernel's blocks, with a fiber for each thread.
+#pragma once
+
+#include "Thread.h"
+
+#include <array>
+#include <cstddef>
+
+namespace simulator {
+
+constexpr int kWarpSize = 32;
+
+/// Each warp runs as far ahead as its barriers let it, so that a missing one shows.
+void runGrid(const Entry &entry, void **arguments, unsigned blocks, unsigned threads,
+             size_t sharedMemoryBytes);
+
+using Lanes = std::array<void *, kWarpSize>;
+/// Returns when all lanes have come with their `own` data, and the last has done `work` for all.
+void meetWarp(void *own, void (*work)(const Lanes &));
+
+/// Faults unless these are 16 aligned bytes of the block's shared memory.
+void requireSharedChunk(const void *address);
+
+} // namespace simulator

@@ -1,0 +1,15 @@
+# One library stands in for the driver, cuBLAS and NCCL, under each of their names.
+find_package(Boost REQUIRED COMPONENTS context)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(cuda-simulator SHARED ${sources})
+mw_optimise(cuda-simulator -O2)
+target_link_libraries(cuda-simulator PRIVATE mw_runtime Boost::context -Wl,--exclude-libs,ALL)
+target_include_directories(cuda-simulator SYSTEM PRIVATE ${MW_CUDA_INCLUDE_DIR})
+set(folder ${PROJECT_BINARY_DIR}/tests/simulated-cuda)
+target_compile_definitions(cuda-simulator PRIVATE MW_COMPILER="${CMAKE_CXX_COMPILER}"
+  MW_SIMULATOR_SOURCE="${CMAKE_CURRENT_SOURCE_DIR}" MW_SIMULATOR_BUILD="${folder}")
+set_target_properties(cuda-simulator PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder})
+file(MAKE_DIRECTORY ${folder})
+foreach(name libcuda.so.1 libcublas.so.${CUDAToolkit_VERSION_MAJOR} libnccl.so.2)
+  file(CREATE_LINK libcuda-simulator.so ${folder}/${name} SYMBOLIC)
+endforeach()

@@ -1,0 +1,38 @@
+// What a kernel's thread can ask of the simulator. Kernels include this, so it includes nothing.
+#pragma once
+
+namespace simulator {
+
+struct Coordinates {
+  unsigned x;
+};
+
+struct Place {
+  Coordinates thread, block, blockSize;
+  char *sharedMemory;
+};
+
+/// A kernel, as its library exports it.
+struct Entry {
+  int parameters;
+  const unsigned long *sizes;
+  const bool *arePointers;
+  void (*run)(void **arguments);
+};
+
+[[gnu::const]] const Place &place();
+/// Ends the process, as a fault ends a CUDA context.
+[[noreturn]] void fault(const char *what);
+
+void meetBlock();
+unsigned shuffle(unsigned word, int fromLane);
+unsigned ballot(bool vote);
+void loadMatrices(unsigned *to, const void *row, bool transposed);
+void multiplyAdd(float *c, const unsigned *a, const unsigned *b, bool isBF16);
+void copyAsync(void *to, const void *from, bool real);
+void waitForCopies();
+
+unsigned short narrow(float value, bool isBF16);
+float widen(unsigned short bits, bool isBF16);
+
+} // namespace simulator
