@@ -1,9 +1,9 @@
 find_package(GTest REQUIRED)
 
-# mw_unit_test(NAME SOURCES [MLIR] LINK ...): the GoogleTest program `test-NAME`, from the sources
-# under unit/ that match a pattern.
+# mw_unit_test(NAME SOURCES [MLIR] LINK ... [UNDER LAUNCHER...]): the GoogleTest program
+# `test-NAME`, from the sources under unit/ that match a pattern.
 function(mw_unit_test name pattern)
-  cmake_parse_arguments(ARG MLIR "" LINK ${ARGN})
+  cmake_parse_arguments(ARG MLIR "" "LINK;UNDER" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/${pattern})
   add_executable(test-${name} ${sources})
   set_target_properties(test-${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
@@ -11,7 +11,7 @@ function(mw_unit_test name pattern)
   if(ARG_MLIR)
     mw_use_mlir(test-${name})
   endif()
-  add_test(NAME ${name} COMMAND test-${name} --gtest_brief=1)
+  add_test(NAME ${name} COMMAND ${ARG_UNDER} $<TARGET_FILE:test-${name}> --gtest_brief=1)
 endfunction()
 
 mw_unit_test(support support/*.cpp LINK mw_support)
@@ -21,7 +21,6 @@ mw_unit_test(runtime runtime/*.cpp LINK mw_runtime)
 add_library(test-kernels MODULE unit/runtime/Kernels.c)
 add_dependencies(test-runtime test-kernels)
 target_compile_definitions(test-runtime PRIVATE MW_TEST_KERNELS="$<TARGET_FILE:test-kernels>")
-
 
 # The same tests of collectives, with each of the other communicators.
 set(collectives test-runtime --gtest_brief=1 --gtest_filter=Communicator*)
@@ -43,6 +42,15 @@ mw_unit_test(property property/*.cpp MLIR LINK mw_driver)
 
 if(MW_CUDA_INCLUDE_DIR)
   add_subdirectory(cuda-simulator)
+  set(simulate ${CMAKE_COMMAND} -E env MESHWRIGHT_BUILD=${PROJECT_BINARY_DIR}
+               ${PROJECT_SOURCE_DIR}/scripts/with-cuda-simulator)
+  mw_unit_test(cuda-faults cuda/*.cpp MLIR LINK mw_driver UNDER ${simulate} --sanitize)
+  set(kernels ${CMAKE_COMMAND} -E env MESHWRIGHT_TEST_ARCH=sm_80 ${simulate})
+  set(program $<TARGET_FILE:test-codegen> --gtest_brief=1)
+  add_test(NAME cuda-tensor-cores COMMAND ${kernels} --sanitize ${program}
+           --gtest_filter=On/Attention.UsualHeads*:On/Attention.OneQuery*)
+  add_test(NAME cuda-kernels COMMAND ${kernels} ${program}
+           --gtest_filter=On/*:-*UsualHeads*:*OneQuery*:*PastTwoToThe32*)
 endif()
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
@@ -58,11 +66,12 @@ set_tests_properties(e2e PROPERTIES ENVIRONMENT MESHWRIGHT_BIN=$<TARGET_FILE_DIR
 
 # Always compiled, so that it keeps up with the readers. Only `scripts/fuzz` links it.
 add_library(fuzz-targets OBJECT fuzz/Fuzz.cpp)
-target_link_libraries(fuzz-targets PUBLIC mw_text mw_stablehlo mw_onnx mw_huggingface)
+set(readers mw_text mw_stablehlo mw_onnx mw_huggingface mw_tokenizer mw_execute mw_machine)
+target_link_libraries(fuzz-targets PUBLIC ${readers})
 mw_use_mlir(fuzz-targets)
 if(MW_SANITIZE MATCHES fuzzer)
   add_executable(fuzz $<TARGET_OBJECTS:fuzz-targets> ${PROJECT_SOURCE_DIR}/driver/Diagnostics.cpp)
   set_target_properties(fuzz PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  target_link_libraries(fuzz PRIVATE -fsanitize=fuzzer mw_text mw_stablehlo mw_onnx mw_huggingface)
+  target_link_libraries(fuzz PRIVATE -fsanitize=fuzzer ${readers})
   mw_use_mlir(fuzz)
 endif()

@@ -1,0 +1,119 @@
+"""`--target cuda`, executed by the simulator. Skipped if the build found no CUDA toolkit."""
+
+import importlib.metadata
+import json
+import re
+import subprocess
+
+import numpy as np
+import pytest
+from attention_programs import attention
+from command import ROOT, read_tensors
+from configs import LLAMA_2_70B, LLAMA_3_8B
+from tiny_models import random_tokens, tiny_model, write_folder
+
+SIMULATE = ROOT / "scripts" / "with-cuda-simulator"
+RING = attention((1, 40, 2, 16), (1, 40, 1, 16), "causal")
+
+
+@pytest.fixture(autouse=True)
+def toolkit(programs, monkeypatch):
+    if not (programs.parent / "tests" / "simulated-cuda" / "libcuda.so.1").exists():
+        pytest.skip("this build has no CUDA back end")
+    monkeypatch.setenv("MESHWRIGHT_BUILD", str(programs.parent))
+
+
+@pytest.fixture
+def gpu(meshwright):
+    return meshwright.under(SIMULATE)
+
+
+@pytest.fixture
+def model(tmp_path):
+    return tiny_model(tmp_path / "model")
+
+
+@pytest.mark.parametrize("dtype", ["f32", "bf16"])
+def test_gradients_pass_the_check(gpu, model, dtype):
+    options = {"mesh": "tp=2,sp=2", "attention": "ring", "batch": 1, "length": 22}
+    assert gpu.check(model, target="cuda", grad=True, dtype=dtype, **options)["passed"]
+
+
+def test_one_gpu_many_gpus_and_many_processes_give_the_same_bits(meshwright, gpu):
+    executable = meshwright.compile(RING, target="cuda", mesh="sp=4", attention="split-kv")
+    first = gpu.run(executable)
+    assert first.stats["simulated"]
+    for key in "peak_bytes_per_device", "sent_bytes_per_device":
+        assert first.stats[key] == meshwright.explain(executable)[key]
+    for launcher in ["--gpus", 1], [ROOT / "scripts" / "mpirun", "-n", 2]:
+        other = meshwright.runtime.under(SIMULATE, *launcher).run(executable)
+        np.testing.assert_equal(other.outputs, first.outputs)
+
+
+def test_the_collectives_of_every_communicator_pass(meshwright, programs, monkeypatch):
+    monkeypatch.setenv("MESHWRIGHT_TEST_TRANSPORT", "cuda")
+    monkeypatch.setenv("MESHWRIGHT_TEST_EXECUTABLE", str(meshwright.compile(RING, target="cuda")))
+    suite = [programs.parent / "tests" / "test-runtime", "--gtest_filter=Communicator*"]
+    for gpus in "1", "64":
+        subprocess.run([SIMULATE, "--gpus", gpus, *suite], check=True)
+
+
+def test_decoding_replays_a_graph(meshwright, gpu, model, monkeypatch):
+    monkeypatch.setenv("SIMULATED_VERBOSE", "1")
+    options = {"inputs": {"input_ids": random_tokens(1, 7)}, "max_new_tokens": 6, "mesh": "sp=2"}
+    wanted, got = meshwright.path(), meshwright.path()
+    meshwright("generate", model, outputs=wanted, **options)
+    assert "a graph is launched" in gpu("generate", model, outputs=got, target="cuda", **options).stderr
+    np.testing.assert_equal(read_tensors(got), read_tensors(wanted))
+
+
+def test_a_trace_has_each_devices_kernels(gpu):
+    trace = gpu.path(".json")
+    gpu.run(RING, target="cuda", mesh="sp=4", attention="split-kv", trace=trace)
+    events = json.loads(trace.read_text())["traceEvents"]
+    assert len({event["pid"] for event in events if "attention" in event["name"]}) == 4
+
+
+def test_what_is_missing_is_named(meshwright):
+    executable = meshwright.compile(RING, target="cuda", arch="sm_90")
+    meshwright.under(SIMULATE).fails("run", executable, match="sm_90 cannot run on .* sm_80")
+    meshwright.under(SIMULATE, "--gpus", 0).fails("run", executable, status=1, match="no CUDA-capable")
+    meshwright.fails("compile", RING, o=executable, target="cuda", arch="sm_75", match="sm_80 or later")
+
+
+@pytest.mark.parametrize(
+    ("config", "options"),
+    [
+        (LLAMA_3_8B, {"mode": "train", "mesh": "sp=8", "length": "1M", "arch": "sm_90"}),
+        (LLAMA_3_8B | {"head_dim": 64}, {"mode": "grad", "length": "8k", "arch": "sm_80"}),
+        (LLAMA_2_70B, {"mode": "decode", "mesh": "tp=8,sp=2", "length": "4k", "arch": "sm_80"}),
+    ],
+)
+def test_attention_in_large_models_spills_no_registers(meshwright, config, options):
+    source = meshwright.path()
+    model = write_folder(meshwright.path(), config)
+    meshwright.compile(model, target="cuda", batch=1, emit_source=source, **options)
+    assert "flashAttention<" in (source / "kernels.cu").read_text()
+    log = (source / "ptxas.log").read_text()
+    spills = re.findall(r"properties for attention\w+\n.* (\d+) bytes spill stores", log)
+    assert set(spills) == {"0"}
+
+
+def test_the_travelling_check_passes_and_can_fail(meshwright, programs, monkeypatch):
+    monkeypatch.setenv("MESHWRIGHT_BIN", str(programs))
+    folder, script = meshwright.path(), ROOT / "scripts" / "gpu-check"
+    subprocess.run([script, "pack", folder, "--arch", "sm_80", "--only", "ring-bf16"], check=True)
+    assert subprocess.run([SIMULATE, script, "run", folder]).returncode == 0
+    expected = folder / "ring-bf16.safetensors"
+    expected.write_bytes(expected.read_bytes()[:-2] + b"\x80\x47")
+    assert subprocess.run([SIMULATE, script, "run", folder]).returncode == 1
+
+
+@pytest.mark.peers
+def test_fragments_lie_as_cute_says(tmp_path):
+    headers = importlib.metadata.distribution("nvidia-cutlass").locate_file(
+        "cutlass_library/source/include"
+    )
+    source = ROOT / "tests" / "cuda-simulator" / "CompareWithCute.cu"
+    subprocess.run(["nvcc", "-std=c++17", f"-I{headers}", source, "-o", tmp_path / "a"], check=True)
+    assert subprocess.check_output(tmp_path / "a", text=True) == "0\n"

@@ -1,0 +1,99 @@
+// Faults that hardware would punish, planted in compiled programs, do not pass the simulator. These
+// tests run under `scripts/with-cuda-simulator --sanitize`.
+
+#include "driver/jobs/Check.h"
+#include "runtime/Instance.h"
+#include "runtime/cuda/Image.h"
+#include "support/Error.h"
+#include "tests/unit/reference/TextProgram.h"
+
+#include <gmock/gmock.h>
+
+namespace mw {
+namespace {
+
+using Plant = std::function<void(Executable &)>;
+
+constexpr StringLiteral kRing = R"(mw.mesh [sp = 2]
+!x = tensor<1x192x1x16xbf16>
+func.func @main(%x: !x {mw.axes = #mw.axes<batch, length, heads, kv>}) -> !x {
+  %o = mw.attention %x, %x, %x : !x, !x, !x -> !x
+  return %o : !x
+})";
+
+const CompileOptions kOptions{.attention = "ring", .block = 32, .target = "cuda"};
+
+const Compilation &soundRing() {
+  static const Compilation compiled = compile(TextProgram(kRing).module(), kOptions);
+  return compiled;
+}
+
+/// The search for the first wrong value compiles other programs, which stay sound.
+bool passesCheck(const Plant &plant) {
+  bool isFirst = true;
+  auto compiler = [&](ModuleOp module, int64_t) {
+    if (!std::exchange(isFirst, false))
+      return compile(module, {});
+    Compilation compiled = soundRing();
+    plant(compiled.executable);
+    return compiled;
+  };
+  TextProgram program(kRing);
+  return check(program.module(), {getArgumentSpecs(program.entry()), {}}, compiler, {})
+      .result.passed();
+}
+
+void runWith(const Plant &plant) {
+  Executable executable = soundRing().executable;
+  plant(executable);
+  Instance(executable, {}).run();
+}
+
+TEST(Simulator, PassesASoundProgram) {
+  EXPECT_TRUE(passesCheck([](Executable &) {}));
+}
+
+TEST(Simulator, CatchesAMissingBarrier) {
+  EXPECT_FALSE(passesCheck([](Executable &executable) {
+    constexpr std::string_view kBarrier = "__syncthreads();";
+    cuda::Image image = cuda::Image::decode(executable.library);
+    for (auto &[name, text] : image.files)
+      if (size_t pipeline = text.find("void pipeline("); pipeline != std::string::npos)
+        text.erase(text.find(kBarrier, pipeline), kBarrier.size());
+    executable.library = image.encode();
+  }));
+}
+
+TEST(Simulator, CatchesAMissingEventWait) {
+  EXPECT_FALSE(passesCheck([](Executable &executable) {
+    std::erase_if(executable.schedule,
+                  [](const Step &each) { return std::holds_alternative<step::Wait>(each); });
+  }));
+}
+
+TEST(Simulator, CatchesAnOverrun) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  auto shift = [](Executable &executable) {
+    for (Step &each : executable.schedule)
+      if (auto *launch = std::get_if<step::Launch>(&each))
+        for (Address &address : launch->buffers)
+          address.offset += address.argument == 0 ? 16 : 0;
+  };
+  EXPECT_DEATH(runWith(shift), "heap-buffer-overflow");
+}
+
+TEST(Simulator, CatchesCollectivesThatDoNotMatch) {
+  // Only device 1 enters the loop, whose transfer is of another size than device 0's first.
+  auto diverge = [](Executable &executable) {
+    Transfer &odd = executable.transfers.emplace_back(Transfer(executable.transfers.front()));
+    odd.collective.from.shape.back() = odd.collective.to.shape.back() = 1;
+    size_t transfer = executable.transfers.size() - 1;
+    step::While loop{{}, {step::Start{transfer, {0}, {}}, step::Wait{transfer}}};
+    executable.schedule.insert(executable.schedule.begin(), {step::StoreDeviceId{}, loop});
+  };
+  EXPECT_THAT([&] { runWith(diverge); },
+              testing::ThrowsMessage<RunError>(testing::HasSubstr("invalid usage")));
+}
+
+} // namespace
+} // namespace mw
