@@ -17,6 +17,7 @@ find_library(MW_PCRE2 pcre2-8 REQUIRED)
 find_library(MW_UTF8PROC utf8proc REQUIRED)
 mw_library(mw_tokenizer text LINK mw_tensors ${MW_PCRE2} ${MW_UTF8PROC})
 mw_library(mw_machine machine LINK mw_sharding mw_tensors)
+mw_embed(machine/Shipped.inc machine/data/*.json)
 
 # On MLIR.
 add_subdirectory(ir)

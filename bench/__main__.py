@@ -8,7 +8,7 @@ import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
-from bench.cases import CASES
+from bench.cases import CASES, SLOW
 from bench.figures import Figure
 from bench.machine import measure_machine
 from bench.peers import PEERS
@@ -22,13 +22,13 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="bench/run [--python PATH]",
         description="Runs Meshwright and its peers side by side, and prints ratios.",
-        epilog="cases:\n" + "\n".join(f"  {name:18}{run.__doc__}" for name, run in CASES.items()),
+        epilog="cases:\n" + "\n".join(f"  {name:20}{run.__doc__}" for name, run in CASES.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("cases", nargs="*", metavar="CASE", help="default: all")
+    add("cases", nargs="*", metavar="CASE", help=f"default: all but {', '.join(SLOW)}")
     add("--quick", action="store_true", help="short inputs, to see that all works: no verdicts")
-    add("--peers", default="pytorch", metavar="A,B", help=f"of {', '.join(PEERS)}; or none")
+    add("--peers", default=",".join(PEERS), metavar="A,B", help="or none (default: %(default)s)")
     add("--repeat", type=int, metavar="N", help="timed executions (default 3, or 1 with --quick)")
     add("--threads", type=int, metavar="N", help="for every contender (default: all cores)")
     add("--model", default=SMOLLM2, help="a Llama's folder or hub name (default: %(default)s)")
@@ -62,6 +62,7 @@ def main() -> int:
     threads = options.threads or len(os.sched_getaffinity(0))
     results, failed = {}, False
     with tempfile.TemporaryDirectory(prefix="meshwright-bench-") as scratch:
+        os.environ["MESHWRIGHT_CACHE"] = scratch
         machine = measure_machine(Path(scratch), threads)
         print(machine)
         if options.quick:
@@ -76,7 +77,7 @@ def main() -> int:
             repeat=options.repeat or (1 if options.quick else 3),
             quick=options.quick,
         )
-        for name in options.cases or CASES:
+        for name in options.cases or [name for name in CASES if name not in SLOW]:
             try:
                 results[name] = [asdict(figure) for figure in run_case(name, session)]
             except Failure as failure:

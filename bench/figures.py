@@ -8,6 +8,7 @@ UNITS = {
     "bytes": (2.0**-20, "{:,.0f} MiB"),
     "ratio": (1.0, "{:.2f}x"),
     "share": (100.0, "{:.1f}%"),
+    "rate": (1.0, "{:,.1f} /s"),
     "error": (1.0, "{:.1e}"),
 }
 
@@ -24,7 +25,7 @@ class Figure:
         return replace(self, at_least=None, at_most=None)
 
     def __str__(self) -> str:
-        line = f"  {self.label:44}{self._show(self.value):>12}"
+        line = f"  {self.label:56}{self._show(self.value):>12}"
         if self.at_least is not None:
             line += _verdict(self.value >= self.at_least, "at least " + self._show(self.at_least))
         if self.at_most is not None:

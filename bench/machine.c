@@ -1,5 +1,8 @@
-// The two loops that bound a core's speed: one of multiply-adds alone, and one of loads alone.
+// The loops that bound a core's speed: of multiply-adds alone, and of loads alone.
 #include <stdint.h>
+#if defined(__AVX512BF16__)
+#include <immintrin.h>
+#endif
 
 // Enough independent chains to hide the latency, and few enough to stay in registers.
 #if defined(__AVX512F__)
@@ -30,6 +33,26 @@ int64_t multiply_add(int64_t turns) {
   for (int chain = 0; chain < kChains; ++chain)
     sink = chains[chain];
   return 2 * turns * kChains * kLanes;
+}
+
+/// The same for dot products of pairs of bf16, or 0 if the processor has none.
+int64_t dot_bf16(int64_t turns) {
+#if defined(__AVX512BF16__)
+  __m512bh factor = (__m512bh)_mm512_set1_ps(half);
+  __m512 chains[kChains];
+  for (int chain = 0; chain < kChains; ++chain)
+    chains[chain] = _mm512_set1_ps(half);
+  for (int64_t turn = 0; turn < turns; ++turn) {
+#pragma GCC unroll 24
+    for (int chain = 0; chain < kChains; ++chain)
+      chains[chain] = _mm512_dpbf16_ps(chains[chain], factor, factor);
+  }
+  for (int chain = 0; chain < kChains; ++chain)
+    sink = chains[chain];
+  return 4 * turns * kChains * kLanes;
+#else
+  return 0;
+#endif
 }
 
 /// Reads several streams at once, which keeps more loads in flight. Returns the bytes read.

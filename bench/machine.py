@@ -25,13 +25,19 @@ class Machine:
     threads: int
     flops: float
     """In f32, for all the threads together, a second."""
+    bf16_flops: float
+    """0 without dot products of bf16."""
     bandwidth: float
     """Bytes read from memory a second."""
+
+    def peak(self, dtype: str) -> float:
+        return max(self.flops, self.bf16_flops) if dtype == "bf16" else self.flops
 
     def __str__(self) -> str:
         return (
             f"{self.processor}, {self.threads} threads: {self.flops / 1e9:.0f} GFLOP/s of f32 "
-            f"multiply-adds, {self.bandwidth / 1e9:.1f} GB/s read from memory"
+            f"multiply-adds, {self.peak('bf16') / 1e9:.0f} of bf16, "
+ f"{self.bandwidth / 1e9:.1f} GB/s read from memory"
         )
 
 
@@ -42,6 +48,7 @@ def measure_machine(scratch: Path, threads: int) -> Machine:
         _processor(),
         threads,
         flops=_best_rate(threads, lambda _: loops.multiply_add(MULTIPLY_ADD_TURNS)),
+        bf16_flops=_best_rate(threads, lambda _: loops.dot_bf16(MULTIPLY_ADD_TURNS)),
         bandwidth=_best_rate(
             threads, lambda at: loops.read_memory(parts[at].ctypes.data, parts[at].nbytes)
         ),
@@ -53,9 +60,9 @@ def _compile_loops(scratch: Path) -> ctypes.CDLL:
     flags = ["-O2", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
     subprocess.run([shutil.which("clang-22") or "cc", *flags, source, "-o", library], check=True)
     loops = ctypes.CDLL(str(library))
-    loops.multiply_add.argtypes = [ctypes.c_int64]
+    loops.multiply_add.argtypes = loops.dot_bf16.argtypes = [ctypes.c_int64]
     loops.read_memory.argtypes = [ctypes.c_void_p, ctypes.c_int64]
-    loops.multiply_add.restype = loops.read_memory.restype = ctypes.c_int64
+    loops.multiply_add.restype = loops.dot_bf16.restype = loops.read_memory.restype = ctypes.c_int64
     return loops
 
 

@@ -37,3 +37,12 @@ def watch(command: Sequence[object], environment: Mapping[str, str] | None = Non
     if status != "0":
         raise Failure(f"{' '.join(words)} ended with status {status}\n{done.stderr}")
     return Usage(float(seconds), 1024 * int(kibibytes))
+
+
+def capture(command: Sequence[object]) -> str:
+    """What a command prints."""
+    words = [str(word) for word in command]
+    done = subprocess.run(words, capture_output=True, text=True)
+    if done.returncode:
+        raise Failure(f"{' '.join(words)} ended with status {done.returncode}\n{done.stderr}")
+    return done.stdout

@@ -1,14 +1,15 @@
 """How a contender is measured.
 
-Each runs twice. The first process executes once, and gives the outputs and the resident memory. The
-second warms up and is then timed; there a peer keeps its freed memory, as Meshwright's arena does,
-and so does not pay for page faults. The time is the best of the executions.
+Each runs in a process of its own, warms up, and is then timed: the time is the best of the executions.
+A peer keeps its freed memory, as Meshwright's arena does, and so does not pay for page faults. Its
+memory is measured in another process, without that.
 """
 
 import json
 import pickle
+import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,13 +20,22 @@ from safetensors.numpy import save_file
 
 from bench.figures import Figure
 from bench.machine import Machine
+from bench.peers import PEERS
 from bench.peers.worker import Job
-from bench.process import Failure, Usage, watch
-from bench.workloads import Workload
+from bench.process import Failure, Usage, capture, watch
+from bench.workloads import LEARNING_RATE, Workload, trains
 
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 # Of an output's largest magnitude. A time counts only if the outputs agree.
-MOST_DIFFERENCE = 1e-3
+MOST_DIFFERENCE = {"f32": 1e-3, "bf16": 3e-2}
+
+
+@dataclass(frozen=True)
+class Targets:
+    speedup: float | None = None
+    share_of_peak: float | None = None
+    over_ringattention: float | None = None
+    memory: float | None = None
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,7 @@ class Session:
     scratch: Path
     repeat: int
     quick: bool
+    launcher: Sequence[object] = ()
 
     def tokens(self, length: int) -> int:
         return length // 32 if self.quick else length
@@ -53,73 +64,82 @@ class Session:
             raise Failure(f"cannot get {self.model}; give --model a folder: {error}") from error
 
     def command(self, *words: object) -> Usage:
-        return watch([self.program, *words, "--threads", self.machine.threads, *self.flags])
+        settings = ["--threads", self.machine.threads, *self.flags]
+        return watch([*self.launcher, self.program, words[0], *settings, *words[1:]])
 
-    def run(self, workload: Workload, *flags: object) -> tuple[Any, Usage]:
-        """Gives what `--stats` records, and what the process took."""
+    def output(self, *words: object) -> Any:
+        """What a command prints as JSON."""
+        return json.loads(capture([self.program, *words, "--threads", self.machine.threads, "--json"]))
+
+    def executions(self, workload: Workload) -> int:
+        """Short work is repeated for about half a second."""
+        brief = 0 if self.quick else min(int(0.5 * self.machine.flops / workload.flops()), 50)
+        return 1 + max(self.repeat, brief)
+
+    def run(self, workload: Workload, *flags: object, times: int = 1) -> tuple[Any, Usage]:
+        """Gives what `--stats` records, and what the process took. Leaves the outputs in `ours`."""
         inputs, stats = self.scratch / "inputs.safetensors", self.scratch / "stats.json"
         save_file(workload.inputs(), inputs)
-        files = ["--inputs", inputs, "--stats", stats]
-        usage = self.command("run", workload.model(self.scratch), *files, *workload.flags(), *flags)
+        words = [workload.model(self.scratch), "--inputs", inputs, "--stats", stats]
+        words += [*workload.flags(), *flags]
+        if trains(workload):
+            folder, log = self.scratch / "trained", self.scratch / "log"
+            steps = ["--steps", times, "--lr", LEARNING_RATE]
+            usage = self.command("train", *words, *steps, "-o", folder, "--log", log)
+            shutil.rmtree(folder)
+            loss = json.loads(log.read_text().splitlines()[-1])["loss"]
+            save_file({"loss": np.array(loss, np.float32)}, self.ours)
+        else:
+            usage = self.command("run", *words, "--repeat", times, "--outputs", self.ours)
         return json.loads(stats.read_text()), usage
 
+    @property
+    def ours(self) -> Path:
+        return self.scratch / "ours.safetensors"
+
     def time(self, workload: Workload, *flags: object) -> float:
-        stats, _ = self.run(workload, *flags, "--repeat", 1 + self.repeat)
+        stats, _ = self.run(workload, *flags, times=self.executions(workload))
         return float(min(stats["seconds"][1:]))
 
-    def race(
-        self,
-        workload: Workload,
-        *flags: str,
-        speedup: float | None = None,
-        share_of_peak: float | None = None,
-    ) -> Iterator[Figure]:
-        """Meshwright, with `flags`, against each peer. The keywords are targets."""
-        ours, theirs = self.scratch / "ours.safetensors", self.scratch / "theirs.safetensors"
-        _, usage = self.run(workload, *flags, "--outputs", ours)
-        seconds = self.time(workload, *flags)
-        yield from self._describe("meshwright", workload, seconds, usage, share_of_peak)
+    def race(self, workload: Workload, *flags: str, targets: Targets) -> Iterator[Figure]:
+        """Meshwright, with `flags`, against each peer that has the workload."""
+        stats, usage = self.run(workload, *flags, times=self.executions(workload))
+        seconds = min(stats["seconds"][1:])
+        ideal = workload.flops() / self.machine.peak(workload.dtype)
+        yield Figure("time", seconds, "seconds")
+        yield Figure("share of the peak", ideal / seconds, "share", at_least=targets.share_of_peak)
 
-        for peer in self.peers:
-            times, peer_usage = self._run_peer(peer, workload, outputs=theirs)
-            if not times:
-                continue
-            difference = _largest_difference(ours, theirs)
-            if not difference <= MOST_DIFFERENCE:
-                raise Failure(f"the outputs differ from those of {peer} by {difference:.1e}")
-            peer_seconds = min(self._run_peer(peer, workload)[0][1:])
-            yield from self._describe(peer, workload, peer_seconds, peer_usage)
-            yield Figure(f"difference from {peer}", difference, "error")
-            memory = usage.resident_bytes / peer_usage.resident_bytes
-            yield Figure(f"memory over {peer}'s", memory, "ratio")
-            yield Figure(f"speed over {peer}'s", peer_seconds / seconds, "ratio", at_least=speedup)
+        times = {}
+        for peer in (name for name in self.peers if PEERS[name][1](workload)):
+            times[peer] = self._time_peer(peer, workload)
+            least = targets.over_ringattention if peer == "ringattention" else targets.speedup
+            label = f"speed over {peer}'s ({ideal / times[peer]:.0%} of the peak)"
+            yield Figure(label, times[peer] / seconds, "ratio", at_least=least)
+        if targets.memory and "pytorch" in times:
+            theirs = self._run_peer(Job("pytorch", workload, self.machine.threads, 2, self.scratch / "times", None))
+            yield Figure("resident memory", usage.resident_bytes, "bytes")
+            ratio = usage.resident_bytes / theirs.resident_bytes
+            yield Figure("memory over pytorch's", ratio, "ratio", at_most=targets.memory)
 
-    def _describe(
-        self, who: str, workload: Workload, seconds: float, usage: Usage, share: float | None = None
-    ) -> Iterator[Figure]:
-        ideal = workload.flops() / self.machine.flops
-        yield Figure(f"{who}: time", seconds, "seconds")
-        yield Figure(f"{who}: share of the peak", ideal / seconds, "share", at_least=share)
-        yield Figure(f"{who}: resident memory", usage.resident_bytes, "bytes")
+    def _time_peer(self, peer: str, workload: Workload) -> float:
+        times, theirs = self.scratch / "times", self.scratch / "theirs.safetensors"
+        job = Job(peer, workload, self.machine.threads, self.executions(workload), times, theirs)
+        self._run_peer(job, KEEP_FREED_MEMORY)
+        difference = _largest_difference(self.ours, theirs)
+        if not difference <= MOST_DIFFERENCE[workload.dtype]:
+            raise Failure(f"the outputs differ from those of {peer} by {difference:.1e}")
+        return float(min(json.loads(times.read_text())[1:]))
 
-    def _run_peer(
-        self, peer: str, workload: Workload, outputs: Path | None = None
-    ) -> tuple[list[float], Usage]:
-        executions = 1 if outputs else 1 + self.repeat
-        job = Job(peer, workload, self.machine.threads, executions, self.scratch / "times", outputs)
+    def _run_peer(self, job: Job, environment: dict[str, str] | None = None) -> Usage:
         (self.scratch / "job").write_bytes(pickle.dumps(job))
-        usage = watch(
-            [sys.executable, "-m", "bench.peers.worker", self.scratch / "job"],
-            None if outputs else KEEP_FREED_MEMORY,
-        )
-        return json.loads(job.seconds.read_text()), usage
+        return watch([sys.executable, "-m", "bench.peers.worker", self.scratch / "job"], environment)
 
 
 def _largest_difference(ours: Path, theirs: Path) -> float:
     """Over the peer's outputs. It is NaN if any value is."""
     differences = []
-    with safe_open(ours, "numpy") as got, safe_open(theirs, "numpy") as expected:
+    with safe_open(ours, "torch") as got, safe_open(theirs, "torch") as expected:
         for name in expected.offset_keys():
             wanted = expected.get_tensor(name)
-            differences.append(np.abs(got.get_tensor(name) - wanted).max() / np.abs(wanted).max())
+            differences.append((got.get_tensor(name) - wanted).abs().max() / wanted.abs().max())
     return float(np.max(differences))

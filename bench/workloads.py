@@ -1,86 +1,178 @@
-"""What the contenders compute: each gets the same inputs, and names its outputs alike."""
+"""What the contenders compute: each gets the same inputs, and names its outputs alike.
+
+Inputs are f32 arrays, which a contender rounds to the workload's type before it is timed.
+"""
 
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 Tensors = dict[str, NDArray[Any]]
+LEARNING_RATE = 1e-5
+
+
+def _write_program(scratch: Path, text: str) -> Path:
+    path = scratch / "program.mlir"
+    path.write_text(text)
+    return path
+
+
+@dataclass(frozen=True)
+class Matmul:
+    """c[m, n] from a and b, whose dimensions are in the order of `left` and `right`."""
+
+    m: int
+    n: int
+    k: int
+    left: str = "mk"
+    right: str = "nk"
+    dtype: str = "f32"
+
+    def shape(self, letters: str) -> list[int]:
+        return [getattr(self, letter) for letter in letters]
+
+    def model(self, scratch: Path) -> Path:
+        a, b, c = (
+            "tensor<{}x{}x{}>".format(*self.shape(letters), self.dtype)
+            for letters in (self.left, self.right, "mn")
+        )
+        text = f"""
+            func.func @main(%a: {a} {{mw.name = "a"}}, %b: {b} {{mw.name = "b"}})
+                -> ({c} {{mw.name = "c"}}) {{
+              %c = mw.einsum "{self.left},{self.right}->mn" %a, %b : {a}, {b} -> {c}
+              return %c : {c}
+            }}"""
+        return _write_program(scratch, text)
+
+    def inputs(self) -> Tensors:
+        random = np.random.default_rng(0)
+        shapes = {"a": self.shape(self.left), "b": self.shape(self.right)}
+        return {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+
+    def flags(self) -> list[str]:
+        return []
+
+    def flops(self) -> float:
+        return 2 * self.m * self.n * self.k
+
+    def __str__(self) -> str:
+        return f"{self.m}x{self.n}x{self.k} {self.left},{self.right} {self.dtype}"
 
 
 @dataclass(frozen=True)
 class Attention:
-    """Causal, in f32. With `grad`, the gradients of the sum of the output's squares."""
+    """Causal. With `grad`, the gradients of the sum of the output's squares."""
 
     length: int
     heads: int
     size: int
     grad: bool = False
+    dtype: str = "f32"
+    window: int | None = None
+    document: int | None = None
+    """The length of each of the documents that are packed into the row."""
 
     def model(self, scratch: Path) -> Path:
-        heads = f"tensor<1x{self.length}x{self.heads}x{self.size}xf32>"
         arguments = ", ".join(
             f'%{name}: !x {{mw.name = "{name}", mw.axes = #mw.axes<batch, length, heads, kv>}}'
             for name in "qkv"
         )
-        loss = '%loss = mw.einsum "blhd,blhd->" %o, %o : !x, !x -> tensor<f32>'
-        name, result = ("loss", "tensor<f32>") if self.grad else ("o", "!x")
-        path = scratch / "attention.mlir"
-        path.write_text(f"""
-            !x = {heads}
+        clauses = f"causal window {self.window}" if self.window else "causal"
+        if self.document:
+            arguments += ', %ids: !ids {mw.name = "documents"}'
+            clauses += " documents(%ids : !ids)"
+        loss = f'%loss = mw.einsum "blhd,blhd->" %o, %o : !x, !x -> tensor<{self.dtype}>'
+        name, result = ("loss", f"tensor<{self.dtype}>") if self.grad else ("o", "!x")
+        text = f"""
+            !x = tensor<1x{self.length}x{self.heads}x{self.size}x{self.dtype}>
+            !ids = tensor<1x{self.length}xi64>
             func.func @main({arguments}) -> ({result} {{mw.name = "{name}"}}) {{
-              %o = mw.attention %q, %k, %v causal : !x, !x, !x -> !x
+              %o = mw.attention %q, %k, %v {clauses} : !x, !x, !x -> !x
               {loss if self.grad else ""}
               return %{name} : {result}
-            }}""")
-        return path
+            }}"""
+        return _write_program(scratch, text)
 
     def inputs(self) -> Tensors:
         random, shape = np.random.default_rng(0), (1, self.length, self.heads, self.size)
-        return {name: random.standard_normal(shape, np.float32) for name in "qkv"}
+        tensors: Tensors = {name: random.standard_normal(shape, np.float32) for name in "qkv"}
+        if self.document:
+            tensors["documents"] = np.arange(self.length)[None] // self.document
+        return tensors
 
     def flags(self) -> list[str]:
         return ["--grad"] if self.grad else []
 
-    def flops(self) -> int:
-        """What is needed: no masked pair and no recomputation counts."""
+    def flops(self) -> float:
+        """Of the causal half. The backward pass counts as 2.5 forward ones."""
         pairs = self.length * (self.length + 1) // 2
-        return 4 * pairs * self.heads * self.size * (3 if self.grad else 1)
+        return 4 * pairs * self.heads * self.size * (3.5 if self.grad else 1)
+
+
+@dataclass(frozen=True)
+class ExportedAttention(Attention):
+    """The same, as JAX exports it when it is written with einsums and a softmax."""
+
+    def model(self, scratch: Path) -> Path:
+        import jax
+        import jax.numpy as jnp
+
+        def attend(q: Any, k: Any, v: Any) -> Any:
+            scores = jnp.einsum("bqhd,bkhd->bhqk", q, k) / self.size**0.5
+            sees = jnp.tril(jnp.ones((self.length, self.length), bool))
+            weights = jax.nn.softmax(jnp.where(sees, scores, jnp.finfo(jnp.float32).min))
+            return jnp.einsum("bhqk,bkhd->bqhd", weights, v)
+
+        return _write_program(scratch, jax.jit(attend).lower(*self.inputs().values()).as_text())
+
+    def inputs(self) -> Tensors:
+        return {f"arg{index}": x for index, x in enumerate(super().inputs().values())}
 
 
 @dataclass(frozen=True)
 class LanguageModel:
-    """A Llama in f32, on one row of random tokens: all its logits, or its loss and gradients."""
+    """A Llama in f32, on one row of random tokens: all its logits, its gradients, or an AdamW step."""
 
     folder: Path
     length: int
-    grad: bool = False
+    mode: Literal["forward", "grad", "train"] = "forward"
+    dtype = "f32"
 
     def model(self, scratch: Path) -> Path:
         return self.folder
 
     def inputs(self) -> Tensors:
         random = np.random.default_rng(0)
-        return {"input_ids": random.integers(self._config()["vocab_size"], size=(1, self.length))}
+        return {"input_ids": random.integers(self.config()["vocab_size"], size=(1, self.length))}
 
     def flags(self) -> list[str]:
-        return ["--dtype", "f32", *(["--grad"] if self.grad else [])]
+        return ["--dtype", "f32", "--mode", self.mode]
 
-    def flops(self) -> int:
-        config = self._config()
+    def flops(self) -> float:
+        """No recomputation counts, but that of attention's scores."""
+        config, backward = self.config(), self.mode != "forward"
+        size = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
+        attention = Attention(self.length, config["num_attention_heads"], size, backward)
+        matmuls = 2 * self.length * self.matrix_weights() * (3 if backward else 1)
+        return float(matmuls + config["num_hidden_layers"] * attention.flops())
+
+    def matrix_weights(self) -> int:
+        config = self.config()
         width, heads = config["hidden_size"], config["num_attention_heads"]
         size = config.get("head_dim") or width // heads
-        projections = 2 * (heads + config["num_key_value_heads"]) * size * width
-        layer = 2 * self.length * (projections + 3 * width * config["intermediate_size"])
-        layer += Attention(self.length, heads, size).flops()
-        logits = 2 * self.length * width * config["vocab_size"]
-        return int(config["num_hidden_layers"] * layer + logits) * (3 if self.grad else 1)
+        layer = 2 * (heads + config["num_key_value_heads"]) * size + 3 * config["intermediate_size"]
+        return int(width * (config["num_hidden_layers"] * layer + config["vocab_size"]))
 
-    def _config(self) -> Any:
+    def config(self) -> Any:
         return json.loads((self.folder / "config.json").read_text())
 
 
-Workload = Attention | LanguageModel
+Workload = Matmul | Attention | LanguageModel
+
+
+def trains(workload: Workload) -> bool:
+    return isinstance(workload, LanguageModel) and workload.mode == "train"

@@ -28,6 +28,9 @@ public:
   virtual ~Target() = default;
 
   virtual Platform platform() const = 0;
+
+  /// The most queries and keys in a tile of attention, unless the user says.
+  virtual int64_t attentionBlock() const = 0;
   /// The stages' symbols begin with `kernel.name`.
   virtual KernelPlan plan(const NamedKernel &kernel) const = 0;
 

@@ -1,5 +1,6 @@
 # Free of LLVM.
-mw_library(mw_report report LINK mw_runtime nlohmann_json::nlohmann_json)
+mw_library(mw_report report LINK mw_runtime mw_machine nlohmann_json::nlohmann_json)
+mw_embed(driver/report/html/Style.inc report/html/style.css)
 mw_add_library(mw_execute execute LINK mw_report mw_onnx_file)
 
 mw_mlir_library(mw_driver . EXCEPT report execute

@@ -46,7 +46,8 @@ double Machine::seconds(const Mesh &mesh, const Collective &collective, DType dt
                  ? 1
                  : passesOverBuffer(collective.kind) *
                        static_cast<int>(std::bit_width(static_cast<uint64_t>(members - 1)));
-  return hops * latency + bytes / rate;
+  return hops * latency +
+         bytes * static_cast<double>(sharedByDevices ? mesh.deviceCount() : 1) / rate;
 }
 
 const Machine &Machine::nominal() {

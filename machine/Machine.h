@@ -43,6 +43,12 @@ struct Machine {
   double launchSeconds = 0;
   int64_t devicesPerHost = 1;
   Link withinHost{}, betweenHosts{};
+  /// Where the figures come from.
+  std::vector<std::string> sources;
+
+  int64_t memoryOfEach(int64_t devices) const {
+    return memoryBytes / (sharedByDevices ? devices : 1);
+  }
 
   /// Of a type that has no entry, it is that of f32.
   double peakFlops(DType dtype) const;

@@ -14,4 +14,10 @@ constexpr llvm::StringLiteral kMissedAttention = "this softmax is not run as att
 #define GEN_PASS_REGISTRATION
 #include "passes/Passes.h.inc"
 
+struct Machine;
+
+/// Chooses by the times that `machine` would take, and not by those of the nominal one.
+std::unique_ptr<Pass> createChooseAttention(const ChooseAttentionOptions &options,
+                                            const Machine &machine);
+
 } // namespace mw

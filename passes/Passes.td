@@ -64,7 +64,7 @@ def ChooseAttention : Pass<"mw-choose-attention", "::mlir::func::FuncOp"> {
   }];
   let options = [
     Option<"form", "form", "std::string", "\"auto\"", "As --attention">,
-    Option<"block", "block", "int64_t", "0", "The block length, or 0 to choose it">];
+    Option<"block", "block", "int64_t", "96", "The block length">];
 }
 
 def InsertReshards : Pass<"mw-insert-reshards", "::mlir::func::FuncOp"> {

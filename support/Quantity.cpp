@@ -32,6 +32,22 @@ std::string formatCount(double count, std::string_view unit) {
   return std::string(trim(withPrefix(count, 1000) + std::string(unit)));
 }
 
+std::string formatSeconds(double seconds) {
+  auto [scale, unit] = seconds >= 1      ? std::pair(1.0, "s")
+                       : seconds >= 1e-3 ? std::pair(1e3, "ms")
+                                         : std::pair(1e6, "us");
+  std::array<char, 32> text{};
+  std::snprintf(text.data(), text.size(), seconds >= 100 ? "%.0f %s" : "%.3g %s", scale * seconds,
+                unit);
+  return text.data();
+}
+
+std::string formatShare(double share) {
+  std::array<char, 32> text{};
+  std::snprintf(text.data(), text.size(), "%.*f%%", std::abs(share) < 0.1 ? 1 : 0, 100 * share);
+  return text.data();
+}
+
 /// A positive number with an optional prefix, which stands for a power of `base`.
 static std::optional<double> parseScaled(std::string_view text, double base) {
   double value = 0;

@@ -13,6 +13,12 @@ std::string formatBytes(int64_t bytes);
 /// With a decimal prefix before `unit`: "1.34 TFLOP", or "135 M" without one.
 std::string formatCount(double count, std::string_view unit = "");
 
+/// "1.23 s", "45.6 ms".
+std::string formatSeconds(double seconds);
+
+/// "45%", or "0.4%" if it is small.
+std::string formatShare(double share);
+
 /// Reads "4096", "128k" or "1M", in powers of 1,024. Throws an InputError that names `what`.
 int64_t parseCount(std::string_view text, std::string_view what);
 

@@ -2,10 +2,9 @@
 
 import json
 import shutil
-import subprocess
 from pathlib import Path
 
-from bench.process import Failure
+from bench.process import Failure, capture
 
 NAMES = {
     "embed_tokens": "token_embd",
@@ -53,17 +52,12 @@ def write_gguf(folder: Path, dtype: str, path: Path) -> None:
     writer.close()
 
 
-def rates(model: Path, dtype: str, prompt: int, new: int, threads: int, repeat: int) -> list[float]:
-    """Tokens a second in prefill, and in decoding after that prompt: the best, with and without
-    flash attention. The cache has the weights' type, as ours does."""
+def rate(model: Path, prompt: int, new: int, threads: int, repeat: int) -> float:
+    """Tokens a second in decoding after a prompt, or without `new` ones in the prompt: the best, with and
+    without flash attention. Its cache is f16, which is its default and its fastest."""
     if not shutil.which("llama-bench"):
         raise Failure("llama-bench is not on PATH; get it with: micromamba install -c conda-forge llama.cpp")
-    common = ["-m", model, "-t", threads, "-r", repeat, "-fa", "0,1", "-ctk", dtype, "-ctv", dtype]
-    best = []
-    for test in (["-p", prompt, "-n", 0], ["-p", 0, "-n", new, "-d", prompt]):
-        words = ["llama-bench", "-o", "json", *map(str, common + test)]
-        done = subprocess.run(words, capture_output=True, text=True)
-        if done.returncode:
-            raise Failure(f"{' '.join(words)} failed\n{done.stderr[-2000:]}")
-        best.append(max(max(each["samples_ts"]) for each in json.loads(done.stdout)))
-    return best
+    common = ["-m", model, "-t", threads, "-r", repeat, "-fa", "0,1"]
+    test = ["-p", 0, "-n", new, "-d", prompt] if new else ["-p", prompt, "-n", 0]
+    results = json.loads(capture(["llama-bench", "-o", "json", *common, *test]))
+    return float(max(max(each["samples_ts"]) for each in results))

@@ -6,9 +6,10 @@ from typing import Any
 import torch
 
 from bench.peers import Execute
-from bench.workloads import Attention, LanguageModel, Tensors, Workload
+from bench.workloads import LEARNING_RATE, Attention, LanguageModel, Matmul, Tensors, Workload
 
 Transform = Callable[[Any], Any]
+DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
 
 
 def eager(workload: Workload, inputs: Tensors, threads: int) -> Execute:
@@ -21,7 +22,11 @@ def compiled(workload: Workload, inputs: Tensors, threads: int) -> Execute:
 
 def _prepare(workload: Workload, inputs: Tensors, threads: int, transform: Transform) -> Execute:
     torch.set_num_threads(threads)
-    torch.set_grad_enabled(workload.grad)
+    if isinstance(workload, Matmul):
+        a, b = (torch.from_numpy(inputs[name]).to(DTYPES[workload.dtype]) for name in "ab")
+        a, b = a if workload.left == "mk" else a.T, b if workload.right == "kn" else b.T
+        c = torch.empty(workload.m, workload.n, dtype=a.dtype)
+        return lambda: {"c": torch.matmul(a, b, out=c)}
     if isinstance(workload, Attention):
         return _attention(workload, inputs, transform)
     return _language_model(workload, inputs, transform)
@@ -30,7 +35,7 @@ def _prepare(workload: Workload, inputs: Tensors, threads: int, transform: Trans
 def _attention(workload: Attention, inputs: Tensors, transform: Transform) -> Execute:
     # PyTorch's own layout has the heads before the length. Converting to it is not timed.
     q, k, v = (
-        torch.from_numpy(inputs[name]).transpose(1, 2).contiguous().requires_grad_(workload.grad)
+        torch.from_numpy(inputs[name]).to(DTYPES[workload.dtype]).transpose(1, 2).contiguous().requires_grad_(workload.grad)
         for name in "qkv"
     )
     attend = transform(
@@ -59,4 +64,14 @@ def _language_model(workload: LanguageModel, inputs: Tensors, transform: Transfo
         each = {f"grad.{name}": weight.grad for name, weight in model.named_parameters()}
         return {"loss": loss.detach(), **each}
 
-    return gradients if workload.grad else lambda: {"logits": forward(ids, use_cache=False).logits}
+    def step() -> dict[str, Any]:
+        loss = gradients()["loss"]
+        optimizer.step()
+        return {"loss": loss}
+
+    def logits() -> dict[str, Any]:
+        with torch.inference_mode():
+            return {"logits": forward(ids, use_cache=False).logits}
+
+    optimizer = torch.optim.AdamW(model.parameters(), LEARNING_RATE, weight_decay=0, fused=True)
+    return {"forward": logits, "grad": gradients, "train": step}[workload.mode]

@@ -22,20 +22,22 @@ class Job:
     threads: int
     executions: int
     seconds: Path
-    """Gets the time of each execution, or an empty list if the peer has no such workload."""
+    """Gets the time of each execution."""
     outputs: Path | None
 
 
 def work(job: Job) -> None:
-    prepare = pkgutil.resolve_name(PEERS[job.peer])
+    prepare = pkgutil.resolve_name(PEERS[job.peer][0])
     execute = prepare(job.workload, job.workload.inputs(), job.threads)
-    seconds = []
-    for _ in range(job.executions if execute else 0):
+    seconds: list[float] = []
+    for _ in range(job.executions):
         start = time.perf_counter()
         outputs = execute()
         seconds.append(time.perf_counter() - start)
-        if job.outputs:
-            save_file({name: np.asarray(x, order="C") for name, x in outputs.items()}, job.outputs)
+        if job.outputs and len(seconds) == job.executions:
+            # NumPy cannot take PyTorch's bf16.
+            floats = {name: x.float() if hasattr(x, "float") else x for name, x in outputs.items()}
+            save_file({name: np.asarray(x, "f4", order="C") for name, x in floats.items()}, job.outputs)
         del outputs
     job.seconds.write_text(json.dumps(seconds))
 

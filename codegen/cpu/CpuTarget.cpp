@@ -16,6 +16,9 @@ public:
 
   Platform platform() const override { return {"cpu", machine.cpu, machine.requiredFeatures()}; }
 
+  /// A block of keys and one of values then stay in a core's cache beside the scores.
+  int64_t attentionBlock() const override { return 96; }
+
   KernelPlan plan(const NamedKernel &kernel) const override { return emitterOf(kernel)->plan(); }
 
   std::string generate(ArrayRef<NamedKernel> kernels) const override {

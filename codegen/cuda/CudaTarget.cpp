@@ -1,13 +1,18 @@
 #include "codegen/cuda/CudaTarget.h"
 
-#include "codegen/cuda/DeviceHeaders.h"
 #include "codegen/cuda/Nvrtc.h"
 #include "codegen/cuda/kernels/Families.h"
+#include "support/EmbeddedFile.h"
 
 namespace mw {
 
 namespace cuda {
 namespace {
+
+/// The hand-written CUDA under device/, which printed kernels include.
+constexpr EmbeddedFile kDeviceHeaders[] = {
+#include "codegen/cuda/DeviceHeaders.inc"
+};
 
 class CudaTarget : public Target {
 public:
@@ -18,6 +23,8 @@ public:
             architecture.allowsTf32 ? std::vector<std::string>{"tf32"}
                                     : std::vector<std::string>()};
   }
+
+  int64_t attentionBlock() const override { return 128; }
 
   KernelPlan plan(const NamedKernel &kernel) const override { return print(kernel).plan; }
 
@@ -30,8 +37,8 @@ public:
     for (const NamedKernel &kernel : kernels)
       source += print(kernel).text;
     Image::Files files{{Image::kSource, source + "} // namespace mw\n"}};
-    for (auto [name, text] : deviceHeaders())
-      files[name] = text;
+    for (auto [name, text] : kDeviceHeaders)
+      files[std::string(name)] = text;
     return compileWithNvrtc(files, architecture.name).encode();
   }
 

@@ -39,6 +39,7 @@ Image compileWithNvrtc(const Image::Files &files, const std::string &arch) {
   std::string target = "--gpu-architecture=" + arch;
   // The two warnings are about variables that are not used.
   std::vector<const char *> options{"--std=c++17", target.c_str(), "--ptxas-options=-v",
+                                    "--device-as-default-execution-space",
                                     "--diag-suppress=177,550"};
   int major = 0, minor = 0;
   check(MW_FUNCTION_OF(library, nvrtcVersion)(&major, &minor));

@@ -1,7 +1,6 @@
 #include "driver/compile/Compile.h"
 
-#include "codegen/cpu/CpuTarget.h"
-#include "codegen/cuda/CudaTarget.h"
+#include "driver/compile/Advice.h"
 #include "driver/compile/Budget.h"
 #include "driver/compile/ProgramCache.h"
 #include "driver/report/Text.h"
@@ -22,11 +21,6 @@ static Lowering lowerWithinBudget(ModuleOp program, const CompileOptions &option
   if (Report &report = fitted.compilation.report; report.peakBytes > *options.memory)
     report.remedies = findRemedies(report, program, options, target);
   return fitted;
-}
-
-static std::unique_ptr<Target> createTarget(const CompileOptions &options) {
-  return options.target == "cuda" ? createCudaTarget(options.arch, options.allowsTf32)
-                                  : createCpuTarget(options.arch);
 }
 
 /// Chooses again if `chosen` needs more than the `free` bytes of each device.
@@ -73,6 +67,7 @@ void requireWithinBudget(const Report &report, const CompileOptions &options) {
 Compilation plan(ModuleOp program, const CompileOptions &options) {
   std::unique_ptr<Target> target = createTarget(options);
   Compilation planned = lowerWithinBudget(program, options, *target).compilation;
+  adviseOnAnnotations(program, options, *target, planned.report);
   if (options.sweep)
     planned.report.sweep = sweep(planned.report, program, options, *target);
   return planned;
@@ -87,6 +82,7 @@ Compilation build(ModuleOp program, const CompileOptions &options) {
   std::unique_ptr<Target> target = createTarget(options);
   Lowering chosen = lowerWithinBudget(program, options, *target);
   requireWithinBudget(chosen.report(), options);
+  adviseOnAnnotations(program, options, *target, chosen.compilation.report);
   return generate(std::move(chosen), *target);
 }
 

@@ -14,6 +14,9 @@ struct CacheOptions {
 
   /// From MESHWRIGHT_CACHE and MESHWRIGHT_CACHE_SIZE. Nothing if the first is "off".
   static std::optional<CacheOptions> fromEnvironment();
+
+  /// The folder holds code that will be run, so nobody else may write there.
+  void create() const;
 };
 
 struct CompileOptions {
@@ -28,6 +31,10 @@ struct CompileOptions {
   std::optional<int64_t> tokenBlock;
   /// Whether `plan` also reports what other choices would cost.
   bool sweep = false;
+  /// Whether the report gets what a page draws.
+  bool illustrates = false;
+  /// Whether the program is verified after each pass. A search that generates no code need not.
+  bool verifies = true;
   /// Whose estimated times decide between choices.
   Machine machine = Machine::nominal();
   /// The budget of each device, in bytes.

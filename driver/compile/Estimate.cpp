@@ -62,6 +62,11 @@ struct Timeline {
     double seconds =
         machine.seconds(mesh, op.getCollective(mesh), getDType(op.getInput().getType()));
     spent.communication += seconds;
+    // Where the cores themselves copy, nothing hides it.
+    if (machine.sharedByDevices) {
+      spent.exposed += seconds;
+      return;
+    }
     linksFree = std::max(linksFree, spent.seconds()) + seconds;
     arrivals[op] = linksFree;
   }
@@ -82,10 +87,16 @@ struct Timeline {
 
 } // namespace
 
-Report::Estimate estimateTime(func::FuncOp fused, const LaunchFlops &flops,
-                              const Machine &machine) {
+Report::Estimate estimateTime(func::FuncOp fused, const LaunchFlops &flops, const Machine &machine,
+                              DType computeType) {
   Mesh mesh = getMesh(fused);
-  return Timeline{flops, machine, mesh}.run(fused.front());
+  Report::Estimate estimate = Timeline{flops, machine, mesh}.run(fused.front());
+  estimate.machine = machine.name;
+  double rate = machine.peakFlops(computeType) /
+                static_cast<double>(machine.sharedByDevices ? mesh.deviceCount() : 1);
+  if (estimate.seconds() > 0)
+    estimate.utilisation = static_cast<double>(totalFlops(flops)) / rate / estimate.seconds();
+  return estimate;
 }
 
 } // namespace mw

@@ -8,6 +8,10 @@
 #include "passes/reshard/ShardedType.h"
 #include "support/Error.h"
 
+#include "codegen/cpu/CpuTarget.h"
+#include "codegen/cuda/CudaTarget.h"
+#include "driver/compile/Advice.h"
+#include "driver/compile/Illustrate.h"
 #include "mlir/Pass/PassManager.h"
 
 namespace mw {
@@ -23,13 +27,14 @@ int64_t count(func::FuncOp function) {
 /// A copy of a program on its way through the passes, which is verified after each.
 class Pipeline {
 public:
-  explicit Pipeline(ModuleOp program)
-      : diagnostics(program.getContext()), module(program.clone()) {}
+  explicit Pipeline(ModuleOp program, bool verifies = true)
+      : diagnostics(program.getContext()), module(program.clone()), verifies(verifies) {}
 
   template <typename... Passes>
   void run(Passes... passes) {
     PassManager manager(module->getContext(), ModuleOp::getOperationName(),
                         OpPassManager::Nesting::Implicit);
+    manager.enableVerifier(verifies);
     (manager.addPass(std::move(passes)), ...);
     diagnostics.check(manager.run(*module));
   }
@@ -45,6 +50,7 @@ public:
 
   Diagnostics diagnostics;
   OwningOpRef<ModuleOp> module;
+  bool verifies;
 };
 
 /// An executable that has only its mesh, and its arguments and results with their shardings.
@@ -60,9 +66,14 @@ Executable declare(func::FuncOp sharded) {
 
 } // namespace
 
+std::unique_ptr<Target> createTarget(const CompileOptions &options) {
+  return options.target == "cuda" ? createCudaTarget(options.arch, options.allowsTf32)
+                                  : createCpuTarget(options.arch);
+}
+
 Lowering lower(ModuleOp program, const CompileOptions &options, const Target &target) {
   Report report{.target = target.platform().target, .dtype = getComputeType(program)};
-  Pipeline pipeline(program);
+  Pipeline pipeline(program, options.verifies);
   report.notes = place(*pipeline.module, options.placement);
   report.mesh = getMesh(*pipeline.module);
 
@@ -78,7 +89,10 @@ Lowering lower(ModuleOp program, const CompileOptions &options, const Target &ta
   }
 
   // Where each tensor lies.
-  pipeline.run(createPropagate(), createChooseAttention({options.attention, options.block}),
+  pipeline.run(createPropagate(),
+               createChooseAttention(
+                   {options.attention, options.block > 0 ? options.block : target.attentionBlock()},
+                   options.machine),
                createInsertReshards(), createVerifyShardings());
   OwningOpRef<ModuleOp> sharded = pipeline.module->clone();
   report.attention = describeAttention(getEntry(*sharded));
@@ -102,10 +116,13 @@ Lowering lower(ModuleOp program, const CompileOptions &options, const Target &ta
   // What that costs.
   LaunchFlops flops = predictFlops(pipeline.entry(), kernels, getEntry(*sharded));
   report.flops = totalFlops(flops);
-  report.estimate = estimateTime(pipeline.entry(), flops, options.machine);
+  report.estimate = estimateTime(pipeline.entry(), flops, options.machine, report.dtype);
   report.blocks = describeBlocks(pipeline.entry());
   report.tally(executable, countTransfers(executable));
   predictMemory(executable, getEntry(*sharded), memory, options.threads, report);
+  adviseOnTensors(executable, getEntry(*sharded), report);
+  if (options.illustrates)
+    report.illustrations = illustrate(executable, getEntry(*sharded), memory);
   llvm::append_range(report.notes, pipeline.diagnostics.notes());
   return {{std::move(executable), std::move(report)},
           std::move(pipeline.module),

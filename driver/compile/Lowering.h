@@ -18,6 +18,8 @@ struct Lowering {
   const Report &report() const { return compilation.report; }
 };
 
+std::unique_ptr<Target> createTarget(const CompileOptions &options);
+
 /// Takes the fastest of each choice that `options` leave open, whatever their budget. Throws an
 /// InputError.
 Lowering lower(ModuleOp program, const CompileOptions &options, const Target &target);

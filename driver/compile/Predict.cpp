@@ -227,12 +227,6 @@ void predictMemory(const Executable &executable, func::FuncOp sharded, const Mem
   for (unsigned index : llvm::seq(sharded.getNumArguments()))
     if (auto state = sharded.getArgAttrOfType<StringAttr>(index, kStateAttr)) {
       const Executable::Argument &argument = executable.arguments[index];
-      int64_t copies = executable.mesh.deviceCount() / groupSize(argument.sharding.usedAxes());
-      if (state == kCacheState && report.memory.kvCache == 0 && copies > 1)
-        report.notes.push_back(
-            llvm::formatv("the cache is duplicated: {0} devices hold each part of it; add the rule "
-                          "cache_length=rest",
-                          copies));
       (state == kCacheState ? report.memory.kvCache : report.memory.optimizer) +=
           tileBytes(argument);
     }

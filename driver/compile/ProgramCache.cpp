@@ -27,6 +27,11 @@ std::optional<CacheOptions> CacheOptions::fromEnvironment() {
   return options.folder.empty() || options.folder == "off" ? std::nullopt : std::optional(options);
 }
 
+void CacheOptions::create() const {
+  if (fs::create_directories(folder))
+    fs::permissions(folder, fs::perms::owner_all);
+}
+
 /// The rules count as they were read, since a file of them may change.
 static std::string describe(ModuleOp program, const CompileOptions &options,
                             const Platform &platform) {
@@ -40,7 +45,7 @@ static std::string describe(ModuleOp program, const CompileOptions &options,
       << options.attention << " " << options.block << " " << options.remat << " "
       << options.tokenBlock.value_or(-1) << " " << options.memory.value_or(0) << " "
       << (options.memory ? threadsPerDevice(options.threads, 1) : 0) << "\n"
-      << printMachine(options.machine) << "\n";
+      << options.machine.name << printMachine(options.machine) << "\n";
   if (options.placement.rules) {
     ParsedRules parsed = parseRules(*options.placement.rules);
     out << parsed.general;
@@ -98,9 +103,7 @@ void ProgramCache::store(const Compilation &compiled) const {
   if (!cache)
     return;
   try {
-    // It holds code that will be run, so nobody else may write there.
-    if (fs::create_directories(cache->folder))
-      fs::permissions(cache->folder, fs::perms::owner_all);
+    cache->create();
     AtomicFile file(entry);
     file.write(encodeCompilation(compiled));
     file.commit();

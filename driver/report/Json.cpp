@@ -43,11 +43,6 @@ static Json encodeChecked(const Checked &checked) {
   return json;
 }
 
-/// Names come from users' files, which need not be valid UTF-8.
-static std::string dump(const Json &json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
-}
-
 std::string toJson(const Generation &generation) {
   Json json = encodeReport(generation.decode);
   json["compile_seconds"] = *generation.decode.compileSeconds + *generation.prefill.compileSeconds;

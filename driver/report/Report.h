@@ -2,6 +2,7 @@
 // device, for one execution.
 #pragma once
 
+#include "driver/report/Illustrations.h"
 #include "runtime/Instance.h"
 
 namespace mw {
@@ -40,7 +41,23 @@ struct Report {
     /// All the time that collectives are in flight, of which `exposed` is not hidden by kernels.
     double communication = 0;
 
+    /// The share of the machine's peak rate that the arithmetic comes to, recomputation included.
+    double utilisation = 0;
+    /// Empty for the nominal machine, whose times are not shown.
+    std::string machine;
+
     double seconds() const { return compute + memory + exposed; }
+    /// The largest of the three parts.
+    const char *bound() const {
+      return exposed > std::max(compute, memory) ? "communication"
+             : memory > compute                  ? "memory"
+                                                 : "compute";
+    }
+  };
+  /// Something that the user may want to change, and the bytes at stake.
+  struct Advice {
+    std::string kind, text;
+    int64_t bytes = 0;
   };
   /// What the program would cost under other choices.
   struct Alternative {
@@ -74,6 +91,7 @@ struct Report {
   int64_t attentionsRewritten = 0, attentionsMissed = 0;
   std::vector<RuleUse> rules;
   std::vector<std::string> notes;
+  std::vector<Advice> advice;
 
   /// The choices, as their flags take them. There is no `remat` without a backward pass.
   std::string remat;
@@ -83,6 +101,9 @@ struct Report {
   std::vector<Alternative> sweep;
   /// If the peak exceeds the budget: changes of the flags under which it would not.
   std::vector<std::string> remedies;
+
+  /// Only if they were asked for.
+  Illustrations illustrations;
 
   /// Only after a run.
   std::optional<double> compileSeconds;

@@ -60,6 +60,21 @@ void list(Report::RuleUse &use, auto field) {
   field("tensors", use.tensors);
 }
 
+void list(Report::Estimate &estimate, auto field) {
+  field("machine", estimate.machine);
+  field("compute_seconds", estimate.compute);
+  field("memory_seconds", estimate.memory);
+  field("exposed_seconds", estimate.exposed);
+  field("communication_seconds", estimate.communication);
+  field("utilisation", estimate.utilisation);
+}
+
+void list(Report::Advice &advice, auto field) {
+  field("kind", advice.kind);
+  field("text", advice.text);
+  field("bytes", advice.bytes);
+}
+
 void list(Report &report, auto field) {
   field("mesh", report.mesh);
   field("target", report.target);
@@ -81,6 +96,8 @@ void list(Report &report, auto field) {
   field("would_fit_with", report.remedies, IfUnset::LeftOut);
   field("rules", report.rules);
   field("notes", report.notes);
+  field("advice", report.advice);
+  field("estimate", report.estimate, IfUnset::LeftOut);
 }
 
 template <typename T>
@@ -142,7 +159,13 @@ void decode(const Json &json, T &value) {
 Json encodeReport(const Report &report) {
   Report copy = report;
   Json json{{"devices", report.mesh.deviceCount()}};
+  if (report.estimate.machine.empty())
+    copy.estimate = {};
   json.update(encode(copy));
+  if (json.contains("estimate")) {
+    json["estimate"]["bound"] = report.estimate.bound();
+    json["estimated_seconds"] = report.estimate.seconds();
+  }
   if (report.compileSeconds) {
     json["compile_seconds"] = *report.compileSeconds;
     json["seconds"] = report.seconds;

@@ -49,6 +49,18 @@ void writeHeading(std::ostream &out, const Report &report) {
       << formatBytes(report.sentBytes) << " sent\n";
 }
 
+void writeEstimate(std::ostream &out, const Report &report) {
+  if (!report.estimate.machine.empty())
+    out << describeEstimate(report.estimate) << "\n";
+}
+
+void writeAdvice(std::ostream &out, const Report &report) {
+  if (!report.advice.empty())
+    out << "\nAdvice\n";
+  for (const Report::Advice &each : report.advice)
+    out << "  " << each.text << "\n";
+}
+
 void writeAttention(std::ostream &out, const Report &report) {
   if (int64_t found = report.attentionsRewritten + report.attentionsMissed; found > 0)
     out << "\nAttention: " << report.attentionsRewritten << " of " << counted(found, "attention")
@@ -108,13 +120,20 @@ void writeRules(std::ostream &out, const Report &report) {
 }
 
 void writeNotes(std::ostream &out, const Report &report) {
-  if (!report.notes.empty())
-    out << "\nNotes\n";
-  for (const std::string &note : report.notes)
-    out << "  " << note << "\n";
+  for (const char *heading = "\nNotes\n"; const std::string &note : report.notes)
+    if (std::ranges::count(report.advice, note, &Report::Advice::text) == 0)
+      out << std::exchange(heading, "") << "  " << note << "\n";
 }
 
 } // namespace
+
+std::string describeEstimate(const Report::Estimate &estimate) {
+  return "Estimated on " + estimate.machine + ": " + formatSeconds(estimate.seconds()) +
+         ", bound by " + estimate.bound() + ", at " + formatShare(estimate.utilisation) +
+         " of the peak rate\n  compute " + formatSeconds(estimate.compute) + ", memory " +
+         formatSeconds(estimate.memory) + ", communication " + formatSeconds(estimate.exposed) +
+         " exposed of " + formatSeconds(estimate.communication);
+}
 
 std::string describeMemory(const Report &report) {
   std::ostringstream out;
@@ -137,12 +156,14 @@ std::string describeMemory(const Report &report) {
 std::string toText(const Report &report) {
   std::ostringstream out;
   writeHeading(out, report);
+  writeEstimate(out, report);
   out << "\n" << describeMemory(report);
   writeAttention(out, report);
   writeBlocks(out, report);
   writeCollectives(out, report);
   writeRules(out, report);
   writeSweep(out, report);
+  writeAdvice(out, report);
   writeNotes(out, report);
   return out.str();
 }

@@ -14,6 +14,8 @@ std::string toText(const ModelCheck &check);
 /// The mesh, the costs, the forms of attention and the collectives.
 std::string describeProgram(const Report &report);
 std::string describeNotes(const Report &report);
+std::string describeEstimate(const Report::Estimate &estimate);
+
 /// The peak by kind, and what is in memory then.
 std::string describeMemory(const Report &report);
 /// One line on a run.

@@ -17,9 +17,6 @@ namespace mw {
 
 namespace {
 
-/// A block of keys and one of values then stay in a core's cache beside the scores.
-constexpr int64_t kDefaultBlock = 96;
-
 /// One dimension of one tensor.
 using Dim = std::pair<Value, size_t>;
 
@@ -58,6 +55,8 @@ void zigzag(Splits &splits, Splits prefix) {
 struct ChooseAttention : impl::ChooseAttentionBase<ChooseAttention> {
   using Base::Base;
 
+  Machine machine = Machine::nominal();
+
   void runOnOperation() override {
     func::FuncOp function = getOperation();
     Mesh mesh = getMesh(function);
@@ -94,7 +93,7 @@ struct ChooseAttention : impl::ChooseAttentionBase<ChooseAttention> {
                                     const Mesh &mesh) {
     if (!op.isNormal())
       return op.emitOpError("still has its clauses; run -mw-normalise first");
-    AttentionForms forms(op, annotations, mesh, block > 0 ? block : kDefaultBlock);
+    AttentionForms forms(op, annotations, mesh, machine, block);
     if (form == "auto")
       return fastest(forms, /*decodes=*/op.getSize(ScoreDim::Query) == 1);
 
@@ -139,4 +138,12 @@ struct ChooseAttention : impl::ChooseAttentionBase<ChooseAttention> {
 };
 
 } // namespace
+
+std::unique_ptr<Pass> createChooseAttention(const ChooseAttentionOptions &options,
+                                            const Machine &machine) {
+  auto pass = std::make_unique<ChooseAttention>(options);
+  pass->machine = machine;
+  return pass;
+}
+
 } // namespace mw

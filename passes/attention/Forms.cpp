@@ -7,18 +7,10 @@
 
 namespace mw {
 
-// Rough figures for a core, and for copies between cores. Only their ratios matter.
-constexpr double kFlopsPerSecond = 1e11;
-constexpr double kBytesPerSecond = 4e9;
-constexpr double kSecondsPerCollective = 2e-5;
-
-static double transferSeconds(int64_t bytes) {
-  return bytes == 0 ? 0 : kSecondsPerCollective + static_cast<double>(bytes) / kBytesPerSecond;
-}
-
 AttentionForms::AttentionForms(AttentionOp op, const Annotations &annotations, const Mesh &mesh,
-                               int64_t block)
-    : op(op), annotations(annotations), mesh(mesh), unmasked(unmaskedShares(op, 1).front()) {
+                               const Machine &machine, int64_t block)
+    : op(op), annotations(annotations), mesh(mesh), machine(machine),
+      unmasked(unmaskedShares(op, 1).front()) {
   // The keys take only what is left: their usual cut is the queries' own.
   Tie tie{getTensors(op), op.getFactorRule()};
   SmallVector<Claim> claims = collectClaims(tie, annotations);
@@ -125,9 +117,11 @@ double AttentionForms::reshardSeconds(const AttentionChoice &choice) const {
   SmallVector<Sharding> shardings = OpLayout{choice.splits}.shardings(op, op.getFactorRule());
   for (auto [index, tensor, inside] : llvm::enumerate(getTensors(op), shardings)) {
     const Sharding &outside = annotations.at(tensor).sharding;
-    total +=
-        transferSeconds(index < op.getNumOperands() ? reshardBytes(mesh, tensor, outside, inside)
-                                                    : reshardBytes(mesh, tensor, inside, outside));
+    bool isOperand = index < op.getNumOperands();
+    for (const Collective &step :
+         planReshard(mesh, shapeOf(tensor).vec(), isOperand ? outside : inside,
+                     isOperand ? inside : outside))
+      total += machine.seconds(mesh, step, getDType(tensor.getType()));
   }
   return total;
 }
@@ -137,21 +131,28 @@ double AttentionForms::seconds(const AttentionChoice &choice) const {
   int64_t d = shapeOf(op.getKey()).back(), e = shapeOf(op.getValue()).back();
   int64_t heads = local(ScoreDim::Batch) * local(ScoreDim::Head);
   int64_t rows = heads * local(ScoreDim::Group) * local(ScoreDim::Query);
-  double step = 2 * static_cast<double>(rows) *
-                static_cast<double>(local(ScoreDim::Key) * (d + e)) * unmasked / kFlopsPerSecond;
+  DType dtype = getDType(op.getKey().getType());
+  double flops = 2 * static_cast<double>(rows) *
+                 static_cast<double>(local(ScoreDim::Key) * (d + e)) * unmasked;
+  double step =
+      machine.duration({Work::Kind::Attention, dtype, flops, 0}, mesh.deviceCount()).seconds;
   double total = reshardSeconds(choice) + step;
 
-  int64_t parts = groupSize(axesOf(choice[ScoreDim::Key]));
+  std::vector<Axis> axes = axesOf(choice[ScoreDim::Key]);
+  auto transfer = [&](CollectiveKind kind, int64_t elements, DType element) {
+    Layout tile{{elements}, Sharding::replicated(1)};
+    return machine.seconds(mesh, {kind, axes, tile, tile}, element);
+  };
   if (choice.isRing()) {
-    // Every hop travels while a step is computed.
-    int64_t width = byteWidth(getDType(op.getKey().getType()));
-    double hop = transferSeconds(heads * local(ScoreDim::Key) * (d + e) * width);
-    total += static_cast<double>(parts - 1) * (std::max(step, hop) + kSecondsPerCollective);
-  } else if (parts > 1) {
-    // The all-reduces of the rows' maxima, sums and outputs.
-    int64_t width = byteWidth(getDType(op.getScoreType()));
+    // Every hop travels while a step is computed, but the devices must meet for it.
+    double hop = transfer(CollectiveKind::Permute, heads * local(ScoreDim::Key) * (d + e), dtype);
+    double meeting = transfer(CollectiveKind::Permute, 1, dtype);
+    total += static_cast<double>(groupSize(axes) - 1) *
+             ((machine.sharedByDevices ? step + hop : std::max(step, hop)) + meeting);
+  } else if (!axes.empty()) {
+    // The rows' maxima, sums and outputs.
     for (int64_t columns : {int64_t{1}, int64_t{1}, e})
-      total += transferSeconds(2 * rows * columns * width * (parts - 1) / parts);
+      total += transfer(CollectiveKind::AllReduce, rows * columns, getDType(op.getScoreType()));
   }
   return total;
 }

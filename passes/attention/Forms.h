@@ -1,6 +1,7 @@
 // The layout of each form of attention, and an estimate of its time.
 #pragma once
 
+#include "machine/Machine.h"
 #include "passes/attention/AttentionChoice.h"
 #include "passes/propagate/Annotation.h"
 
@@ -8,7 +9,8 @@ namespace mw {
 
 class AttentionForms {
 public:
-  AttentionForms(AttentionOp op, const Annotations &annotations, const Mesh &mesh, int64_t block);
+  AttentionForms(AttentionOp op, const Annotations &annotations, const Mesh &mesh,
+                 const Machine &machine, int64_t block);
 
   /// Whether the queries' length, or else the keys', is cut across devices.
   bool isLengthCut() const { return !length.empty(); }
@@ -28,6 +30,7 @@ private:
   mutable AttentionOp op;
   const Annotations &annotations;
   const Mesh &mesh;
+  const Machine &machine;
   /// Batch and heads as propagation cut them, with queries and keys whole.
   AttentionChoice base;
   Splits length;

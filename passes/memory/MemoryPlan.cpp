@@ -141,19 +141,23 @@ Address MemoryPlan::workspaceOf(Operation *kernel) const {
   return resolve({workspaces.at(kernel), {}});
 }
 
-std::vector<MemoryPlan::Buffer> MemoryPlan::liveAtPeak() const {
-  std::map<int64_t, int64_t> change;
+std::vector<std::pair<Operation *, int64_t>> MemoryPlan::usage() const {
+  std::vector<std::pair<Operation *, int64_t>> moments(times.size() + 1);
+  for (auto [op, span] : times)
+    moments[span.first].first = op;
   for (const Buffer &buffer : buffers) {
-    change[buffer.first] += buffer.bytes;
-    change[buffer.last + 1] -= buffer.bytes;
+    moments[buffer.first].second += buffer.bytes;
+    moments[buffer.last + 1].second -= buffer.bytes;
   }
-  int64_t bytes = 0, most = 0, peak = 0;
-  for (auto [time, difference] : change) {
-    bytes += difference;
-    if (bytes > most)
-      std::tie(most, peak) = std::pair(bytes, time);
-  }
+  for (int64_t bytes = 0; auto &[op, change] : moments)
+    change = bytes += change;
+  moments.pop_back();
+  return moments;
+}
 
+std::vector<MemoryPlan::Buffer> MemoryPlan::liveAtPeak() const {
+  auto moments = usage();
+  int64_t peak = llvm::max_element(moments, llvm::less_second()) - moments.begin();
   std::vector<Buffer> live;
   llvm::copy_if(buffers, std::back_inserter(live), [&](const Buffer &buffer) {
     return buffer.bytes > 0 && buffer.first <= peak && peak <= buffer.last;

@@ -30,6 +30,9 @@ public:
   /// The constants that are not splats. They count as further arguments, in this order.
   ArrayRef<arith::ConstantOp> constants() const { return constantOps; }
 
+  /// The bytes in use while each op runs, in program order.
+  std::vector<std::pair<Operation *, int64_t>> usage() const;
+
   /// The buffers in use when most bytes are, the largest first.
   std::vector<Buffer> liveAtPeak() const;
 

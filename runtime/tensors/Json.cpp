@@ -3,7 +3,24 @@
 
 namespace mw {
 
+/// Printing and copying a value recurse, so its depth is bounded before it exists.
+static void limitDepth(const MappedFile &file, std::string_view text) {
+  constexpr int kDeepest = 100;
+  bool inString = false;
+  for (size_t at = 0, depth = 0; at < text.size(); ++at) {
+    if (text[at] == '"')
+      inString = !inString;
+    else if (inString)
+      at += text[at] == '\\' ? 1 : 0;
+    else if (text[at] == ']' || text[at] == '}')
+      depth -= depth > 0 ? 1 : 0;
+    else if ((text[at] == '[' || text[at] == '{') && ++depth > kDeepest)
+      file.refuse("holds JSON that is nested more than " + std::to_string(kDeepest) + " deep");
+  }
+}
+
 nlohmann::json parseJsonObject(const MappedFile &file, std::string_view text) {
+  limitDepth(file, text);
   try {
     nlohmann::json value = nlohmann::json::parse(text);
     if (!value.is_object())

@@ -149,6 +149,9 @@ class Meshwright:
     def explain(self, model, **options):
         return json.loads(self("explain", model, json=True, **options).stdout)
 
+    def plan(self, model, **options):
+        return json.loads(self("plan", model, json=True, **options).stdout)
+
     def resident(self, model, **options):
         """The most bytes that a run has in memory at once, as the kernel counts them."""
         words = [sys.executable, "-ISc", PRINT_PEAK_KIB, *self.words("run", model, **options)]

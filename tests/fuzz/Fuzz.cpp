@@ -12,7 +12,12 @@
 #include "support/Error.h"
 #include "tests/unit/support/ScratchFolder.h"
 
+#include "driver/execute/Execute.h"
+#include "driver/report/Text.h"
+#include "machine/MachineFile.h"
 #include "mlir/IR/Verifier.h"
+#include "text/Tokenizer.h"
+#include <zlib.h>
 
 namespace mw {
 namespace {
@@ -59,6 +64,26 @@ void fuzzTensors(std::string_view bytes) {
     file.at(name).read().toDoubles();
 }
 
+void fuzzTokenizer(std::string_view bytes) {
+  auto tokenizer = text::Tokenizer::open(save("tokenizer.json", bytes).parent_path());
+  for (text::Token token : tokenizer.encode("Hello,  wörld <s> 123\n日本"))
+    tokenizer.bytesOf(token);
+}
+
+/// The checksum is put right, or nothing would get past it. No code is run.
+void fuzzExecutable(std::string_view bytes) {
+  constexpr size_t kChecksum = 12, kChecked = 16;
+  std::string file(bytes);
+  if (file.size() > kChecked) {
+    uint32_t sum =
+        crc32_z(0, reinterpret_cast<const Bytef *>(&file[kChecked]), file.size() - kChecked);
+    std::memcpy(&file[kChecksum], &sum, sizeof(sum));
+  }
+  toText(readCompilation(save("program.mwx", file)).report);
+}
+
+void fuzzMachine(std::string_view bytes) { readMachine(save("machine.json", bytes)); }
+
 void fuzzRules(std::string_view bytes) {
   if (bytes.starts_with('#'))
     parseRules(save("rules.yml", bytes).string());
@@ -78,8 +103,11 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   using namespace mw;
   static const auto target =
       std::map<std::string, void (*)(std::string_view)>{
-          {"stablehlo", fuzzStablehlo}, {"onnx", fuzzOnnx},   {"config", fuzzConfig},
-          {"tensors", fuzzTensors},     {"rules", fuzzRules}, {"mesh", fuzzMesh},
+          {"stablehlo", fuzzStablehlo}, {"onnx", fuzzOnnx},
+          {"config", fuzzConfig},       {"tensors", fuzzTensors},
+          {"rules", fuzzRules},         {"mesh", fuzzMesh},
+          {"tokenizer", fuzzTokenizer}, {"executable", fuzzExecutable},
+          {"machine", fuzzMachine},
       }
           .at(std::getenv("MESHWRIGHT_FUZZ"));
   try {

@@ -4,7 +4,6 @@
 #include "driver/report/Text.h"
 #include "driver/train/Packing.h"
 #include "runtime/cuda/Image.h"
-#include "runtime/format/ExecutableFile.h"
 #include "support/AtomicFile.h"
 #include "support/Error.h"
 #include "support/Spelling.h"
@@ -12,25 +11,11 @@
 #include "tools/meshwright/Commands.h"
 #include "tools/meshwright/Options.h"
 #include "tools/meshwright/ProgressLine.h"
+#include "tools/meshwright/ReportCommands.h"
 #include "tools/meshwright/TextCommands.h"
 
 namespace mw {
 namespace {
-
-/// Whether the model is an executable. Of the flags, that then takes only those in `allowed`.
-bool isExecutable(const CommandLine &line, const std::vector<Flags> &allowed) {
-  if (!ExecutableFile::isAt(line.model()))
-    return false;
-  for (const auto &[flag, values] : line.flags) {
-    auto has = [&](const Flags &group) {
-      return llvm::any_of(group, [&](const Flag &each) { return each.names == "--" + flag; });
-    };
-    if (llvm::none_of(allowed, has))
-      throw InputError("--" + flag + " cannot change " + line.model() +
-                       ", which is already compiled; give it to `meshwright compile`");
-  }
-  return true;
-}
 
 ExitStatus runCommand(const CommandLine &line) {
   if (isExecutable(line, {argumentFlags(), runFlags(), processFlags()}))
@@ -46,53 +31,18 @@ ExitStatus checkCommand(const CommandLine &line) {
   return check.passed() ? Done : Failed;
 }
 
-/// Gives what `job` makes of the program that `--mode` asks for.
-template <typename Job>
-auto withProgram(const CommandLine &line, Job job) {
-  ModelOptions model = modelOptions(line);
-  if (modeOf(line) == "train") {
-    std::optional<TensorFile> rows(model.inputs);
-    return job(TrainingStep(model, rows ? &*rows : nullptr, stepOptions(line)).module(), nullptr);
-  }
-  for (const char *flag : {"accumulate", "dropout", "beta1", "beta2", "weight-decay", "clip"})
-    if (line.has(flag))
-      throw InputError(std::string("--") + flag + " is for --mode train");
-  Model imported(model);
-  return job(imported.module(), &imported);
-}
-
 ExitStatus compileCommand(const CommandLine &line) {
   CompileOptions options = compileOptions(line);
   AtomicFile file(
       Processes::job().outputPath(line.require("output", "-o FILE, for the executable")));
-  Compilation compiled = withProgram(line, [&](ModuleOp program, const Model *model) {
-    return model ? model->completed(build(program, options)) : build(program, options);
-  });
+  ImportedProgram program(programOptions(line));
+  Compilation compiled = program.completed(build(program.module(), options));
   if (std::optional<std::filesystem::path> folder = line.get("emit-source");
       folder && Processes::job().isFirst())
     cuda::Image::decode(compiled.executable.library).writeTo(*folder);
   file.write(encodeCompilation(compiled));
   file.commit();
   warn(compiled.report.notes);
-  return Done;
-}
-
-ExitStatus explainCommand(const CommandLine &line) {
-  if (isExecutable(line, {processFlags(), {{"--json"}}})) {
-    Report report = readCompilation(line.model(), threadsOf(line)).report;
-    print(line.has("json") ? toJson(report) : toText(report));
-    return Done;
-  }
-  CompileOptions options = compileOptions(line);
-  if (line.has("ir")) {
-    print(withProgram(
-        line, [&](ModuleOp program, auto) { return printDeviceProgram(program, options); }));
-    return Done;
-  }
-  Report report =
-      withProgram(line, [&](ModuleOp program, auto) { return plan(program, options).report; });
-  print(line.has("json") ? toJson(report) : toText(report));
-  requireWithinBudget(report, options);
   return Done;
 }
 
@@ -137,9 +87,10 @@ ExitStatus trainCommand(const CommandLine &line) {
 
 ExitStatus dispatch(const CommandLine &line) {
   const std::map<std::string, ExitStatus (*)(const CommandLine &)> commands{
-      {"run", runCommand},           {"check", checkCommand},    {"explain", explainCommand},
-      {"import", importCommand},     {"train", trainCommand},    {"generate", generateCommand},
-      {"tokenize", tokenizeCommand}, {"compile", compileCommand}};
+      {"run", runCommand},           {"check", checkCommand},     {"explain", explainCommand},
+      {"import", importCommand},     {"train", trainCommand},     {"generate", generateCommand},
+      {"tokenize", tokenizeCommand}, {"compile", compileCommand}, {"plan", planCommand},
+      {"diff", diffCommand},         {"machine", machineCommand}};
   return commands.at(line.command)(line);
 }
 

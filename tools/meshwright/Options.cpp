@@ -1,7 +1,11 @@
 #include "tools/meshwright/Options.h"
 
+#include "driver/plan/Host.h"
+#include "machine/MachineFile.h"
 #include "passes/attention/AttentionChoice.h"
 #include "passes/differentiate/Recomputation.h"
+#include "runtime/format/ExecutableFile.h"
+#include "sharding/Parse.h"
 #include "support/Error.h"
 #include "support/Quantity.h"
 #include "support/Spelling.h"
@@ -30,6 +34,20 @@ static std::map<std::string, std::string> assignments(const CommandLine &line,
   return all;
 }
 
+bool isExecutable(const CommandLine &line, const std::vector<Flags> &allowed) {
+  if (!ExecutableFile::isAt(line.model()))
+    return false;
+  for (const auto &[flag, values] : line.flags) {
+    auto has = [&](const Flags &group) {
+      return llvm::any_of(group, [&](const Flag &each) { return each.names == "--" + flag; });
+    };
+    if (llvm::none_of(allowed, has))
+      throw InputError("--" + flag + " cannot change " + line.model() +
+                       ", which is already compiled; give it to `meshwright compile`");
+  }
+  return true;
+}
+
 std::string modeOf(const CommandLine &line) {
   bool trains = line.command == "train";
   std::string mode = trains && !line.has("mode")
@@ -39,7 +57,8 @@ std::string modeOf(const CommandLine &line) {
     throw InputError("--grad is --mode grad, which contradicts --mode " + mode);
   if (line.has("piece") && mode != "prefill" && line.command != "generate")
     throw InputError("--piece is for generate, and for --mode prefill");
-  if ((trains != (mode == "train") && line.command != "explain" && line.command != "compile") ||
+  if ((trains != (mode == "train") &&
+       !llvm::is_contained({"explain", "plan", "compile"}, line.command)) ||
       (line.command == "generate" && (line.has("mode") || line.has("grad"))))
     throw InputError(line.command + " does not take --mode " + mode);
   return line.has("grad") ? "grad" : mode;
@@ -72,6 +91,28 @@ ModelOptions modelOptions(const CommandLine &line) {
   return options;
 }
 
+ProgramOptions programOptions(const CommandLine &line) {
+  if (modeOf(line) == "train")
+    return {modelOptions(line), stepOptions(line)};
+  for (const char *flag : {"accumulate", "dropout", "beta1", "beta2", "weight-decay", "clip"})
+    if (line.has(flag))
+      throw InputError(std::string("--") + flag + " is for --mode train");
+  return {modelOptions(line)};
+}
+
+static std::optional<CacheOptions> cacheOptions(const CommandLine &line) {
+  return line.has("no-cache") ? std::nullopt : CacheOptions::fromEnvironment();
+}
+
+Machine machineNamed(const std::string &name, const CommandLine &line) {
+  if (lowercase(trim(name)) != "host")
+    return findMachine(name);
+  if (Processes::job().size() > 1)
+    throw InputError("--machine host: each process would measure other figures; give all the file "
+                     "that `meshwright machine host` prints");
+  return measureHost(threadsOf(line), cacheOptions(line));
+}
+
 static std::vector<std::string> attentionForms() {
   std::vector<std::string> forms{"auto"};
   forms.insert(forms.end(), kAttentionForms.begin(), kAttentionForms.end());
@@ -100,8 +141,42 @@ CompileOptions compileOptions(const CommandLine &line) {
                          .threads = threadsOf(line)};
   if (std::optional<std::string> text = line.get("memory"))
     options.memory = parseBytes(*text, "--memory");
-  if (!line.has("no-cache"))
-    options.cache = CacheOptions::fromEnvironment();
+  options.cache = cacheOptions(line);
+  options.illustrates = line.has("html");
+  if (std::optional<std::string> name = line.get("machine")) {
+    options.machine = machineNamed(*name, line);
+    const auto &[mesh, rules, devices] = options.placement;
+    options.memory = options.memory.value_or(options.machine.memoryOfEach(
+        mesh ? parseMesh(*mesh, devices).deviceCount() : devices.value_or(1)));
+  }
+  return options;
+}
+
+PlanOptions planOptions(const CommandLine &line) {
+  line.require("machine", "--machine NAME, such as h100 or host");
+  if (!line.has("mesh"))
+    parseMesh("dp=-1", parseCount(line.require("devices", "--devices N"), "--devices"));
+  PlanOptions options{.mayAccumulate = !line.has("accumulate")};
+  options.candidates = line.count("top").value_or(options.candidates);
+  if (line.has("max")) {
+    std::string size = line.choice("max", {"length", "batch"});
+    if (line.has(size) || line.has("inputs"))
+      throw InputError("--max " + size + " finds the " + size + ", so neither --" + size +
+                       " nor --inputs can give it");
+    options.maximise =
+        size == "batch" ? PlanOptions::Maximise::Batch : PlanOptions::Maximise::Length;
+  }
+  for (const auto &[flag, values] : line.flags) {
+    if (llvm::is_contained({"mesh", "devices", "rules", "attention", "remat", "token-block",
+                            "accumulate", "json", "html", "max", "top"},
+                           flag))
+      continue;
+    for (const std::string &value : values) {
+      options.otherFlags.push_back("--" + flag);
+      if (!value.empty())
+        options.otherFlags.push_back(value);
+    }
+  }
   return options;
 }
 

@@ -128,7 +128,7 @@ void printReduction(Printer &out, MapKernelOp op) {
   SmallVector<Total> totals;
   SmallVector<View> results, partials;
   for (Value result : op.getResults()) {
-    totals.push_back({*op.getReduction(), elementOf(result)});
+    totals.push_back({*op.getReduction(), elementOf(result), terms.count()});
     results.push_back(out.view(result, 1));
   }
   if (op.getCumulative())

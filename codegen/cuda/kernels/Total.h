@@ -10,8 +10,12 @@ namespace mw::cuda {
 struct Total {
   Reduction reduction;
   Type element;
+  /// A long sum of floats is taken in f64, or its error would grow with its length.
+  int64_t terms = 0;
 
   Type type() const {
+    if (element.isFloat() && reduction == Reduction::Sum && terms > 1 << 16)
+      return Float64Type::get(element.getContext());
     return element.isFloat() ? getAccumulatorType(element)
                              : IntegerType::get(element.getContext(), 64);
   }

@@ -1,0 +1,14 @@
+"""The cases, with the project's targets for them. A case's docstring is its heading."""
+
+from collections.abc import Callable, Iterator
+
+from bench.cases import compiler, kernels, models
+from bench.figures import Figure
+from bench.session import Session
+
+Case = Callable[[Session], Iterator[Figure]]
+CASES: dict[str, Case] = {
+    case.__name__.replace("_", "-"): case for part in (kernels, models, compiler) for case in part.CASES
+}
+# These run only when they are named.
+SLOW = ["million-tokens"]

@@ -1,0 +1,39 @@
+// What a page draws of a program, beyond the figures of its report.
+#pragma once
+
+#include "sharding/Sharding.h"
+#include "support/DType.h"
+
+namespace mw {
+
+struct Illustrations {
+  /// The bytes of the arena that are in use while an op runs. A loop's body stands once.
+  struct Moment {
+    int64_t bytes;
+    std::string location;
+  };
+  struct Tensor {
+    std::string name;
+    DType dtype;
+    Layout layout;
+  };
+  /// In a long ring, some devices and steps, evenly spread, stand for all.
+  struct Ring {
+    /// At one step: whose keys a device has, and the share of its pairs that the mask leaves.
+    struct Visit {
+      int64_t holder;
+      double share;
+    };
+    std::string location;
+    int64_t size;
+    std::vector<int64_t> members, steps;
+    /// By member, and then by step.
+    std::vector<std::vector<Visit>> visits;
+  };
+
+  std::vector<Moment> memory;
+  std::vector<Tensor> tensors;
+  std::vector<Ring> rings;
+};
+
+} // namespace mw
