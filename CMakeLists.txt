@@ -35,6 +35,8 @@ add_subdirectory(codegen/cpu)
 add_subdirectory(driver)
 add_subdirectory(api)
 add_subdirectory(tools)
+add_subdirectory(python)
+include(cmake/Packages.cmake)
 
 include(CTest)
 if(BUILD_TESTING)

@@ -1,7 +1,8 @@
 # How Meshwright's libraries are declared. A library is the sources of one folder and its subfolders.
 
 # Without a build type, assertions stay on and each library gets the optimisation that pays: the
-# runtime and the evaluator move tensors, while the compiler spends its time inside LLVM's libraries.
+# runtime and the evaluator move tensors, and `plan` runs the passes a hundred times. The rest of the
+# compiler spends its time inside LLVM's libraries.
 function(mw_optimise target level)
   if(NOT CMAKE_BUILD_TYPE)
     target_compile_options(${target} PRIVATE ${level})
@@ -21,11 +22,13 @@ function(mw_add_library name folder)
   target_link_libraries(${name} PUBLIC ${ARG_LINK})
 endfunction()
 
-# Gives a target MLIR and the precompiled header, which every such target shares.
+# Gives a target MLIR, and the precompiled header that all of one optimisation level share.
 function(mw_use_mlir target)
-  target_link_libraries(${target} PUBLIC mw_mlir)
-  target_precompile_headers(${target} REUSE_FROM mw_mlir)
-  mw_optimise(${target} -O0)
+  set(level O0 ${ARGN})
+  list(GET level -1 level)
+  target_link_libraries(${target} PUBLIC mw_mlir_${level})
+  target_precompile_headers(${target} REUSE_FROM mw_mlir_${level})
+  mw_optimise(${target} -${level})
 endfunction()
 
 # A library that does not see LLVM.
@@ -34,10 +37,15 @@ function(mw_library name)
   mw_optimise(${name} -O2)
 endfunction()
 
-# A library of the compiler.
+# A library of the compiler. One that is `OPTIMISED` takes twice as long to build.
 function(mw_mlir_library name)
-  mw_add_library(${name} ${ARGN})
-  mw_use_mlir(${name})
+  cmake_parse_arguments(ARG OPTIMISED "" "" ${ARGN})
+  mw_add_library(${name} ${ARG_UNPARSED_ARGUMENTS})
+  if(ARG_OPTIMISED)
+    mw_use_mlir(${name} O1)
+  else()
+    mw_use_mlir(${name})
+  endif()
 endfunction()
 
 # mw_tablegen(TARGET SOURCE OUTPUT FLAGS...): generates `generated/OUTPUT` before TARGET compiles.
@@ -70,14 +78,16 @@ function(mw_embed output)
 endfunction()
 
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/Precompiled.cpp CONTENT "")
-add_library(mw_mlir STATIC ${PROJECT_BINARY_DIR}/generated/Precompiled.cpp)
-target_include_directories(mw_mlir SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
-target_link_libraries(mw_mlir PUBLIC MLIR LLVM)
-target_precompile_headers(mw_mlir PRIVATE
-  <algorithm> <filesystem> <functional> <map> <numeric> <optional> <variant>
-  <llvm/ADT/TypeSwitch.h> <llvm/Support/FormatVariadic.h>
-  <mlir/Dialect/Arith/IR/Arith.h> <mlir/Dialect/Func/IR/FuncOps.h> <mlir/Dialect/Math/IR/Math.h>
-  <mlir/IR/Builders.h> <mlir/IR/BuiltinOps.h> <mlir/IR/DialectImplementation.h>
-  <mlir/IR/IRMapping.h> <mlir/IR/Matchers.h> <mlir/IR/PatternMatch.h> <mlir/Pass/Pass.h>
-  <ir/Ops.h>)
-mw_optimise(mw_mlir -O0)
+foreach(level O0 O1)
+  add_library(mw_mlir_${level} STATIC ${PROJECT_BINARY_DIR}/generated/Precompiled.cpp)
+  target_include_directories(mw_mlir_${level} SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
+  target_link_libraries(mw_mlir_${level} PUBLIC MLIR LLVM)
+  target_precompile_headers(mw_mlir_${level} PRIVATE
+    <algorithm> <filesystem> <functional> <map> <numeric> <optional> <variant>
+    <llvm/ADT/TypeSwitch.h> <llvm/Support/FormatVariadic.h>
+    <mlir/Dialect/Arith/IR/Arith.h> <mlir/Dialect/Func/IR/FuncOps.h> <mlir/Dialect/Math/IR/Math.h>
+    <mlir/IR/Builders.h> <mlir/IR/BuiltinOps.h> <mlir/IR/DialectImplementation.h>
+    <mlir/IR/IRMapping.h> <mlir/IR/Matchers.h> <mlir/IR/PatternMatch.h> <mlir/Pass/Pass.h>
+    <ir/Ops.h>)
+  mw_optimise(mw_mlir_${level} -${level})
+endforeach()

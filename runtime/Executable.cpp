@@ -27,6 +27,13 @@ std::string Transfer::describe(const Mesh &mesh) const {
          (location.empty() ? "" : " at " + location);
 }
 
+bool hasOpenLoop(const Schedule &schedule) {
+  return std::ranges::any_of(schedule, [](const Step &each) {
+    const auto *loop = std::get_if<step::Loop>(&each);
+    return loop ? hasOpenLoop(loop->body) : std::holds_alternative<step::While>(each);
+  });
+}
+
 int64_t tileBytes(const Executable::Argument &argument) {
   Layout layout{argument.spec.shape, argument.sharding};
   return elementCount(layout.localShape()) * byteWidth(argument.spec.dtype);

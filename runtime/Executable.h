@@ -177,6 +177,9 @@ struct Executable {
   size_t findArgument(std::string_view name) const;
 };
 
+/// Whether it has a `While`, at any depth.
+bool hasOpenLoop(const Schedule &schedule);
+
 /// The bytes of one device's tile of `argument`.
 int64_t tileBytes(const Executable::Argument &argument);
 

@@ -67,6 +67,7 @@ struct Instance::State {
   DeviceRange own;
   /// For each transfer.
   std::vector<int64_t> bytesPerStart;
+  std::atomic<bool> interrupted = false;
   Devices devices;
   ThreadPool deviceThreads;
 };
@@ -77,7 +78,7 @@ Instance::Instance(const Executable &executable, const InstanceOptions &options)
   int threads = threadsPerDevice(options.threads, executable.mesh.deviceCount(), state->processes);
   requireRunnable(executable.platform);
   state->devices = DeviceKind::of(executable.platform)
-                       .make({executable, state->processes, state->own, threads, options.borrowed});
+                       .make({executable, state->processes, state->own, threads, options.borrowed, state->interrupted});
   for (const Transfer &transfer : executable.transfers)
     state->bytesPerStart.push_back(sentBytes(executable.mesh, transfer.collective, transfer.dtype));
 
@@ -113,7 +114,13 @@ void Instance::load(size_t argument, const HostTensor &tensor, std::optional<int
   });
 }
 
+void Instance::interrupt() {
+  // A loop's condition would never change without its kernels.
+  state->interrupted = !hasOpenLoop(state->executable.schedule);
+}
+
 RunRecord Instance::run(bool traces) {
+  state->interrupted = false;
   const Processes &processes = state->processes;
   std::vector<DeviceRecord> all(state->own.count());
   processes.allGather("", "starting a run");
@@ -121,7 +128,10 @@ RunRecord Instance::run(bool traces) {
   state->onEachDevice(
       [&](Device &device, int64_t id) { all[id - state->own.first] = device.run(traces); });
 
-  // All devices start the same transfers.
+  if (state->interrupted)
+ throw RunError("the run was interrupted");
+
+// All devices start the same transfers.
   RunRecord record{.flops = processes.maximum(std::ranges::max(all, {}, &DeviceRecord::flops).flops,
                                               "ending a run"),
                    .peakBytes = all.front().allocatedBytes,

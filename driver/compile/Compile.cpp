@@ -9,6 +9,7 @@
 #include "support/Quantity.h"
 #include "support/Spelling.h"
 #include "support/Stopwatch.h"
+#include "support/Activity.h"
 
 namespace mw {
 
@@ -79,6 +80,7 @@ std::string printDeviceProgram(ModuleOp program, const CompileOptions &options) 
 }
 
 Compilation build(ModuleOp program, const CompileOptions &options) {
+ Activity activity("compiling");
   std::unique_ptr<Target> target = createTarget(options);
   Lowering chosen = lowerWithinBudget(program, options, *target);
   requireWithinBudget(chosen.report(), options);
@@ -87,7 +89,8 @@ Compilation build(ModuleOp program, const CompileOptions &options) {
 }
 
 Compilation compile(ModuleOp program, const CompileOptions &options, int64_t reservedBytes) {
-  Stopwatch watch;
+  Activity activity("compiling");
+ Stopwatch watch;
   std::unique_ptr<Target> target = createTarget(options);
   requireRunnable(target->platform());
   ProgramCache cache(program, options, target->platform());

@@ -92,8 +92,9 @@ Lowering lower(ModuleOp program, const CompileOptions &options, const Target &ta
   pipeline.run(createPropagate(),
                createChooseAttention(
                    {options.attention, options.block > 0 ? options.block : target.attentionBlock()},
-                   options.machine),
-               createInsertReshards(), createVerifyShardings());
+                   options.machine), createInsertReshards());
+ if (options.verifies)
+ pipeline.run(createVerifyShardings());
   OwningOpRef<ModuleOp> sharded = pipeline.module->clone();
   report.attention = describeAttention(getEntry(*sharded));
   if (report.attention.empty() && options.attention != "auto")

@@ -8,6 +8,7 @@
 #include "support/Error.h"
 #include "support/Quantity.h"
 #include <algorithm>
+#include "support/Activity.h"
 
 namespace mw {
 
@@ -60,17 +61,20 @@ Execution::Execution(const RunOptions &options) : options(options) {
 }
 
 Report Execution::run(const Compilation &compiled, const Arguments &arguments) {
-  Report report = compiled.report;
+  Activity activity("loading");
+ Report report = compiled.report;
   Instance instance(compiled.executable, {.threads = options.threads});
   for (size_t argument = 0; argument < arguments.size(); ++argument)
     loadArgument(instance, arguments, argument);
   for (int64_t left = options.repeat; left-- > 0;) {
-    RunRecord record = instance.run(trace && left == 0);
+    activity.update("execution " + std::to_string(options.repeat - left) + " of " + std::to_string(options.repeat));
+ RunRecord record = instance.run(trace && left == 0);
     report.record(compiled.executable, record);
     if (trace)
       trace->write(record.trace);
   }
 
+  activity.update("writing");
   if (stats)
     stats->write(toJson(report));
   if (outputs)

@@ -17,11 +17,14 @@ public:
   const std::vector<TensorSpec> &inputs() const { return inputSpecs; }
   const TensorSpec &input(const std::string &name) const;
   const std::vector<TensorSpec> &outputs() const { return outputSpecs; }
-  /// After a run, what that did.
+  const Compilation &compilation() const { return compiled; }
+ /// After a run, what that did.
   const Report &report() const { return compiled.report; }
 
   void set(const std::string &name, const HostTensor &tensor);
   void run();
+ /// See `Instance::interrupt`.
+ void interrupt() { instance->interrupt(); }
   HostTensor get(const std::string &name) const;
 
 private:

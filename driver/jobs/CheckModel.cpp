@@ -5,6 +5,7 @@
 #include "passes/attention/AttentionChoice.h"
 #include "support/Error.h"
 #include "support/Quantity.h"
+#include "support/Activity.h"
 
 namespace mw {
 
@@ -28,7 +29,7 @@ static void requireShrinkable(const ModelOptions &model) {
   if (std::error_code ignored; std::filesystem::is_regular_file(model.model, ignored))
     throw InputError("--shrink needs a Hugging Face model, whose sizes are in its config; " +
                      model.model + " has its shapes written in");
-  if (model.inputs)
+  if (model.inputs || model.tensors)
     throw InputError("--shrink draws its own inputs; give the real sizes with --batch and --length "
                      "in place of --inputs");
 }
@@ -121,6 +122,7 @@ static bool checkProgram(const ModelOptions &asked, const CompileOptions &compil
 
 ModelCheck checkModel(ModelOptions model, CompileOptions compiler, CheckOptions options,
                       bool shrink) {
+ Activity activity("checking against the reference");
   Shrinking shrinking;
   if (shrink) {
     requireShrinkable(model);

@@ -20,7 +20,7 @@ public:
       model.emplace(options.model);
       return;
     }
-    std::optional<TensorFile> rows(options.model.inputs);
+    std::optional<TensorFile> rows = options.model.openInputs();
     step.emplace(options.model, rows ? &*rows : nullptr, *options.step);
   }
 

@@ -30,8 +30,7 @@ std::filesystem::path requireModelFolder(const ModelOptions &model, const std::s
 }
 
 Model::Model(ModelOptions given) : options(std::move(given)), context(createContext()) {
-  if (options.inputs)
-    inputs.emplace(*options.inputs);
+  inputs = options.openInputs();
 
   if (!options.dims.empty() && !isOnnxFile(options.model))
     throw InputError("--dim is for the sizes that an ONNX file leaves open");
@@ -146,10 +145,13 @@ void Model::nameAxes() {
   }
 }
 
+ArgumentOptions Model::argumentOptions() const {
+  return {options.inputs, options.weights, options.seed, options.randomWeights};
+}
+
 Arguments Model::bindArguments() const {
   return mw::bindArguments(getArgumentSpecs(getEntry(*program)),
-                           {options.inputs, options.weights, options.seed, options.randomWeights},
-                           inputs ? &*inputs : nullptr, absorbedInputs);
+                           argumentOptions(), inputs ? &*inputs : nullptr, absorbedInputs);
 }
 
 Compilation Model::completed(Compilation compiled) const {

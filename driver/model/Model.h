@@ -26,6 +26,10 @@ struct ModelOptions {
   /// Asks for a small Hugging Face model of the same kind: see `shrink`.
   Shrinking *shrinking = nullptr;
   std::optional<Serving> serving;
+  /// Inputs that are already in memory, in place of the file.
+  std::optional<TensorFile> tensors;
+
+  std::optional<TensorFile> openInputs() const { return inputs ? std::optional<TensorFile>(*inputs) : tensors; }
 };
 
 /// The folder of a model that `job` takes only from Hugging Face. Throws an InputError.
@@ -39,7 +43,9 @@ public:
   /// The program as it was imported.
   ModuleOp module() const { return *program; }
 
-  /// Finds and validates every argument. Throws an InputError.
+  ArgumentOptions argumentOptions() const;
+
+/// Finds and validates every argument. Throws an InputError.
   Arguments bindArguments() const;
 
   /// Gives what was compiled from the program the inputs and outputs that the program itself lacks.

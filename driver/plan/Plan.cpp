@@ -37,7 +37,9 @@ public:
   Choices run() {
     int64_t largest = 0;
     std::optional<Choices> leanest;
-    for (size = unit * (isBatch ? options.placement.devices.value_or(1) : 512);;) {
+    if (isBatch)
+ size = unit * options.placement.devices.value_or(1);
+ while (true) {
       Trials trials(program, options);
       Choices found = search(trials, /*budget=*/0, mayAccumulate, leanest).front()->choices;
       tried += std::ssize(trials.all());
@@ -71,13 +73,14 @@ private:
   /// In units, and to within 1%. `low` is known to fit.
   int64_t largestFor(const Choices &choices, int64_t low) {
     constexpr int64_t kLargest = 1 << 30;
-    auto high = static_cast<int64_t>(llvm::NextPowerOf2(low));
+    // Some forms of attention need more than a few tokens.
+ auto high = static_cast<int64_t>(llvm::NextPowerOf2(low > 0 || isBatch ? low : 1023));
     for (int64_t growth = low == 0 ? 16 : 2; high <= kLargest && fits(choices, high);
          high *= growth)
       low = high;
     for (high = std::min(high, kLargest); high - low > std::max<int64_t>(low / 128, 1);) {
       int64_t middle =
-          high > 2 * low ? static_cast<int64_t>(llvm::NextPowerOf2(low)) : (low + high) / 2;
+          high > 2 * low && low > 0 ? static_cast<int64_t>(llvm::NextPowerOf2(low)) : (low + high) / 2;
       (fits(choices, middle) ? low : high) = middle;
     }
     return low;

@@ -6,6 +6,7 @@
 #include "support/Error.h"
 
 #include <set>
+#include "support/Activity.h"
 
 namespace mw {
 namespace {
@@ -99,7 +100,8 @@ private:
   }
 
   void tryAll(const std::vector<Choices> &list) {
-    std::vector<const Trial *> best = ranked();
+    activity.update("planning: " + std::to_string(trials.all().size()) + " programs tried");
+ std::vector<const Trial *> best = ranked();
     double bound = !best.empty() && fits(*best.front()) ? secondsOf(*best.front()) : HUGE_VAL;
     trials.forEach(list, [&](const Choices &choices, int thread) { fit(choices, bound, thread); });
   }
@@ -199,6 +201,7 @@ private:
   const ModelOptions &model;
   int64_t budget;
   bool mayAccumulate;
+ Activity activity{"planning"};
 };
 
 } // namespace

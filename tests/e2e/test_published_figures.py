@@ -12,7 +12,8 @@ T, E, F, X, Y, Z = 4096, 18432, 73728, 4, 4, 4
 CHIPS = X * Y * Z
 
 
-def feed_forward(tokens, hidden, first, second):
+def feed_forward(tokens, hidden, first, second, gathered=False):
+    whole = ["[], [z]", "[z], []"] if gathered else [first, second]
     return f"""mw.mesh [x = {X}, y = {Y}, z = {Z}]
     !t = tensor<{T}x{E}xbf16>
     !h = tensor<{T}x{F}xbf16>
@@ -21,10 +22,12 @@ def feed_forward(tokens, hidden, first, second):
     func.func @main(%t: !t {{mw.sharding = #mw.sharding<{tokens}>}},
                     %a: !a {{mw.sharding = #mw.sharding<{first}>}},
                     %b: !b {{mw.sharding = #mw.sharding<{second}>}}) -> !t {{
-      %wide = mw.einsum "te,ef->tf" %t, %a : !t, !a -> !h
+      %up = mw.constrain %a to <{whole[0]}> : !a
+      %down = mw.constrain %b to <{whole[1]}> : !b
+      %wide = mw.einsum "te,ef->tf" %t, %up : !t, !a -> !h
       %placed = mw.constrain %wide to <{hidden}> : !h
       %bent = math.tanh %placed : !h
-      %narrow = mw.einsum "tf,fe->te" %bent, %b : !h, !b -> !t
+      %narrow = mw.einsum "tf,fe->te" %bent, %down : !h, !b -> !t
       %y = mw.constrain %narrow to <{tokens}> : !t
       return %y : !t
     }}"""
@@ -39,7 +42,7 @@ def feed_forward(tokens, hidden, first, second):
             2 * T * (E / X + F / (Y * Z)),
         ),
         (
-            ["[x, y], [z]", "[x, y], [z]", "[x], [z, y]", "[z, y], [x]"],
+            ["[x, y], [z]", "[x, y], [z]", "[x, y], [z]", "[z], [x, y]", True],
             2 * E * F * X * Y / CHIPS + 2 * T * E / (X * Y),
         ),
     ],

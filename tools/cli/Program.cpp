@@ -5,6 +5,7 @@
 #include "support/Spelling.h"
 
 #include <thread>
+#include "support/Activity.h"
 
 namespace mw {
 
@@ -28,7 +29,9 @@ int runProgram(const std::function<std::optional<CommandLine>()> &parse,
     if (!line)
       return Done;
     Processes::join(line->positiveNumber("timeout").value_or(Processes::kDefaultTimeout));
-    ExitStatus status = work(*line);
+    if (Processes::job().isFirst())
+ Activity::showOnTerminal();
+ ExitStatus status = work(*line);
     Processes::leave();
     return status;
   } catch (const InputError &error) {

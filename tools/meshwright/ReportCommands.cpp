@@ -9,7 +9,7 @@
 #include "runtime/tensors/MappedFile.h"
 #include "support/Spelling.h"
 #include "tools/cli/Program.h"
-#include "tools/meshwright/Options.h"
+#include "tools/options/Options.h"
 
 namespace mw {
 namespace {

@@ -5,7 +5,7 @@
 #include "text/Documents.h"
 #include "text/Tokenizer.h"
 #include "text/Unicode.h"
-#include "tools/meshwright/Options.h"
+#include "tools/options/Options.h"
 
 #include "llvm/Support/JSON.h"
 

@@ -12,14 +12,6 @@ namespace mw::cuda {
 constexpr int64_t kMostStepsInGraph = 20'000;
 constexpr int64_t kElementsLoadedAtOnce = 1 << 22;
 
-/// The host reads the condition of such a loop, so no graph can hold it.
-static bool hasOpenLoop(const Schedule &schedule) {
-  return std::ranges::any_of(schedule, [](const Step &each) {
-    const auto *loop = std::get_if<step::Loop>(&each);
-    return loop ? hasOpenLoop(loop->body) : std::holds_alternative<step::While>(each);
-  });
-}
-
 GpuDevice::GpuDevice(const DeviceSetting &setting, int64_t id, int ordinal, const Image &image,
                      std::shared_ptr<std::atomic<bool>> failed)
     : ScheduleWalker(setting.executable, id), processes(setting.processes),
@@ -161,7 +153,8 @@ CUevent GpuDevice::mark() {
 
 DeviceRecord GpuDevice::run(bool traces) try {
   gpu.enter();
-  if (!graph && steps > 0 && steps <= kMostStepsInGraph && !hasOpenLoop(executable.schedule) &&
+  // The host reads the condition of an open loop, so no graph can hold one.
+ if (!graph && steps > 0 && steps <= kMostStepsInGraph && !hasOpenLoop(executable.schedule) &&
       (!links || links->canBeCaptured()))
     capture();
   double begin = traceTime();

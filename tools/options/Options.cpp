@@ -1,4 +1,4 @@
-#include "tools/meshwright/Options.h"
+#include "tools/options/Options.h"
 
 #include "driver/plan/Host.h"
 #include "machine/MachineFile.h"

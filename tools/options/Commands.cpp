@@ -1,4 +1,4 @@
-#include "tools/meshwright/Commands.h"
+#include "tools/options/Commands.h"
 
 #include "tools/cli/Program.h"
 

@@ -1,0 +1,24 @@
+# The Python package, in build/python. It is built only where Python's headers and pybind11 are.
+if(SKBUILD)
+  set(needed REQUIRED)
+endif()
+find_package(Python3 3.11 ${needed} COMPONENTS Interpreter Development.Module)
+find_path(MW_PYBIND11 pybind11/pybind11.h ${needed})
+if(NOT Python3_Development.Module_FOUND OR NOT MW_PYBIND11)
+  return()
+endif()
+
+Python3_add_library(_core MODULE WITH_SOABI Core.cpp)
+mw_use_mlir(_core)
+target_include_directories(_core SYSTEM PRIVATE ${MW_PYBIND11})
+target_link_libraries(_core PRIVATE mw_options)
+# JAX and PyTorch carry their own LLVM and Protobuf, so nothing of ours may be visible to them.
+target_link_options(_core PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY meshwright)
+install(TARGETS _core DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
+
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} meshwright/*.py*)
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/meshwright)
+foreach(source IN LISTS sources)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${source} ${CMAKE_CURRENT_BINARY_DIR}/${source} SYMBOLIC)
+endforeach()

@@ -1,0 +1,181 @@
+// The native half of the Python package. Options come as the words of a command line, so that the two
+// cannot differ. Nothing here touches a Python object without the GIL.
+
+#include "driver/execute/Session.h"
+#include "driver/jobs/CheckModel.h"
+#include "driver/report/Json.h"
+#include "driver/report/Text.h"
+#include "driver/report/html/Page.h"
+#include "support/Error.h"
+#include "tools/cli/Program.h"
+#include "tools/options/Commands.h"
+#include "tools/options/Options.h"
+
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+namespace py = pybind11;
+
+namespace mw {
+namespace {
+
+using Words = std::vector<std::string>;
+using Tensors = std::map<std::string, HostTensor>;
+/// As JSON, as text and as a page. Bytes, since a model's names need not be UTF-8.
+struct Printed {
+  std::string json, text, html;
+};
+
+CommandLine parse(Words words) {
+  words.insert(words.begin(), "meshwright");
+  auto pointers = llvm::map_to_vector(words, [](std::string &word) { return word.data(); });
+  std::optional<CommandLine> line = parseCommandLine(static_cast<int>(pointers.size()), pointers.data(), {"meshwright", "", ""}, commands());
+  if (!line)
+    throw InputError("help is not an option");
+  return *line;
+}
+
+ModelOptions withInputs(ModelOptions options, const Tensors &inputs) {
+  StoredTensors stored;
+  for (const auto &[name, tensor] : inputs)
+    stored[name] = {tensor.dtype, tensor.shape, [tensor] { return tensor; }};
+  if (!inputs.empty())
+    options.tensors.emplace("the inputs", stored);
+  return options;
+}
+
+ProgramOptions programOf(const CommandLine &line, const Tensors &inputs) {
+  ProgramOptions options = programOptions(line);
+  options.model = withInputs(options.model, inputs);
+  return options;
+}
+
+CompileOptions illustrated(CompileOptions options) {
+  options.illustrates = true;
+  return options;
+}
+
+template <typename Result>
+Printed print(const Result &result, const std::string &title) {
+  return {toJson(result), toText(result), toHtml(result, title)};
+}
+
+Printed explainModel(const Words &words, const Tensors &inputs) {
+  CommandLine line = parse(words);
+  if (isExecutable(line, {processFlags()}))
+    return print(readCompilation(line.model(), threadsOf(line)).report, line.model());
+  CompileOptions options = illustrated(compileOptions(line));
+  Report report = plan(ImportedProgram(programOf(line, inputs)).module(), options).report;
+  requireWithinBudget(report, options);
+  return print(report, line.model());
+}
+
+Printed planModel(const Words &words, const Tensors &inputs) {
+  CommandLine line = parse(words);
+  PlanOptions options = planOptions(line);
+  Ranking ranking = rankPlans(programOf(line, inputs), illustrated(compileOptions(line)), options);
+  if (ranking.nearest)
+    throw RunError(describeShortfall(ranking));
+  return print(ranking, line.model());
+}
+
+Printed runCheck(const Words &words, const Tensors &inputs) {
+  CommandLine line = parse(words);
+  ModelCheck check = checkModel(withInputs(modelOptions(line), inputs), compileOptions(line), checkOptions(line), line.has("shrink"));
+  return {toJson(check), toText(check)};
+}
+
+/// A session that any threads may share.
+class Program {
+public:
+  Program(const Words &words, const Tensors &inputs) : line(parse(words)) {
+    if (isExecutable(line, {argumentFlags(), processFlags()})) {
+      session.emplace(readCompilation(line.model(), threadsOf(line)), argumentOptions(line), threadsOf(line));
+      return;
+    }
+    Model model(withInputs(modelOptions(line), inputs));
+    session.emplace(model.completed(compile(model.module(), compileOptions(line))), model.argumentOptions(), threadsOf(line));
+  }
+
+  std::vector<std::pair<std::string, HostTensor>> run(const Tensors &inputs) {
+    std::scoped_lock lock(mutex);
+    const Executable &executable = session->compilation().executable;
+    for (const TensorSpec &spec : session->inputs())
+      if (!inputs.contains(spec.name))
+        throw InputError("the input '" + spec.name + "' is missing");
+    for (const auto &[name, tensor] : inputs)
+      if (!llvm::is_contained(executable.absorbedInputs, name))
+        session->set(name, tensor);
+    session->run();
+    std::vector<std::pair<std::string, HostTensor>> outputs;
+    for (const TensorSpec &spec : session->outputs())
+      outputs.emplace_back(spec.name, session->get(spec.name));
+    for (const TensorSpec &spec : executable.emptyOutputs)
+      outputs.emplace_back(spec.name, HostTensor::allocate(spec.dtype, spec.shape));
+    return outputs;
+  }
+
+  void interrupt() { session->interrupt(); }
+
+  Printed report() {
+    std::scoped_lock lock(mutex);
+    return print(session->report(), line.model());
+  }
+
+  void save(const std::string &path) {
+    std::scoped_lock lock(mutex);
+    AtomicFile file(path);
+    file.write(encodeCompilation(session->compilation()));
+    file.commit();
+  }
+
+  Words inputNames() const {
+    Words names;
+    for (const TensorSpec &spec : session->inputs())
+      names.push_back(spec.name);
+    return names;
+  }
+
+private:
+  CommandLine line;
+  std::optional<Session> session;
+  std::mutex mutex;
+};
+
+/// Shares the bytes of `buffer`, which the binding keeps alive for as long as the tensor.
+HostTensor borrow(const py::buffer &buffer, const std::string &dtype, const Shape &shape) {
+  py::buffer_info bytes = buffer.request();
+  HostTensor tensor{parseDType(dtype).value(), shape, {std::shared_ptr<void>(), static_cast<std::byte *>(bytes.ptr)}};
+  if (bytes.ndim != 1 || bytes.itemsize != 1 || bytes.size != tensor.bytes())
+    throw InputError("a buffer is not the bytes of its shape");
+  return tensor;
+}
+
+} // namespace
+} // namespace mw
+
+PYBIND11_MODULE(_core, module) {
+  using namespace mw;
+  py::register_exception<InputError>(module, "InputError", PyExc_ValueError);
+  py::register_exception<RunError>(module, "RunError", PyExc_RuntimeError);
+
+  py::class_<HostTensor>(module, "Tensor", py::buffer_protocol())
+      .def(py::init(&borrow), py::keep_alive<1, 2>())
+      .def_property_readonly("dtype", [](const HostTensor &self) { return toString(self.dtype); })
+      .def_readonly("shape", &HostTensor::shape)
+      .def_buffer([](HostTensor &self) { return py::buffer_info(reinterpret_cast<uint8_t *>(self.data.get()), self.bytes()); });
+  py::class_<Printed>(module, "Printed")
+      .def_property_readonly("json", [](const Printed &self) { return py::bytes(self.json); })
+      .def_property_readonly("text", [](const Printed &self) { return py::bytes(self.text); })
+      .def_property_readonly("html", [](const Printed &self) { return py::bytes(self.html); });
+
+  py::call_guard<py::gil_scoped_release> released;
+  module.def("explain", explainModel, released).def("plan", planModel, released).def("check", runCheck, released);
+  module.def("compile", [](const Words &words, const Tensors &inputs) { return std::make_unique<Program>(words, inputs); }, released);
+  py::class_<Program>(module, "Program")
+      .def("run", &Program::run, released)
+      .def("report", &Program::report, released)
+      .def("save", &Program::save, released)
+      .def("interrupt", &Program::interrupt)
+      .def("input_names", &Program::inputNames);
+}

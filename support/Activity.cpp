@@ -1,0 +1,48 @@
+#include "support/Activity.h"
+
+#include "support/Stopwatch.h"
+
+#include <atomic>
+#include <cstdio>
+#include <unistd.h>
+
+namespace mw {
+
+/// Whether there is a terminal, whose line no activity has.
+static std::atomic<bool> lineIsFree = false;
+
+void Activity::showOnTerminal() { lineIsFree = ::isatty(STDERR_FILENO) != 0; }
+
+Activity::Activity(std::string what) : text(std::move(what)) {
+  if (lineIsFree.exchange(false))
+    shower = std::thread([this] { show(); });
+}
+
+Activity::~Activity() {
+  if (!shower.joinable())
+    return;
+  {
+    std::scoped_lock lock(mutex);
+    isOver = true;
+  }
+  ended.notify_one();
+  shower.join();
+  lineIsFree = true;
+}
+
+void Activity::update(std::string what) {
+  std::scoped_lock lock(mutex);
+  text = std::move(what);
+}
+
+void Activity::show() {
+  Stopwatch watch;
+  std::unique_lock lock(mutex);
+  bool isShown = false;
+  for (; !ended.wait_for(lock, std::chrono::seconds(1), [&] { return isOver; }); isShown = true)
+    std::fprintf(stderr, "\r%s, %.0f s\033[K", text.c_str(), watch.seconds());
+  if (isShown)
+    std::fputs("\r\033[K", stderr);
+}
+
+} // namespace mw
