@@ -37,7 +37,7 @@ class Machine:
         return (
             f"{self.processor}, {self.threads} threads: {self.flops / 1e9:.0f} GFLOP/s of f32 "
             f"multiply-adds, {self.peak('bf16') / 1e9:.0f} of bf16, "
- f"{self.bandwidth / 1e9:.1f} GB/s read from memory"
+            f"{self.bandwidth / 1e9:.1f} GB/s read from memory"
         )
 
 

@@ -1,6 +1,6 @@
 """How a contender is measured.
 
-Each runs in a process of its own, warms up, and is then timed: the time is the best of the executions.
+Each runs in a process of its own, warms up, and is then timed by the best of its executions.
 A peer keeps its freed memory, as Meshwright's arena does, and so does not pay for page faults. Its
 memory is measured in another process, without that.
 """
@@ -69,7 +69,9 @@ class Session:
 
     def output(self, *words: object) -> Any:
         """What a command prints as JSON."""
-        return json.loads(capture([self.program, *words, "--threads", self.machine.threads, "--json"]))
+        return json.loads(
+            capture([self.program, *words, "--threads", self.machine.threads, "--json"])
+        )
 
     def executions(self, workload: Workload) -> int:
         """Short work is repeated for about half a second."""
@@ -116,7 +118,9 @@ class Session:
             label = f"speed over {peer}'s ({ideal / times[peer]:.0%} of the peak)"
             yield Figure(label, times[peer] / seconds, "ratio", at_least=least)
         if targets.memory and "pytorch" in times:
-            theirs = self._run_peer(Job("pytorch", workload, self.machine.threads, 2, self.scratch / "times", None))
+            theirs = self._run_peer(
+                Job("pytorch", workload, self.machine.threads, 2, self.scratch / "times", None)
+            )
             yield Figure("resident memory", usage.resident_bytes, "bytes")
             ratio = usage.resident_bytes / theirs.resident_bytes
             yield Figure("memory over pytorch's", ratio, "ratio", at_most=targets.memory)
@@ -132,7 +136,9 @@ class Session:
 
     def _run_peer(self, job: Job, environment: dict[str, str] | None = None) -> Usage:
         (self.scratch / "job").write_bytes(pickle.dumps(job))
-        return watch([sys.executable, "-m", "bench.peers.worker", self.scratch / "job"], environment)
+        return watch(
+            [sys.executable, "-m", "bench.peers.worker", self.scratch / "job"], environment
+        )
 
 
 def _largest_difference(ours: Path, theirs: Path) -> float:

@@ -135,7 +135,7 @@ class ExportedAttention(Attention):
 
 @dataclass(frozen=True)
 class LanguageModel:
-    """A Llama in f32, on one row of random tokens: all its logits, its gradients, or an AdamW step."""
+    """A Llama in f32, on one row of random tokens: its logits, gradients, or an AdamW step."""
 
     folder: Path
     length: int

@@ -2,7 +2,8 @@ mw_mlir_library(mw_ir . OPTIMISED LINK mw_sharding)
 
 # The dialect's declarations are in the precompiled header.
 add_custom_target(mw_ir_generated)
-add_dependencies(mw_mlir mw_ir_generated)
+add_dependencies(mw_mlir_O0 mw_ir_generated)
+add_dependencies(mw_mlir_O1 mw_ir_generated)
 
 function(mw_generate source kind)
   mw_tablegen(mw_ir_generated ${source} ir/${kind}.h.inc -gen-${kind}-decls)

@@ -8,7 +8,9 @@ from bench.session import Session
 
 Case = Callable[[Session], Iterator[Figure]]
 CASES: dict[str, Case] = {
-    case.__name__.replace("_", "-"): case for part in (kernels, models, compiler) for case in part.CASES
+    case.__name__.replace("_", "-"): case
+    for part in (kernels, models, compiler)
+    for case in part.CASES
 }
 # These run only when they are named.
 SLOW = ["million-tokens"]

@@ -26,7 +26,16 @@ def _llama(session: Session, *sizes: int, vocabulary: int = 128256, dtype: str =
 def compiling(session: Session) -> Iterator[Figure]:
     """compiling the model for 2,048 tokens, f32"""
     folder, length = session.model_folder(), session.tokens(2048)
-    words = ["compile", folder, "--dtype", "f32", "--length", length, "-o", session.scratch / "x.mwx"]
+    words = [
+        "compile",
+        folder,
+        "--dtype",
+        "f32",
+        "--length",
+        length,
+        "-o",
+        session.scratch / "x.mwx",
+    ]
     seconds = {
         mode: min(session.command(*words, "--mode", mode).seconds for _ in range(session.repeat))
         for mode in ("forward", "train")
@@ -38,7 +47,9 @@ def compiling(session: Session) -> Iterator[Figure]:
     yield Figure("a training step from the cache", cached, "seconds", at_most=0.3)
     if "jax" in session.peers:
         theirs = float(capture([sys.executable, "-m", "bench.peers.xla", folder, length]))
-        yield Figure("speed over XLA's, with scanned layers", theirs / seconds["train"], "ratio", at_least=5)
+        yield Figure(
+            "speed over XLA's, with scanned layers", theirs / seconds["train"], "ratio", at_least=5
+        )
 
 
 def scale(session: Session) -> Iterator[Figure]:
@@ -47,7 +58,10 @@ def scale(session: Session) -> Iterator[Figure]:
     for layers, fsdp, sp in (8, 2, 2), (128, 2, 2), (8, 64, 32):
         shape = ["--mesh", f"fsdp={fsdp},sp={sp},tp=2", "--batch", fsdp, "--length", 4096 * sp]
         words = [_llama(session, layers, 4096, 14336, 32, 8), "--mode", "train", *shape]
-        runs = [session.command("compile", *words, "-o", session.scratch / "x.mwx") for _ in range(session.repeat)]
+        runs = [
+            session.command("compile", *words, "-o", session.scratch / "x.mwx")
+            for _ in range(session.repeat)
+        ]
         usages.append(min(runs, key=lambda usage: usage.seconds))
     for label, usage in zip(["128 layers", "4,096 devices"], usages[1:], strict=True):
         yield Figure(f"time with {label}", usage.seconds / usages[0].seconds, "ratio", at_most=1.5)
@@ -61,9 +75,24 @@ def planning(session: Session) -> Iterator[Figure]:
     largest = _llama(session, 126, 16384, 53248, 128, 8)
     for label, model, words, most in [
         ("explain 405B", largest, "--mesh fsdp=16,tp=8,sp=16 --batch 16 --length 128k --grad", 2),
-        ("plan 70B decoding on 16", large, "--devices 16 --machine tpu-v5e --mode decode --batch 96 --length 2k", 10),
-        ("plan 70B training on 16", large, "--devices 16 --machine h200 --mode train --batch 64 --length 4k", 10),
-        ("plan 405B training on 4,096", largest, "--devices 4096 --machine h100 --mode train --batch 128 --length 128k", 60),
+        (
+            "plan 70B decoding on 16",
+            large,
+            "--devices 16 --machine tpu-v5e --mode decode --batch 96 --length 2k",
+            10,
+        ),
+        (
+            "plan 70B training on 16",
+            large,
+            "--devices 16 --machine h200 --mode train --batch 64 --length 4k",
+            10,
+        ),
+        (
+            "plan 405B training on 4,096",
+            largest,
+            "--devices 4096 --machine h100 --mode train --batch 128 --length 128k",
+            60,
+        ),
     ]:
         usage = session.command(label.split()[0], model, *words.split())
         yield Figure(label, usage.seconds, "seconds", at_most=most)
@@ -98,7 +127,9 @@ def estimates(session: Session) -> Iterator[Figure]:
             flags = ["--length", session.tokens(length), "--mode", mode, "--mesh", mesh]
             estimated, measured = measure(model, *flags, "--dtype", "f32", "--machine", "host")
             errors.append(abs(estimated / measured - 1))
-    yield Figure(f"median error of {len(errors)} runs", statistics.median(errors), "share", at_most=0.15)
+    yield Figure(
+        f"median error of {len(errors)} runs", statistics.median(errors), "share", at_most=0.15
+    )
     yield Figure("largest error", max(errors), "share")
 
     for model, batch, length in (narrow, 1, 2048), (wide, 2, 128):

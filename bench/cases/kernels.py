@@ -37,7 +37,9 @@ def matmul_bf16(session: Session) -> Iterator[Figure]:
     yield from _race_matmuls(session, "bf16")
 
 
-def _race_attention(session: Session, targets: Targets, grad: bool = False, dtype: str = "f32") -> Iterator[Figure]:
+def _race_attention(
+    session: Session, targets: Targets, grad: bool = False, dtype: str = "f32"
+) -> Iterator[Figure]:
     for size in 64, 128:
         workload = Attention(session.tokens(8192), 8, size, grad, dtype)
         for figure in session.race(workload, *SP2, targets=targets):
@@ -122,4 +124,14 @@ def million_tokens(session: Session) -> Iterator[Figure]:
     yield Figure("largest error of 33 rows", float(np.max(errors)), "error", at_most=1e-4)
 
 
-CASES = [matmul, matmul_bf16, attention, attention_grad, attention_bf16, attention_variants, overlap, long_attention, million_tokens]
+CASES = [
+    matmul,
+    matmul_bf16,
+    attention,
+    attention_grad,
+    attention_bf16,
+    attention_variants,
+    overlap,
+    long_attention,
+    million_tokens,
+]

@@ -29,7 +29,9 @@ def gradient(session: Session) -> Iterator[Figure]:
 def training(session: Session) -> Iterator[Figure]:
     """an AdamW step on 2,048 tokens, f32, --memory 2400MiB"""
     workload = LanguageModel(session.model_folder(), session.tokens(2048), "train")
-    yield from session.race(workload, "--memory", "2400MiB", targets=Targets(1.5, 0.6, memory=1 / 3))
+    yield from session.race(
+        workload, "--memory", "2400MiB", targets=Targets(1.5, 0.6, memory=1 / 3)
+    )
 
 
 def budget(session: Session) -> Iterator[Figure]:
@@ -88,7 +90,9 @@ def generation(session: Session) -> Iterator[Figure]:
         rate = _best_rate(session, cached) if cached < 1024 else stats["tokens_per_second"]
         yield from compare(f"decoding after {cached}", rate, cached, NEW_TOKENS, least=1.1)
         read = rate * (stats["memory"]["weights"] + stats["memory"]["kv_cache"])
-        yield Figure("  share of the bandwidth", read / session.machine.bandwidth, "share", at_least=0.8)
+        yield Figure(
+            "  share of the bandwidth", read / session.machine.bandwidth, "share", at_least=0.8
+        )
 
     each = max(threads // 2, 1)
     alone = _best_rate(session, prompt, "--threads", each)

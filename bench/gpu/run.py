@@ -1,5 +1,5 @@
-"""Runs the executables beside this file on the GPU, compares their results with the CPU's, and times
-attention and a training step beside PyTorch's."""
+"""Runs the executables beside this file on the GPU, compares their results with the CPU's, and
+times attention and a training step beside PyTorch's."""
 
 import json
 import os
@@ -27,8 +27,12 @@ def read_floats(path: Path) -> dict[str, NDArray[np.float32]]:
         if name == "__metadata__":
             continue
         first, end = (start + offset for offset in entry["data_offsets"])
-        raw = np.frombuffer(data[first:end], {"F32": "f4", "F16": "f2", "BF16": "u2"}[entry["dtype"]])
-        tensors[name] = (raw.astype("u4") << 16).view("f4") if raw.dtype == "u2" else raw.astype("f4")
+        raw = np.frombuffer(
+            data[first:end], {"F32": "f4", "F16": "f2", "BF16": "u2"}[entry["dtype"]]
+        )
+        tensors[name] = (
+            (raw.astype("u4") << 16).view("f4") if raw.dtype == "u2" else raw.astype("f4")
+        )
     return tensors
 
 

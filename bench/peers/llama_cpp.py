@@ -53,10 +53,12 @@ def write_gguf(folder: Path, dtype: str, path: Path) -> None:
 
 
 def rate(model: Path, prompt: int, new: int, threads: int, repeat: int) -> float:
-    """Tokens a second in decoding after a prompt, or without `new` ones in the prompt: the best, with and
-    without flash attention. Its cache is f16, which is its default and its fastest."""
+    """Tokens a second in decoding after a prompt, or without `new` ones in the prompt: the best,
+    with and without flash attention. Its cache is f16, which is its default."""
     if not shutil.which("llama-bench"):
-        raise Failure("llama-bench is not on PATH; get it with: micromamba install -c conda-forge llama.cpp")
+        raise Failure(
+            "llama-bench is not on PATH; get it with: micromamba install -c conda-forge llama.cpp"
+        )
     common = ["-m", model, "-t", threads, "-r", repeat, "-fa", "0,1"]
     test = ["-p", 0, "-n", new, "-d", prompt] if new else ["-p", prompt, "-n", 0]
     results = json.loads(capture(["llama-bench", "-o", "json", *common, *test]))

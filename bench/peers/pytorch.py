@@ -35,7 +35,11 @@ def _prepare(workload: Workload, inputs: Tensors, threads: int, transform: Trans
 def _attention(workload: Attention, inputs: Tensors, transform: Transform) -> Execute:
     # PyTorch's own layout has the heads before the length. Converting to it is not timed.
     q, k, v = (
-        torch.from_numpy(inputs[name]).to(DTYPES[workload.dtype]).transpose(1, 2).contiguous().requires_grad_(workload.grad)
+        torch.from_numpy(inputs[name])
+        .to(DTYPES[workload.dtype])
+        .transpose(1, 2)
+        .contiguous()
+        .requires_grad_(workload.grad)
         for name in "qkv"
     )
     attend = transform(

@@ -37,7 +37,9 @@ def work(job: Job) -> None:
         if job.outputs and len(seconds) == job.executions:
             # NumPy cannot take PyTorch's bf16.
             floats = {name: x.float() if hasattr(x, "float") else x for name, x in outputs.items()}
-            save_file({name: np.asarray(x, "f4", order="C") for name, x in floats.items()}, job.outputs)
+            save_file(
+                {name: np.asarray(x, "f4", order="C") for name, x in floats.items()}, job.outputs
+            )
         del outputs
     job.seconds.write_text(json.dumps(seconds))
 

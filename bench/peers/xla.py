@@ -33,7 +33,9 @@ def _llama_weights(workload: LanguageModel) -> Any:
 
 def _llama(config: Any, weights: Any, ids: Any) -> Any:
     size, length = config["hidden_size"] // config["num_attention_heads"], ids.shape[1]
-    angles = jnp.arange(length)[:, None, None] / config["rope_theta"] ** (jnp.arange(0, size, 2) / size)
+    angles = jnp.arange(length)[:, None, None] / config["rope_theta"] ** (
+        jnp.arange(0, size, 2) / size
+    )
 
     def norm(x: Any, gain: Any) -> Any:
         return gain * x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + config["rms_norm_eps"])
@@ -44,7 +46,9 @@ def _llama(config: Any, weights: Any, ids: Any) -> Any:
 
     def layer(x: Any, w: Any) -> Any:
         h = norm(x, w["input_layernorm.weight"])
-        q, k, v = ((h @ w[f"self_attn.{n}_proj.weight"].T).reshape(1, length, -1, size) for n in "qkv")
+        q, k, v = (
+            (h @ w[f"self_attn.{n}_proj.weight"].T).reshape(1, length, -1, size) for n in "qkv"
+        )
         mixed = jax.nn.dot_product_attention(rotate(q), rotate(k), v, is_causal=True)
         x += mixed.reshape(x.shape) @ w["self_attn.o_proj.weight"].T
         h = norm(x, w["post_attention_layernorm.weight"])

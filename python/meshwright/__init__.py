@@ -8,4 +8,16 @@ from meshwright._jit import Jitted, jit
 from meshwright._jobs import Program, check, compile, explain, plan, run
 from meshwright._report import Report
 
-__all__ = ["InputError", "Jitted", "Program", "Report", "RunError", "check", "compile", "explain", "jit", "plan", "run"]
+__all__ = [
+    "InputError",
+    "Jitted",
+    "Program",
+    "Report",
+    "RunError",
+    "check",
+    "compile",
+    "explain",
+    "jit",
+    "plan",
+    "run",
+]

@@ -45,7 +45,9 @@ def to_native(name: str, value: Array) -> _core.Tensor:
 def from_native(tensor: _core.Tensor, like: Iterable[Array]) -> Array:
     """In the framework of the arrays `like`. NumPy has no bf16, which it gets as f32."""
     is_bf16 = tensor.dtype == "bf16"
-    array = np.frombuffer(tensor, np.int16 if is_bf16 else _NAMES[tensor.dtype]).reshape(tensor.shape)
+    array = np.frombuffer(tensor, np.int16 if is_bf16 else _NAMES[tensor.dtype]).reshape(
+        tensor.shape
+    )
     for other in like:
         if is_instance(other, "torch", "Tensor"):
             torch = sys.modules["torch"]

@@ -15,7 +15,7 @@ class Framework:
     flatten: Callable[[Any], tuple[list[Any], Hashable]]
     unflatten: Callable[[Any, list[Any]], Any]
     export: Callable[[Flat, list[Array], Path], Path]
-    """Writes a function of arrays into a folder. Its inputs are arg0, ... and its outputs result0, ..."""
+    """Writes a function of arrays into a folder, with inputs called arg0, arg1 and so on."""
 
 
 def jax_framework() -> Framework:
@@ -57,4 +57,6 @@ def torch_framework(module: Any) -> Framework:
         leaves, structure = pytree.tree_flatten(tree)
         return leaves, structure
 
-    return Framework(flatten, lambda structure, leaves: pytree.tree_unflatten(leaves, structure), export)
+    return Framework(
+        flatten, lambda structure, leaves: pytree.tree_unflatten(leaves, structure), export
+    )

@@ -14,7 +14,6 @@ from meshwright._export import Framework, jax_framework, torch_framework
 from meshwright._jobs import Option
 from meshwright._report import Report
 
-
 # Stands in the place of an array, so that none is kept alive.
 _ARRAY = object()
 
@@ -35,7 +34,7 @@ class _Trace:
 
 
 class Jitted:
-    """Call it as the function. Arguments that are not arrays are built in: a new value traces again."""
+    """Call it as the function. Arguments that are not arrays are built in, so each is traced."""
 
     def __init__(self, function: Callable[..., Any], **options: Option) -> None:
         if options.get("grad") or options.get("mode"):
@@ -91,15 +90,21 @@ class Jitted:
         returned: list[Any] = []
 
         def flat(*arrays: Array) -> list[Array]:
-            arguments, keywords = framework.unflatten(structure, filled(template_of(leaves), arrays))
+            arguments, keywords = framework.unflatten(
+                structure, filled(template_of(leaves), arrays)
+            )
             results, shape = framework.flatten(self._function(*arguments, **keywords))
             returned[:] = shape, template_of(results)
             return [result for result in results if _is_array(result)]
 
         folder = tempfile.TemporaryDirectory(prefix="meshwright-")
-        model = framework.export(flat, [leaf for leaf in leaves if _is_array(leaf)], Path(folder.name))
+        model = framework.export(
+            flat, [leaf for leaf in leaves if _is_array(leaf)], Path(folder.name)
+        )
         shape, template = returned
-        return _Trace(folder, model, lambda outputs: framework.unflatten(shape, filled(template, outputs)))
+        return _Trace(
+            folder, model, lambda outputs: framework.unflatten(shape, filled(template, outputs))
+        )
 
 
 @overload

@@ -24,8 +24,14 @@ def _words(command: str, model: Model, options: Mapping[str, Option]) -> list[st
             raise _core.InputError(f"{flag} is for the command line; here, results are returned")
         if isinstance(value, Mapping):
             joint = "+" if name == "rules" else ","
-            pairs = [f"{key}={each if isinstance(each, int | str) else joint.join(each)}" for key, each in value.items()]
-            words += [f"{flag}={each}" for each in ([",".join(pairs)] if name in ("mesh", "rules") else pairs)]
+            pairs = [
+                f"{key}={each if isinstance(each, int | str) else joint.join(each)}"
+                for key, each in value.items()
+            ]
+            words += [
+                f"{flag}={each}"
+                for each in ([",".join(pairs)] if name in ("mesh", "rules") else pairs)
+            ]
         elif value is not None and value is not False:
             words.append(flag if value is True else f"{flag}={value}")
     return [*words, "--", os.fspath(model)]

@@ -20,6 +20,8 @@ static void limitDepth(const MappedFile &file, std::string_view text) {
 }
 
 nlohmann::json parseJsonObject(const MappedFile &file, std::string_view text) {
+  if (text.size() > size_t{256} << 20)
+    file.refuse("holds more than 256 MiB of JSON");
   limitDepth(file, text);
   try {
     nlohmann::json value = nlohmann::json::parse(text);

@@ -63,7 +63,10 @@ def test_decoding_replays_a_graph(meshwright, gpu, model, monkeypatch):
     options = {"inputs": {"input_ids": random_tokens(1, 7)}, "max_new_tokens": 6, "mesh": "sp=2"}
     wanted, got = meshwright.path(), meshwright.path()
     meshwright("generate", model, outputs=wanted, **options)
-    assert "a graph is launched" in gpu("generate", model, outputs=got, target="cuda", **options).stderr
+    assert (
+        "a graph is launched"
+        in gpu("generate", model, outputs=got, target="cuda", **options).stderr
+    )
     np.testing.assert_equal(read_tensors(got), read_tensors(wanted))
 
 
@@ -71,14 +74,18 @@ def test_a_trace_has_each_devices_kernels(gpu):
     trace = gpu.path(".json")
     gpu.run(RING, target="cuda", mesh="sp=4", attention="split-kv", trace=trace)
     events = json.loads(trace.read_text())["traceEvents"]
-    assert len({event["pid"] for event in events if "attention" in event["name"]}) == 4
+    assert len({each["pid"] for each in events if "attention" in str(each.get("args"))}) == 4
 
 
 def test_what_is_missing_is_named(meshwright):
     executable = meshwright.compile(RING, target="cuda", arch="sm_90")
     meshwright.under(SIMULATE).fails("run", executable, match="sm_90 cannot run on .* sm_80")
-    meshwright.under(SIMULATE, "--gpus", 0).fails("run", executable, status=1, match="no CUDA-capable")
-    meshwright.fails("compile", RING, o=executable, target="cuda", arch="sm_75", match="sm_80 or later")
+    meshwright.under(SIMULATE, "--gpus", 0).fails(
+        "run", executable, status=1, match="no CUDA-capable"
+    )
+    meshwright.fails(
+        "compile", RING, o=executable, target="cuda", arch="sm_75", match="sm_80 or later"
+    )
 
 
 @pytest.mark.parametrize(

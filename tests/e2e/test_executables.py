@@ -104,7 +104,9 @@ def test_a_trace_shows_each_device_computing_while_its_ring_turns(meshwright):
     trace = meshwright.path(".json")
     meshwright.run(RING, mesh="sp=4", attention="ring", trace=trace)
     events = json.loads(trace.read_text())["traceEvents"]
-    assert {e["args"]["name"] for e in events if e["ph"] == "M"} == {f"device {n}" for n in range(4)}
+    assert {e["args"]["name"] for e in events if e["ph"] == "M"} == {
+        f"device {n}" for n in range(4)
+    }
     for device in range(1, 5):
         own = [e for e in events if e["pid"] == device and e["ph"] != "M"]
         begin, end = (next(e["ts"] for e in own if e["ph"] == phase) for phase in "be")
@@ -116,7 +118,14 @@ def test_the_example_embeds_the_installed_runtime(meshwright, programs, model, t
     prefix, build = tmp_path / "prefix", tmp_path / "embed"
     for words in (
         ["--install", programs.parent, "--prefix", prefix, "--component", "runtime"],
-        ["-S", ROOT / "examples" / "embed", "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}", "-GNinja"],
+        [
+            "-S",
+            ROOT / "examples" / "embed",
+            "-B",
+            build,
+            f"-DCMAKE_PREFIX_PATH={prefix}",
+            "-GNinja",
+        ],
         ["--build", build],
     ):
         subprocess.run(["cmake", *words], check=True, capture_output=True)

@@ -121,7 +121,19 @@ def two_hosts():
             for name in hosts:
                 ip("netns", "add", name)
                 made.append(name)
-            ip("-n", first, "link", "add", "cable", "type", "veth", "peer", "cable", "netns", second)
+            ip(
+                "-n",
+                first,
+                "link",
+                "add",
+                "cable",
+                "type",
+                "veth",
+                "peer",
+                "cable",
+                "netns",
+                second,
+            )
         except (OSError, subprocess.CalledProcessError) as error:
             pytest.skip(f"cannot make network namespaces here: {error}")
         for name, address in hosts.items():

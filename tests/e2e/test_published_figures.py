@@ -1,4 +1,4 @@
-"""Tables from papers, reproduced from compiled programs. Megatron's counts are in test_budget.py."""
+"""Tables from papers, from compiled programs. Megatron's counts are in test_budget.py."""
 
 import json
 
@@ -111,7 +111,9 @@ def test_a_ring_has_the_context_of_blockwise_attention_on_each_device(meshwright
     options = {"machine": "a100-80g", "mode": "train", "remat": "full", "rules": rules}
 
     def longest(mesh, batch, form):
-        found = meshwright.plan(model, mesh=mesh, batch=batch, attention=form, max="length", **options)
+        found = meshwright.plan(
+            model, mesh=mesh, batch=batch, attention=form, max="length", **options
+        )
         return found["max_length"]
 
     standard, blockwise = (longest("fsdp=8", 8, form) for form in ("standard", "blockwise"))

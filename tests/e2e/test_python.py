@@ -72,7 +72,7 @@ def test_errors_are_exceptions(mw, model):
 
 
 def test_ctrl_c_ends_a_run_and_the_program_still_works(mw, tmp_path):
-    """Uninterrupted, the first run would take many minutes. The timer only fires without the GIL."""
+    """Uninterrupted, the first run would take minutes. The timer only fires without the GIL."""
     shape = (1, 2**20, 1, 16)
     path = tmp_path / "long.mlir"
     path.write_text(attention(shape, shape, padding=np.ones(shape[:2], bool)))
@@ -94,7 +94,9 @@ def test_jit_turns_plain_jax_attention_into_a_ring(mw):
         return {"out": gain * jax.nn.dot_product_attention(q, k, v, is_causal=True), "gain": gain}
 
     keys = jax.random.split(jax.random.key(0), 4)
-    weights = {name: jax.random.normal(key, (8, 2, 4)) for name, key in zip("qkvx", keys, strict=True)}
+    weights = {
+        name: jax.random.normal(key, (8, 2, 4)) for name, key in zip("qkvx", keys, strict=True)
+    }
     ring = mw.jit(attend, mesh="sp=4", attention="ring")
     for length, gain in (32, 2.0), (32, 2.0), (20, 2.0), (32, 3.0):
         x = jax.random.normal(keys[0], (1, length, 8))

@@ -23,7 +23,7 @@ WORDS = (
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 PIECES = [
-    *"the class of Objects isn't WE'LL x_1 == ... 7 2024 3.14159 ½ ٣٤".split(),
+    *["the", "class", "of", "Objects", "isn't", "WE'LL", "x_1", "==", "...", "7", "2024", "3.14159", "½", "٣٤"],
     *[
         "café",
         "cafe\u0301",
