@@ -14,7 +14,10 @@ class CpuTarget : public Target {
 public:
   explicit CpuTarget(Machine machine) : machine(std::move(machine)) {}
 
-  Platform platform() const override { return {"cpu", machine.cpu, machine.requiredFeatures()}; }
+  Platform platform() const override {
+    return {"cpu", machine.isEmulated ? std::string(Machine::kEmulated) : machine.cpu,
+            machine.requiredFeatures()};
+  }
 
   /// A block of keys and one of values then stay in a core's cache beside the scores.
   int64_t attentionBlock() const override { return 96; }

@@ -51,6 +51,13 @@ static void requireKnown(const std::string &cpu) {
 }
 
 Machine Machine::named(std::string_view arch) {
+  if (arch == kEmulated || (arch.empty() && std::getenv("TMP_EMU"))) {
+    Machine host = named("native");
+    host.vectorBytes = 64;
+    host.vectorRegisters = 32;
+    host.dotsBF16 = host.isEmulated = true;
+    return host;
+  }
   bool native = arch.empty() || arch == "native";
   Machine machine;
   machine.cpu = native ? llvm::sys::getHostCPUName().str() : std::string(arch);
@@ -74,6 +81,7 @@ Machine Machine::named(std::string_view arch) {
     machine.vectorRegisters = 32;
   }
   machine.cheapMasks = subtarget->checkFeatures("+avx512bw");
+  machine.dotsBF16 = subtarget->checkFeatures("+avx512bf16");
   machine.convertsF16 = subtarget->checkFeatures("+f16c");
   return machine;
 }

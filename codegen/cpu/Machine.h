@@ -23,6 +23,12 @@ struct Machine {
   bool cheapMasks = false;
   /// Whether an instruction converts between f16 and f32.
   bool convertsF16 = false;
+  /// Whether an instruction adds the products of pairs of bf16 to sums of f32.
+  bool dotsBF16 = false;
+  /// Whether this host stands in for a machine with AVX-512 and that instruction, so that any host
+  /// can test the kernels that such a machine gets.
+  bool isEmulated = false;
+  static constexpr std::string_view kEmulated = "emulated-avx512";
 
   /// This host if `arch` is empty or "native". Throws an InputError for a name that LLVM lacks.
   static Machine named(std::string_view arch);

@@ -34,7 +34,8 @@ def _words(command: str, model: Model, options: Mapping[str, Option]) -> list[st
             ]
         elif value is not None and value is not False:
             words.append(flag if value is True else f"{flag}={value}")
-    return [*words, "--", os.fspath(model)]
+    path = os.fspath(model)
+    return [*words, "./" + path if path.startswith("-") else path]
 
 
 def _native(inputs: Inputs | None) -> dict[str, _core.Tensor]:

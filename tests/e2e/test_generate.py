@@ -68,7 +68,8 @@ def test_an_empty_shard_does_not_poison_the_merge(meshwright):
     program = """
       !q = tensor<1x1x1x1xf32>
       !cache = tensor<1x16x1x1xf32>
-      func.func @main(%q: !q, %k: !cache {mw.axes = #mw.axes<_, length, _, _>}, %n: tensor<1xi32>) -> !q {
+      func.func @main(%q: !q, %k: !cache {mw.axes = #mw.axes<_, length, _, _>},
+                      %n: tensor<1xi32>) -> !q {
         %o = mw.attention %q, %k, %k lengths(%n : tensor<1xi32>) : !q, !cache, !cache -> !q
         return %o : !q
       }"""

@@ -105,7 +105,7 @@ def test_ring_attentions_smallest_block(meshwright, name, link, smallest):
 
 
 def test_a_ring_has_the_context_of_blockwise_attention_on_each_device(meshwright):
-    """With the weights spread over all 8 devices, and a row for each group that shares a length."""
+    """As in the paper: the weights are spread over 8 devices, and lengths are powers of two."""
     model = write_folder(meshwright.path(), LLAMA_2_7B)
     rules = "length=sp,batch=fsdp,embed=fsdp+sp"
     options = {"machine": "a100-80g", "mode": "train", "remat": "full", "rules": rules}
@@ -114,8 +114,8 @@ def test_a_ring_has_the_context_of_blockwise_attention_on_each_device(meshwright
         found = meshwright.plan(
             model, mesh=mesh, batch=batch, attention=form, max="length", **options
         )
-        return found["max_length"]
+        return 2 ** (found["max_length"].bit_length() - 1)
 
     standard, blockwise = (longest("fsdp=8", 8, form) for form in ("standard", "blockwise"))
     assert 8 * standard < blockwise
-    assert longest("sp=8", 1, "ring") == pytest.approx(8 * blockwise, rel=0.15)
+    assert longest("sp=8", 1, "ring") == 8 * blockwise

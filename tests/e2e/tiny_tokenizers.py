@@ -1,4 +1,4 @@
-"""Small tokenizers of each family's kind, trained by the `tokenizers` library, and awkward texts."""
+"""Small tokenizers of each kind, trained by the `tokenizers` library, and awkward texts."""
 
 import json
 import random
@@ -23,7 +23,8 @@ WORDS = (
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 PIECES = [
-    *["the", "class", "of", "Objects", "isn't", "WE'LL", "x_1", "==", "...", "7", "2024", "3.14159", "½", "٣٤"],
+    *["the", "class", "of", "Objects", "isn't", "WE'LL", "x_1", "==", "..."],
+    *["7", "2024", "3.14159", "½", "٣٤"],
     *[
         "café",
         "cafe\u0301",

@@ -1,5 +1,6 @@
 // Conversions of 16-bit floats, by arithmetic on their bits.
 #include "codegen/cpu/emit/Elements.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 namespace mw::cpu {
 
@@ -68,6 +69,31 @@ Expr toStored(Expr held, Type element) {
   if (element.isBF16())
     return convert(bitcast(held, b.i32) >> 16, b.i16);
   return element.isF16() ? narrowToF16(held) : held;
+}
+
+Expr joinPair(Expr first, Expr second) {
+  Builder &b = first.builder();
+  return bitcast(bitcast(first, b.i32) >> 16 | (bitcast(second, b.i32) & -0x10000), b.f32);
+}
+
+std::array<Expr, 2> splitPair(Expr pair) {
+  Builder &b = pair.builder();
+  Expr bits = bitcast(pair, b.i32);
+  return {bitcast(bits << 16, b.f32), bitcast(bits & -0x10000, b.f32)};
+}
+
+Expr addPairProducts(Expr a, Expr b, Expr sums) {
+  Builder &builder = sums.builder();
+  if (builder.machine.isEmulated) {
+    // In the instruction's order.
+    for (size_t half : {1, 0})
+      sums = multiplyAdd(splitPair(a)[half], splitPair(b)[half], sums);
+    return sums;
+  }
+  Type halves = vectorOf(BFloat16Type::get(sums.type().getContext()), 2 * sums.lanes());
+  return builder.intrinsic("llvm.x86.avx512bf16.dpbf16ps.512", sums.type(),
+                           {sums, builder.create<LLVM::BitcastOp>(halves, a.value()),
+                            builder.create<LLVM::BitcastOp>(halves, b.value())});
 }
 
 /// An inexact result gets an odd last bit, so that rounding it again is like rounding `x` once.

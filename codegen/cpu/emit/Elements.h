@@ -18,4 +18,12 @@ Expr toStored(Expr held, Type element);
 /// The value of `element` that is nearest to `x`, as it is held. Ties go to even.
 Expr roundTo(Expr x, Type element);
 
+// A *pair* is two bf16 in the bits of an f32, the first in its lower half.
+
+/// Drops the lower halves of two f32.
+Expr joinPair(Expr first, Expr second);
+std::array<Expr, 2> splitPair(Expr pair);
+/// `sums`, plus in each lane the products of the two pairs' halves.
+Expr addPairProducts(Expr a, Expr b, Expr sums);
+
 } // namespace mw::cpu

@@ -157,7 +157,18 @@ static Expr loadStored(const View &view, const Point &point, Expr shift) {
   return (start + b.iota(b.i64, lanes, *step)).load(lanes, mask);
 }
 
+View View::pairedAlong(size_t dim) const {
+  View paired = *this;
+  paired.partner = std::exchange(paired.strides[dim], 2 * strides[dim]);
+  return paired;
+}
+
 Expr View::load(const Point &point, Expr shift) const {
+  if (partner == 1 && point.laneStride(strides) == 2 && shift.lanes() == 1)
+    return (at(point) + shift).as(heldType(element)).load(point.lanes().count, point.lanes().mask);
+  if (partner)
+    return joinPair(fromStored(loadStored(*this, point, shift), element),
+                    fromStored(loadStored(*this, point, shift + *partner), element));
   return fromStored(loadStored(*this, point, shift), element);
 }
 

@@ -92,8 +92,17 @@ struct View {
   Pointer origin;
   Type element;
   SmallVector<int64_t> strides;
+  /// If it is loaded as pairs (Elements.h): how far the second half lies from the first.
+  std::optional<int64_t> partner;
 
   View(Expr address, Type element, ArrayRef<int64_t> strides, int64_t offset = 0);
+
+  /// For bf16: index i along `dim` is then the pair of elements 2i and 2i + 1.
+  View pairedAlong(size_t dim) const;
+  /// Whether a vector along `axis` is one plain load.
+  bool liesAlong(const Axis &axis, int lanes) const {
+    return axis.laneStride(strides, lanes) == (partner == 1 ? 2 : 1);
+  }
 
   /// A scalar if all lanes have the same element. `shift` is a further number of elements.
   Expr load(const Point &point, Expr shift = 0) const;

@@ -4,11 +4,15 @@
 // then never combines lanes, and keys and values are only ever broadcast, so they need no
 // transposing. A unit of work is several tiles of queries, of any groups of one head, which share
 // each tile of keys and values while it is packed.
+//
+// Where the machine multiplies pairs of bf16, queries and keys are paired along d, and weights and
+// values along the keys. The weights are then rounded to bf16, as they are on a tensor core.
 #include "codegen/cpu/emit/Elements.h"
 #include "codegen/cpu/emit/Transcendentals.h"
 #include "codegen/cpu/kernels/AttentionDomain.h"
 #include "codegen/cpu/kernels/Families.h"
 #include "codegen/cpu/kernels/MaskBounds.h"
+#include "ir/Types.h"
 
 namespace mw::cpu {
 namespace {
@@ -20,7 +24,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr int64_t kMostKeys = 96;
 /// A unit's queries and outputs should stay in the second-level cache. Each unit packs all keys
 /// anew, so units are cut short only to make enough of them.
-constexpr int64_t kUnitBytes = 400 << 10, kFewestTiles = 4, kWantedUnits = 32;
+constexpr int64_t kUnitBytesPerVectorByte = 6 << 10, kFewestTiles = 4, kWantedUnits = 32;
 
 class AttentionEmitter : public KernelEmitter, AttentionDomain {
 public:
@@ -57,6 +61,15 @@ private:
   Expr valuesAreFinite(const Task &task, Expr keyCount) const;
   void addSeenValues(const QueryTile &tile, Expr keyCount) const;
 
+  View alongDepth(const View &view) const { return takesPairs ? view.pairedAlong(D) : view; }
+  Expr scale() const { return op.getScale().convertToDouble(); }
+  /// Pairs cannot be scaled exactly, so their products are: by the score code, or else by this.
+  Expr lateScale() const { return takesPairs && op.getScore().empty() ? scale() : 1; }
+  /// The rows of weights, and of packed values, that so many keys take.
+  Expr rowsOf(Expr keyCount) const { return takesPairs ? (keyCount + 1) / 2 : keyCount; }
+  SmallVector<Expr, 2> partsOf(Expr packed) const {
+    return takesPairs ? llvm::to_vector<2>(splitPair(packed)) : SmallVector<Expr, 2>{packed};
+  }
   View keyView(const Task &task) const {
     return view(task, op.getKey(), op.getKeyAccess(), kKeyDims);
   }
@@ -69,6 +82,9 @@ private:
 
   mutable AttentionKernelOp op;
 
+  bool takesPairs;
+  /// What the scores' product runs along: d, or its pairs.
+  Axis productDepth;
   int64_t queryTile, keyTile;
   RegisterTile scoreTile, outputTile;
   int lanes;
@@ -92,18 +108,25 @@ AttentionEmitter::AttentionEmitter(AttentionKernelOp op, const std::string &name
       RegisterTile::choose(machine, element, keyTile, std::min(block, queries.size()), flops());
   outputTile =
       RegisterTile::choose(machine, element, features.size(), scoreTile.columns(), flops());
+  takesPairs = machine.dotsBF16 && elementOf(op.getQuery()).isBF16() && depth.size() % 2 == 0 &&
+               op.getDropout().empty() && op.getScale().convertToDouble() > 0;
+  scoreTile.takesPairs = outputTile.takesPairs = takesPairs;
+  Shape halved = sizes.vec();
+  halved[D] /= takesPairs ? 2 : 1;
+  productDepth = Axis(halved, {D});
   lanes = static_cast<int>(scoreTile.lanes);
   width = scoreTile.columns();
   queryTile = std::min({block, queries.size(), width});
 
-  paddedDepth = roundUp(depth.size(), lanes);
+  paddedDepth = roundUp(productDepth.size(), lanes);
   paddedFeatures = roundUp(roundUp(features.size(), outputTile.rows), lanes);
   keyPitch = spreadingPitch(paddedDepth, lanes);
   valuePitch = spreadingPitch(paddedFeatures, lanes);
 
   int64_t stateSize = (paddedDepth + paddedFeatures + 2) * width;
   tiles = ceilDiv(queries.size(), queryTile) * groups.size();
-  int64_t fitting = ceilDiv(kUnitBytes, stateSize * bytesOfScalar(element));
+  int64_t fitting =
+      ceilDiv(kUnitBytesPerVectorByte * machine.vectorBytes, stateSize * bytesOfScalar(element));
   int64_t sharing = std::max(kFewestTiles, tiles * heads.size() / kWantedUnits);
   tilesPerUnit = evenPiece(tiles, std::min(fitting, sharing), 1);
 
@@ -174,8 +197,8 @@ void AttentionEmitter::start(const QueryTile &tile) const {
   const Task &task = tile.task;
   fill(tile.queries.data, (paddedDepth + paddedFeatures + 2) * width, 0);
   fill(tile.maxima, width, -kInfinity);
-  pack(view(task, op.getQuery(), op.getQueryAccess(), kQueryDims), tile.group, Span::all(depth),
-       tile.span, tile.queries, op.getScale().convertToDouble());
+  pack(alongDepth(view(task, op.getQuery(), op.getQueryAccess(), kQueryDims)), tile.group,
+       Span::all(productDepth), tile.span, tile.queries, takesPairs ? 1 : scale());
 
   OperandRange state = op.getState();
   if (state.empty())
@@ -211,8 +234,19 @@ void AttentionEmitter::finish(const QueryTile &tile) const {
 }
 
 void AttentionEmitter::packKeys(const Task &task, const Point &head, const Span &keySpan) const {
-  pack(keyView(task), head, keySpan, Span::all(depth), keysOf(task));
-  pack(valueView(task), head, keySpan, Span::all(features), valuesOf(task));
+  pack(alongDepth(keyView(task)), head, keySpan, Span::all(productDepth), keysOf(task));
+  if (!takesPairs)
+    return pack(valueView(task), head, keySpan, Span::all(features), valuesOf(task));
+  // An odd last key is paired with itself, and has no weight the second time.
+  task.b.loop(rowsOf(keySpan.count), [&](Expr row) {
+    forEachVector(task.b, Span::all(features), lanes, [&](Lanes indices, Expr feature) {
+      auto valueOf = [&](Expr key) {
+        return valueView(task).load(head.with(keys, keySpan.first + key).with(features, indices));
+      };
+      Expr pair = joinPair(valueOf(row * 2), valueOf(min(row * 2 + 1, keySpan.count - 1)));
+      valuesOf(task).at(row, feature).store(task.b.as(vectorOf(element, lanes), pair));
+    });
+  });
 }
 
 /// The unit's tiles of queries take turns to fetch a line of each key and value, from `key` on.
@@ -228,14 +262,14 @@ void AttentionEmitter::attend(const QueryTile &tile, const Span &keySpan, Expr s
   b.loop(0, keySpan.count, scoreTile.rows, [&](Expr key) {
     scoreTile.multiply({.scalars = {keysOf(task).at(key), keyPitch, 1},
                         .panel = tile.queries,
-                        .depth = depth.size(),
+                        .depth = productDepth.size(),
                         .sums = scoresOf(task).from(key),
                         .lookaheads = lookAhead(tile, keySpan.first + key + keyTile)});
   });
 
   if (Region &score = op.getScore(); !score.empty())
     rewriteScores(tile, keySpan, score, [&](RegionEvaluator &evaluator, Expr x) {
-      evaluator.bind(score.getArgument(0), x);
+      evaluator.bind(score.getArgument(0), takesPairs ? x * scale() : x);
       return evaluator.evaluateYield(score)[0];
     });
   Variable hidesGarbage = b.variable(b.i1, false);
@@ -257,7 +291,7 @@ void AttentionEmitter::attend(const QueryTile &tile, const Span &keySpan, Expr s
         b.loop(0, features.size(), outputTile.rows, [&](Expr feature) {
           outputTile.multiply({.scalars = {valuesOf(task).at(0, feature), 1, valuePitch},
                                .panel = scoresOf(task),
-                               .depth = keySpan.count,
+                               .depth = rowsOf(keySpan.count),
                                .sums = tile.outputs.from(feature),
                                .adds = true,
                                .factors = factors.in(task.local)});
@@ -282,9 +316,12 @@ void AttentionEmitter::updateSoftmax(const QueryTile &tile, Expr keyCount) const
   Type vector = vectorOf(element, lanes);
   Panel weights = scoresOf(tile.task);
 
+  if (takesPairs)
+    b.when(keyCount % 2 != 0, [&] { fill(weights.at(keyCount), width, -kInfinity); });
+
   SmallVector<Variable> maxima;
   for (int64_t column = 0; column < width; column += lanes)
-    maxima.push_back(b.variable(vector, (tile.maxima + column).load(lanes)));
+    maxima.push_back(b.variable(vector, -kInfinity));
   b.loop(keyCount, [&](Expr key) {
     for (auto [index, largest] : llvm::enumerate(maxima))
       largest.set(max((weights.at(key) + index * lanes).load(lanes), largest.get()));
@@ -292,17 +329,24 @@ void AttentionEmitter::updateSoftmax(const QueryTile &tile, Expr keyCount) const
 
   SmallVector<Expr> shifts;
   SmallVector<Variable> sums;
-  for (const Variable &largest : maxima) {
+  for (auto [index, largest] : llvm::enumerate(maxima)) {
+    largest.set(max(largest.get() * lateScale(), (tile.maxima + index * lanes).load(lanes)));
     // A query that has seen no key would otherwise subtract -inf from -inf.
     shifts.push_back(select(largest.get() == -kInfinity, 0, largest.get()));
     sums.push_back(b.variable(vector, 0));
   }
-  b.loop(keyCount, [&](Expr key) {
+  b.loop(rowsOf(keyCount), [&](Expr row) {
     for (auto [index, shift, sum] : llvm::enumerate(shifts, sums)) {
-      Pointer place = weights.at(key) + index * lanes;
-      Expr weight = expOfNonPositive(place.load(lanes) - shift);
-      place.store(weight);
-      sum.set(sum.get() + weight);
+      auto weigh = [&](Expr key) {
+        Expr weight =
+            expOfNonPositive((weights.at(key) + index * lanes).load(lanes) * lateScale() - shift);
+        sum.set(sum.get() + weight);
+        // Half of the last place of a bf16, so that dropping the rest rounds.
+        return takesPairs ? bitcast(bitcast(weight, b.i32) + 0x8000, b.f32) : weight;
+      };
+      Expr first = weigh(takesPairs ? row * 2 : row);
+      (weights.at(row) + index * lanes)
+          .store(takesPairs ? joinPair(first, weigh(row * 2 + 1)) : first);
     }
   });
 
@@ -320,10 +364,10 @@ Expr AttentionEmitter::valuesAreFinite(const Task &task, Expr keyCount) const {
   // x - x is 0 if x is finite, and otherwise a NaN, which has bits set.
   Type bits = element.isF32() ? b.i32 : b.i64;
   Variable any = b.variable(vectorOf(bits, lanes), 0);
-  b.loop(keyCount, [&](Expr key) {
+  b.loop(rowsOf(keyCount), [&](Expr row) {
     b.loop(0, features.size(), lanes, [&](Expr feature) {
-      Expr x = valuesOf(task).at(key, feature).load(lanes);
-      any.set(any.get() | bitcast(x - x, bits)); // NOLINT(misc-redundant-expression)
+      for (Expr x : partsOf(valuesOf(task).at(row, feature).load(lanes)))
+        any.set(any.get() | bitcast(x - x, bits)); // NOLINT(misc-redundant-expression)
     });
   });
   return combineLanes(any.get(), operator|) == 0;
@@ -337,10 +381,10 @@ void AttentionEmitter::addSeenValues(const QueryTile &tile, Expr keyCount) const
   b.loop(features.size(), [&](Expr feature) {
     b.loop(0, width, lanes, [&](Expr column) {
       Variable sum = b.variable(vectorOf(element, lanes), 0);
-      b.loop(keyCount, [&](Expr key) {
-        Expr weight = scoresOf(task).at(key, column).load(lanes);
-        Expr value = select(weight == 0, 0, valuesOf(task).at(key, feature).load());
-        sum.set(multiplyAdd(value, weight, sum.get()));
+      b.loop(rowsOf(keyCount), [&](Expr row) {
+        for (auto [weight, value] : llvm::zip(partsOf(scoresOf(task).at(row, column).load(lanes)),
+                                              partsOf(valuesOf(task).at(row, feature).load())))
+          sum.set(multiplyAdd(select(weight == 0, 0, value), weight, sum.get()));
       });
       Pointer place = tile.outputs.at(feature, column);
       Expr factor = (factors.in(task.local) + column).load(lanes);

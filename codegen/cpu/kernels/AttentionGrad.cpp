@@ -337,7 +337,8 @@ void AttentionGradEmitter::meet(const QueryTile &asking, const KeyTile &asked, E
                           .panel = panel,
                           .depth = queryCount,
                           .sums = sums.from(column),
-                          .adds = true});
+                          .adds = true,
+                          .isShallow = true});
     });
   };
   addColumns(valueGradTile, outputGradsOf(task), features, weightsOf(task), asked.valueGrads);
@@ -351,7 +352,8 @@ void AttentionGradEmitter::meet(const QueryTile &asking, const KeyTile &asked, E
                               .depth = asked.span.count,
                               .sums = queryGradsOf(task, start).from(row),
                               .adds = ~isFirst,
-                              .lookaheads = {ahead(result, asking, row, depth)}});
+                              .lookaheads = {ahead(result, asking, row, depth)},
+                              .isShallow = true});
     });
   });
   task.countFlops(queryCount * asked.span.count * flopsPerPair());

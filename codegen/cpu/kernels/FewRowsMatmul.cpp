@@ -85,13 +85,16 @@ void DotProductsEmitter::multiplyTile(const Task &task, const Point &batch, Expr
   int64_t tileBytes = kTileColumns * depth.size() * right.elementBytes();
   int64_t ahead = ceilDiv(kBytesFetchedAhead, tileBytes) * kTileColumns *
                   columns.runs(streamed.strides)[0].stride;
+  // The passes over the rows share out the columns to fetch, so that memory is busy during all.
+  int64_t share = ceilDiv(kTileColumns, ceilDiv(rows.size(), tileRows));
+  auto fetched =
+      linesFrom(columns, column + row / tileRows * share % kTileColumns, ahead ? share : 0);
   forEachVector(b, Span::all(depth), lanes, [&](Lanes indices, Expr) {
     SmallVector<Expr> factors;
-    for (const Point &start : myColumns) {
+    for (const Point &start : myColumns)
       factors.push_back(streamed.load(start.with(depth, indices)));
-      if (ahead)
-        (streamed.at(start.with(depth, indices)) + ahead).prefetch();
-    }
+    for (const Point &start : fetched)
+      (streamed.at(start.with(depth, indices)) + ahead).prefetch();
     for (auto [index, start] : llvm::enumerate(myRows)) {
       Expr x = left.in(task).load(start.with(depth, indices));
       for (auto [total, factor] :

@@ -15,12 +15,12 @@
 namespace mw::cpu {
 namespace {
 
-/// The bytes of one row of a strip. A depth of up to twice this is not cut if it is read in place.
-constexpr int64_t kDepthBytes = 3 << 10;
 /// The panels should take under half of the second-level cache, which grows with the vectors.
 constexpr int64_t kPanelBytesPerVectorByte = 8 << 10, kMostPanels = 8;
 /// Each block of rows packs the panels anew, so blocks are cut short only to make enough units.
 constexpr int64_t kMostRows = 1024, kFewestRows = 256, kWantedUnits = 16;
+/// With so few rows, packing a deep weight would take about as long as multiplying by it.
+constexpr int64_t kMostRowsToSwap = 64, kLeastWeightToSwap = 1024;
 constexpr size_t kMostLookaheads = 2;
 
 class MatmulEmitter : public KernelEmitter, MatmulDomain {
@@ -59,6 +59,9 @@ private:
   }
   bool splitsDepth() const { return blockDepth < depth.size(); }
 
+  /// Whether the weight is the left operand, and is read in place, though the result is then
+  /// scattered.
+  bool isSwapped;
   RegisterTile tile;
   int64_t blockRows = 1, blockColumns = 1, blockDepth = 1;
   /// How tiles get at the left operand.
@@ -72,13 +75,23 @@ private:
 
 MatmulEmitter::MatmulEmitter(MatmulKernelOp op, const std::string &name, const Machine &machine)
     : MatmulDomain(op) {
-  tile = RegisterTile::choose(machine, element, rows.size(), columns.size(), flops());
+  isSwapped = rows.size() > machine.lanes(bytesOfScalar(element)) &&
+              rows.size() <= kMostRowsToSwap &&
+              std::min(columns.size(), depth.size()) >= kLeastWeightToSwap &&
+              depth.stride(right.access.getStrides()) == 1;
+  if (isSwapped)
+    transpose();
+  tile = (isSwapped ? RegisterTile::chooseEven
+                    : RegisterTile::choose)(machine, element, rows.size(), columns.size(), flops());
   ArrayRef<int64_t> strides = left.access.getStrides();
   std::optional<int64_t> depthStride = depth.stride(strides);
+  tile.takesPairs = machine.dotsBF16 && takePairs();
+  bool holdsOperands = tile.takesPairs
+                           ? depthStride == 1 && rows.stride(strides).value_or(1) % 2 == 0
+                           : elementOf(left.tensor) == element;
   if (rows.stride(strides) == 1 && depthStride != 1)
     reading = Reading::Bands;
-  else if (elementOf(left.tensor) == element && rows.stride(strides) && depthStride &&
-           std::abs(*depthStride) <= 1)
+  else if (holdsOperands && rows.stride(strides) && depthStride && std::abs(*depthStride) <= 1)
     reading = Reading::InPlace;
   chooseBlocks(machine);
 
@@ -98,14 +111,17 @@ MatmulEmitter::MatmulEmitter(MatmulKernelOp op, const std::string &name, const M
 void MatmulEmitter::chooseBlocks(const Machine &machine) {
   int64_t bytes = bytesOfScalar(element);
   bool readsInPlace = reading == Reading::InPlace;
-  bool wholeDepth = readsInPlace && depth.size() * bytes <= 2 * kDepthBytes;
-  blockDepth = evenPiece(depth.size(), wholeDepth ? depth.size() : kDepthBytes / bytes, tile.lanes);
+  // The bytes of one row of a strip. Where the cache is small, a short one leaves room for more
+  // panels. A depth of up to twice this is not cut if it is read in place.
+  int64_t depthBytes = machine.vectorBytes >= 64 ? 3 << 10 : 1 << 10;
+  bool wholeDepth = readsInPlace && depth.size() * bytes <= 2 * depthBytes;
+  blockDepth = evenPiece(depth.size(), wholeDepth ? depth.size() : depthBytes / bytes, tile.lanes);
   int64_t fitting = kPanelBytesPerVectorByte * machine.vectorBytes / (blockDepth * bytes);
   // A single strip uses each panel once, so it is best used straight after it is packed.
   int64_t mostPanels =
       rows.size() <= tile.rows ? 1 : std::clamp<int64_t>(fitting / tile.columns(), 1, kMostPanels);
   // Each block of columns packs the strips anew, unless they are read in place.
-  int64_t fewestPanels = readsInPlace ? 1 : kMostPanels / 2;
+  int64_t fewestPanels = isSwapped ? kMostPanels : readsInPlace ? 1 : kMostPanels / 2;
   auto cut = [&](int64_t mostRows) {
     blockRows = evenPiece(rows.size(), mostRows, reading == Reading::Bands ? 16 : tile.rows);
     blockRows = roundUp(blockRows, tile.rows);
@@ -148,14 +164,14 @@ void MatmulEmitter::emitUnit(const Task &task, Expr unit) const {
       packBand(block, 0, block.depth);
     b.loop(0, myRows.count, tile.rows, [&](Expr row) { multiplyStrip(block, row); });
   });
-  task.countFlops(myRows.count * myColumns.count * (2 * depth.size()));
+  task.countFlops(myRows.count * myColumns.count * ((tile.takesPairs ? 4 : 2) * depth.size()));
 }
 
 void MatmulEmitter::packPanels(const Block &block) const {
   Builder &b = block.task.b;
   View source = right.in(block.task);
   // Memory is read fastest in the order in which it lies.
-  bool byRows = columns.laneStride(source.strides, tile.lanes) == 1;
+  bool byRows = source.liesAlong(columns, static_cast<int>(tile.lanes));
   int64_t rowsAtOnce = byRows ? kRowsFetchedAhead : blockDepth;
   b.loop(0, block.depth.count, rowsAtOnce, [&](Expr start) {
     Span slice = block.depth.pieceAt(start, rowsAtOnce);
@@ -191,9 +207,10 @@ RegisterTile::Scalars MatmulEmitter::loadStrip(const Block &block, Expr row) con
     return {bandAt(block, row / bandRows).at(0, row % bandRows), 1, leftPitch};
   View source = left.in(block.task);
   Expr first = block.rows.first + row;
-  if (reading == Reading::InPlace)
-    return {source.at(block.batch.with(rows, first).with(depth, block.depth.first)),
-            rows.runs(source.strides)[0].stride, depth.runs(source.strides)[0].stride};
+  if (int64_t each = tile.takesPairs ? 2 : 1; reading == Reading::InPlace)
+    return {source.at(block.batch.with(rows, first).with(depth, block.depth.first)).as(element),
+            rows.runs(source.strides)[0].stride / each,
+            depth.runs(source.strides)[0].stride / each};
   Panel packed{packedLeft.in(block.task.local), leftPitch};
   block.task.b.loop(tile.rows, [&](Expr index) {
     pack(source, block.batch.with(rows, first + index), Span::all(Axis()), block.depth,
@@ -245,7 +262,7 @@ SmallVector<Lookahead> MatmulEmitter::lookAtLeft(const Block &block, Expr row, E
     Point start = block.batch.with(rows, block.rows.first + row + tile.rows)
                       .with(depth, block.depth.first + column / tile.columns() * share);
     return {{source.at(start), rows.runs(source.strides)[0].stride,
-             ceilDiv(share * bytesOfScalar(source.origin.element), kCacheLine)}};
+             ceilDiv(share * (tile.takesPairs ? 4 : left.elementBytes()), kCacheLine)}};
   }
 
   Expr lastRow = block.rows.first + (row / bandRows + 2) * bandRows - 1;

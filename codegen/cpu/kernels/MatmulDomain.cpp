@@ -33,6 +33,17 @@ void MatmulDomain::transpose() {
   std::swap(rows, columns);
 }
 
+bool MatmulDomain::takePairs() {
+  Shape domain = op.getDomain().vec();
+  if (!elementOf(left.tensor).isBF16() || depth.size() == 1 ||
+      domain[depth.dimensions().back()] % 2 != 0)
+    return false;
+  left.pairedDim = right.pairedDim = depth.dimensions().back();
+  domain[*left.pairedDim] /= 2;
+  depth = Axis(domain, depth.dimensions());
+  return true;
+}
+
 void MatmulDomain::finish(const Task &task, const Point &batch, const Span &someRows,
                           const Span &someColumns, const Panel &sums) const {
   Region &epilogue = op.getEpilogue();

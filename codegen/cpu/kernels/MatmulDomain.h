@@ -13,13 +13,19 @@ public:
   struct Operand {
     Value tensor;
     AccessAttr access;
+    std::optional<size_t> pairedDim;
 
-    View in(const Task &task) const { return task.view(tensor, access); }
+    View in(const Task &task) const {
+      View view = task.view(tensor, access);
+      return pairedDim ? view.pairedAlong(*pairedDim) : view;
+    }
     int64_t elementBytes() const;
   };
 
   /// Swaps the operands, and the rows with the columns.
   void transpose();
+  /// Halves the depth, if the operands are bf16 and it is even: they are then read as pairs.
+  bool takePairs();
 
   int64_t flops() const { return 2 * elementCount(op.getDomain()); }
 

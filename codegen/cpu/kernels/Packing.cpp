@@ -57,6 +57,8 @@ static void packStraight(const View &source, const Point &base, const Span &rows
                      panel.at(row, column).store(b.as(vector, source.load(point) * factor));
                      if (ahead != 0)
                        (source.at(point) + ahead).prefetch();
+                     if (source.partner > 1)
+                       (source.at(point) + (ahead + *source.partner)).prefetch();
                    });
 }
 
@@ -83,8 +85,8 @@ static void packTransposed(const View &source, const Point &base, const Span &ro
 
 void pack(const View &source, const Point &base, const Span &rows, const Span &columns,
           const Panel &panel, Expr factor) {
-  bool transposes = columns.axis.laneStride(source.strides, panel.lanes()) != 1 &&
-                    rows.axis.laneStride(source.strides, panel.lanes()) == 1 &&
+  bool transposes = !source.liesAlong(columns.axis, panel.lanes()) &&
+                    source.liesAlong(rows.axis, panel.lanes()) &&
                     rows.axis.size() * columns.axis.size() >= kFewestToTranspose;
   (transposes ? packTransposed : packStraight)(source, base, rows, columns, panel, factor);
 }

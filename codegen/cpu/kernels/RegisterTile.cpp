@@ -1,5 +1,6 @@
 // Chooses and emits register tiles. Each distinct one is a function that all kernels share.
 #include "codegen/cpu/kernels/RegisterTile.h"
+#include "codegen/cpu/emit/Elements.h"
 
 namespace mw::cpu {
 
@@ -37,96 +38,111 @@ static void emitStep(const RegisterTile &tile, const RegisterTile::Scalars &scal
     Expr left = (scalars.data + row * scalars.rowStride).load();
     left = left.builder().as(right[0].type(), left);
     for (auto [sum, factor] : llvm::zip(sums.drop_front(row * tile.vectors), right))
-      sum.set(multiplyAdd(left, factor, sum.get()));
+      sum.set((tile.takesPairs ? addPairProducts : multiplyAdd)(left, factor, sum.get()));
   }
 }
 
-/// `ahead` has four values for each lookahead: its address, the bytes between rows, its last line
-/// and the bytes between lines.
-static void emitTile(const RegisterTile &tile, const RegisterTile::Product &product,
-                     ArrayRef<Expr> ahead) {
-  Builder &b = product.depth.builder();
+/// Takes the steps from `first` to `product.depth`. `ahead` has four values for each lookahead:
+/// its address, the bytes between rows, its last line and the bytes between lines.
+static void emitRun(const RegisterTile &tile, const RegisterTile::Product &product, Expr first,
+                    ArrayRef<Expr> ahead) {
+  Builder &b = product.sums.data.address.builder();
   auto lanes = static_cast<int>(tile.lanes);
   SmallVector<Variable> sums;
   for (int64_t index = 0; index < tile.rows * tile.vectors; ++index)
     sums.push_back(b.variable(vectorOf(product.panel.data.element, lanes), 0));
 
-  auto emitSteps = [&](Expr first, int64_t count) {
+  auto emitSteps = [&](Expr start, int64_t count) {
     RegisterTile::Scalars scalars = product.scalars;
-    scalars.data = scalars.data + first * scalars.depthStride;
-    Pointer panel = product.panel.at(first);
+    scalars.data = scalars.data + start * scalars.depthStride;
+    Pointer panel = product.panel.at(start);
     for (int64_t step = 0; step < count; ++step) {
       emitStep(tile, scalars, panel, sums);
       scalars.data = scalars.data + scalars.depthStride;
       panel = panel + product.panel.pitch;
     }
   };
+  if (tile.tuned)
+    b.loop(first / kUnrolledSteps, product.depth / kUnrolledSteps, 1, [&](Expr turn) {
+      for (size_t index = 0; index < ahead.size(); index += 4) {
+        Expr line = min(turn / tile.rows, ahead[index + 2]);
+        (Pointer{ahead[index], b.i8} +
+         (turn % tile.rows * ahead[index + 1] + line * ahead[index + 3]))
+            .prefetch();
+      }
+      emitSteps(turn * kUnrolledSteps, kUnrolledSteps);
+    });
+  b.loop(tile.tuned ? product.depth & -kUnrolledSteps : first, product.depth, 1,
+         [&](Expr step) { emitSteps(step, 1); });
+
   auto placeOf = [&](size_t index) {
     return product.sums.at(index / tile.vectors, index % tile.vectors * lanes);
   };
-  auto emitRun = [&](Expr first, Expr end, Expr adds) {
-    for (const Variable &sum : sums)
-      sum.set(0);
-    if (tile.tuned)
-      b.loop(first / kUnrolledSteps, end / kUnrolledSteps, 1, [&](Expr turn) {
-        for (size_t index = 0; index < ahead.size(); index += 4) {
-          Expr line = min(turn / tile.rows, ahead[index + 2]);
-          (Pointer{ahead[index], b.i8} +
-           (turn % tile.rows * ahead[index + 1] + line * ahead[index + 3]))
-              .prefetch();
-        }
-        emitSteps(turn * kUnrolledSteps, kUnrolledSteps);
-      });
-    b.loop(tile.tuned ? end & -kUnrolledSteps : first, end, 1,
-           [&](Expr step) { emitSteps(step, 1); });
-
-    b.when(adds, [&] {
-      SmallVector<Expr> factors;
-      for (int64_t index = 0; index < tile.vectors; ++index)
-        factors.push_back(product.factors ? (*product.factors + index * lanes).load(lanes) : 1.0);
-      for (auto [index, sum] : llvm::enumerate(sums))
-        sum.set(multiplyAdd(placeOf(index).load(lanes), factors[index % tile.vectors], sum.get()));
-    });
-    for (auto [index, sum] : llvm::enumerate(sums))
-      placeOf(index).store(sum.get());
-  };
-  if (product.factors)
-    return emitRun(0, product.depth, product.adds);
-  b.loop(0, product.depth, kLongestRun, [&](Expr first) {
-    emitRun(first, min(first + kLongestRun, product.depth), product.adds | (first != 0));
+  b.when(product.adds, [&] {
+    for (auto [index, sum] : llvm::enumerate(sums)) {
+      Expr held = placeOf(index).load(lanes);
+      sum.set(product.factors
+                  ? multiplyAdd(held, (*product.factors + index % tile.vectors * lanes).load(lanes),
+                                sum.get())
+                  : held + sum.get());
+    }
   });
+  for (auto [index, sum] : llvm::enumerate(sums))
+    placeOf(index).store(sum.get());
 }
 
-void RegisterTile::multiply(const Product &product) const {
+/// Where one run is all of a product, as in attention, what is known of it is built into the
+/// function.
+static void callRun(const RegisterTile &tile, const RegisterTile::Product &product, Expr first,
+                    Expr end, Expr adds) {
   Builder &b = product.panel.data.address.builder();
-  Type element = product.panel.data.element;
+  bool isWhole = first.is(0);
   SmallVector<Expr> arguments{product.scalars.data.address,
                               product.panel.data.address,
-                              product.depth,
                               product.sums.data.address,
-                              b.as(b.i1, product.adds),
-                              product.factors.value_or(product.sums.data).address};
+                              product.factors.value_or(product.sums.data).address,
+                              first,
+                              end,
+                              b.as(b.i1, adds)};
   size_t fixed = arguments.size();
-  if (tuned)
+  if (tile.tuned)
     for (auto [start, rowStride, lines, lineBytes] : product.lookaheads)
       arguments.append(
           {start.address, rowStride * bytesOfScalar(start.element), lines - 1, lineBytes});
 
-  std::string name =
-      llvm::formatv("tile.{0}.{1}x{2}.{3}.{4}.{5}.{6}{7}{8}.{9}", element, rows, columns(),
-                    product.scalars.rowStride, product.scalars.depthStride, product.panel.pitch,
-                    product.sums.pitch, product.factors ? ".scaled" : "", tuned ? ".tuned" : "",
-                    arguments.size());
-  b.callShared(name, arguments, [&](ArrayRef<Expr> given) {
-    Product inside = product;
+  std::string name = llvm::formatv(
+      "tile.{0}{1}.{2}x{3}.{4}.{5}.{6}.{7}{8}{9}", product.panel.data.element,
+      tile.takesPairs ? ".pairs" : "", tile.rows, tile.columns(), product.scalars.rowStride,
+      product.scalars.depthStride, product.panel.pitch, product.sums.pitch,
+      product.factors ? ".scaled" : "", tile.tuned ? ".tuned" : "");
+  auto isBuiltIn = [&](size_t index) { return isWhole && arguments[index].known(); };
+  arguments[fixed - 1] = isWhole && adds.known() ? adds : arguments[fixed - 1];
+  for (size_t index = 4; index < arguments.size(); ++index)
+    name += isBuiltIn(index) ? "." + std::to_string(*arguments[index].known()) : "._";
+
+  b.callShared(name, arguments, [&](ArrayRef<Expr> parameters) {
+    SmallVector<Expr> given(parameters);
+    for (size_t index = 0; index < given.size(); ++index)
+      given[index] = isBuiltIn(index) ? arguments[index] : given[index];
+    RegisterTile::Product inside = product;
     inside.scalars.data.address = given[0];
     inside.panel.data.address = given[1];
-    inside.depth = given[2];
-    inside.sums.data.address = given[3];
-    inside.adds = given[4];
+    inside.sums.data.address = given[2];
     if (inside.factors)
-      inside.factors->address = given[5];
-    emitTile(*this, inside, given.drop_front(fixed));
+      inside.factors->address = given[3];
+    inside.depth = given[5];
+    inside.adds = given[6];
+    emitRun(tile, inside, given[4], ArrayRef(given).drop_front(fixed));
+  });
+}
+
+// With the loop over runs inside the function, LLVM would keep the sums' memory in registers too.
+void RegisterTile::multiply(const Product &product) const {
+  if (product.isShallow || product.factors)
+    return callRun(*this, product, 0, product.depth, product.adds);
+  product.panel.data.address.builder().loop(0, product.depth, kLongestRun, [&](Expr first) {
+    callRun(*this, product, first, min(first + kLongestRun, product.depth),
+            product.adds | (first != 0));
   });
 }
 

@@ -19,6 +19,8 @@ struct RegisterTile {
   int64_t rows = 1, vectors = 1, lanes = 1;
   /// Whether the loop is unrolled and looks ahead, which takes some milliseconds more to compile.
   bool tuned = false;
+  /// Whether both operands hold pairs of bf16 along the depth (Elements.h).
+  bool takesPairs = false;
 
   /// The best tile for a product with this many rows and columns, in a kernel of so many flops.
   static RegisterTile choose(const Machine &machine, Type element, int64_t rows, int64_t columns,
@@ -45,6 +47,8 @@ struct RegisterTile {
     /// What they held is first scaled by these, one for each column.
     std::optional<Pointer> factors;
     SmallVector<Lookahead> lookaheads;
+    /// Whether the depth, though it is not known, is no more than a tile of attention.
+    bool isShallow = false;
   };
 
   void multiply(const Product &product) const;

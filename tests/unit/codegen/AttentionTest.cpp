@@ -1,4 +1,5 @@
 // Attention kernels and their gradients against a dense softmax.
+#include "codegen/cpu/Machine.h"
 #include "tests/unit/codegen/CompiledKernel.h"
 
 namespace mw::test {
@@ -161,6 +162,12 @@ double roundingOfWeights(const std::string &arch, const Problem &problem) {
   return isGpu(arch) && problem.element != problem.wide() ? epsilonOf(problem.element) / 2 : 0;
 }
 
+/// A CPU's dot products of bf16 do the same to the weights, in the forward pass.
+double roundingOfForwardWeights(const std::string &arch, const Problem &problem) {
+  bool dots = !isGpu(arch) && cpu::Machine::named(arch).dotsBF16 && problem.element == "bf16";
+  return dots ? epsilonOf("bf16") / 2 : roundingOfWeights(arch, problem);
+}
+
 /// Gives the pairs of query and key that the kernel worked on.
 int64_t check(const std::string &arch, Problem problem) {
   problem.fillIn();
@@ -179,7 +186,8 @@ int64_t check(const std::string &arch, Problem problem) {
   // Values are at most 1 in size, and dropout doubles them.
   double mostWeight =
       (problem.normalise ? 1 : *llvm::max_element(expected[2])) * (problem.drops ? 2 : 1);
-  EXPECT_TRUE(near(actual[0], expected[0], slack + roundingOfWeights(arch, problem) * mostWeight,
+  EXPECT_TRUE(near(actual[0], expected[0],
+                   slack + roundingOfForwardWeights(arch, problem) * mostWeight,
                    slack + epsilonOf(problem.element) / 2));
   EXPECT_TRUE(near(actual[1], expected[1], slack, slack));
   EXPECT_TRUE(near(actual[2], expected[2], slack, slack));
@@ -196,6 +204,17 @@ TEST_P(Attention, OddSizesInEachType) {
   check(GetParam(), {.queries = 201, .keys = 211, .d = 20, .e = 33, .block = 100000});
   check(GetParam(), {.groups = 4, .queries = 1, .keys = 9, .d = 1, .e = 1, .biased = true});
   check(GetParam(), {.queries = 5, .keys = 5, .block = 1, .mask = kCausal, .biased = true});
+}
+
+TEST_P(Attention, EvenHeadsInBF16) {
+  Problem problem{2, 1, 2, 53, 101, 34, 19, 256, "bf16", kCausal};
+  check(GetParam(), problem);
+  problem.rows = counting(53, 40);
+  problem.biased = true;
+  problem.fillIn();
+  std::fill_n(problem.v.begin() + 93 * problem.e, 8 * problem.e, NAN);
+  check(GetParam(), problem);
+  check(GetParam(), {.queries = 30, .keys = 33, .d = 2, .block = 15, .element = "bf16"});
 }
 
 TEST_P(Attention, OneQueryOverAHalfFilledCache) {

@@ -10,6 +10,7 @@
 #include "runtime/cpu/Features.h"
 #include "llvm/Support/FileUtilities.h"
 
+#include "codegen/cpu/Machine.h"
 #include <dlfcn.h>
 #include <fstream>
 #include <random>
@@ -245,7 +246,7 @@ std::vector<Numbers> CompiledKernel::run(const std::vector<Numbers> &arguments,
 std::vector<std::string> OnEachArch::architectures() {
   if (const char *asked = std::getenv("MESHWRIGHT_TEST_ARCH"))
     return {asked};
-  std::vector<std::string> runnable{"native"};
+  std::vector<std::string> runnable{"native", std::string(cpu::Machine::kEmulated)};
   for (const char *arch : {"x86-64-v3", "x86-64"}) {
     try {
       requireHostRuns(createCpuTarget(arch)->platform());

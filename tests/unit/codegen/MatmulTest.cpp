@@ -82,9 +82,18 @@ TEST_P(Matmul, EachTypeAndLayout) {
   check(GetParam(), "f16", {"nmk", {53, 19, 120}, 1, "mk", "kn"});
 }
 
+TEST_P(Matmul, EvenDepthsInBF16) {
+  for (const char *left : {"mk", "km"})
+    for (const char *right : {"nk", "kn"})
+      check(GetParam(), "bf16", {"mnk", {45, 70, left[0] == right[0] ? 1602 : 66}, 1, left, right});
+  check(GetParam(), "bf16", {"mnjk", {20, 21, 3, 2}, 2, "kmj", "njk"});
+  check(GetParam(), "bf16", {"mnk", {20, 21, 2}, 1, "mk", "nk"});
+}
+
 TEST_P(Matmul, SeveralBlocksOfEachDimension) {
   check(GetParam(), "f32", {"mnk", {27, 50, 1601}, 1, "mk", "nk"});
   check(GetParam(), "bf16", {"mnk", {10, 17, 801}, 1, "km", "kn"});
+  check(GetParam(), "f32", {"mnk", {19, 1025, 1030}, 1, "mk", "nk"});
   check(GetParam(), "f32", {"mnk", {270, 401, 3}, 1, "mk", "nk"});
 }
 
