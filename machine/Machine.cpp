@@ -50,6 +50,14 @@ double Machine::seconds(const Mesh &mesh, const Collective &collective, DType dt
          bytes * static_cast<double>(sharedByDevices ? mesh.deviceCount() : 1) / rate;
 }
 
+int64_t Machine::leastBytesToOverlap() const {
+  constexpr double kLatenciesInPart = 10;
+  if (sharedByDevices || name.empty())
+    return 0;
+  return std::max<int64_t>(1, std::llround(kLatenciesInPart * (withinHost.latency + launchSeconds) *
+                                           withinHost.bytesPerSecond));
+}
+
 const Machine &Machine::nominal() {
   static const Machine machine{.name = "",
                                .flops = {{DType::F32, 1e11}, {DType::F64, 5e10}},

@@ -101,6 +101,15 @@ def BlockTokens : Pass<"mw-block-tokens", "::mlir::func::FuncOp"> {
   let options = [Option<"tokens", "tokens", "int64_t", "2048", "The most in a block, or 0 for all">];
 }
 
+def SplitSums : Pass<"mw-split-sums", "::mlir::func::FuncOp"> {
+  let summary = "Computes a large partial sum in parts, each of which travels during the next";
+  let description = [{
+    An einsum whose result is all-reduced or reduce-scattered is cut along a dimension that the
+    collective leaves whole, into up to four parts.
+  }];
+  let options = [Option<"leastBytes", "least-bytes", "int64_t", "1", "What a part must send">];
+}
+
 def Fuse : Pass<"mw-fuse", "::mlir::func::FuncOp"> {
   let summary = "Groups the ops into kernels";
   let description = [{

@@ -92,9 +92,10 @@ Lowering lower(ModuleOp program, const CompileOptions &options, const Target &ta
   pipeline.run(createPropagate(),
                createChooseAttention(
                    {options.attention, options.block > 0 ? options.block : target.attentionBlock()},
-                   options.machine), createInsertReshards());
- if (options.verifies)
- pipeline.run(createVerifyShardings());
+                   options.machine),
+               createInsertReshards());
+  if (options.verifies)
+    pipeline.run(createVerifyShardings());
   OwningOpRef<ModuleOp> sharded = pipeline.module->clone();
   report.attention = describeAttention(getEntry(*sharded));
   if (report.attention.empty() && options.attention != "auto")
@@ -107,8 +108,10 @@ Lowering lower(ModuleOp program, const CompileOptions &options, const Target &ta
 
   // What one device does, and in which memory.
   report.tokenBlock = options.tokenBlock.value_or(kDefaultTokenBlock);
-  pipeline.run(createPartition(), createBlockTokens({report.tokenBlock}), createFuse(),
-               createOverlap(), createInsertCopies());
+  pipeline.run(createPartition(), createBlockTokens({report.tokenBlock}));
+  if (int64_t least = options.machine.leastBytesToOverlap(); least > 0)
+    pipeline.run(createSplitSums({least}));
+  pipeline.run(createFuse(), createOverlap(), createInsertCopies());
   KernelTable kernels(pipeline.entry(), target);
   MemoryPlan memory(pipeline.entry(),
                     [&](KernelOpInterface op) { return kernels.planOf(op).kernel.sharedBytes; });

@@ -7,6 +7,7 @@
 
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
+#include "passes/normalise/Concatenate.h"
 
 namespace mw {
 
@@ -25,20 +26,7 @@ static Value expand(TensorBuilder &b, SoftmaxOp op) {
 }
 
 static Value expand(TensorBuilder &b, ConcatOp op) {
-  ArrayRef<int64_t> shape = shapeOf(op);
-  SmallVector<int64_t> offsets(shape.size());
-  int64_t &start = offsets[op.getDim()];
-  Value joined;
-  for (Value input : op.getInputs()) {
-    Value placed = b.pad(input, offsets, shape, 0);
-    if (joined) {
-      Value earlier = b.less(b.iota(shape, op.getDim()), static_cast<double>(start));
-      placed = b.select(earlier, joined, placed);
-    }
-    joined = placed;
-    start += shapeOf(input)[op.getDim()];
-  }
-  return joined;
+  return concatenate(b, op.getInputs(), op.getDim());
 }
 
 /// Kernels accumulate along the last dimension.

@@ -90,6 +90,19 @@ def test_the_machine_gives_the_budget_and_decides_the_form(meshwright, llama):
     assert "ring" in forms and len(forms) == 2
 
 
+@pytest.mark.parametrize("rules", ["default", "megatron"])
+def test_with_links_of_its_own_sums_travel_in_parts(meshwright, tmp_path, rules):
+    machine = json.loads(meshwright("machine", "h100").stdout) | {"launch_microseconds": 0}
+    machine["within_host"]["latency_microseconds"] = 0
+    model = tiny_model(tmp_path / "model")
+    options = {"mesh": "tp=2", "length": 21, "rules": rules, "grad": True}
+    whole = meshwright.explain(model, **options)
+    parts = meshwright.check(model, machine=saved(meshwright, machine), **options)
+    assert parts["passed"] and parts["sent_bytes_per_device"] == whole["sent_bytes_per_device"]
+    before, after = (sum(each["count"] for each in x["collectives"]) for x in (whole, parts))
+    assert after > before
+
+
 def test_the_first_plan_for_decoding_fits_and_holds_the_cache_once(meshwright):
     model = write_folder(meshwright.path(), LLAMA_2_70B)
     options = {"mode": "decode", "batch": 96, "length": 2048, "dtype": "bf16"}

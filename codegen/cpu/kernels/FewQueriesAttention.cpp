@@ -19,7 +19,7 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-constexpr int64_t kMostQueries = 12, kMostRows = 128;
+constexpr int64_t kMostQueries = 12, kMostRows = 128, kMostRowsToStream = 8, kWidestToStream = 256;
 constexpr int64_t kMostKeys = 64, kKeysInRun = 256, kWantedUnits = 16;
 /// Memory is read quickly in pieces of this size.
 constexpr int64_t kAdjacentBytes = 2 << 10;
@@ -43,6 +43,8 @@ private:
   void takeHand(const Task &task, Expr unit) const;
   void computeScores(const Task &task, const Point &head, const Span &keySpan,
                      const Panel &scaledQueries) const;
+  void streamScores(const Task &task, const Point &head, const Span &keySpan,
+                    const Panel &scaledQueries) const;
   void weighRow(const Task &task, const Point &head, const Span &keySpan, Expr row,
                 const Triples &triples) const;
   void addValues(const Task &task, Expr keyCount, const Panel &outputs) const;
@@ -160,6 +162,10 @@ void FewQueriesEmitter::takeHand(const Task &task, Expr unit) const {
 
 void FewQueriesEmitter::computeScores(const Task &task, const Point &head, const Span &keySpan,
                                       const Panel &scaledQueries) const {
+  if (queryRows.size() <= kMostRowsToStream && depth.size() % lanes == 0 &&
+      std::max(depth.size(), features.size()) <= kWidestToStream &&
+      view(task, op.getKey(), op.getKeyAccess(), kKeyDims).liesAlong(depth, lanes))
+    return streamScores(task, head, keySpan, scaledQueries);
   Panel panel{packedKeys.in(task.local), paddedKeys};
   pack(view(task, op.getKey(), op.getKeyAccess(), kKeyDims), head, Span::all(depth), keySpan,
        panel);
@@ -170,6 +176,33 @@ void FewQueriesEmitter::computeScores(const Task &task, const Point &head, const
                           .depth = depth.size(),
                           .sums = scoresOf(task).from(row, key)});
     });
+  });
+}
+
+/// With very few rows, each key is multiplied where it lies. Meanwhile its value and the next
+/// tile's key are fetched, so that memory is never idle.
+void FewQueriesEmitter::streamScores(const Task &task, const Point &head, const Span &keySpan,
+                                     const Panel &scaledQueries) const {
+  Builder &b = task.b;
+  View keyView = view(task, op.getKey(), op.getKeyAccess(), kKeyDims);
+  View valueView = view(task, op.getValue(), op.getValueAccess(), kValueDims);
+  int64_t line = kCacheLine / bytesOfScalar(keyView.origin.element);
+  b.loop(keySpan.count, [&](Expr index) {
+    Point key = head.with(keys, keySpan.first + index);
+    for (int64_t start = 0; start < std::max(depth.size(), features.size()); start += line) {
+      (keyView.at(key) + (keyTile * keyView.strides[Key] + start)).prefetch();
+      (valueView.at(key) + start).prefetch();
+    }
+    SmallVector<Expr> totals(queryRows.size());
+    for (int64_t start = 0; start < depth.size(); start += lanes) {
+      Expr part = keyView.load(key.with(depth, Lanes{start, lanes}));
+      for (auto [row, total] : llvm::enumerate(totals)) {
+        Expr query = scaledQueries.at(row, start).load(lanes);
+        total = total ? multiplyAdd(query, part, total) : query * part;
+      }
+    }
+    for (auto [row, total] : llvm::enumerate(totals))
+      scoresOf(task).at(row, index).store(combineLanes(total, operator+));
   });
 }
 

@@ -1,0 +1,88 @@
+// Overlaps tensor parallelism's reductions with the matmuls that make their terms.
+
+#include "ir/Phase.h"
+#include "ir/Program.h"
+#include "ir/TensorBuilder.h"
+#include "ir/Types.h"
+#include "passes/Passes.h"
+#include "passes/normalise/Concatenate.h"
+
+namespace mw {
+
+#define GEN_PASS_DEF_SPLITSUMS
+#include "passes/Passes.h.inc"
+
+constexpr int64_t kMostParts = 4;
+
+/// The longest dimension that no device cuts and that divides into so many parts.
+static std::optional<size_t> chooseDim(const Collective &collective, int64_t parts) {
+  const Shape &shape = collective.from.shape;
+  std::optional<size_t> best;
+  for (size_t dim = 0; dim < shape.size(); ++dim)
+    if (collective.from.sharding.dims[dim].empty() && collective.to.sharding.dims[dim].empty() &&
+        shape[dim] % parts == 0 && (!best || shape[dim] > shape[*best]))
+      best = dim;
+  return best;
+}
+
+static void split(WaitOp wait, StartOp start, EinsumOp einsum, size_t dim, int64_t parts) {
+  Mesh mesh = getMesh(start);
+  Collective collective = start.getCollective(mesh);
+  int64_t length = collective.to.shape[dim] = collective.from.shape[dim] /= parts;
+  Subscripts subscripts = einsum.getSubscripts();
+  TensorBuilder b(start);
+  auto partOf = [&](Value operand, StringRef letters, int64_t part) {
+    size_t own = letters.find(subscripts.result[dim]);
+    if (own == StringRef::npos)
+      return operand;
+    Shape offsets(letters.size(), 0), shape = shapeOf(operand).vec();
+    std::tie(offsets[own], shape[own]) = std::pair(part * length, length);
+    return b.slice(operand, offsets, shape);
+  };
+
+  SmallVector<Value> futures;
+  for (int64_t part = 0; part < parts; ++part) {
+    Value left = partOf(einsum.getLhs(), subscripts.lhs, part);
+    Value right = partOf(einsum.getRhs(), subscripts.rhs, part);
+    Value terms = b.einsum(einsum.getSpec(), left, right, elementOf(einsum));
+    futures.push_back(StartOp::create(b, terms, collective, mesh, start.getCause()));
+  }
+  b.setInsertionPoint(wait);
+  wait.replaceAllUsesWith(
+      concatenate(b,
+                  llvm::map_to_vector(
+                      futures, [&](Value future) -> Value { return WaitOp::create(b, future); }),
+                  dim));
+  wait.erase();
+  start.erase();
+  einsum.erase();
+}
+
+namespace {
+
+struct SplitSums : impl::SplitSumsBase<SplitSums> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    Mesh mesh = getMesh(getOperation());
+    getOperation().walk([&](WaitOp wait) {
+      auto start = wait.getFuture().getDefiningOp<StartOp>();
+      auto einsum = start ? start.getInput().getDefiningOp<EinsumOp>() : nullptr;
+      // A weight's gradient is not needed soon, so it travels during other work as it is.
+      if (!einsum || !einsum->hasOneUse() || einsum->getBlock() != start->getBlock() ||
+          phaseOf(einsum.getLoc()) == Phase::Gradient)
+        return;
+      Collective collective = start.getCollective(mesh);
+      if (collective.from.sharding.partial.empty())
+        return;
+      int64_t bytes = sentBytes(mesh, collective, getDType(einsum.getType()));
+      auto parts =
+          static_cast<int64_t>(llvm::bit_floor<uint64_t>(std::min(bytes / leastBytes, kMostParts)));
+      if (std::optional<size_t> dim = parts > 1 ? chooseDim(collective, parts) : std::nullopt)
+        split(wait, start, einsum, *dim, parts);
+    });
+  }
+};
+
+} // namespace
+} // namespace mw
