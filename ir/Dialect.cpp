@@ -3,11 +3,10 @@
 #include "ir/Program.h"
 #include "ir/State.h"
 #include "ir/Types.h"
-#include "support/Spelling.h"
-
 #include "ir/dialect.cpp.inc"
 #include "ir/enum.cpp.inc"
 #include "ir/op-interface.cpp.inc"
+#include "support/Spelling.h"
 
 #define GET_OP_CLASSES
 #include "ir/op.cpp.inc"

@@ -1,5 +1,5 @@
-// The native half of the Python package. Options come as the words of a command line, so that the two
-// cannot differ. Nothing here touches a Python object without the GIL.
+// The native half of the Python package. Options come as the words of a command line, so that the
+// two cannot differ. Nothing here touches a Python object without the GIL.
 
 #include "driver/execute/Session.h"
 #include "driver/jobs/CheckModel.h"
@@ -29,7 +29,8 @@ struct Printed {
 CommandLine parse(Words words) {
   words.insert(words.begin(), "meshwright");
   auto pointers = llvm::map_to_vector(words, [](std::string &word) { return word.data(); });
-  std::optional<CommandLine> line = parseCommandLine(static_cast<int>(pointers.size()), pointers.data(), {"meshwright", "", ""}, commands());
+  std::optional<CommandLine> line = parseCommandLine(
+      static_cast<int>(pointers.size()), pointers.data(), {"meshwright", "", ""}, commands());
   if (!line)
     throw InputError("help is not an option");
   return *line;
@@ -81,7 +82,8 @@ Printed planModel(const Words &words, const Tensors &inputs) {
 
 Printed runCheck(const Words &words, const Tensors &inputs) {
   CommandLine line = parse(words);
-  ModelCheck check = checkModel(withInputs(modelOptions(line), inputs), compileOptions(line), checkOptions(line), line.has("shrink"));
+  ModelCheck check = checkModel(withInputs(modelOptions(line), inputs), compileOptions(line),
+                                checkOptions(line), line.has("shrink"));
   return {toJson(check), toText(check)};
 }
 
@@ -90,11 +92,13 @@ class Program {
 public:
   Program(const Words &words, const Tensors &inputs) : line(parse(words)) {
     if (isExecutable(line, {argumentFlags(), processFlags()})) {
-      session.emplace(readCompilation(line.model(), threadsOf(line)), argumentOptions(line), threadsOf(line));
+      session.emplace(readCompilation(line.model(), threadsOf(line)), argumentOptions(line),
+                      threadsOf(line));
       return;
     }
     Model model(withInputs(modelOptions(line), inputs));
-    session.emplace(model.completed(compile(model.module(), compileOptions(line))), model.argumentOptions(), threadsOf(line));
+    session.emplace(model.completed(compile(model.module(), compileOptions(line))),
+                    model.argumentOptions(), threadsOf(line));
   }
 
   std::vector<std::pair<std::string, HostTensor>> run(const Tensors &inputs) {
@@ -145,7 +149,9 @@ private:
 /// Shares the bytes of `buffer`, which the binding keeps alive for as long as the tensor.
 HostTensor borrow(const py::buffer &buffer, const std::string &dtype, const Shape &shape) {
   py::buffer_info bytes = buffer.request();
-  HostTensor tensor{parseDType(dtype).value(), shape, {std::shared_ptr<void>(), static_cast<std::byte *>(bytes.ptr)}};
+  HostTensor tensor{parseDType(dtype).value(),
+                    shape,
+                    {std::shared_ptr<void>(), static_cast<std::byte *>(bytes.ptr)}};
   if (bytes.ndim != 1 || bytes.itemsize != 1 || bytes.size != tensor.bytes())
     throw InputError("a buffer is not the bytes of its shape");
   return tensor;
@@ -163,15 +169,24 @@ PYBIND11_MODULE(_core, module) {
       .def(py::init(&borrow), py::keep_alive<1, 2>())
       .def_property_readonly("dtype", [](const HostTensor &self) { return toString(self.dtype); })
       .def_readonly("shape", &HostTensor::shape)
-      .def_buffer([](HostTensor &self) { return py::buffer_info(reinterpret_cast<uint8_t *>(self.data.get()), self.bytes()); });
+      .def_buffer([](HostTensor &self) {
+        return py::buffer_info(reinterpret_cast<uint8_t *>(self.data.get()), self.bytes());
+      });
   py::class_<Printed>(module, "Printed")
       .def_property_readonly("json", [](const Printed &self) { return py::bytes(self.json); })
       .def_property_readonly("text", [](const Printed &self) { return py::bytes(self.text); })
       .def_property_readonly("html", [](const Printed &self) { return py::bytes(self.html); });
 
   py::call_guard<py::gil_scoped_release> released;
-  module.def("explain", explainModel, released).def("plan", planModel, released).def("check", runCheck, released);
-  module.def("compile", [](const Words &words, const Tensors &inputs) { return std::make_unique<Program>(words, inputs); }, released);
+  module.def("explain", explainModel, released)
+      .def("plan", planModel, released)
+      .def("check", runCheck, released);
+  module.def(
+      "compile",
+      [](const Words &words, const Tensors &inputs) {
+        return std::make_unique<Program>(words, inputs);
+      },
+      released);
   py::class_<Program>(module, "Program")
       .def("run", &Program::run, released)
       .def("report", &Program::report, released)

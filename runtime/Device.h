@@ -4,6 +4,7 @@
 #include "runtime/Executable.h"
 #include "runtime/network/Processes.h"
 #include "sharding/Tile.h"
+
 #include <atomic>
 
 namespace mw {
@@ -49,8 +50,8 @@ struct DeviceSetting {
   int threadsPerDevice;
   /// The arguments for which they allocate nothing.
   std::span<const size_t> borrowed;
- /// Once this is set they may skip their kernels, but still join every collective.
- const std::atomic<bool> &interrupted;
+  /// Once this is set they may skip their kernels, but still join every collective.
+  const std::atomic<bool> &interrupted;
 };
 
 /// What a back end brings to the runtime. Each throws an InputError or a RunError.

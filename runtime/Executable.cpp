@@ -1,4 +1,5 @@
 #include "runtime/Executable.h"
+
 #include "runtime/cuda/Reserve.h"
 #include "support/Spelling.h"
 

@@ -78,7 +78,8 @@ Instance::Instance(const Executable &executable, const InstanceOptions &options)
   int threads = threadsPerDevice(options.threads, executable.mesh.deviceCount(), state->processes);
   requireRunnable(executable.platform);
   state->devices = DeviceKind::of(executable.platform)
-                       .make({executable, state->processes, state->own, threads, options.borrowed, state->interrupted});
+                       .make({executable, state->processes, state->own, threads, options.borrowed,
+                              state->interrupted});
   for (const Transfer &transfer : executable.transfers)
     state->bytesPerStart.push_back(sentBytes(executable.mesh, transfer.collective, transfer.dtype));
 
@@ -129,9 +130,9 @@ RunRecord Instance::run(bool traces) {
       [&](Device &device, int64_t id) { all[id - state->own.first] = device.run(traces); });
 
   if (state->interrupted)
- throw RunError("the run was interrupted");
+    throw RunError("the run was interrupted");
 
-// All devices start the same transfers.
+  // All devices start the same transfers.
   RunRecord record{.flops = processes.maximum(std::ranges::max(all, {}, &DeviceRecord::flops).flops,
                                               "ending a run"),
                    .peakBytes = all.front().allocatedBytes,

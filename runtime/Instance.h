@@ -57,8 +57,8 @@ public:
   void load(size_t argument, const HostTensor &tensor, std::optional<int64_t> slice = std::nullopt);
 
   RunRecord run(bool traces = false);
- /// From another thread, in a job of one process: makes a run end soon, with a RunError.
- void interrupt();
+  /// From another thread, in a job of one process: makes a run end soon, with a RunError.
+  void interrupt();
 
   /// Copies `count` elements of a result, from `first` on in its whole row-major order, to the
   /// `target` of the first process.

@@ -2,9 +2,8 @@
 
 #include "support/Spelling.h"
 
-#include <nlohmann/json.hpp>
-
 #include <chrono>
+#include <nlohmann/json.hpp>
 
 namespace mw {
 

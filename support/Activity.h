@@ -1,8 +1,6 @@
 // Shows on a terminal what long work is going on.
 #pragma once
 
-
-
 #include <condition_variable>
 #include <mutex>
 #include <string>
@@ -10,8 +8,8 @@
 
 namespace mw {
 
-/// While the outermost one lives, and once it has taken a second, a line of standard error says what
-/// it is and for how long. The line is gone afterwards.
+/// While the outermost one lives, and once it has taken a second, a line of standard error says
+/// what it is and for how long. The line is gone afterwards.
 class Activity {
 public:
   /// A library shows nothing unless its program asks.

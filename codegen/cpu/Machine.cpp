@@ -1,10 +1,10 @@
 // Asks LLVM what a processor can do.
 #include "codegen/cpu/Machine.h"
 
+#include "runtime/cpu/Features.h"
 #include "support/Error.h"
 #include "support/Spelling.h"
 
-#include "runtime/cpu/Features.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/TargetSelect.h"

@@ -5,11 +5,11 @@
 #include "driver/compile/ProgramCache.h"
 #include "driver/report/Text.h"
 #include "runtime/Order.h"
+#include "support/Activity.h"
 #include "support/Error.h"
 #include "support/Quantity.h"
 #include "support/Spelling.h"
 #include "support/Stopwatch.h"
-#include "support/Activity.h"
 
 namespace mw {
 
@@ -80,7 +80,7 @@ std::string printDeviceProgram(ModuleOp program, const CompileOptions &options) 
 }
 
 Compilation build(ModuleOp program, const CompileOptions &options) {
- Activity activity("compiling");
+  Activity activity("compiling");
   std::unique_ptr<Target> target = createTarget(options);
   Lowering chosen = lowerWithinBudget(program, options, *target);
   requireWithinBudget(chosen.report(), options);
@@ -90,7 +90,7 @@ Compilation build(ModuleOp program, const CompileOptions &options) {
 
 Compilation compile(ModuleOp program, const CompileOptions &options, int64_t reservedBytes) {
   Activity activity("compiling");
- Stopwatch watch;
+  Stopwatch watch;
   std::unique_ptr<Target> target = createTarget(options);
   requireRunnable(target->platform());
   ProgramCache cache(program, options, target->platform());

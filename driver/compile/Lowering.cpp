@@ -1,17 +1,17 @@
 #include "driver/compile/Lowering.h"
 
+#include "codegen/cpu/CpuTarget.h"
+#include "codegen/cuda/CudaTarget.h"
 #include "driver/Diagnostics.h"
+#include "driver/compile/Advice.h"
 #include "driver/compile/Estimate.h"
+#include "driver/compile/Illustrate.h"
 #include "driver/model/ComputeType.h"
 #include "ir/Program.h"
 #include "passes/Passes.h"
 #include "passes/reshard/ShardedType.h"
 #include "support/Error.h"
 
-#include "codegen/cpu/CpuTarget.h"
-#include "codegen/cuda/CudaTarget.h"
-#include "driver/compile/Advice.h"
-#include "driver/compile/Illustrate.h"
 #include "mlir/Pass/PassManager.h"
 
 namespace mw {

@@ -5,10 +5,11 @@
 #include "runtime/Files.h"
 #include "runtime/format/ExecutableFile.h"
 #include "runtime/network/Processes.h"
+#include "support/Activity.h"
 #include "support/Error.h"
 #include "support/Quantity.h"
+
 #include <algorithm>
-#include "support/Activity.h"
 
 namespace mw {
 
@@ -62,13 +63,14 @@ Execution::Execution(const RunOptions &options) : options(options) {
 
 Report Execution::run(const Compilation &compiled, const Arguments &arguments) {
   Activity activity("loading");
- Report report = compiled.report;
+  Report report = compiled.report;
   Instance instance(compiled.executable, {.threads = options.threads});
   for (size_t argument = 0; argument < arguments.size(); ++argument)
     loadArgument(instance, arguments, argument);
   for (int64_t left = options.repeat; left-- > 0;) {
-    activity.update("execution " + std::to_string(options.repeat - left) + " of " + std::to_string(options.repeat));
- RunRecord record = instance.run(trace && left == 0);
+    activity.update("execution " + std::to_string(options.repeat - left) + " of " +
+                    std::to_string(options.repeat));
+    RunRecord record = instance.run(trace && left == 0);
     report.record(compiled.executable, record);
     if (trace)
       trace->write(record.trace);

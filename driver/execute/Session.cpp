@@ -3,6 +3,7 @@
 #include "runtime/Files.h"
 #include "support/Error.h"
 #include "support/Spelling.h"
+
 #include <algorithm>
 
 namespace mw {

@@ -18,13 +18,13 @@ public:
   const TensorSpec &input(const std::string &name) const;
   const std::vector<TensorSpec> &outputs() const { return outputSpecs; }
   const Compilation &compilation() const { return compiled; }
- /// After a run, what that did.
+  /// After a run, what that did.
   const Report &report() const { return compiled.report; }
 
   void set(const std::string &name, const HostTensor &tensor);
   void run();
- /// See `Instance::interrupt`.
- void interrupt() { instance->interrupt(); }
+  /// See `Instance::interrupt`.
+  void interrupt() { instance->interrupt(); }
   HostTensor get(const std::string &name) const;
 
 private:

@@ -3,9 +3,9 @@
 #include "frontends/huggingface/Shrink.h"
 #include "ir/Program.h"
 #include "passes/attention/AttentionChoice.h"
+#include "support/Activity.h"
 #include "support/Error.h"
 #include "support/Quantity.h"
-#include "support/Activity.h"
 
 namespace mw {
 
@@ -122,7 +122,7 @@ static bool checkProgram(const ModelOptions &asked, const CompileOptions &compil
 
 ModelCheck checkModel(ModelOptions model, CompileOptions compiler, CheckOptions options,
                       bool shrink) {
- Activity activity("checking against the reference");
+  Activity activity("checking against the reference");
   Shrinking shrinking;
   if (shrink) {
     requireShrinkable(model);

@@ -150,8 +150,8 @@ ArgumentOptions Model::argumentOptions() const {
 }
 
 Arguments Model::bindArguments() const {
-  return mw::bindArguments(getArgumentSpecs(getEntry(*program)),
-                           argumentOptions(), inputs ? &*inputs : nullptr, absorbedInputs);
+  return mw::bindArguments(getArgumentSpecs(getEntry(*program)), argumentOptions(),
+                           inputs ? &*inputs : nullptr, absorbedInputs);
 }
 
 Compilation Model::completed(Compilation compiled) const {

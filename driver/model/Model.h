@@ -29,7 +29,9 @@ struct ModelOptions {
   /// Inputs that are already in memory, in place of the file.
   std::optional<TensorFile> tensors;
 
-  std::optional<TensorFile> openInputs() const { return inputs ? std::optional<TensorFile>(*inputs) : tensors; }
+  std::optional<TensorFile> openInputs() const {
+    return inputs ? std::optional<TensorFile>(*inputs) : tensors;
+  }
 };
 
 /// The folder of a model that `job` takes only from Hugging Face. Throws an InputError.
@@ -45,7 +47,7 @@ public:
 
   ArgumentOptions argumentOptions() const;
 
-/// Finds and validates every argument. Throws an InputError.
+  /// Finds and validates every argument. Throws an InputError.
   Arguments bindArguments() const;
 
   /// Gives what was compiled from the program the inputs and outputs that the program itself lacks.

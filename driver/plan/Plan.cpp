@@ -38,8 +38,8 @@ public:
     int64_t largest = 0;
     std::optional<Choices> leanest;
     if (isBatch)
- size = unit * options.placement.devices.value_or(1);
- while (true) {
+      size = unit * options.placement.devices.value_or(1);
+    while (true) {
       Trials trials(program, options);
       Choices found = search(trials, /*budget=*/0, mayAccumulate, leanest).front()->choices;
       tried += std::ssize(trials.all());
@@ -74,13 +74,13 @@ private:
   int64_t largestFor(const Choices &choices, int64_t low) {
     constexpr int64_t kLargest = 1 << 30;
     // Some forms of attention need more than a few tokens.
- auto high = static_cast<int64_t>(llvm::NextPowerOf2(low > 0 || isBatch ? low : 1023));
+    auto high = static_cast<int64_t>(llvm::NextPowerOf2(low > 0 || isBatch ? low : 1023));
     for (int64_t growth = low == 0 ? 16 : 2; high <= kLargest && fits(choices, high);
          high *= growth)
       low = high;
     for (high = std::min(high, kLargest); high - low > std::max<int64_t>(low / 128, 1);) {
-      int64_t middle =
-          high > 2 * low && low > 0 ? static_cast<int64_t>(llvm::NextPowerOf2(low)) : (low + high) / 2;
+      int64_t middle = high > 2 * low && low > 0 ? static_cast<int64_t>(llvm::NextPowerOf2(low))
+                                                 : (low + high) / 2;
       (fits(choices, middle) ? low : high) = middle;
     }
     return low;

@@ -3,10 +3,10 @@
 #include "driver/compile/Lowering.h"
 #include "passes/differentiate/Recomputation.h"
 #include "sharding/Parse.h"
+#include "support/Activity.h"
 #include "support/Error.h"
 
 #include <set>
-#include "support/Activity.h"
 
 namespace mw {
 namespace {
@@ -101,7 +101,7 @@ private:
 
   void tryAll(const std::vector<Choices> &list) {
     activity.update("planning: " + std::to_string(trials.all().size()) + " programs tried");
- std::vector<const Trial *> best = ranked();
+    std::vector<const Trial *> best = ranked();
     double bound = !best.empty() && fits(*best.front()) ? secondsOf(*best.front()) : HUGE_VAL;
     trials.forEach(list, [&](const Choices &choices, int thread) { fit(choices, bound, thread); });
   }
@@ -201,7 +201,7 @@ private:
   const ModelOptions &model;
   int64_t budget;
   bool mayAccumulate;
- Activity activity{"planning"};
+  Activity activity{"planning"};
 };
 
 } // namespace

@@ -4,8 +4,8 @@
 #include "driver/compile/Compile.h"
 #include "driver/model/ImportedProgram.h"
 #include "runtime/ThreadPool.h"
-
 #include "sharding/Rules.h"
+
 #include <mutex>
 
 namespace mw {

@@ -1,6 +1,5 @@
 // What `check` prints.
 #include "driver/report/Text.h"
-
 #include "support/Quantity.h"
 
 #include <algorithm>

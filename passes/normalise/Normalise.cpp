@@ -3,11 +3,11 @@
 #include "ir/TensorBuilder.h"
 #include "passes/DeadCode.h"
 #include "passes/Passes.h"
+#include "passes/normalise/Concatenate.h"
 #include "passes/normalise/ExpandClauses.h"
 
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
-#include "passes/normalise/Concatenate.h"
 
 namespace mw {
 

@@ -4,9 +4,8 @@
 #include "runtime/network/Network.h"
 
 #include <cstdlib>
-#include <mutex>
-
 #include <mpi.h>
+#include <mutex>
 
 namespace mw {
 namespace {

@@ -46,8 +46,8 @@ struct Shared {
 class CpuDevice final : public ScheduleWalker {
 public:
   CpuDevice(const DeviceSetting &setting, int64_t id, std::shared_ptr<Shared> given)
-      : ScheduleWalker(setting.executable, id), shared(std::move(given)), interrupted(setting.interrupted),
-        pool(setting.threadsPerDevice, shared->waiting) {
+      : ScheduleWalker(setting.executable, id), shared(std::move(given)),
+        interrupted(setting.interrupted), pool(setting.threadsPerDevice, shared->waiting) {
     auto allocate = [&](int64_t bytes) { return blocks.emplace_back(bytes).data(); };
     allocateAll(setting.borrowed, allocate);
     for (int thread = 0; thread < setting.threadsPerDevice; ++thread)
@@ -110,7 +110,7 @@ private:
       auto work = [&](int64_t task, int thread) {
         ThreadState &state = threadStates[thread];
         if (!interrupted.load(std::memory_order_relaxed))
- state.flops += function(launchBuffers.data(), common, state.workspace, task);
+          state.flops += function(launchBuffers.data(), common, state.workspace, task);
       };
       pool.run(stages[stage].tasks, std::ref(work)); // By reference, so that nothing is allocated.
     }
@@ -140,7 +140,7 @@ private:
   }
 
   std::shared_ptr<Shared> shared;
- const std::atomic<bool> &interrupted;
+  const std::atomic<bool> &interrupted;
   const int64_t workspace = workspaceBytes(executable);
   std::vector<MappedMemory> blocks;
   std::vector<ThreadState> threadStates;

@@ -4,7 +4,6 @@
 #include "support/Spelling.h"
 
 #include <map>
-
 #include <sys/utsname.h>
 
 namespace mw {

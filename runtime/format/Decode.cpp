@@ -6,9 +6,8 @@
 #include "runtime/tensors/StoredTensor.h"
 #include "support/Error.h"
 
-#include <cstring>
-
 #include <algorithm>
+#include <cstring>
 #include <google/protobuf/stubs/logging.h>
 
 namespace mw {

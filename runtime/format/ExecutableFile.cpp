@@ -7,7 +7,6 @@
 #include <bit>
 #include <cstring>
 #include <fstream>
-
 #include <zlib.h>
 
 namespace mw {

@@ -9,14 +9,13 @@
 #include "support/Stopwatch.h"
 
 #include <algorithm>
+#include <dlfcn.h>
 #include <iostream>
 #include <numeric>
 #include <sstream>
 #include <thread>
-#include <utility>
-
-#include <dlfcn.h>
 #include <unistd.h>
+#include <utility>
 
 namespace mw {
 

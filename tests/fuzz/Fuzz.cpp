@@ -2,21 +2,22 @@
 // MESHWRIGHT_FUZZ. Any input may be refused with an InputError; nothing else may happen.
 
 #include "driver/Diagnostics.h"
+#include "driver/execute/Execute.h"
+#include "driver/report/Text.h"
 #include "frontends/huggingface/Import.h"
 #include "frontends/onnx/Import.h"
 #include "frontends/stablehlo/Import.h"
 #include "frontends/text/Read.h"
 #include "ir/Admission.h"
 #include "ir/Program.h"
+#include "machine/MachineFile.h"
 #include "sharding/Parse.h"
 #include "support/Error.h"
 #include "tests/unit/support/ScratchFolder.h"
-
-#include "driver/execute/Execute.h"
-#include "driver/report/Text.h"
-#include "machine/MachineFile.h"
-#include "mlir/IR/Verifier.h"
 #include "text/Tokenizer.h"
+
+#include "mlir/IR/Verifier.h"
+
 #include <zlib.h>
 
 namespace mw {

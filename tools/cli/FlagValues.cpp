@@ -1,10 +1,9 @@
 // Reads the values of a command line's flags.
 
-#include "tools/cli/CommandLine.h"
-
 #include "support/Error.h"
 #include "support/Quantity.h"
 #include "support/Spelling.h"
+#include "tools/cli/CommandLine.h"
 
 #include <algorithm>
 #include <charconv>

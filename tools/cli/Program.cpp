@@ -2,10 +2,10 @@
 
 #include "driver/report/Text.h"
 #include "runtime/network/Processes.h"
+#include "support/Activity.h"
 #include "support/Spelling.h"
 
 #include <thread>
-#include "support/Activity.h"
 
 namespace mw {
 
@@ -30,8 +30,8 @@ int runProgram(const std::function<std::optional<CommandLine>()> &parse,
       return Done;
     Processes::join(line->positiveNumber("timeout").value_or(Processes::kDefaultTimeout));
     if (Processes::job().isFirst())
- Activity::showOnTerminal();
- ExitStatus status = work(*line);
+      Activity::showOnTerminal();
+    ExitStatus status = work(*line);
     Processes::leave();
     return status;
   } catch (const InputError &error) {

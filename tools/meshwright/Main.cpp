@@ -8,11 +8,11 @@
 #include "support/Error.h"
 #include "support/Spelling.h"
 #include "tools/cli/Program.h"
-#include "tools/options/Commands.h"
-#include "tools/options/Options.h"
 #include "tools/meshwright/ProgressLine.h"
 #include "tools/meshwright/ReportCommands.h"
 #include "tools/meshwright/TextCommands.h"
+#include "tools/options/Commands.h"
+#include "tools/options/Options.h"
 
 namespace mw {
 namespace {

@@ -1,5 +1,6 @@
 // Conversions of 16-bit floats, by arithmetic on their bits.
 #include "codegen/cpu/emit/Elements.h"
+
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 namespace mw::cpu {

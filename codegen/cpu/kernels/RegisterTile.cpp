@@ -1,5 +1,6 @@
 // Chooses and emits register tiles. Each distinct one is a function that all kernels share.
 #include "codegen/cpu/kernels/RegisterTile.h"
+
 #include "codegen/cpu/emit/Elements.h"
 
 namespace mw::cpu {

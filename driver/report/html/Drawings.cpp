@@ -2,6 +2,7 @@
 
 #include "sharding/Tile.h"
 #include "support/Quantity.h"
+
 #include <algorithm>
 
 namespace mw::html {

@@ -1,6 +1,7 @@
 // Gives each of a process's devices a GPU, and links them.
 
 #include "runtime/cuda/CudaDevice.h"
+
 #include "runtime/ThreadPool.h"
 #include "runtime/cuda/toolkit/GpuDevice.h"
 

@@ -154,7 +154,7 @@ CUevent GpuDevice::mark() {
 DeviceRecord GpuDevice::run(bool traces) try {
   gpu.enter();
   // The host reads the condition of an open loop, so no graph can hold one.
- if (!graph && steps > 0 && steps <= kMostStepsInGraph && !hasOpenLoop(executable.schedule) &&
+  if (!graph && steps > 0 && steps <= kMostStepsInGraph && !hasOpenLoop(executable.schedule) &&
       (!links || links->canBeCaptured()))
     capture();
   double begin = traceTime();

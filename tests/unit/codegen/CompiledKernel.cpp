@@ -1,16 +1,16 @@
 // The harness of the CPU back end's tests.
 #include "tests/unit/codegen/CompiledKernel.h"
 
-#include "ir/Types.h"
-#include "support/Error.h"
-
+#include "codegen/cpu/Machine.h"
 #include "codegen/cuda/CudaTarget.h"
-#include "mlir/Parser/Parser.h"
+#include "ir/Types.h"
 #include "runtime/Instance.h"
 #include "runtime/cpu/Features.h"
+#include "support/Error.h"
+
+#include "mlir/Parser/Parser.h"
 #include "llvm/Support/FileUtilities.h"
 
-#include "codegen/cpu/Machine.h"
 #include <dlfcn.h>
 #include <fstream>
 #include <random>

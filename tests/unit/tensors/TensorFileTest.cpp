@@ -1,6 +1,5 @@
 // Safetensors and .npz files, sound and unsound.
 #include "runtime/tensors/TensorFile.h"
-
 #include "runtime/tensors/Safetensors.h"
 #include "tests/unit/support/Refusal.h"
 #include "tests/unit/support/ScratchFolder.h"
