@@ -12,12 +12,21 @@ from bench.workloads import Matmul, Tensors
 def prepare(workload: Matmul, inputs: Tensors, threads: int) -> Execute:
     os.environ["OMP_NUM_THREADS"] = str(threads)
     multiply = ctypes.CDLL("libdnnl.so").dnnl_sgemm
-    size, matrix = ctypes.c_int64, [ctypes.c_void_p, ctypes.c_int64]
+    order, size, scale, data = ctypes.c_char, ctypes.c_int64, ctypes.c_float, ctypes.c_void_p
     multiply.argtypes = [
-        *[ctypes.c_char] * 2,
-        *[size] * 3,
-        *[ctypes.c_float, *matrix, *matrix],
-        *[ctypes.c_float, *matrix],
+        order,
+        order,
+        size,
+        size,
+        size,
+        scale,
+        data,
+        size,
+        data,
+        size,
+        scale,
+        data,
+        size,
     ]
     a, b, c = inputs["a"], inputs["b"], np.empty((workload.m, workload.n), np.float32)
     orders = b"N" if workload.left == "mk" else b"T", b"N" if workload.right == "kn" else b"T"

@@ -43,14 +43,21 @@ def prepare(workload: Workload, inputs: Tensors, threads: int) -> Execute:
 
     if isinstance(workload, Matmul):
         # As a weight, b is packed once and not in the time.
-        orders = {"transA": int(workload.left == "km"), "transB": int(workload.right == "nk")}
-        feed, node = {"a": inputs["a"]}, helper.make_node("Gemm", ["a", "b"], ["c"], **orders)
+        left, right = int(workload.left == "km"), int(workload.right == "nk")
+        node = helper.make_node("Gemm", ["a", "b"], ["c"], transA=left, transB=right)
+        feed = {"a": inputs["a"]}
         session = load(_one_node(node, feed, {"b": inputs["b"]}))
         return lambda: {"c": session.run(None, feed)[0]}
     if isinstance(workload, Attention):
         feed = {name: x.reshape(1, workload.length, -1) for name, x in inputs.items()}
-        settings = {"domain": "com.microsoft", "num_heads": workload.heads, "unidirectional": 1}
-        node = helper.make_node("MultiHeadAttention", [*feed], ["o"], **settings)
+        node = helper.make_node(
+            "MultiHeadAttention",
+            [*feed],
+            ["o"],
+            domain="com.microsoft",
+            num_heads=workload.heads,
+            unidirectional=1,
+        )
         session = load(_one_node(node, feed, {}))
         return lambda: {"o": session.run(None, feed)[0].reshape(inputs["v"].shape)}
     with tempfile.TemporaryDirectory() as folder:

@@ -75,7 +75,11 @@ def ring(workload: Attention, inputs: Tensors, threads: int) -> Execute:
     package = importlib.metadata.distribution("ringattention")
     module = runpy.run_path(str(package.locate_file("ringattention/ringattention_jax.py")))
     block = min(512, workload.length // 2)
-    blocks = {"causal_block_size": 1, "query_chunk_size": block, "key_chunk_size": block}
+    blocks: dict[str, Any] = {
+        "causal_block_size": 1,
+        "query_chunk_size": block,
+        "key_chunk_size": block,
+    }
     blocks |= {"deterministic": True, "dropout_rng": None, "attn_pdrop": 0, "prevent_cse": False}
     settings = blocks | {"dtype": DTYPES[workload.dtype], "policy": None, "precision": None}
     mesh, spec = jax.sharding.Mesh(jax.devices(), "sp"), jax.P(None, "sp")

@@ -32,7 +32,8 @@ std::string summariseChoices(const Ranking::Candidate &candidate) {
     parts.push_back(candidate.report.attention.front().form);
   for (size_t index = 0; index + 1 < candidate.flags.size(); ++index)
     for (const char *flag : {"--rules", "--remat", "--accumulate", "--token-block"})
-      if (candidate.flags[index] == flag)
+      if (candidate.flags[index] == flag &&
+          candidate.flags[index + 1].find_first_of("=:./") == std::string::npos)
         parts.push_back(flag + 2 + (" " + candidate.flags[index + 1]));
   return join(parts, ", ");
 }

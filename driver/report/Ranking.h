@@ -36,7 +36,7 @@ std::string toJson(const Ranking &ranking);
 
 /// The words, quoted where a shell needs it.
 std::string printFlags(const Ranking::Candidate &candidate);
-/// "ring; remat mlp; tokens in 8 blocks of 2048".
+/// "ring, remat mlp, accumulate 4". Rules that are not a preset are left out.
 std::string summariseChoices(const Ranking::Candidate &candidate);
 /// By how much `ranking.nearest` misses, and why.
 std::string describeShortfall(const Ranking &ranking);

@@ -45,9 +45,8 @@ def to_native(name: str, value: Array) -> _core.Tensor:
 def from_native(tensor: _core.Tensor, like: Iterable[Array]) -> Array:
     """In the framework of the arrays `like`. NumPy has no bf16, which it gets as f32."""
     is_bf16 = tensor.dtype == "bf16"
-    array = np.frombuffer(tensor, np.int16 if is_bf16 else _NAMES[tensor.dtype]).reshape(
-        tensor.shape
-    )
+    dtype = "int16" if is_bf16 else _NAMES[tensor.dtype]
+    array = np.frombuffer(memoryview(tensor), dtype).reshape(tensor.shape)
     for other in like:
         if is_instance(other, "torch", "Tensor"):
             torch = sys.modules["torch"]

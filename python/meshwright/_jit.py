@@ -36,12 +36,12 @@ class _Trace:
 class Jitted:
     """Call it as the function. Arguments that are not arrays are built in, so each is traced."""
 
-    def __init__(self, function: Callable[..., Any], **options: Option) -> None:
+    def __init__(self, function: Callable[..., Any], /, **options: Option) -> None:
         if options.get("grad") or options.get("mode"):
             raise InputError("jit runs what the function computes; for gradients, use `compile`")
         functools.update_wrapper(self, function, updated=())
         self._function, self._options = function, options
-        self._traces: dict[Hashable, _Trace] = {}
+        self._traces: dict[tuple[object, ...], _Trace] = {}
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         trace, inputs = self._trace(arguments, keywords)

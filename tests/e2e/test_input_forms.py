@@ -36,7 +36,9 @@ def as_on_windows(text):
 )
 def test_flags(meshwright, clean, typed):
     model = write_folder(meshwright.path(), tiny_config())
-    assert figures(meshwright.explain(model, **typed)) == figures(meshwright.explain(model, **clean))
+    assert figures(meshwright.explain(model, **typed)) == figures(
+        meshwright.explain(model, **clean)
+    )
 
 
 @pytest.mark.parametrize(("size", "shown"), [("16GB", "14.9"), ("16G", "16.0"), ("16 gib", "16.0")])

@@ -62,9 +62,8 @@ Markup headline(const Report &report) {
     add(formatShare(estimate.utilisation),
         std::string("of the peak rate; bound by ") + estimate.bound());
   }
-  return remark("For each device of " + report.mesh.str() + ", in " +
-                std::string(toString(report.dtype))) +
-         element("div", items, "headline");
+  return element("div", items, "headline") + remark("For each device of " + report.mesh.str() +
+                                                    ", in " + std::string(toString(report.dtype)));
 }
 
 Markup adviceSection(const Report &report) {
