@@ -133,6 +133,8 @@ static std::vector<std::pair<std::string, Rules>> presets() {
   // Megatron's first form keeps the norms whole along tp.
   Rules megatron = defaultRules();
   std::erase(megatron, Rule{"length", {"sp", "tp"}});
+  Rules fullySharded = defaultRules();
+  std::ranges::find(fullySharded, "embed", &Rule::name)->axes = {"fsdp", "sp"};
   Rule batch{"batch", {"dp", "fsdp"}};
   // The serving layouts of arXiv 2211.05102.
   auto serving = [](Rules first) {
@@ -153,6 +155,7 @@ static std::vector<std::pair<std::string, Rules>> presets() {
           {"batch-attention", serving({{"cache_batch", {Rule::kRest}}})},
           {"data", {batch}},
           {"fsdp", {batch, {"embed", {"fsdp"}}}},
+          {"fully-sharded", fullySharded},
           {"megatron", megatron}};
 }
 

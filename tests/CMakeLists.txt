@@ -29,7 +29,7 @@ set_tests_properties(runtime-loopback PROPERTIES ENVIRONMENT MESHWRIGHT_TEST_TRA
 if(TARGET meshwright-mpi)
   list(TRANSFORM collectives REPLACE "^test-runtime$" "$<TARGET_FILE:test-runtime>")
   add_test(NAME runtime-mpi COMMAND ${PROJECT_SOURCE_DIR}/scripts/mpirun -n 2 ${collectives})
-  set_tests_properties(runtime-mpi PROPERTIES ENVIRONMENT MESHWRIGHT_SYNCHRONOUS_SENDS=1)
+  set_tests_properties(runtime-mpi PROPERTIES PROCESSORS 2 ENVIRONMENT MESHWRIGHT_SYNCHRONOUS_SENDS=1)
 endif()
 
 mw_unit_test(reference reference/*.cpp MLIR LINK mw_reference)
@@ -51,6 +51,7 @@ if(MW_CUDA_INCLUDE_DIR)
            --gtest_filter=On/Attention.UsualHeads*:On/Attention.OneQuery*)
   add_test(NAME cuda-kernels COMMAND ${kernels} ${program}
            --gtest_filter=On/*:-*UsualHeads*:*OneQuery*:*PastTwoToThe32*)
+  set_tests_properties(cuda-kernels PROPERTIES COST 1) # The longest starts first.
 endif()
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
@@ -62,7 +63,7 @@ add_test(NAME lit
 
 add_test(NAME e2e COMMAND ${PROJECT_SOURCE_DIR}/.venv/bin/python -m pytest --quiet -n 2
          WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-set_tests_properties(e2e PROPERTIES ENVIRONMENT MESHWRIGHT_BIN=$<TARGET_FILE_DIR:meshwright>)
+set_tests_properties(e2e PROPERTIES PROCESSORS 2 ENVIRONMENT MESHWRIGHT_BIN=$<TARGET_FILE_DIR:meshwright>)
 
 # Always compiled, so that it keeps up with the readers. Only `scripts/fuzz` links it.
 add_library(fuzz-targets OBJECT fuzz/Fuzz.cpp)

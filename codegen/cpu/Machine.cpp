@@ -51,7 +51,7 @@ static void requireKnown(const std::string &cpu) {
 }
 
 Machine Machine::named(std::string_view arch) {
-  if (arch == kEmulated || (arch.empty() && std::getenv("TMP_EMU"))) {
+  if (arch == kEmulated) {
     Machine host = named("native");
     host.vectorBytes = 64;
     host.vectorRegisters = 32;

@@ -92,6 +92,8 @@ private:
         return;
       if (mayAccumulate)
         choices.accumulate = microBatchesFor(trial);
+      if (choices == trial.choices && !choices.rules && !model.serving && sizeOf(choices, "sp") > 1)
+        choices.rules = "fully-sharded";
       if (choices == trial.choices && choosesRemat())
         choices.remat = "full";
       if (choices == trial.choices)

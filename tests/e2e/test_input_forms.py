@@ -78,12 +78,12 @@ def test_ids_and_masks_of_any_integer_type(meshwright):
     ("name", "contents", "cause"),
     [
         ("model.safetensors", "version https://git-lfs.github.com/spec/v1\nsize 9\n", "Git LFS"),
-        ("pytorch_model.bin", "not a pickle", "pytorch_model.bin.*save_pretrained"),
+        ("pytorch_model.bin", "not a pickle", "pickle format.*save_pretrained"),
         ("config.json", '{"a":' * 200, "nested more than 100 deep"),
         (
             "model.safetensors.index.json",
             '{"weight_map": {"model.norm.weight": "../other.safetensors"}}',
-            r"\.\./other",
+            "model.norm.weight.* inside the folder",
         ),
     ],
 )

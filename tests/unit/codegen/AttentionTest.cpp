@@ -191,8 +191,10 @@ int64_t check(const std::string &arch, Problem problem) {
                    slack + epsilonOf(problem.element) / 2));
   EXPECT_TRUE(near(actual[1], expected[1], slack, slack));
   EXPECT_TRUE(near(actual[2], expected[2], slack, slack));
-  EXPECT_LE(kernel.plan.queryTile, problem.block);
-  EXPECT_LE(kernel.plan.keyTile, problem.block);
+  // Tensor cores multiply nothing smaller than 16 by 16.
+  int64_t smallestTile = isGpu(arch) && problem.element != problem.wide() ? 16 : 1;
+  EXPECT_LE(kernel.plan.queryTile, std::max<int64_t>(problem.block, smallestTile));
+  EXPECT_LE(kernel.plan.keyTile, std::max<int64_t>(problem.block, smallestTile));
   if (problem.mask.text.empty())
     EXPECT_EQ(kernel.flops, kernel.plan.flops);
   return kernel.flops / (2 * (problem.d + problem.e));

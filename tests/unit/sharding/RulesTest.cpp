@@ -67,6 +67,8 @@ TEST(Rules, Presets) {
   EXPECT_EQ(shardingUnder("default", {"batch", "length", "mlp"}), "[dp, fsdp], [sp], [tp]");
   EXPECT_EQ(shardingUnder("default", weight), "[fsdp], [tp]");
   EXPECT_EQ(shardingUnder("megatron", residual), "[dp, fsdp], [sp], []");
+  EXPECT_EQ(shardingUnder("fully-sharded", residual), "[dp, fsdp], [sp, tp], []");
+  EXPECT_EQ(shardingUnder("fully-sharded", weight), "[fsdp, sp], [tp]");
   EXPECT_EQ(shardingUnder("fsdp", weight), "[fsdp], []");
   EXPECT_EQ(shardingUnder("data", weight), "[], []");
 }
