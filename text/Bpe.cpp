@@ -26,7 +26,7 @@ Bpe::Bpe(const json &model)
                      model.value("type", "another"));
   for (const char *key : {"continuing_subword_prefix", "end_of_word_suffix", "dropout"})
     if (json setting = model.value(key, json());
-        !setting.is_null() && setting != "" && setting != 0)
+        !setting.is_null() && setting != json("") && setting != 0)
       throw InputError(std::string("the setting ") + key + " is not supported");
 
   for (const auto &[spelling, id] : model.at("vocab").items())

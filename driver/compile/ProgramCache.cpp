@@ -108,8 +108,8 @@ void ProgramCache::store(const Compilation &compiled) const {
     file.write(encodeCompilation(compiled));
     file.commit();
     trim(*cache);
-  } catch (
-      const std::runtime_error &) { // NOLINT(bugprone-empty-catch): it is compiled again next time.
+  } catch (const std::runtime_error &) { // NOLINT(bugprone-empty-catch)
+    // It is compiled again next time.
   }
 }
 

@@ -74,7 +74,7 @@ void printMaskBounds(Printer &out, Region &mask, ArrayRef<std::string> indices) 
   out.close();
   out.line("static constexpr i32 kBounds = {0};",
            std::max({judge.ofQueries.size(), judge.ofKeys.size(), size_t{1}}));
-  for (auto [side, values] : {std::pair("Query", judge.ofQueries), {"Key", judge.ofKeys}}) {
+  for (const auto &[side, values] : {std::pair("Query", judge.ofQueries), {"Key", judge.ofKeys}}) {
     out.open("__device__ void bound{0}(Pair at, Interval *bounds) const", side);
     for (auto [index, name] : llvm::enumerate(out.print(values, indices)))
       out.line("bounds[{0}].include({1});", index, name);

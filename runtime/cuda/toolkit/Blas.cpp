@@ -21,7 +21,7 @@ public:
   MW_CALL(cublasSetStream);
   MW_CALL(cublasSetWorkspace);
   MW_CALL(cublasSetMathMode);
-  MW_CALL(cublasGemmStridedBatchedEx_64);
+  MW_CALL(cublasGemmStridedBatchedEx_64); // NOLINT(readability-identifier-naming)
 };
 
 cudaDataType typeOf(DType dtype) {

@@ -31,8 +31,9 @@ private:
 };
 
 /// Declares a member of a class that has a `library`, and a static `describe` for its statuses.
-// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is declared.
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is declared.
 #define MW_CALL(name)                                                                              \
   const Call<decltype(&::name)> name { library, MW_SPELLING_OF(name), describe }
+// NOLINTEND(bugprone-macro-parentheses)
 
 } // namespace mw::cuda

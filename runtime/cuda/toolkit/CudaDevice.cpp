@@ -37,8 +37,7 @@ std::optional<int> firstGpuCapability() {
 
 static void requireRunnable(const Platform &platform) {
   const Gpu &gpu = firstGpu();
-  int needed = std::atoi(platform.arch.substr(platform.arch.find('_') + 1)
-                             .c_str()); // NOLINT(bugprone-unchecked-string-to-number-conversion)
+  int needed = std::strtol(platform.arch.substr(platform.arch.find('_') + 1).c_str(), nullptr, 10);
   if (gpu.capability() < needed)
     throw InputError("code for " + platform.arch + " cannot run on this " + gpu.name() +
                      ", which is sm_" + std::to_string(gpu.capability()) +
