@@ -5,12 +5,9 @@
 #include "reference/numerics/Reductions.h"
 
 #include <algorithm>
-#include <limits>
 
 namespace mw::reference {
 namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// A matrix that owns its elements, which start as zeros.
 class Scratch : public Matrix {

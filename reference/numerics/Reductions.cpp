@@ -7,8 +7,6 @@
 
 namespace mw::reference {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 static auto wrappingSum(DType dtype) {
   return [width = Width(dtype)](uint64_t a, uint64_t b) { return width.wrap(a + b); };
 }

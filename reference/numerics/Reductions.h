@@ -4,8 +4,11 @@
 #include "reference/numerics/Movement.h"
 
 #include <cmath>
+#include <limits>
 
 namespace mw::reference {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// Both give NaN if either side is.
 inline double maximum(double a, double b) { return a > b || std::isnan(a) ? a : b; }

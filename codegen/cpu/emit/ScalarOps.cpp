@@ -7,8 +7,6 @@
 
 namespace mw::cpu {
 
-static constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 static Expr constantOf(Builder &b, arith::ConstantOp op) {
   Type held = heldType(op.getType());
   if (auto real = dyn_cast<FloatAttr>(op.getValue()))

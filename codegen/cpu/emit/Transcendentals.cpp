@@ -5,7 +5,6 @@
 
 namespace mw::cpu {
 
-static constexpr double kInfinity = std::numeric_limits<double>::infinity();
 static constexpr int64_t kFractionBits = 23, kBias = 127;
 
 /// Adding this to a small f32 rounds it to an integer, which is left in the low bits of the sum.

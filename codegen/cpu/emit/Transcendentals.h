@@ -6,7 +6,11 @@
 
 #include "codegen/cpu/emit/Builder.h"
 
+#include <limits>
+
 namespace mw::cpu {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Expr exp(Expr x);
 Expr log(Expr x);

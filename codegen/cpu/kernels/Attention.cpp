@@ -17,8 +17,6 @@
 namespace mw::cpu {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 /// The scores of a longer tile would not stay in the first-level cache. This is also a whole number
 /// of tiles of queries on every machine, so that little is wasted along a causal diagonal.
 constexpr int64_t kMostKeys = 96;

@@ -17,8 +17,6 @@
 namespace mw::cpu {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 /// A whole number of register tiles on every machine.
 constexpr int64_t kMostQueries = 96;
 /// A batch of keys should stay in the second-level cache, which grows with the vectors.

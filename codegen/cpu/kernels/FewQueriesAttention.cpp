@@ -17,10 +17,8 @@
 namespace mw::cpu {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-constexpr int64_t kMostQueries = 12, kMostRows = 128, kMostRowsToStream = 8, kWidestToStream = 256;
-constexpr int64_t kMostKeys = 64, kKeysInRun = 256, kWantedUnits = 16;
+constexpr int64_t kFewQueries = 12, kMostRows = 128, kMostRowsToStream = 8, kWidestToStream = 256;
+constexpr int64_t kKeysInTile = 64, kKeysInRun = 256, kWantedUnits = 16;
 /// Memory is read quickly in pieces of this size.
 constexpr int64_t kAdjacentBytes = 2 << 10;
 
@@ -74,7 +72,7 @@ FewQueriesEmitter::FewQueriesEmitter(AttentionKernelOp op, const std::string &na
                                      const Machine &machine)
     : AttentionDomain(op.getSizes(), op.getQuery()), op(op) {
   int64_t rows = queryRows.size(), flops = flopsPerPair() * pairs();
-  keyTile = std::min({static_cast<int64_t>(op.getBlock()), keys.size(), kMostKeys});
+  keyTile = std::min({static_cast<int64_t>(op.getBlock()), keys.size(), kKeysInTile});
   scoreTile = RegisterTile::chooseEven(machine, element, rows, keyTile, flops);
   outputTile = RegisterTile::chooseEven(machine, element, rows, features.size(), flops);
   lanes = static_cast<int>(scoreTile.lanes);
@@ -334,7 +332,7 @@ void FewQueriesEmitter::mergeHands(const Task &task, Expr unit) const {
 Emitter createFewQueriesAttentionEmitter(AttentionKernelOp op, const std::string &name,
                                          const Machine &machine) {
   AttentionDomain domain(op.getSizes(), op.getQuery());
-  if (domain.queries.size() > std::min(kMostQueries, static_cast<int64_t>(op.getBlock())) ||
+  if (domain.queries.size() > std::min(kFewQueries, static_cast<int64_t>(op.getBlock())) ||
       domain.queryRows.size() > kMostRows)
     return nullptr;
   return std::make_unique<FewQueriesEmitter>(op, name, machine);

@@ -9,7 +9,7 @@
 namespace mw::cpu {
 namespace {
 
-constexpr int64_t kLongestPiece = 8192, kMostColumns = 256;
+constexpr int64_t kLongestRun = 8192, kMostColumns = 256;
 /// A reduction with fewer results than this is split into about so many parts, if it is long.
 constexpr int64_t kWantedParts = 64, kShortestPart = 1 << 16;
 
@@ -72,7 +72,7 @@ ReductionEmitter::ReductionEmitter(MapKernelOp op, const std::string &name, cons
     return;
   }
 
-  Sweep along(domain, stridesIn(body), keptDims, domain.size(), lanes, kLongestPiece);
+  Sweep along(domain, stridesIn(body), keptDims, domain.size(), lanes, kLongestRun);
   Sweep across(domain, stridesIn(body), 0, keptDims, lanes, kMostColumns);
   auto terms = static_cast<double>(reduced.size());
   // Along rows, each result also pays for combining its lanes.

@@ -12,7 +12,7 @@
 namespace mw::cpu {
 namespace {
 
-constexpr int64_t kMostColumns = 128, kFilledTogether = 8192;
+constexpr int64_t kAddedTogether = 128, kFilledTogether = 8192;
 
 class ScatterEmitter : public KernelEmitter {
 public:
@@ -46,7 +46,7 @@ ScatterEmitter::ScatterEmitter(ScatterKernelOp op, const std::string &name, cons
   SmallVector<ArrayRef<int64_t>> accesses = stridesIn(op.getBody());
   accesses.push_back(op.getAccess().getStrides());
   ArrayRef<int64_t> domain = op.getDomain();
-  sweep = Sweep(domain, accesses, op.getCollidingDims(), domain.size(), lanes, kMostColumns);
+  sweep = Sweep(domain, accesses, op.getCollidingDims(), domain.size(), lanes, kAddedTogether);
   scattering = Stage(name, sweep.pieces(), colliding.size() * sweep.pieceCost(op.getBody(), lanes));
 
   int64_t pieces = ceilDiv(places.size(), kFilledTogether);

@@ -10,7 +10,7 @@
 namespace mw::cpu {
 namespace {
 
-constexpr int64_t kMostColumns = 128, kCopiedParts = 16;
+constexpr int64_t kUpdatedTogether = 128, kCopiedParts = 16;
 
 class UpdateEmitter : public KernelEmitter {
 public:
@@ -22,7 +22,7 @@ public:
     SmallVector<ArrayRef<int64_t>> accesses = stridesIn(op.getBody());
     accesses.push_back(op.getAccess().getStrides());
     sweep = Sweep(op.getDomain(), accesses, op.getCollidingDims(), op.getDomain().size(), lanes,
-                  kMostColumns);
+                  kUpdatedTogether);
     copying = Stage(name + "_copy", ceilDiv(places.size(), partLength), 1);
     writing = Stage(name, sweep.pieces(), colliding.size() * sweep.pieceCost(op.getBody(), lanes));
   }

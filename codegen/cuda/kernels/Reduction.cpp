@@ -11,7 +11,7 @@ namespace mw::cuda {
 namespace {
 
 /// Enough to fill any GPU.
-constexpr int64_t kWantedBlocks = 512;
+constexpr int64_t kEnoughBlocks = 512;
 /// What a thread must still have to do, for a result to be cut into parts.
 constexpr int64_t kFewestTerms = 64;
 
@@ -50,7 +50,7 @@ Team chooseTeam(const Terms &terms) {
   team.members = std::min(wanted, team.acrossResults ? kThreads / 32 : kThreads);
   int64_t blocks = ceilDiv(terms.results(), kThreads / team.members);
   team.parts = std::max<int64_t>(
-      1, std::min(kWantedBlocks / blocks, terms.count() / (team.members * kFewestTerms)));
+      1, std::min(kEnoughBlocks / blocks, terms.count() / (team.members * kFewestTerms)));
   return team;
 }
 

@@ -25,7 +25,7 @@ static Value combine(TensorBuilder &b, Value x, ArrayRef<int64_t> dims) {
 
 constexpr Reducer kSum = combine<Reduction::Sum>, kMax = combine<Reduction::Max>;
 
-static Value mean(TensorBuilder &b, Value x, ArrayRef<int64_t> dims) {
+static Value average(TensorBuilder &b, Value x, ArrayRef<int64_t> dims) {
   double count = 1;
   for (int64_t dim : dims)
     count *= double(shapeOf(x)[dim]);
@@ -172,7 +172,7 @@ Translations reductionOps() {
       {"ReduceLogSum", reduce<logSum, true>},
       {"ReduceLogSumExp", reduce<logSumExp, true>},
       {"ReduceMax", reduce<kMax>},
-      {"ReduceMean", reduce<mean>},
+      {"ReduceMean", reduce<average>},
       {"ReduceMin", reduce<combine<Reduction::Min>>},
       {"ReduceProd", reduce<product>},
       {"ReduceSum", reduce<kSum>},

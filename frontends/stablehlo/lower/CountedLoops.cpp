@@ -94,20 +94,20 @@ private:
 } // namespace
 
 /// Keeps this file's arithmetic from overflowing.
-constexpr unsigned kMaxBits = 31;
+constexpr unsigned kMaxCounterBits = 31;
 constexpr int kMaxDepth = 8;
 
 static std::optional<int64_t> constantOf(Value tensor) {
   APInt value;
   if (rankOf(tensor) == 0 && matchPattern(tensor, m_ConstantInt(&value)) &&
-      value.isSignedIntN(kMaxBits))
+      value.isSignedIntN(kMaxCounterBits))
     return value.getSExtValue();
   return std::nullopt;
 }
 
 static bool fits(const Progression &values, int64_t last, Value integer) {
-  unsigned bits = std::min(elementOf(integer).getIntOrFloatBitWidth(), kMaxBits + 1);
-  return llvm::isIntN(bits, values.first) && llvm::isIntN(kMaxBits, values.step) &&
+  unsigned bits = std::min(elementOf(integer).getIntOrFloatBitWidth(), kMaxCounterBits + 1);
+  return llvm::isIntN(bits, values.first) && llvm::isIntN(kMaxCounterBits, values.step) &&
          llvm::isIntN(bits, values.at(last));
 }
 
