@@ -2,10 +2,9 @@
 #pragma once
 
 #include "runtime/Executable.h"
+#include "runtime/Interruption.h"
 #include "runtime/network/Processes.h"
 #include "sharding/Tile.h"
-
-#include <atomic>
 
 namespace mw {
 
@@ -50,8 +49,7 @@ struct DeviceSetting {
   int threadsPerDevice;
   /// The arguments for which they allocate nothing.
   std::span<const size_t> borrowed;
-  /// Once this is set they may skip their kernels, but still join every collective.
-  const std::atomic<bool> &interrupted;
+  Interruption &interruption;
 };
 
 /// What a back end brings to the runtime. Each throws an InputError or a RunError.

@@ -67,7 +67,7 @@ struct Instance::State {
   DeviceRange own;
   /// For each transfer.
   std::vector<int64_t> bytesPerStart;
-  std::atomic<bool> interrupted = false;
+  Interruption interruption{hasOpenLoop(executable.schedule)};
   Devices devices;
   ThreadPool deviceThreads;
 };
@@ -79,7 +79,7 @@ Instance::Instance(const Executable &executable, const InstanceOptions &options)
   requireRunnable(executable.platform);
   state->devices = DeviceKind::of(executable.platform)
                        .make({executable, state->processes, state->own, threads, options.borrowed,
-                              state->interrupted});
+                              state->interruption});
   for (const Transfer &transfer : executable.transfers)
     state->bytesPerStart.push_back(sentBytes(executable.mesh, transfer.collective, transfer.dtype));
 
@@ -115,13 +115,10 @@ void Instance::load(size_t argument, const HostTensor &tensor, std::optional<int
   });
 }
 
-void Instance::interrupt() {
-  // A loop's condition would never change without its kernels.
-  state->interrupted = !hasOpenLoop(state->executable.schedule);
-}
+void Instance::interrupt() { state->interruption.request(); }
 
 RunRecord Instance::run(bool traces) {
-  state->interrupted = false;
+  state->interruption.clear();
   const Processes &processes = state->processes;
   std::vector<DeviceRecord> all(state->own.count());
   processes.allGather("", "starting a run");
@@ -129,7 +126,7 @@ RunRecord Instance::run(bool traces) {
   state->onEachDevice(
       [&](Device &device, int64_t id) { all[id - state->own.first] = device.run(traces); });
 
-  if (state->interrupted)
+  if (state->interruption.isRequested())
     throw RunError("the run was interrupted");
 
   // All devices start the same transfers.

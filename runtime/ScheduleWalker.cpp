@@ -25,6 +25,7 @@ std::byte *ScheduleWalker::resolve(const Address &address) const {
 
 DeviceRecord ScheduleWalker::walk() {
   starts.assign(executable.transfers.size(), 0);
+  openTurns = 0;
   walk(executable.schedule);
   return {.allocatedBytes = allocatedBytes, .transferCounts = starts};
 }
@@ -40,7 +41,7 @@ void ScheduleWalker::walk(const Schedule &schedule) {
       loopIndices.pop_back();
     } else if (const auto *open = std::get_if<step::While>(&each)) {
       loopIndices.push_back(0);
-      while (*view(open->condition, 1) != std::byte{0})
+      while (*view(open->condition, 1) != std::byte{0} && interruption.grants(++openTurns))
         walk(open->body);
       loopIndices.pop_back();
     } else {

@@ -12,7 +12,8 @@ public:
   }
 
 protected:
-  ScheduleWalker(const Executable &executable, int64_t id) : executable(executable), id(id) {}
+  ScheduleWalker(const DeviceSetting &setting, int64_t id)
+      : executable(setting.executable), interruption(setting.interruption), id(id) {}
 
   /// Makes the arena and the arguments' tiles, which must start as zeros.
   void allocateAll(std::span<const size_t> borrowed,
@@ -30,6 +31,7 @@ protected:
   virtual void finished(const Step &step) = 0;
 
   const Executable &executable;
+  Interruption &interruption;
   const int64_t id;
   std::vector<std::byte *> arguments;
 
@@ -37,7 +39,7 @@ private:
   void walk(const Schedule &schedule);
 
   std::byte *arena = nullptr;
-  int64_t allocatedBytes = 0;
+  int64_t allocatedBytes = 0, openTurns = 0;
   std::vector<int64_t> loopIndices, starts;
 };
 

@@ -46,8 +46,8 @@ struct Shared {
 class CpuDevice final : public ScheduleWalker {
 public:
   CpuDevice(const DeviceSetting &setting, int64_t id, std::shared_ptr<Shared> given)
-      : ScheduleWalker(setting.executable, id), shared(std::move(given)),
-        interrupted(setting.interrupted), pool(setting.threadsPerDevice, shared->waiting) {
+      : ScheduleWalker(setting, id), shared(std::move(given)),
+        pool(setting.threadsPerDevice, shared->waiting) {
     auto allocate = [&](int64_t bytes) { return blocks.emplace_back(bytes).data(); };
     allocateAll(setting.borrowed, allocate);
     for (int thread = 0; thread < setting.threadsPerDevice; ++thread)
@@ -109,7 +109,7 @@ private:
       KernelFunction function = shared->library.function(launch.kernel, stage);
       auto work = [&](int64_t task, int thread) {
         ThreadState &state = threadStates[thread];
-        if (!interrupted.load(std::memory_order_relaxed))
+        if (!interruption.skipsKernels())
           state.flops += function(launchBuffers.data(), common, state.workspace, task);
       };
       pool.run(stages[stage].tasks, std::ref(work)); // By reference, so that nothing is allocated.
@@ -140,7 +140,6 @@ private:
   }
 
   std::shared_ptr<Shared> shared;
-  const std::atomic<bool> &interrupted;
   const int64_t workspace = workspaceBytes(executable);
   std::vector<MappedMemory> blocks;
   std::vector<ThreadState> threadStates;
@@ -154,7 +153,6 @@ private:
 } // namespace
 
 static Devices makeCpuDevices(const DeviceSetting &setting) {
-
   auto shared = std::make_shared<Shared>(setting);
   Devices devices;
   for (int64_t id = setting.range.first; id < setting.range.end; ++id)

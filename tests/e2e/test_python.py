@@ -84,6 +84,21 @@ def test_ctrl_c_ends_a_run_and_the_program_still_works(mw, tmp_path):
     assert (program(x, x, x, np.arange(shape[1])[None] < 3)["result0"] == 1).all()
 
 
+def test_ctrl_c_ends_an_endless_loop_on_every_device(mw):
+    jax = pytest.importorskip("jax")
+
+    def count(x, step):
+        return jax.lax.while_loop(lambda y: y.sum() < 64, lambda y: y + step, x)
+
+    loop, x = mw.jit(count, mesh="sp=4", axes="arg0=length"), np.zeros(8, np.float32)
+    assert loop.explain(x, x)["collectives"]
+    assert (loop(x, x + 1) == 8).all()
+    threading.Timer(1, os.kill, [os.getpid(), 2]).start()
+    with pytest.raises(KeyboardInterrupt):
+        loop(x, x)
+    assert (loop(x, x + 3) == 9).all()
+
+
 def test_jit_turns_plain_jax_attention_into_a_ring(mw):
     jax = pytest.importorskip("jax")
     traces = []

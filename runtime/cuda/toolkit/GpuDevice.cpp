@@ -14,8 +14,8 @@ constexpr int64_t kElementsLoadedAtOnce = 1 << 22;
 
 GpuDevice::GpuDevice(const DeviceSetting &setting, int64_t id, int ordinal, const Image &image,
                      std::shared_ptr<std::atomic<bool>> failed)
-    : ScheduleWalker(setting.executable, id), processes(setting.processes),
-      failed(std::move(failed)), gpu(ordinal) {
+    : ScheduleWalker(setting, id), processes(setting.processes), failed(std::move(failed)),
+      gpu(ordinal) {
   gpu.load(image);
   for (const Kernel &kernel : executable.kernels)
     for (auto &stages = functions.emplace_back(); const Kernel::Stage &stage : kernel.stages)
