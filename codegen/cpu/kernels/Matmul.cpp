@@ -42,6 +42,9 @@ private:
   int64_t units() const;
 
   void emitUnit(const Task &task, Expr unit) const;
+  Span wholePairs(const Span &slice) const;
+  void packDepthRows(const Block &block, const Operand &operand, const Span &slice,
+                     const Span &across, const Panel &panel) const;
   void packPanels(const Block &block) const;
   void multiplyStrip(const Block &block, Expr row) const;
   RegisterTile::Scalars loadStrip(const Block &block, Expr row) const;
@@ -86,9 +89,9 @@ MatmulEmitter::MatmulEmitter(MatmulKernelOp op, const std::string &name, const M
   ArrayRef<int64_t> strides = left.access.getStrides();
   std::optional<int64_t> depthStride = depth.stride(strides);
   tile.takesPairs = machine.dotsBF16 && takePairs();
-  bool holdsOperands = tile.takesPairs
-                           ? depthStride == 1 && rows.stride(strides).value_or(1) % 2 == 0
-                           : elementOf(left.tensor) == element;
+  bool holdsOperands =
+      tile.takesPairs ? !oddDepth && depthStride == 1 && rows.stride(strides).value_or(1) % 2 == 0
+                      : elementOf(left.tensor) == element;
   if (rows.stride(strides) == 1 && depthStride != 1)
     reading = Reading::Bands;
   else if (holdsOperands && rows.stride(strides) && depthStride && std::abs(*depthStride) <= 1)
@@ -164,7 +167,25 @@ void MatmulEmitter::emitUnit(const Task &task, Expr unit) const {
       packBand(block, 0, block.depth);
     b.loop(0, myRows.count, tile.rows, [&](Expr row) { multiplyStrip(block, row); });
   });
-  task.countFlops(myRows.count * myColumns.count * ((tile.takesPairs ? 4 : 2) * depth.size()));
+  task.countFlops(myRows.count * myColumns.count * flopsPerResult());
+}
+
+/// The slice, without an odd depth's last element.
+Span MatmulEmitter::wholePairs(const Span &slice) const {
+  return oddDepth ? Span{depth, slice.first, min(slice.count, depth.size() - 1 - slice.first)}
+                  : slice;
+}
+
+/// Gives `panel` a row for each index of the slice. A lone bf16 is held as its pair with zero.
+void MatmulEmitter::packDepthRows(const Block &block, const Operand &operand, const Span &slice,
+                                  const Span &across, const Panel &panel) const {
+  Span whole = wholePairs(slice);
+  pack(operand.in(block.task), block.batch, whole, across, panel);
+  if (oddDepth)
+    block.task.b.when(whole.count < slice.count, [&] {
+      pack(operand.unpaired(block.task), block.batch.with(*oddDepth, oddDepth->size() - 1),
+           Span::all(Axis()), across, panel.from(whole.count));
+    });
 }
 
 void MatmulEmitter::packPanels(const Block &block) const {
@@ -181,7 +202,7 @@ void MatmulEmitter::packPanels(const Block &block) const {
       // Idle lanes are computed too, and would be slow if they held subnormal numbers.
       b.when(some.count <= tile.columns() - tile.lanes,
              [&] { fill(panel.data, slice.count * tile.columns(), 0); });
-      pack(source, block.batch, slice, some, panel);
+      packDepthRows(block, right, slice, some, panel);
     });
   });
 }
@@ -197,8 +218,8 @@ Span MatmulEmitter::sliceOfNextBand(const Block &block, Expr row, Expr column) c
 
 void MatmulEmitter::packBand(const Block &block, Expr band, const Span &slice) const {
   block.task.b.when(band * bandRows < block.rows.count, [&] {
-    pack(left.in(block.task), block.batch, slice, block.rows.pieceAt(band * bandRows, bandRows),
-         {bandAt(block, band).at(slice.first - block.depth.first), leftPitch});
+    packDepthRows(block, left, slice, block.rows.pieceAt(band * bandRows, bandRows),
+                  {bandAt(block, band).at(slice.first - block.depth.first), leftPitch});
   });
 }
 
@@ -212,9 +233,15 @@ RegisterTile::Scalars MatmulEmitter::loadStrip(const Block &block, Expr row) con
             rows.runs(source.strides)[0].stride / each,
             depth.runs(source.strides)[0].stride / each};
   Panel packed{packedLeft.in(block.task.local), leftPitch};
+  Span whole = wholePairs(block.depth);
   block.task.b.loop(tile.rows, [&](Expr index) {
-    pack(source, block.batch.with(rows, first + index), Span::all(Axis()), block.depth,
-         {packed.at(index), leftPitch});
+    Point start = block.batch.with(rows, first + index);
+    pack(source, start, Span::all(Axis()), whole, packed.from(index));
+    if (oddDepth)
+      block.task.b.when(whole.count < block.depth.count, [&] {
+        packed.at(index, whole.count)
+            .store(left.unpaired(block.task).load(start.with(*oddDepth, oddDepth->size() - 1)));
+      });
   });
   return {packed.data, leftPitch, 1};
 }

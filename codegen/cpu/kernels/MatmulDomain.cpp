@@ -35,11 +35,15 @@ void MatmulDomain::transpose() {
 
 bool MatmulDomain::takePairs() {
   Shape domain = op.getDomain().vec();
-  if (!elementOf(left.tensor).isBF16() || depth.size() == 1 ||
-      domain[depth.dimensions().back()] % 2 != 0)
+  if (!elementOf(left.tensor).isBF16() || depth.size() == 1)
     return false;
+  if (domain[depth.dimensions().back()] % 2 != 0) {
+    if (depth.dimensions().size() > 1)
+      return false;
+    oddDepth = depth;
+  }
   left.pairedDim = right.pairedDim = depth.dimensions().back();
-  domain[*left.pairedDim] /= 2;
+  domain[*left.pairedDim] = ceilDiv(domain[*left.pairedDim], 2);
   depth = Axis(domain, depth.dimensions());
   return true;
 }

@@ -15,19 +15,22 @@ public:
     AccessAttr access;
     std::optional<size_t> pairedDim;
 
+    View unpaired(const Task &task) const { return task.view(tensor, access); }
     View in(const Task &task) const {
-      View view = task.view(tensor, access);
-      return pairedDim ? view.pairedAlong(*pairedDim) : view;
+      return pairedDim ? unpaired(task).pairedAlong(*pairedDim) : unpaired(task);
     }
     int64_t elementBytes() const;
   };
 
   /// Swaps the operands, and the rows with the columns.
   void transpose();
-  /// Halves the depth, if the operands are bf16 and it is even: they are then read as pairs.
+  /// Halves the depth, if the operands are bf16: they are then read as pairs.
   bool takePairs();
 
   int64_t flops() const { return 2 * elementCount(op.getDomain()); }
+  int64_t flopsPerResult() const {
+    return 2 * elementCount(op.getDomain().take_back(op.getContractedDims()));
+  }
 
   /// Runs the epilogue on a block of finished sums, and stores what it yields.
   void finish(const Task &task, const Point &batch, const Span &someRows, const Span &someColumns,
@@ -38,6 +41,8 @@ public:
   Type element;
   Operand left, right;
   Axis batches, rows, columns, depth;
+  /// If an odd depth was halved: the depth as it was. Its last element then has no partner.
+  std::optional<Axis> oddDepth;
   Shape resultStrides;
 };
 

@@ -90,6 +90,13 @@ TEST_P(Matmul, EvenDepthsInBF16) {
   check(GetParam(), "bf16", {"mnk", {20, 21, 2}, 1, "mk", "nk"});
 }
 
+TEST_P(Matmul, OddDepthsInBF16) {
+  for (const char *left : {"mk", "km"})
+    for (const char *right : {"nk", "kn"})
+      check(GetParam(), "bf16", {"mnk", {45, 70, left[0] == right[0] ? 1601 : 65}, 1, left, right});
+  check(GetParam(), "bf16", {"mnk", {20, 21, 3}, 1, "mk", "nk"});
+}
+
 TEST_P(Matmul, SeveralBlocksOfEachDimension) {
   check(GetParam(), "f32", {"mnk", {27, 50, 1601}, 1, "mk", "nk"});
   check(GetParam(), "bf16", {"mnk", {10, 17, 801}, 1, "km", "kn"});
