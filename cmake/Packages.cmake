@@ -20,6 +20,7 @@ set(CPACK_DEBIAN_RUNTIME_PACKAGE_SUGGESTS openmpi-bin)
 
 set(CPACK_DEBIAN_COMPILER_PACKAGE_NAME meshwright)
 set(CPACK_DEBIAN_COMPILER_DESCRIPTION "Compiles, checks, plans, trains and generates.")
-# Kernels are linked by a program, which dpkg-shlibdeps cannot see.
-set(CPACK_DEBIAN_COMPILER_PACKAGE_DEPENDS "meshwright-runtime (= ${PROJECT_VERSION}), lld-22")
+# dpkg-shlibdeps sees neither the kernels' linker nor a library that is loaded on demand.
+set(CPACK_DEBIAN_COMPILER_PACKAGE_DEPENDS
+  "meshwright-runtime (= ${PROJECT_VERSION}), lld-22, libopenblas0")
 include(CPack)

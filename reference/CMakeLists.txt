@@ -1,8 +1,5 @@
-set(BLA_VENDOR OpenBLAS)
-find_package(BLAS REQUIRED)
-
 # The arithmetic does not see LLVM, and so is optimised whatever the build type.
-mw_library(mw_reference_numerics numerics LINK mw_tensors BLAS::BLAS)
+mw_library(mw_reference_numerics numerics LINK mw_tensors)
 
 add_library(mw_reference STATIC
   Constants.cpp Evaluator.cpp Footprint.cpp Interpreter.cpp Lifetimes.cpp Operations.cpp

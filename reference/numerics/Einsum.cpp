@@ -2,6 +2,7 @@
 #include "reference/numerics/Einsum.h"
 
 #include "support/Error.h"
+#include "support/SharedLibrary.h"
 
 #include <cblas.h>
 #include <limits>
@@ -16,10 +17,13 @@ static blasint blasSize(int64_t size) {
 }
 
 void addProduct(Matrix lhs, bool transposeLhs, Matrix rhs, bool transposeRhs, Matrix sum) {
-  cblas_dgemm(CblasRowMajor, transposeLhs ? CblasTrans : CblasNoTrans,
-              transposeRhs ? CblasTrans : CblasNoTrans, blasSize(sum.rows), blasSize(sum.columns),
-              blasSize(transposeLhs ? lhs.rows : lhs.columns), 1.0, lhs.data, blasSize(lhs.columns),
-              rhs.data, blasSize(rhs.columns), 1.0, sum.data, blasSize(sum.columns));
+  // Its threads spin for a while once it is loaded, which only a check should pay for.
+  static const SharedLibrary blas("OpenBLAS", {"libopenblas.so.0"}, "install libopenblas0");
+  static const auto multiply = MW_FUNCTION_OF(blas, cblas_dgemm);
+  multiply(CblasRowMajor, transposeLhs ? CblasTrans : CblasNoTrans,
+           transposeRhs ? CblasTrans : CblasNoTrans, blasSize(sum.rows), blasSize(sum.columns),
+           blasSize(transposeLhs ? lhs.rows : lhs.columns), 1.0, lhs.data, blasSize(lhs.columns),
+           rhs.data, blasSize(rhs.columns), 1.0, sum.data, blasSize(sum.columns));
 }
 
 /// The letters of `all` that are in `others`, or those that are not.
