@@ -34,7 +34,7 @@ public:
     Builder builder(*module, machine);
     for (const NamedKernel &kernel : kernels)
       emitterOf(kernel)->emit(builder);
-    return linkSharedLibrary(compileToObject(*module, machine));
+    return linkSharedLibrary(compileToObjects(*module, machine));
   }
 
 private:

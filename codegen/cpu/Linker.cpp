@@ -53,14 +53,15 @@ static std::string readFile(const std::string &path) {
   return buffer ? (*buffer)->getBuffer().str() : "";
 }
 
-std::string linkSharedLibrary(const std::string &object) {
+std::string linkSharedLibrary(const std::vector<std::string> &objects) {
   std::string linker = findLinker();
   TemporaryFolder folder;
-  std::string input = folder.file("kernels.o"), output = folder.file("kernels.so");
-  std::string log = folder.file("log"), failure;
-  writeFile(input, object);
+  std::string output = folder.file("kernels.so"), log = folder.file("log"), failure;
+  std::vector<std::string> words{linker, "-shared", "-z", "noexecstack", "-o", output};
+  for (auto [index, object] : llvm::enumerate(objects))
+    writeFile(words.emplace_back(folder.file(std::to_string(index) + ".o")), object);
   int status = llvm::sys::ExecuteAndWait(
-      linker, {linker, "-shared", "-z", "noexecstack", "-o", output, input}, std::nullopt,
+      linker, llvm::to_vector_of<llvm::StringRef>(words), std::nullopt,
       {llvm::StringRef(), llvm::StringRef(log), llvm::StringRef(log)}, 0, 0, &failure);
   std::string library = readFile(output);
   if (status != 0 || library.empty())

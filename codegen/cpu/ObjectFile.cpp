@@ -1,6 +1,7 @@
-// From MLIR to LLVM IR, and from there to an object.
+// From MLIR to LLVM IR, and from there to objects.
 #include "codegen/cpu/ObjectFile.h"
 
+#include "runtime/SystemCores.h"
 #include "support/Error.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
@@ -16,6 +17,8 @@
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Pass.h"
+#include "llvm/PassInfo.h"
+#include "llvm/Support/ThreadPool.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/Transforms/Scalar.h"
 #include "llvm/Transforms/Utils.h"
@@ -23,6 +26,9 @@
 namespace mw::cpu {
 
 using namespace mlir; // NOLINT(google-build-using-namespace)
+
+/// Several times what it costs to set LLVM up for one more object.
+static constexpr int64_t kOpsInObject = 5000;
 
 void loadDialects(MLIRContext &context) {
   context.loadDialect<arith::ArithDialect, math::MathDialect, LLVM::LLVMDialect>();
@@ -57,6 +63,24 @@ static std::unique_ptr<llvm::Module> translate(ModuleOp module, llvm::LLVMContex
   return result;
 }
 
+namespace {
+
+/// Leaves out what takes a third of LLVM's time and makes no kernel faster: the emitters' hot loops
+/// have few addresses, and come in an order that fits the registers. Scheduling them can spill.
+class LeanPassManager : public llvm::legacy::PassManager {
+public:
+  void add(llvm::Pass *given) override {
+    std::unique_ptr<llvm::Pass> pass(given);
+    const llvm::PassInfo *info = llvm::Pass::lookupPassInfo(pass->getPassID());
+    if (!info ||
+        !llvm::is_contained({"canon-freeze", "loop-reduce", "machine-scheduler", "post-RA-sched"},
+                            info->getPassArgument()))
+      PassManager::add(pass.release());
+  }
+};
+
+} // namespace
+
 /// The emitters tile, vectorise and hoist by themselves, and leave only tidying to be done.
 static void addTidyingPasses(llvm::legacy::PassManager &passes) {
   passes.add(llvm::createPromoteMemoryToRegisterPass());
@@ -65,22 +89,66 @@ static void addTidyingPasses(llvm::legacy::PassManager &passes) {
   passes.add(llvm::createLICMPass());
 }
 
-std::string compileToObject(ModuleOp module, const Machine &machine) {
-  llvm::LLVMContext context;
-  std::unique_ptr<llvm::Module> translated = translate(module, context);
-  std::unique_ptr<llvm::TargetMachine> target(hostBackEnd().createTargetMachine(
+/// Moves the functions, in order, to modules that declare what they call in the others.
+static std::vector<OwningOpRef<ModuleOp>> split(ModuleOp module) {
+  std::vector<OwningOpRef<ModuleOp>> pieces;
+  llvm::StringMap<LLVM::LLVMFuncOp> functions;
+  int64_t room = 0;
+  for (auto function : llvm::make_early_inc_range(module.getOps<LLVM::LLVMFuncOp>())) {
+    if (room <= 0) {
+      pieces.emplace_back(ModuleOp::create(module.getLoc()));
+      room = kOpsInObject;
+    }
+    function->remove();
+    pieces.back()->push_back(functions[function.getName()] = function);
+    function.walk([&](Operation *) { --room; });
+  }
+  for (OwningOpRef<ModuleOp> &piece : pieces) {
+    SymbolTable symbols(*piece);
+    piece->walk([&](LLVM::CallOp call) {
+      if (!symbols.lookup(*call.getCallee()))
+        symbols.insert(functions.at(*call.getCallee())->cloneWithoutRegions());
+    });
+  }
+  if (pieces.empty())
+    pieces.emplace_back(ModuleOp::create(module.getLoc()));
+  return pieces;
+}
+
+/// Empty if LLVM cannot write objects.
+static std::string compileToObject(llvm::Module &module, const llvm::Target &backEnd,
+                                   const Machine &machine) {
+  std::unique_ptr<llvm::TargetMachine> target(backEnd.createTargetMachine(
       hostTriple(), machine.cpu, machine.features, {}, llvm::Reloc::PIC_));
-  translated->setTargetTriple(hostTriple());
-  translated->setDataLayout(target->createDataLayout());
+  module.setTargetTriple(hostTriple());
+  module.setDataLayout(target->createDataLayout());
 
   SmallString<0> object;
   llvm::raw_svector_ostream stream(object);
-  llvm::legacy::PassManager passes;
+  LeanPassManager passes;
   addTidyingPasses(passes);
-  if (target->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile))
-    throw RunError("this build of LLVM cannot write objects for " + hostTriple().str());
-  passes.run(*translated);
+  if (!target->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile))
+    passes.run(module);
   return std::string(object);
+}
+
+// MLIR's context serves one thread, so this one translates while the others compile.
+std::vector<std::string> compileToObjects(ModuleOp module, const Machine &machine) {
+  const llvm::Target &backEnd = hostBackEnd();
+  std::vector<OwningOpRef<ModuleOp>> pieces = split(module);
+  std::vector<llvm::LLVMContext> contexts(pieces.size());
+  std::vector<std::unique_ptr<llvm::Module>> translated(pieces.size());
+  std::vector<std::string> objects(pieces.size());
+  llvm::DefaultThreadPool pool(llvm::hardware_concurrency(usableCores()));
+  for (size_t index = 0; index < pieces.size(); ++index) {
+    translated[index] = translate(*pieces[index], contexts[index]);
+    pool.async(
+        [&, index] { objects[index] = compileToObject(*translated[index], backEnd, machine); });
+  }
+  pool.wait();
+  if (llvm::is_contained(objects, ""))
+    throw RunError("this build of LLVM cannot write objects for " + hostTriple().str());
+  return objects;
 }
 
 } // namespace mw::cpu

@@ -7,10 +7,11 @@
 
 namespace mw::cpu {
 
-/// Loads the dialects that the emitters and `compileToObject` use.
+/// Loads the dialects that the emitters and `compileToObjects` use.
 void loadDialects(mlir::MLIRContext &context);
 
-/// A position-independent ELF object. Lowers `module` in place; throws a RunError if it cannot.
-std::string compileToObject(mlir::ModuleOp module, const Machine &machine);
+/// Position-independent ELF objects, which are the same on any number of cores. Takes the functions
+/// out of `module`; throws a RunError if it cannot compile them.
+std::vector<std::string> compileToObjects(mlir::ModuleOp module, const Machine &machine);
 
 } // namespace mw::cpu

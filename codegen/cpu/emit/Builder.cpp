@@ -102,9 +102,9 @@ void Builder::define(StringRef name, ArrayRef<Type> parameters, bool exported, F
   OpBuilder::InsertionGuard guard(ops);
   ops.setInsertionPointToEnd(module.getBody());
   Type result = exported ? i64 : LLVM::LLVMVoidType::get(ops.getContext());
-  auto function =
-      LLVM::LLVMFuncOp::create(ops, location, name, LLVM::LLVMFunctionType::get(result, parameters),
-                               exported ? LLVM::Linkage::External : LLVM::Linkage::Internal);
+  auto function = LLVM::LLVMFuncOp::create(ops, location, name,
+                                           LLVM::LLVMFunctionType::get(result, parameters));
+  function.setVisibility_(exported ? LLVM::Visibility::Default : LLVM::Visibility::Hidden);
   function.setNoUnwind(true);
   ops.setInsertionPointToStart(function.addEntryBlock(ops));
   Expr returned = body(llvm::map_to_vector(function.getArguments(),
