@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-TRIES = 10
+TRIES = 25
 MULTIPLY_ADD_TURNS = 20_000_000
 # Beyond any cache.
 BYTES_READ = 10**9

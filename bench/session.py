@@ -23,7 +23,7 @@ from bench.machine import Machine
 from bench.peers import PEERS
 from bench.peers.worker import Job
 from bench.process import Failure, Usage, capture, watch
-from bench.workloads import LEARNING_RATE, Workload, trains
+from bench.workloads import LEARNING_RATE, LanguageModel, Workload, trains
 
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 # Of an output's largest magnitude. A time counts only if the outputs agree.
@@ -99,6 +99,10 @@ class Session:
     def ours(self) -> Path:
         return self.scratch / "ours.safetensors"
 
+    @property
+    def theirs(self) -> Path:
+        return self.scratch / "theirs.safetensors"
+
     def time(self, workload: Workload, *flags: object) -> float:
         stats, _ = self.run(workload, *flags, times=self.executions(workload))
         return float(min(stats["seconds"][1:]))
@@ -111,34 +115,66 @@ class Session:
         yield Figure("time", seconds, "seconds")
         yield Figure("share of the peak", ideal / seconds, "share", at_least=targets.share_of_peak)
 
+        exact = None
+        if isinstance(workload, LanguageModel) and workload.mode == "grad" and self.peers:
+            exact = self._exact_gradients(workload)
+            yield Figure(
+                "error against f64", _require_agreement(self.ours, exact, "f64", workload), "error"
+            )
+
         times = {}
         for peer in (name for name in self.peers if PEERS[name][1](workload)):
             times[peer] = self._time_peer(peer, workload)
+            if exact:
+                yield Figure(
+                    f"{peer}'s error against f64", _largest_difference(self.theirs, exact), "error"
+                )
+            else:
+                _require_agreement(self.ours, self.theirs, peer, workload)
             least = targets.over_ringattention if peer == "ringattention" else targets.speedup
             label = f"speed over {peer}'s ({ideal / times[peer]:.0%} of the peak)"
             yield Figure(label, times[peer] / seconds, "ratio", at_least=least)
         if targets.memory and "pytorch" in times:
             theirs = self._run_peer(
-                Job("pytorch", workload, self.machine.threads, 2, self.scratch / "times", None)
+                Job(
+                    PEERS["pytorch"][0],
+                    workload,
+                    self.machine.threads,
+                    2,
+                    self.scratch / "times",
+                    None,
+                )
             )
             yield Figure("resident memory", usage.resident_bytes, "bytes")
             ratio = usage.resident_bytes / theirs.resident_bytes
             yield Figure("memory over pytorch's", ratio, "ratio", at_most=targets.memory)
 
     def _time_peer(self, peer: str, workload: Workload) -> float:
-        times, theirs = self.scratch / "times", self.scratch / "theirs.safetensors"
-        job = Job(peer, workload, self.machine.threads, self.executions(workload), times, theirs)
+        times, executions = self.scratch / "times", self.executions(workload)
+        job = Job(PEERS[peer][0], workload, self.machine.threads, executions, times, self.theirs)
         self._run_peer(job, KEEP_FREED_MEMORY)
-        difference = _largest_difference(self.ours, theirs)
-        if not difference <= MOST_DIFFERENCE[workload.dtype]:
-            raise Failure(f"the outputs differ from those of {peer} by {difference:.1e}")
         return float(min(json.loads(times.read_text())[1:]))
+
+    def _exact_gradients(self, workload: LanguageModel) -> Path:
+        """A peer's gradients in f32 are no reference: their own rounding can exceed the limit."""
+        path, times = self.scratch / "exact.safetensors", self.scratch / "times"
+        self._run_peer(
+            Job("bench.peers.pytorch:exact", workload, self.machine.threads, 1, times, path)
+        )
+        return path
 
     def _run_peer(self, job: Job, environment: dict[str, str] | None = None) -> Usage:
         (self.scratch / "job").write_bytes(pickle.dumps(job))
         return watch(
             [sys.executable, "-m", "bench.peers.worker", self.scratch / "job"], environment
         )
+
+
+def _require_agreement(ours: Path, theirs: Path, whose: str, workload: Workload) -> float:
+    difference = _largest_difference(ours, theirs)
+    if not difference <= MOST_DIFFERENCE[workload.dtype]:
+        raise Failure(f"the outputs differ from those of {whose} by {difference:.1e}")
+    return difference
 
 
 def _largest_difference(ours: Path, theirs: Path) -> float:

@@ -6,10 +6,12 @@ Inputs are f32 arrays, which a contender rounds to the workload's type before it
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from pydoc_data.topics import topics
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from tokenizers import Tokenizer
 
 Tensors = dict[str, NDArray[Any]]
 LEARNING_RATE = 1e-5
@@ -135,7 +137,7 @@ class ExportedAttention(Attention):
 
 @dataclass(frozen=True)
 class LanguageModel:
-    """A Llama in f32, on one row of random tokens: its logits, gradients, or an AdamW step."""
+    """A Llama in f32, on one row of English: its logits, gradients, or an AdamW step."""
 
     folder: Path
     length: int
@@ -146,8 +148,11 @@ class LanguageModel:
         return self.folder
 
     def inputs(self) -> Tensors:
-        random = np.random.default_rng(0)
-        return {"input_ids": random.integers(self.config()["vocab_size"], size=(1, self.length))}
+        """Python's language reference. Random tokens can set off a trained model's massive
+        activations halfway, and there f32 gradients have only three digits."""
+        tokenizer = Tokenizer.from_file(str(self.folder / "tokenizer.json"))
+        ids = tokenizer.encode(topics["compound"] + topics["types"]).ids
+        return {"input_ids": np.resize(ids, (1, self.length))}
 
     def flags(self) -> list[str]:
         return ["--dtype", "f32", "--mode", self.mode]

@@ -20,6 +20,33 @@ def compiled(workload: Workload, inputs: Tensors, threads: int) -> Execute:
     return _prepare(workload, inputs, threads, torch.compile)
 
 
+def exact(workload: LanguageModel, inputs: Tensors, threads: int) -> Execute:
+    """The gradients in f64, also in the norms and the loss, where transformers would use f32."""
+    from transformers import AutoModelForCausalLM
+
+    torch.set_num_threads(threads)
+    model = AutoModelForCausalLM.from_pretrained(workload.folder, dtype=torch.float64).train()
+    model.gradient_checkpointing_enable()
+    for name, module in list(model.named_modules()):
+        if name.endswith("norm"):
+            norm = torch.nn.RMSNorm(module.weight.shape, module.variance_epsilon)
+            norm.weight = module.weight
+            model.set_submodule(name, norm)
+    ids = torch.from_numpy(inputs["input_ids"])
+
+    def gradients() -> dict[str, Any]:
+        logits = model(ids, use_cache=False).logits
+        return _backward(model, torch.nn.functional.cross_entropy(logits[0, :-1], ids[0, 1:]))
+
+    return gradients
+
+
+def _backward(model: Any, loss: Any) -> dict[str, Any]:
+    loss.backward()
+    each = {f"grad.{name}": weight.grad for name, weight in model.named_parameters()}
+    return {"loss": loss.detach(), **each}
+
+
 def _prepare(workload: Workload, inputs: Tensors, threads: int, transform: Transform) -> Execute:
     torch.set_num_threads(threads)
     if isinstance(workload, Matmul):
@@ -63,10 +90,7 @@ def _language_model(workload: LanguageModel, inputs: Tensors, transform: Transfo
 
     def gradients() -> dict[str, Any]:
         model.zero_grad()
-        loss = forward(ids, labels=ids, use_cache=False).loss
-        loss.backward()
-        each = {f"grad.{name}": weight.grad for name, weight in model.named_parameters()}
-        return {"loss": loss.detach(), **each}
+        return _backward(model, forward(ids, labels=ids, use_cache=False).loss)
 
     def step() -> dict[str, Any]:
         loss = gradients()["loss"]

@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import save_file
 
-from bench.peers import PEERS
 from bench.workloads import Workload
 
 
 @dataclass(frozen=True)
 class Job:
     peer: str
+    """Its function, as `module:name`."""
     workload: Workload
     threads: int
     executions: int
@@ -27,7 +27,7 @@ class Job:
 
 
 def work(job: Job) -> None:
-    prepare = pkgutil.resolve_name(PEERS[job.peer][0])
+    prepare = pkgutil.resolve_name(job.peer)
     execute = prepare(job.workload, job.workload.inputs(), job.threads)
     seconds: list[float] = []
     for _ in range(job.executions):
