@@ -2,6 +2,7 @@
 //
 // That operand is never packed: it is read once, in the order in which it lies, and fetched ahead.
 // Its vectors lie along the depth or along the columns, and there is an emitter for each case.
+#include "codegen/cpu/emit/Elements.h"
 #include "codegen/cpu/kernels/Families.h"
 #include "codegen/cpu/kernels/MatmulDomain.h"
 #include "codegen/cpu/kernels/RegisterTile.h"
@@ -35,7 +36,8 @@ private:
                     const Panel &results) const;
 
   int lanes;
-  int64_t tileRows, blockColumns;
+  int64_t tileRows, blockColumns, columnBytes;
+  bool takesPairs;
   Workspace local;
   Workspace::Array sums;
   Stage stage;
@@ -45,10 +47,13 @@ DotProductsEmitter::DotProductsEmitter(const MatmulDomain &domain, const std::st
                                        const Machine &machine)
     : MatmulDomain(domain), lanes(machine.lanes(bytesOfScalar(element))),
       tileRows(evenPiece(rows.size(), machine.vectorRegisters / 2 / kTileColumns, 1)),
-      blockColumns(roundUp(lanes, kTileColumns)) {
+      blockColumns(roundUp(lanes, kTileColumns)), columnBytes(depth.size() * right.elementBytes()) {
+  takesPairs = machine.dotsBF16 && depth.size() % 2 == 0 &&
+               depth.stride(left.access.getStrides()) == 1 &&
+               depth.stride(right.access.getStrides()) == 1 && takePairs();
   sums = local.add(element, roundUp(rows.size(), tileRows) * blockColumns);
   stage = Stage(name, batches.size() * ceilDiv(columns.size(), blockColumns),
-                blockColumns * depth.size() * right.elementBytes() / kBytesPerCycle);
+                blockColumns * columnBytes / kBytesPerCycle);
 }
 
 void DotProductsEmitter::emitUnit(const Task &task, Expr unit) const {
@@ -63,7 +68,7 @@ void DotProductsEmitter::emitUnit(const Task &task, Expr unit) const {
     });
   });
   finish(task, batch, Span::all(rows), mine, results);
-  task.countFlops(mine.count * (2 * rows.size() * depth.size()));
+  task.countFlops(mine.count * (rows.size() * flopsPerResult()));
 }
 
 /// A tile that overhangs the result repeats its last row or column.
@@ -82,8 +87,7 @@ void DotProductsEmitter::multiplyTile(const Task &task, const Point &batch, Expr
     totals.push_back(b.variable(vectorOf(element, lanes), 0));
 
   View streamed = right.in(task);
-  int64_t tileBytes = kTileColumns * depth.size() * right.elementBytes();
-  int64_t ahead = ceilDiv(kBytesFetchedAhead, tileBytes) * kTileColumns *
+  int64_t ahead = ceilDiv(kBytesFetchedAhead, kTileColumns * columnBytes) * kTileColumns *
                   columns.runs(streamed.strides)[0].stride;
   // The passes over the rows share out the columns to fetch, so that memory is busy during all.
   int64_t share = ceilDiv(kTileColumns, ceilDiv(rows.size(), tileRows));
@@ -99,7 +103,7 @@ void DotProductsEmitter::multiplyTile(const Task &task, const Point &batch, Expr
       Expr x = left.in(task).load(start.with(depth, indices));
       for (auto [total, factor] :
            llvm::zip(ArrayRef(totals).drop_front(index * kTileColumns), factors))
-        total.set(multiplyAdd(x, factor, total.get()));
+        total.set((takesPairs ? addPairProducts : multiplyAdd)(x, factor, total.get()));
     }
   });
   for (auto [index, total] : llvm::enumerate(totals))

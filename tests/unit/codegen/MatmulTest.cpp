@@ -88,6 +88,8 @@ TEST_P(Matmul, EvenDepthsInBF16) {
       check(GetParam(), "bf16", {"mnk", {45, 70, left[0] == right[0] ? 1602 : 66}, 1, left, right});
   check(GetParam(), "bf16", {"mnjk", {20, 21, 3, 2}, 2, "kmj", "njk"});
   check(GetParam(), "bf16", {"mnk", {20, 21, 2}, 1, "mk", "nk"});
+  check(GetParam(), "bf16", {"mnk", {7, 37, 86}, 1, "mk", "nk"});
+  check(GetParam(), "bf16", {"mnjk", {1, 37, 3, 18}, 2, "mjk", "njk"});
 }
 
 TEST_P(Matmul, OddDepthsInBF16) {
