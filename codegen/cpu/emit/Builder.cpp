@@ -46,6 +46,11 @@ Expr Pointer::load(int lanes, Expr mask) const {
                                        alignmentOf(element));
 }
 
+Expr Pointer::loadInOrder(int lanes) const {
+  return address.builder().create<LLVM::LoadOp>(vectorOf(element, lanes), address.value(),
+                                                alignmentOf(element), /*isVolatile=*/true);
+}
+
 void Pointer::store(Expr value, Expr mask) const {
   Builder &b = address.builder();
   Value data = value.value(), place = address.value();

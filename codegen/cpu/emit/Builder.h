@@ -17,6 +17,8 @@ struct Pointer {
 
   /// Lanes that `mask`, if given, turns off touch no memory, and load as zero.
   Expr load(int lanes = 1, Expr mask = {}) const;
+  /// LLVM moves other loads up to their neighbours, even where that takes a register too many.
+  Expr loadInOrder(int lanes) const;
   void store(Expr value, Expr mask = {}) const;
 
   /// Starts to bring this line into the cache. The address need not be valid.

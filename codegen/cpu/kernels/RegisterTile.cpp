@@ -34,7 +34,7 @@ static void emitStep(const RegisterTile &tile, const RegisterTile::Scalars &scal
   auto lanes = static_cast<int>(tile.lanes);
   SmallVector<Expr> right;
   for (int64_t index = 0; index < tile.vectors; ++index)
-    right.push_back((panel + index * lanes).load(lanes));
+    right.push_back((panel + index * lanes).loadInOrder(lanes));
   for (int64_t row = 0; row < tile.rows; ++row) {
     Expr left = (scalars.data + row * scalars.rowStride).load();
     left = left.builder().as(right[0].type(), left);
