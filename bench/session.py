@@ -1,11 +1,13 @@
 """How a contender is measured.
 
 Each runs in a process of its own, warms up, and is then timed by the best of its executions.
+On a busy machine they can take several turns, so that a slow spell does not fall on one alone.
 A peer keeps its freed memory, as Meshwright's arena does, and so does not pay for page faults. Its
 memory is measured in another process, without that.
 """
 
 import json
+import math
 import pickle
 import shutil
 import sys
@@ -47,6 +49,7 @@ class Session:
     machine: Machine
     scratch: Path
     repeat: int
+    turns: int
     quick: bool
     launcher: Sequence[object] = ()
 
@@ -109,28 +112,30 @@ class Session:
 
     def race(self, workload: Workload, *flags: str, targets: Targets) -> Iterator[Figure]:
         """Meshwright, with `flags`, against each peer that has the workload."""
-        stats, usage = self.run(workload, *flags, times=self.executions(workload))
-        seconds = min(stats["seconds"][1:])
+        times = {name: math.inf for name in self.peers if PEERS[name][1](workload)}
+        exact = None
+        if isinstance(workload, LanguageModel) and workload.mode == "grad" and times:
+            exact = self._exact_gradients(workload)
+
+        seconds, errors = math.inf, {}
+        for _ in range(self.turns):
+            stats, usage = self.run(workload, *flags, times=self.executions(workload))
+            seconds = min(seconds, *stats["seconds"][1:])
+            if exact:
+                errors["error"] = _require_agreement(self.ours, exact, "f64", workload)
+            for peer, best in times.items():
+                times[peer] = min(best, self._time_peer(peer, workload))
+                if exact:
+                    errors[f"{peer}'s error"] = _largest_difference(self.theirs, exact)
+                else:
+                    _require_agreement(self.ours, self.theirs, peer, workload)
+
         ideal = workload.flops() / self.machine.peak(workload.dtype)
         yield Figure("time", seconds, "seconds")
         yield Figure("share of the peak", ideal / seconds, "share", at_least=targets.share_of_peak)
-
-        exact = None
-        if isinstance(workload, LanguageModel) and workload.mode == "grad" and self.peers:
-            exact = self._exact_gradients(workload)
-            yield Figure(
-                "error against f64", _require_agreement(self.ours, exact, "f64", workload), "error"
-            )
-
-        times = {}
-        for peer in (name for name in self.peers if PEERS[name][1](workload)):
-            times[peer] = self._time_peer(peer, workload)
-            if exact:
-                yield Figure(
-                    f"{peer}'s error against f64", _largest_difference(self.theirs, exact), "error"
-                )
-            else:
-                _require_agreement(self.ours, self.theirs, peer, workload)
+        for label, error in errors.items():
+            yield Figure(f"{label} against f64", error, "error")
+        for peer in times:
             least = targets.over_ringattention if peer == "ringattention" else targets.speedup
             label = f"speed over {peer}'s ({ideal / times[peer]:.0%} of the peak)"
             yield Figure(label, times[peer] / seconds, "ratio", at_least=least)
