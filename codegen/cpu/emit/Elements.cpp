@@ -85,7 +85,7 @@ std::array<Expr, 2> splitPair(Expr pair) {
 
 Expr addPairProducts(Expr a, Expr b, Expr sums) {
   Builder &builder = sums.builder();
-  if (builder.machine.isEmulated) {
+  if (!builder.machine.dotsBF16 || builder.machine.isEmulated) {
     // In the instruction's order.
     for (size_t half : {1, 0})
       sums = multiplyAdd(splitPair(a)[half], splitPair(b)[half], sums);

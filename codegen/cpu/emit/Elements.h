@@ -23,7 +23,8 @@ Expr roundTo(Expr x, Type element);
 /// Drops the lower halves of two f32.
 Expr joinPair(Expr first, Expr second);
 std::array<Expr, 2> splitPair(Expr pair);
-/// `sums`, plus in each lane the products of the two pairs' halves.
+/// `sums`, plus in each lane the products of the two pairs' halves. One instruction where
+/// the machine has it.
 Expr addPairProducts(Expr a, Expr b, Expr sums);
 
 } // namespace mw::cpu

@@ -1,6 +1,7 @@
 // Matmul kernels with so few rows that reading the right operand is most of the work.
 //
-// That operand is never packed: it is read once, in the order in which it lies, and fetched ahead.
+// That operand is never packed: it is read once, as a few streams that lie far apart. The processor
+// fetches those ahead by itself, and half again as fast as it does neighbouring rows.
 // Its vectors lie along the depth or along the columns, and there is an emitter for each case.
 #include "codegen/cpu/emit/Elements.h"
 #include "codegen/cpu/kernels/Families.h"
@@ -14,6 +15,7 @@ namespace {
 constexpr int64_t kBytesPerCycle = 4;
 
 /// Sums each product lane by lane, and combines its lanes at the end. A unit is a block of columns.
+/// A tile takes one column from each quarter of the block.
 class DotProductsEmitter : public KernelEmitter, MatmulDomain {
 public:
   static constexpr int64_t kMostRows = 16;
@@ -29,14 +31,14 @@ public:
   }
 
 private:
-  static constexpr int64_t kTileColumns = 4, kBytesFetchedAhead = 4 << 10;
+  static constexpr int64_t kTileColumns = 4, kBlockBytes = 128 << 10, kMostColumns = 256;
 
   void emitUnit(const Task &task, Expr unit) const;
-  void multiplyTile(const Task &task, const Point &batch, Expr row, Expr column,
+  void multiplyTile(const Task &task, const Point &batch, Expr row, Expr column, Expr apart,
                     const Panel &results) const;
 
   int lanes;
-  int64_t tileRows, blockColumns, columnBytes;
+  int64_t tileRows, blockColumns;
   bool takesPairs;
   Workspace local;
   Workspace::Array sums;
@@ -46,10 +48,12 @@ private:
 DotProductsEmitter::DotProductsEmitter(const MatmulDomain &domain, const std::string &name,
                                        const Machine &machine)
     : MatmulDomain(domain), lanes(machine.lanes(bytesOfScalar(element))),
-      tileRows(evenPiece(rows.size(), machine.vectorRegisters / 2 / kTileColumns, 1)),
-      blockColumns(roundUp(lanes, kTileColumns)), columnBytes(depth.size() * right.elementBytes()) {
-  takesPairs = machine.dotsBF16 && depth.size() % 2 == 0 &&
-               depth.stride(left.access.getStrides()) == 1 &&
+      tileRows(evenPiece(rows.size(), machine.vectorRegisters / 2 / kTileColumns, 1)) {
+  int64_t columnBytes = depth.size() * right.elementBytes();
+  blockColumns =
+      evenPiece(columns.size(), std::min(ceilDiv(kBlockBytes, columnBytes), kMostColumns),
+                roundUp(lanes, kTileColumns));
+  takesPairs = depth.size() % 2 == 0 && depth.stride(left.access.getStrides()) == 1 &&
                depth.stride(right.access.getStrides()) == 1 && takePairs();
   sums = local.add(element, roundUp(rows.size(), tileRows) * blockColumns);
   stage = Stage(name, batches.size() * ceilDiv(columns.size(), blockColumns),
@@ -62,9 +66,10 @@ void DotProductsEmitter::emitUnit(const Task &task, Expr unit) const {
       Span::piece(columns, blockColumns, digits.take(ceilDiv(columns.size(), blockColumns)));
   Point batch = Point().with(batches, digits.rest());
   Panel results{sums.in(task.local), blockColumns};
-  task.b.loop(0, mine.count, kTileColumns, [&](Expr column) {
+  Expr apart = (mine.count + (kTileColumns - 1)) / kTileColumns;
+  task.b.loop(apart, [&](Expr column) {
     task.b.loop(0, rows.size(), tileRows, [&](Expr row) {
-      multiplyTile(task, batch, row, mine.first + column, results.from(row, column));
+      multiplyTile(task, batch, row, mine.first + column, apart, results.from(row, column));
     });
   });
   finish(task, batch, Span::all(rows), mine, results);
@@ -73,32 +78,31 @@ void DotProductsEmitter::emitUnit(const Task &task, Expr unit) const {
 
 /// A tile that overhangs the result repeats its last row or column.
 void DotProductsEmitter::multiplyTile(const Task &task, const Point &batch, Expr row, Expr column,
-                                      const Panel &results) const {
+                                      Expr apart, const Panel &results) const {
   Builder &b = task.b;
-  auto linesFrom = [&](const Axis &axis, Expr first, int64_t count) {
+  auto linesFrom = [&](const Axis &axis, Expr first, Expr step, int64_t count) {
     return llvm::map_to_vector(llvm::seq(count), [&](int64_t index) {
-      return batch.with(axis, min(first + index, axis.size() - 1));
+      return batch.with(axis, min(first + step * index, axis.size() - 1));
     });
   };
-  auto myRows = linesFrom(rows, row, tileRows);
-  auto myColumns = linesFrom(columns, column, kTileColumns);
+  auto myRows = linesFrom(rows, row, 1, tileRows);
+  auto myColumns = linesFrom(columns, column, apart, kTileColumns);
   SmallVector<Variable> totals;
   for (int64_t index = 0; index < tileRows * kTileColumns; ++index)
     totals.push_back(b.variable(vectorOf(element, lanes), 0));
 
   View streamed = right.in(task);
-  int64_t ahead = ceilDiv(kBytesFetchedAhead, kTileColumns * columnBytes) * kTileColumns *
-                  columns.runs(streamed.strides)[0].stride;
-  // The passes over the rows share out the columns to fetch, so that memory is busy during all.
-  int64_t share = ceilDiv(kTileColumns, ceilDiv(rows.size(), tileRows));
-  auto fetched =
-      linesFrom(columns, column + row / tileRows * share % kTileColumns, ahead ? share : 0);
+  // Several passes over the rows share out the next columns to fetch, or memory would be busy
+  // during the first alone.
+  int64_t passes = ceilDiv(rows.size(), tileRows), share = ceilDiv(kTileColumns, passes);
+  auto fetched = linesFrom(columns, column + 1 + row / tileRows * share % kTileColumns * apart,
+                           apart, passes > 1 ? share : 0);
   forEachVector(b, Span::all(depth), lanes, [&](Lanes indices, Expr) {
     SmallVector<Expr> factors;
     for (const Point &start : myColumns)
       factors.push_back(streamed.load(start.with(depth, indices)));
     for (const Point &start : fetched)
-      (streamed.at(start.with(depth, indices)) + ahead).prefetch();
+      streamed.at(start.with(depth, indices)).prefetch();
     for (auto [index, start] : llvm::enumerate(myRows)) {
       Expr x = left.in(task).load(start.with(depth, indices));
       for (auto [total, factor] :
@@ -107,7 +111,7 @@ void DotProductsEmitter::multiplyTile(const Task &task, const Point &batch, Expr
     }
   });
   for (auto [index, total] : llvm::enumerate(totals))
-    results.at(index / kTileColumns, index % kTileColumns)
+    results.at(index / kTileColumns, apart * (index % kTileColumns))
         .store(combineLanes(total.get(), operator+));
 }
 
@@ -131,8 +135,6 @@ public:
   }
 
 private:
-  /// So many rows of the right operand are added at a time.
-  static constexpr int64_t kSteps = 8;
   static constexpr int64_t kMostColumns = 1024, kWantedUnits = 16;
   static constexpr int64_t kShortestPart = 64, kLongestPart = 4096;
 
@@ -142,11 +144,14 @@ private:
   /// The batch and the columns of a block of the result.
   std::pair<Point, Span> blockAt(Expr index) const;
   Panel sumsOf(const Task &task, Expr unit) const {
-    return {partSums.in(task.shared) + unit * (rows.size() * blockColumns), blockColumns};
+    return {partSums.in(task.shared) + unit * (rows.size() * sumsPitch), sumsPitch};
   }
 
+  /// A cache line of sums, however many registers that takes.
   int lanes;
-  int64_t blockColumns, partDepth, parts;
+  /// So many rows of the right operand are added at a time.
+  int64_t streams;
+  int64_t blockColumns, sumsPitch, partDepth, parts;
   Workspace shared, local;
   Workspace::Array partSums, packedLeft;
   Stage stage, combiningStage;
@@ -154,15 +159,17 @@ private:
 
 ScaledRowsEmitter::ScaledRowsEmitter(const MatmulDomain &domain, const std::string &name,
                                      const Machine &machine)
-    : MatmulDomain(domain), lanes(machine.lanes(bytesOfScalar(element))),
-      blockColumns(evenPiece(columns.size(), kMostColumns, lanes)) {
+    : MatmulDomain(domain), lanes(static_cast<int>(kCacheLine / bytesOfScalar(element))),
+      streams(8 * machine.vectorBytes / kCacheLine),
+      blockColumns(evenPiece(columns.size(), kMostColumns, lanes)),
+      sumsPitch(spreadingPitch(blockColumns, lanes)) {
   int64_t blocks = batches.size() * ceilDiv(columns.size(), blockColumns);
   int64_t longest =
       std::clamp(ceilDiv(depth.size(), ceilDiv(kWantedUnits, blocks)), kShortestPart, kLongestPart);
-  partDepth = evenPiece(depth.size(), longest, roundUp(kSteps, lanes));
+  partDepth = evenPiece(depth.size(), longest, lanes);
   parts = ceilDiv(depth.size(), partDepth);
-  partSums = shared.add(element, blocks * parts * rows.size() * blockColumns);
-  packedLeft = local.add(element, roundUp(rows.size(), lanes) * partDepth);
+  partSums = shared.add(element, blocks * parts * rows.size() * sumsPitch);
+  packedLeft = local.add(element, roundUp(rows.size(), lanes) * spreadingPitch(partDepth, lanes));
   stage =
       Stage(name, blocks * parts, partDepth * blockColumns * right.elementBytes() / kBytesPerCycle);
   combiningStage = Stage(name + "_combine", blocks, parts * rows.size() * blockColumns / 4);
@@ -179,17 +186,19 @@ void ScaledRowsEmitter::sumPart(const Task &task, Expr unit) const {
   Builder &b = task.b;
   auto [batch, mine] = blockAt(unit / parts);
   Span part = Span::piece(depth, partDepth, unit % parts);
-  Panel scalars{packedLeft.in(task.local), partDepth}, sums = sumsOf(task, unit);
+  Panel scalars{packedLeft.in(task.local), spreadingPitch(partDepth, lanes)},
+      sums = sumsOf(task, unit);
   pack(left.in(task), batch, Span::all(rows), part, scalars);
-  fill(sums.data, rows.size() * blockColumns, 0);
+  fill(sums.data, rows.size() * sumsPitch, 0);
 
   View streamed = right.in(task);
-  int64_t ahead = kSteps * depth.runs(streamed.strides)[0].stride;
+  Expr apart = part.count / streams;
+  int64_t ahead = depth.runs(streamed.strides)[0].stride;
   auto addSteps = [&](Expr first, int64_t steps) {
     forEachVector(b, mine, lanes, [&](Lanes indices, Expr column) {
       SmallVector<Expr> factors;
       for (int64_t step = 0; step < steps; ++step) {
-        Point point = batch.with(depth, part.first + first + step).with(columns, indices);
+        Point point = batch.with(depth, part.first + first + apart * step).with(columns, indices);
         factors.push_back(streamed.load(point));
         if (ahead)
           (streamed.at(point) + ahead).prefetch();
@@ -197,15 +206,14 @@ void ScaledRowsEmitter::sumPart(const Task &task, Expr unit) const {
       b.loop(rows.size(), [&](Expr row) {
         Expr sum = sums.at(row, column).load(lanes);
         for (auto [step, factor] : llvm::enumerate(factors))
-          sum = multiplyAdd((scalars.at(row, first) + step).load(), factor, sum);
+          sum = multiplyAdd((scalars.at(row, first) + apart * step).load(), factor, sum);
         sums.at(row, column).store(sum);
       });
     });
   };
-  Expr whole = part.count & -kSteps;
-  b.loop(0, whole, kSteps, [&](Expr first) { addSteps(first, kSteps); });
-  if (part.granule % kSteps != 0)
-    b.loop(whole, part.count, 1, [&](Expr first) { addSteps(first, 1); });
+  b.loop(apart, [&](Expr first) { addSteps(first, streams); });
+  if (part.granule % streams != 0)
+    b.loop(apart * streams, part.count, 1, [&](Expr first) { addSteps(first, 1); });
   task.countFlops(mine.count * part.count * (2 * rows.size()));
 }
 
@@ -213,7 +221,7 @@ void ScaledRowsEmitter::combineParts(const Task &task, Expr block) const {
   Panel totals = sumsOf(task, block * parts);
   task.b.loop(1, parts, 1, [&](Expr part) {
     Pointer sums = sumsOf(task, block * parts + part).data;
-    task.b.loop(0, rows.size() * blockColumns, lanes, [&](Expr index) {
+    task.b.loop(0, rows.size() * sumsPitch, lanes, [&](Expr index) {
       Pointer total = totals.data + index;
       total.store(total.load(lanes) + (sums + index).load(lanes));
     });
