@@ -18,7 +18,8 @@ namespace mw::cpu {
 namespace {
 
 constexpr int64_t kFewQueries = 12, kMostRows = 128, kMostRowsToStream = 8, kWidestToStream = 256;
-constexpr int64_t kKeysInTile = 64, kKeysInRun = 256, kWantedUnits = 16;
+/// Memory is idle while a tile is weighed, so tiles are short.
+constexpr int64_t kVectorsInTile = 4, kKeysInRun = 256, kWantedUnits = 16;
 /// Memory is read quickly in pieces of this size.
 constexpr int64_t kAdjacentBytes = 2 << 10;
 
@@ -72,10 +73,10 @@ FewQueriesEmitter::FewQueriesEmitter(AttentionKernelOp op, const std::string &na
                                      const Machine &machine)
     : AttentionDomain(op.getSizes(), op.getQuery()), op(op) {
   int64_t rows = queryRows.size(), flops = flopsPerPair() * pairs();
-  keyTile = std::min({static_cast<int64_t>(op.getBlock()), keys.size(), kKeysInTile});
+  lanes = machine.lanes(bytesOfScalar(element));
+  keyTile = std::min({static_cast<int64_t>(op.getBlock()), keys.size(), kVectorsInTile * lanes});
   scoreTile = RegisterTile::chooseEven(machine, element, rows, keyTile, flops);
   outputTile = RegisterTile::chooseEven(machine, element, rows, features.size(), flops);
-  lanes = static_cast<int>(scoreTile.lanes);
   paddedRows = roundUp(rows, scoreTile.rows);
   paddedKeys = roundUp(keyTile, scoreTile.columns());
   paddedDepth = roundUp(depth.size(), lanes);

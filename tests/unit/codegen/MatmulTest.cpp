@@ -106,6 +106,15 @@ TEST_P(Matmul, SeveralBlocksOfEachDimension) {
   check(GetParam(), "f32", {"mnk", {270, 401, 3}, 1, "mk", "nk"});
 }
 
+TEST_P(Matmul, FewRowsWithRaggedStreams) {
+  for (const char *right : {"nk", "kn"}) {
+    check(GetParam(), "f32", {"mnk", {1, 1043, 203}, 1, "mk", right});
+    check(GetParam(), "f32", {"mnk", {7, 259, 131}, 1, "mk", right});
+    check(GetParam(), "bf16", {"mnk", {3, 301, 134}, 1, "mk", right});
+  }
+  check(GetParam(), "f64", {"mhdk", {2, 5, 8, 70}, 1, "mk", "hkd"});
+}
+
 TEST_P(Matmul, FactoredDimensions) {
   check(GetParam(), "f32", {"blhgde", {2, 5, 2, 3, 16, 24}, 1, "ble", "hgde"});
   check(GetParam(), "f32", {"blhde", {2, 5, 3, 32, 32}, 1, "lbe", "hed"});
