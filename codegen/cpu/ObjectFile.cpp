@@ -65,8 +65,8 @@ static std::unique_ptr<llvm::Module> translate(ModuleOp module, llvm::LLVMContex
 
 namespace {
 
-/// Leaves out what takes a third of LLVM's time and makes no kernel faster: the emitters' hot loops
-/// have few addresses, and come in an order that fits the registers. Scheduling them can spill.
+/// Leaves out what takes a third of LLVM's time for at most a few percent of a kernel's: the
+/// emitters' hot loops have few addresses, and come in an order that fits the registers.
 class LeanPassManager : public llvm::legacy::PassManager {
 public:
   void add(llvm::Pass *given) override {

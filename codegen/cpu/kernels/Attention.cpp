@@ -22,7 +22,7 @@ namespace {
 constexpr int64_t kMostKeys = 96;
 /// A unit's queries and outputs should stay in the second-level cache. Each unit packs all keys
 /// anew, so units are cut short only to make enough of them.
-constexpr int64_t kUnitBytesPerVectorByte = 6 << 10, kFewestTiles = 4, kWantedUnits = 32;
+constexpr int64_t kUnitBytes = 384 << 10, kFewestTiles = 4, kWantedUnits = 32;
 
 class AttentionEmitter : public KernelEmitter, AttentionDomain {
 public:
@@ -123,8 +123,7 @@ AttentionEmitter::AttentionEmitter(AttentionKernelOp op, const std::string &name
 
   int64_t stateSize = (paddedDepth + paddedFeatures + 2) * width;
   tiles = ceilDiv(queries.size(), queryTile) * groups.size();
-  int64_t fitting =
-      ceilDiv(kUnitBytesPerVectorByte * machine.vectorBytes, stateSize * bytesOfScalar(element));
+  int64_t fitting = ceilDiv(kUnitBytes, stateSize * bytesOfScalar(element));
   int64_t sharing = std::max(kFewestTiles, tiles * heads.size() / kWantedUnits);
   tilesPerUnit = evenPiece(tiles, std::min(fitting, sharing), 1);
 

@@ -19,8 +19,8 @@ namespace {
 
 /// A whole number of register tiles on every machine.
 constexpr int64_t kMostQueries = 96;
-/// A batch of keys should stay in the second-level cache, which grows with the vectors.
-constexpr int64_t kBatchBytesPerVectorByte = 6 << 10;
+/// A batch of keys should stay in the second-level cache. Each batch packs all queries anew.
+constexpr int64_t kBatchBytes = 384 << 10;
 /// Each round packs all queries and keys anew, so hands are small only where units are scarce.
 constexpr int64_t kWantedUnits = 32, kKeysInHand = 512, kFewestUnits = 8, kFewestKeysInHand = 128;
 
@@ -127,8 +127,7 @@ AttentionGradEmitter::AttentionGradEmitter(AttentionGradKernelOp op, const std::
   queryTiles = ceilDiv(queries.size(), queryTile) * groups.size();
   keyTiles = ceilDiv(keys.size(), keyTile);
   hands = chooseHands();
-  int64_t fitting = ceilDiv(kBatchBytesPerVectorByte * machine.vectorBytes,
-                            keyStateSize * bytesOfScalar(element));
+  int64_t fitting = ceilDiv(kBatchBytes, keyStateSize * bytesOfScalar(element));
   tilesPerBatch = evenPiece(ceilDiv(keyTiles, hands), fitting, 1);
 
   keyStates = local.add(element, tilesPerBatch * keyStateSize);
