@@ -58,7 +58,9 @@ def measure_machine(scratch: Path, threads: int) -> Machine:
 def _compile_loops(scratch: Path) -> ctypes.CDLL:
     source, library = Path(__file__).with_suffix(".c"), scratch / "machine.so"
     flags = ["-O2", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
-    subprocess.run([shutil.which("clang-22") or "cc", *flags, source, "-o", library], check=True)
+    if not library.exists():
+        compiler = shutil.which("clang-22") or "cc"
+        subprocess.run([compiler, *flags, source, "-o", library], check=True)
     loops = ctypes.CDLL(str(library))
     loops.multiply_add.argtypes = loops.dot_bf16.argtypes = [ctypes.c_int64]
     loops.read_memory.argtypes = [ctypes.c_void_p, ctypes.c_int64]

@@ -7,6 +7,7 @@ from typing import Any
 from safetensors.numpy import save_file
 
 from bench.figures import Figure
+from bench.machine import measure_machine
 from bench.peers import llama_cpp
 from bench.session import Session, Targets
 from bench.workloads import LanguageModel
@@ -88,11 +89,12 @@ def generation(session: Session) -> Iterator[Figure]:
     for cached in session.tokens(128), session.tokens(8192):
         stats = _generate(session, cached)
         rate = _best_rate(session, cached) if cached < 1024 else stats["tokens_per_second"]
+        # Neighbours on a shared machine move the bandwidth by the minute.
+        machines = session.machine, measure_machine(session.scratch, threads)
+        bandwidth = max(machine.bandwidth for machine in machines)
         yield from compare(f"decoding after {cached}", rate, cached, NEW_TOKENS, least=1.1)
         read = rate * (stats["memory"]["weights"] + stats["memory"]["kv_cache"])
-        yield Figure(
-            "  share of the bandwidth", read / session.machine.bandwidth, "share", at_least=0.8
-        )
+        yield Figure("  share of the bandwidth", read / bandwidth, "share", at_least=0.8)
 
     each = max(threads // 2, 1)
     alone = _best_rate(session, prompt, "--threads", each)
