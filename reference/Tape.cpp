@@ -101,7 +101,7 @@ Tensors Tape::pullBackScan(ScanOp scan, Tensors ofResults) {
     carries.back().truncate(carryCount);
   }
 
-  Tensors ofStacks(ArrayRef(ofResults).drop_front(carryCount)), ofSliced;
+  Tensors ofStacks(llvm::drop_begin(ofResults, carryCount)), ofSliced;
   Tensors ofCarries = std::move(ofResults);
   ofCarries.truncate(carryCount);
   for (Value sliced : scan.getSliced())
