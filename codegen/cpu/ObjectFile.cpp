@@ -13,6 +13,9 @@
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/Analysis/TargetTransformInfo.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -81,6 +84,20 @@ public:
 
 } // namespace
 
+/// LLVM 22's x86 back end moves the zeroing of a vector's upper lanes from a quotient to its
+/// operands, which leaves 0 / 0 there. A fence stops that, and is no instruction.
+static void fenceQuotients(llvm::Module &module) {
+  for (llvm::Function &function : module) {
+    for (llvm::Instruction &step : llvm::instructions(function)) {
+      if (step.getOpcode() != llvm::Instruction::FDiv || !step.getType()->isVectorTy())
+        continue;
+      llvm::Value *fence =
+          llvm::IRBuilder<>(step.getNextNode()).CreateArithmeticFence(&step, step.getType());
+      step.replaceUsesWithIf(fence, [&](llvm::Use &use) { return use.getUser() != fence; });
+    }
+  }
+}
+
 /// The emitters tile, vectorise and hoist by themselves, and leave only tidying to be done.
 static void addTidyingPasses(llvm::legacy::PassManager &passes) {
   passes.add(llvm::createPromoteMemoryToRegisterPass());
@@ -122,10 +139,14 @@ static std::string compileToObject(llvm::Module &module, const llvm::Target &bac
       hostTriple(), machine.cpu, machine.features, {}, llvm::Reloc::PIC_));
   module.setTargetTriple(hostTriple());
   module.setDataLayout(target->createDataLayout());
+  if (hostTriple().isX86())
+    fenceQuotients(module);
 
   SmallString<0> object;
   llvm::raw_svector_ostream stream(object);
   LeanPassManager passes;
+  // First, or the tidying passes bring in a generic target that has no masked loads and no gathers.
+  passes.add(llvm::createTargetTransformInfoWrapperPass(target->getTargetIRAnalysis()));
   addTidyingPasses(passes);
   if (!target->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile))
     passes.run(module);

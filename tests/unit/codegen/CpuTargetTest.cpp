@@ -29,6 +29,21 @@ TEST(CpuTarget, NamesAFeatureThatTheHostLacks) {
       ThrowsMessage<InputError>(
           testing::ContainsRegex("needs [a-z0-9., ]+, which this CPU lacks")));
 }
+
+TEST(CpuTarget, LoadsAPartialVectorWithTheCpusOwnInstruction) {
+  CompiledKernel kernel("x86-64-v3", "%x: tensor<13xf32>", R"(
+    %y = mw.map_kernel [13] -> tensor<13xf32> {
+      %a = mw.load %x <[1]> : tensor<13xf32>
+      mw.yield %a : f32
+    })");
+  // vmaskmovps into a ymm register: a VEX prefix for the map 0F38, the mask's register, and 2C.
+  std::string_view code = kernel.library;
+  bool found = false;
+  for (size_t at = 0; at + 3 < code.size(); ++at)
+    found |= code[at] == '\xC4' && (code[at + 1] & 0x1F) == 2 && code[at + 3] == '\x2C';
+  EXPECT_TRUE(found);
+}
+
 TEST(CpuTarget, CompilesForOtherCpus) {
   for (const char *arch :
        {"x86-64-v2", "sandybridge", "ivybridge", "knl", "znver4", "sapphirerapids"}) {

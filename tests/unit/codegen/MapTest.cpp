@@ -92,6 +92,24 @@ TEST_P(Map, LooksUpRowsAndElements) {
   EXPECT_EQ(kernel.plan.kernel.stages[0].tasks, 1);
 }
 
+TEST_P(Map, LeavesTheQuotientsOfIdleLanesOutOfASum) {
+  for (const char *element : {"f32", "f64"}) {
+    for (int64_t count : {1, 2, 9, 10, 17, 18}) {
+      std::string type = tensorOf(count, element);
+      CompiledKernel kernel(GetParam(), formatv("%x: {0}, %y: {0}", type),
+                            formatv(R"(%sum = mw.map_kernel [{0}] reduce sum 1 -> tensor<{1}> {{
+                                         %a = mw.load %x <[1]> : {2}
+                                         %b = mw.load %y <[1]> : {2}
+                                         %quotient = arith.divf %a, %b : {1}
+                                         mw.yield %quotient : {1}
+                                       })",
+                                    count, element, type));
+      Numbers x = counting(count, 1);
+      EXPECT_TRUE(near(kernel.run({x, x})[0], {static_cast<double>(count)})) << type;
+    }
+  }
+}
+
 TEST_P(Map, WorksInPlaceAndCountsFlops) {
   CompiledKernel kernel(GetParam(), "%x: tensor<200003xf32>", R"(
     %y:2 = mw.map_kernel [200003] -> tensor<200003xf32>, tensor<200003xf32> {
