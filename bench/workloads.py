@@ -66,6 +66,42 @@ class Matmul:
 
 
 @dataclass(frozen=True)
+class Mlp:
+    """One row of tokens through two matmuls, four times as wide between them."""
+
+    length: int
+    width: int
+    dtype = "f32"
+
+    def model(self, scratch: Path) -> Path:
+        text = f"""
+            !x = tensor<{self.length}x{self.width}xf32>
+            !h = tensor<{self.length}x{4 * self.width}xf32>
+            !w = tensor<{self.width}x{4 * self.width}xf32>
+            func.func @main(%x: !x {{mw.name = "x", mw.axes = #mw.axes<length, embed>}},
+                            %w: !w {{mw.name = "w", mw.axes = #mw.axes<embed, mlp>}})
+                -> (!x {{mw.name = "y", mw.axes = #mw.axes<length, embed>}}) {{
+              %up = mw.einsum "te,ef->tf" %x, %w : !x, !w -> !h
+              %wide = mw.constrain %up <length, mlp> : !h
+              %bent = math.tanh %wide : !h
+              %y = mw.einsum "tf,ef->te" %bent, %w : !h, !w -> !x
+              return %y : !x
+            }}"""
+        return _write_program(scratch, text)
+
+    def inputs(self) -> Tensors:
+        random = np.random.default_rng(0)
+        shapes = {"x": (self.length, self.width), "w": (self.width, 4 * self.width)}
+        return {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+
+    def flags(self) -> list[str]:
+        return []
+
+    def flops(self) -> float:
+        return 16 * self.length * self.width**2
+
+
+@dataclass(frozen=True)
 class Attention:
     """Causal. With `grad`, the gradients of the sum of the output's squares."""
 
@@ -176,7 +212,7 @@ class LanguageModel:
         return json.loads((self.folder / "config.json").read_text())
 
 
-Workload = Matmul | Attention | LanguageModel
+Workload = Matmul | Mlp | Attention | LanguageModel
 
 
 def trains(workload: Workload) -> bool:

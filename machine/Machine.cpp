@@ -50,12 +50,14 @@ double Machine::seconds(const Mesh &mesh, const Collective &collective, DType dt
          bytes * static_cast<double>(sharedByDevices ? mesh.deviceCount() : 1) / rate;
 }
 
-int64_t Machine::leastBytesToOverlap() const {
+int64_t Machine::partsToOverlap(int64_t bytes) const {
   constexpr double kLatenciesInPart = 10;
-  if (sharedByDevices || name.empty())
-    return 0;
-  return std::max<int64_t>(1, std::llround(kLatenciesInPart * (withinHost.latency + launchSeconds) *
-                                           withinHost.bytesPerSecond));
+  double least =
+      kLatenciesInPart * (withinHost.latency + launchSeconds) * withinHost.bytesPerSecond;
+  int64_t parts = 4;
+  while (parts > 1 && static_cast<double>(bytes / parts) < least)
+    parts /= 2;
+  return parts;
 }
 
 const Machine &Machine::nominal() {

@@ -59,9 +59,11 @@ struct Machine {
   /// Devices fill hosts in the order of their numbers.
   double seconds(const Mesh &mesh, const Collective &collective, DType dtype) const;
 
-  /// The shortest message that is worth sending apart from others, so as to compute meanwhile. It
-  /// is 0 where the cores themselves copy, and for the nominal machine.
-  int64_t leastBytesToOverlap() const;
+  /// Whether it is known to compute while it sends: not where the cores themselves copy.
+  bool hasOwnLinks() const { return !sharedByDevices && !name.empty(); }
+
+  /// Into how many parts, 1, 2 or 4, a message is worth cutting so as to compute meanwhile.
+  int64_t partsToOverlap(int64_t bytes) const;
 
   /// Stands in where the user names no machine, so that choices do not depend on where the compiler
   /// runs. Only its ratios matter: they are roughly those of a core, and of copies between cores.

@@ -16,8 +16,11 @@ constexpr llvm::StringLiteral kMissedAttention = "this softmax is not run as att
 
 struct Machine;
 
-/// Chooses by the times that `machine` would take, and not by those of the nominal one.
+/// These choose by the times that `machine` would take, and not by those of the nominal one.
 std::unique_ptr<Pass> createChooseAttention(const ChooseAttentionOptions &options,
                                             const Machine &machine);
+std::unique_ptr<Pass> createSplitGathers(const Machine &machine);
+std::unique_ptr<Pass> createSplitSums(const Machine &machine);
+std::unique_ptr<Pass> createAllowForLinks(const Machine &machine);
 
 } // namespace mw

@@ -91,6 +91,15 @@ def Partition : Pass<"mw-partition", "::mlir::func::FuncOp"> {
   }];
 }
 
+def SplitGathers : Pass<"mw-split-gathers", "::mlir::func::FuncOp"> {
+  let summary = "Gathers tokens in parts, each of which travels while the one before is multiplied";
+  let description = [{
+    A part is the same piece of every device's tile. It goes through the einsums that read the tokens and
+    on to a reduce-scatter, where there is one, so a tensor-parallel MLP overlaps both of its collectives.
+    What is needed whole is joined by a copy. A gather stays as it is unless that saves time.
+  }];
+}
+
 def BlockTokens : Pass<"mw-block-tokens", "::mlir::func::FuncOp"> {
   let summary = "Runs the ops around a wide tensor on a block of the tokens at a time";
   let description = [{
@@ -105,9 +114,8 @@ def SplitSums : Pass<"mw-split-sums", "::mlir::func::FuncOp"> {
   let summary = "Computes a large partial sum in parts, each of which travels during the next";
   let description = [{
     An einsum whose result is all-reduced or reduce-scattered is cut along a dimension that the
-    collective leaves whole, into up to four parts.
+    collective leaves whole, into up to four parts. One that has work to hide behind already is left.
   }];
-  let options = [Option<"leastBytes", "least-bytes", "int64_t", "1", "What a part must send">];
 }
 
 def Fuse : Pass<"mw-fuse", "::mlir::func::FuncOp"> {
@@ -121,7 +129,17 @@ def Fuse : Pass<"mw-fuse", "::mlir::func::FuncOp"> {
 def Overlap : Pass<"mw-overlap", "::mlir::func::FuncOp"> {
   let summary = "Moves collectives apart from their waits";
   let description = [{
-    A start moves up past one matmul or attention, and a wait down to its first use.
+    A wait moves down towards its first use. A start moves up past one matmul or attention, and past the
+    nearby starts whose results are needed later than its own. Where nothing then lies between the two, the
+    matmuls of weights' gradients from around them go there.
+  }];
+}
+
+def AllowForLinks : Pass<"mw-allow-for-links", "::mlir::func::FuncOp"> {
+  let summary = "Gives each collective the time that it needs on the machine's links";
+  let description = [{
+    Transfers queue on the links, so each must leave time for those after it. Where the kernels would be
+    held up, a start moves up and a wait down, each past at most three more matmuls or attentions.
   }];
 }
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator
 
-from bench.cases import compiler, kernels, models
+from bench.cases import compiler, kernels, models, overlap
 from bench.figures import Figure
 from bench.session import Session
 
 Case = Callable[[Session], Iterator[Figure]]
 CASES: dict[str, Case] = {
     case.__name__.replace("_", "-"): case
-    for part in (kernels, models, compiler)
+    for part in (kernels, overlap, models, compiler)
     for case in part.CASES
 }
 # These run only when they are named.

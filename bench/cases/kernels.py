@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import load_file
@@ -84,20 +83,6 @@ def attention_variants(session: Session) -> Iterator[Figure]:
     yield Figure("speed of JAX's export over text IR's", ring / exported, "share", at_least=0.95)
 
 
-def overlap(session: Session) -> Iterator[Figure]:
-    """a ring of two processes, over a simulated link on which a hop takes half a block's time"""
-    workload = Attention(session.tokens(8192), 8, 64)
-    mpirun = [Path(__file__).parents[2] / "scripts" / "mpirun", "-n", 2]
-    flags = (*RING, "--threads", max(session.machine.threads // 2, 1))
-    stats, _ = replace(session, launcher=mpirun).run(workload, *flags, times=2 + session.repeat)
-    fast = min(stats["seconds"])
-    hop = fast / 4
-    link = f"MESHWRIGHT_SIMULATED_LINK={stats['sent_bytes_per_device'] / hop:.0f}"
-    slow = replace(session, launcher=["env", link, *mpirun]).time(workload, *flags)
-    yield Figure("time of a hop", hop, "seconds")
-    yield Figure("share of it that is hidden", 1 - (slow - fast) / hop, "share", at_least=0.8)
-
-
 def long_attention(session: Session) -> Iterator[Figure]:
     """causal attention, 131,072 tokens, 1 head of 64, f32, sp=2"""
     stats, usage = session.run(Attention(session.tokens(131072), 1, 64), *SP2)
@@ -131,7 +116,6 @@ CASES = [
     attention_grad,
     attention_bf16,
     attention_variants,
-    overlap,
     long_attention,
     million_tokens,
 ]

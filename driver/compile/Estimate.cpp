@@ -2,30 +2,10 @@
 
 #include "ir/Program.h"
 #include "ir/Types.h"
+#include "passes/schedule/Work.h"
 
 namespace mw {
 namespace {
-
-/// A kernel reads no more elements of a tensor than it has points, which matters for a lookup.
-double bytesTouched(KernelOpInterface op) {
-  int64_t points = INT64_MAX;
-  if (auto map = dyn_cast<MapKernelOp>(*op))
-    points = elementCount(map.getDomain());
-  else if (auto scatter = dyn_cast<ScatterKernelOp>(*op); scatter && scatter.getInto())
-    points = elementCount(scatter.getDomain());
-  double total = 0;
-  for (Value buffer : op.getBuffers()) {
-    int64_t elements = std::min(typeOf(buffer).getNumElements(), points);
-    total += static_cast<double>(elements * byteWidth(getDType(buffer.getType())));
-  }
-  return total;
-}
-
-Work::Kind kindOf(Operation *kernel) {
-  if (isa<AttentionKernelOp, AttentionGradKernelOp>(kernel))
-    return Work::Kind::Attention;
-  return isa<MatmulKernelOp>(kernel) ? Work::Kind::Matmul : Work::Kind::Map;
-}
 
 struct Timeline {
   const LaunchFlops &flops;
@@ -48,11 +28,7 @@ struct Timeline {
     spent.memory += inMemory;
   }
 
-  void take(KernelOpInterface op) {
-    Work::Kind kind = kindOf(op);
-    DType dtype = kind == Work::Kind::Map ? DType::F32 : getDType(op->getOperand(0).getType());
-    take(Work{kind, dtype, flops.lookup(op), bytesTouched(op)});
-  }
+  void take(KernelOpInterface op) { take(workOf(op, flops.lookup(op))); }
 
   void take(CopyOp op) {
     take(Work{Work::Kind::Map, DType::F32, 0, 2 * static_cast<double>(bytesOf(op))});

@@ -108,10 +108,14 @@ Lowering lower(ModuleOp program, const CompileOptions &options, const Target &ta
 
   // What one device does, and in which memory.
   report.tokenBlock = options.tokenBlock.value_or(kDefaultTokenBlock);
-  pipeline.run(createPartition(), createBlockTokens({report.tokenBlock}));
-  if (int64_t least = options.machine.leastBytesToOverlap(); least > 0)
-    pipeline.run(createSplitSums({least}));
-  pipeline.run(createFuse(), createOverlap(), createInsertCopies());
+  if (const Machine &machine = options.machine; machine.hasOwnLinks())
+    pipeline.run(createPartition(), createSplitGathers(machine),
+                 createBlockTokens({report.tokenBlock}), createSplitSums(machine), createFuse(),
+                 createOverlap(), createAllowForLinks(machine));
+  else
+    pipeline.run(createPartition(), createBlockTokens({report.tokenBlock}), createFuse(),
+                 createOverlap());
+  pipeline.run(createInsertCopies());
   KernelTable kernels(pipeline.entry(), target);
   MemoryPlan memory(pipeline.entry(),
                     [&](KernelOpInterface op) { return kernels.planOf(op).kernel.sharedBytes; });

@@ -1,8 +1,6 @@
 #include "passes/block/BlockLoop.h"
 
-#include "ir/Program.h"
-#include "ir/TensorBuilder.h"
-#include "passes/reshard/ShardedType.h"
+#include "passes/block/Part.h"
 
 namespace mw {
 
@@ -16,28 +14,36 @@ Blocks Blocks::of(int64_t length, int64_t limit) {
 
 namespace {
 
-class LoopBuilder {
+/// As a part, it is the block of one turn, and builds inside the loop.
+class LoopBuilder final : public Part {
 public:
   LoopBuilder(const WideRegion &region, Blocks blocks, Location location)
-      : region(region), blocks(blocks), outside(location, location.getContext()),
-        inside(location, location.getContext()) {}
+      : Part(location, blocks.size), region(region), blocks(blocks),
+        outside(location, location.getContext()) {}
+
+  Value positions() override {
+    if (!ownPositions)
+      ownPositions = slice(outside.reshape(outside.iota(blocks.turns * blocks.size, 0),
+                                           {blocks.turns, blocks.size}));
+    return ownPositions;
+  }
 
   ScanOp build() {
     outside.setInsertionPointAfter(region.ops.back().first);
     createLoop();
     for (const auto &[op, cut] : region.ops) {
-      inside.setLoc(op->getLoc());
+      builder.setLoc(op->getLoc());
       if (cut.back())
-        parts[{op->getResult(0), *cut.back()}] = runOnBlock(op, cut);
+        run(op, cut);
     }
     SmallVector<Value> yielded;
     for (auto [sum, carry] : llvm::zip(sums, loop.getCarries())) {
-      inside.setLoc(sum.getLoc());
-      yielded.push_back(inside.add(carry, termOf(sum.getDefiningOp())));
+      builder.setLoc(sum.getLoc());
+      yielded.push_back(builder.add(carry, termOf(sum.getDefiningOp())));
     }
     for (Value result : stacked)
-      yielded.push_back(parts.at({result, dimOf(result)}));
-    YieldOp::create(inside, loop.getLoc(), yielded);
+      yielded.push_back(of(result, dimOf(result)));
+    YieldOp::create(builder, loop.getLoc(), yielded);
     replaceRegion();
     return loop;
   }
@@ -45,14 +51,8 @@ public:
 private:
   size_t dimOf(Value result) const { return *region.ops.lookup(result.getDefiningOp()).back(); }
 
-  Shape blockShape(Value whole, size_t dim) const {
-    Shape shape = tensorTypeOf(whole).getShape().vec();
-    shape[dim] = blocks.size;
-    return shape;
-  }
-
   Shape stackShape(Value whole, size_t dim) const {
-    Shape shape = blockShape(whole, dim);
+    Shape shape = shapeOfPart(whole, dim);
     shape.insert(shape.begin(), blocks.turns);
     return shape;
   }
@@ -78,7 +78,7 @@ private:
     }
     loop = ScanOp::create(outside, blocks.turns, zeros, ValueRange(), stackTypes);
     outside.setInsertionPoint(loop);
-    inside.setInsertionPointToEnd(loop.getBody());
+    builder.setInsertionPointToEnd(loop.getBody());
   }
 
   Value slice(Value stack) {
@@ -86,78 +86,25 @@ private:
     return loop.getBody()->addArgument(ScanOp::sliceType(stack.getType()), stack.getLoc());
   }
 
-  /// The index of each of this turn's tokens.
-  Value positions() {
-    if (!ownPositions)
-      ownPositions = slice(outside.reshape(outside.iota(blocks.turns * blocks.size, 0),
-                                           {blocks.turns, blocks.size}));
-    return ownPositions;
-  }
-
-  /// This turn's block of `whole`. Where it overhangs, it repeats the last token.
-  Value partOf(Value whole, size_t dim) {
-    if (Value known = parts.lookup({whole, dim}))
-      return known;
-    Value part;
-    if (isMadeInBlocks(whole))
-      part = runOnBlock(whole.getDefiningOp(), *cutAlong(whole.getDefiningOp(), whole, dim));
-    else if (leads(whole, dim) && !blocks.areRagged())
-      part = slice(outside.reshape(whole, stackShape(whole, dim)));
-    else
-      part = inside.take(whole, dim, positions());
-    return parts[{whole, dim}] = part;
-  }
-
-  SmallVector<Value> operandParts(Operation *op, const Cut &cut) {
-    SmallVector<Value> operands;
-    for (auto [operand, dim] : llvm::zip(op->getOperands(), cut))
-      operands.push_back(dim ? partOf(operand, *dim) : operand);
-    return operands;
-  }
-
-  Value cloneWith(Operation *op, ValueRange operands, RankedTensorType type) {
-    Operation *copy = inside.clone(*op);
-    copy->setOperands(operands);
-    retype(copy->getResult(0), type);
-    return copy->getResult(0);
-  }
-
-  Value runOnBlock(Operation *op, const Cut &cut) {
-    Value result = op->getResult(0);
-    size_t dim = *cut.back();
-    Shape shape = blockShape(result, dim);
-    SmallVector<Value> operands = operandParts(op, cut);
-    if (auto start = dyn_cast<StartOp>(op))
-      return startOnBlock(start, operands.front());
-    if (auto iota = dyn_cast<IotaOp>(op); iota && iota.getDim() == dim)
-      return inside.convert(inside.broadcast(positions(), shape, static_cast<int64_t>(dim)),
-                            elementOf(result));
-    return cloneWith(op, operands, typeOf(result).clone(shape));
-  }
-
-  /// An all-reduce combines equal places of tiles, so it need not know where a block lies.
-  Value startOnBlock(StartOp start, Value part) {
-    Mesh mesh = getMesh(start);
-    Collective collective = start.getCollective(mesh);
-    for (Layout *layout : {&collective.from, &collective.to}) {
-      layout->shape = shapeOf(part).vec();
-      llvm::fill(layout->sharding.dims, Splits{});
-    }
-    return StartOp::create(inside, part, collective, mesh, start.getCause());
+  /// Where the last block overhangs, it repeats the last token.
+  Value read(Value whole, size_t dim) override {
+    if (leads(whole, dim) && !blocks.areRagged())
+      return slice(outside.reshape(whole, stackShape(whole, dim)));
+    return Part::read(whole, dim);
   }
 
   /// This turn's term of a sum over the tokens.
   Value termOf(Operation *op) {
     Cut cut = region.ops.lookup(op);
-    SmallVector<Value> operands = operandParts(op, cut);
+    SmallVector<Value> operands = operandsOf(op, cut);
     Type element = getAccumulatorType(elementOf(op->getResult(0)));
     if (!isa<EinsumOp>(op))
-      operands.front() = inside.convert(operands.front(), element);
+      operands.front() = builder.convert(operands.front(), element);
     if (blocks.areRagged()) {
       size_t masked = isa<EinsumOp>(op) && bytesOf(operands[1]) < bytesOf(operands[0]) ? 1 : 0;
-      Value real = inside.less(positions(), static_cast<double>(blocks.length));
-      real = inside.broadcast(real, shapeOf(operands[masked]), static_cast<int64_t>(*cut[masked]));
-      operands[masked] = inside.select(real, operands[masked], 0);
+      Value real = builder.less(positions(), static_cast<double>(blocks.length));
+      real = builder.broadcast(real, shapeOf(operands[masked]), static_cast<int64_t>(*cut[masked]));
+      operands[masked] = builder.select(real, operands[masked], 0);
     }
     return cloneWith(op, operands, typeOf(op->getResult(0)).clone(element));
   }
@@ -193,11 +140,10 @@ private:
 
   const WideRegion &region;
   Blocks blocks;
-  TensorBuilder outside, inside;
+  TensorBuilder outside;
   ScanOp loop;
   /// The region's results that become the loop's carries, and its stacks.
   SmallVector<Value> sums, stacked;
-  DenseMap<std::pair<Value, size_t>, Value> parts;
   Value ownPositions;
 };
 

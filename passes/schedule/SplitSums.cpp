@@ -4,6 +4,7 @@
 #include "ir/Program.h"
 #include "ir/TensorBuilder.h"
 #include "ir/Types.h"
+#include "machine/Machine.h"
 #include "passes/Passes.h"
 #include "passes/normalise/Concatenate.h"
 
@@ -11,8 +12,6 @@ namespace mw {
 
 #define GEN_PASS_DEF_SPLITSUMS
 #include "passes/Passes.h.inc"
-
-constexpr int64_t kMostParts = 4;
 
 /// The longest dimension that no device cuts and that divides into so many parts.
 static std::optional<size_t> chooseDim(const Collective &collective, int64_t parts) {
@@ -23,6 +22,10 @@ static std::optional<size_t> chooseDim(const Collective &collective, int64_t par
         shape[dim] % parts == 0 && (!best || shape[dim] > shape[*best]))
       best = dim;
   return best;
+}
+
+static bool isHidden(StartOp start, WaitOp wait) {
+  return std::any_of(start->getIterator(), wait->getIterator(), llvm::IsaPred<EinsumOp, ScanOp>);
 }
 
 static void split(WaitOp wait, StartOp start, EinsumOp einsum, size_t dim, int64_t parts) {
@@ -61,7 +64,7 @@ static void split(WaitOp wait, StartOp start, EinsumOp einsum, size_t dim, int64
 namespace {
 
 struct SplitSums : impl::SplitSumsBase<SplitSums> {
-  using Base::Base;
+  Machine machine = Machine::nominal();
 
   void runOnOperation() override {
     Mesh mesh = getMesh(getOperation());
@@ -73,11 +76,10 @@ struct SplitSums : impl::SplitSumsBase<SplitSums> {
           phaseOf(einsum.getLoc()) == Phase::Gradient)
         return;
       Collective collective = start.getCollective(mesh);
-      if (collective.from.sharding.partial.empty())
+      if (collective.from.sharding.partial.empty() || isHidden(start, wait))
         return;
-      int64_t bytes = sentBytes(mesh, collective, getDType(einsum.getType()));
-      auto parts =
-          static_cast<int64_t>(llvm::bit_floor<uint64_t>(std::min(bytes / leastBytes, kMostParts)));
+      int64_t parts =
+          machine.partsToOverlap(sentBytes(mesh, collective, getDType(einsum.getType())));
       if (std::optional<size_t> dim = parts > 1 ? chooseDim(collective, parts) : std::nullopt)
         split(wait, start, einsum, *dim, parts);
     });
@@ -85,4 +87,11 @@ struct SplitSums : impl::SplitSumsBase<SplitSums> {
 };
 
 } // namespace
+
+std::unique_ptr<Pass> createSplitSums(const Machine &machine) {
+  auto pass = std::make_unique<SplitSums>();
+  pass->machine = machine;
+  return pass;
+}
+
 } // namespace mw

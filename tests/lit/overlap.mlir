@@ -33,3 +33,16 @@ func.func @a_start_stays_after_its_input_and_a_wait_sinks_to_its_use(%x: !x, %ro
   %other = math.exp %x : !x
   return %whole, %other : !x, !x
 }
+
+// CHECK-LABEL: @a_gather_passes_a_sum_that_is_needed_later
+// CHECK: mw.start "all-gather"
+// CHECK: mw.start "reduce-scatter"
+func.func @a_gather_passes_a_sum_that_is_needed_later(%x: !x, %tile: !tile) -> (!x, !tile) {
+  %terms = mw.einsum "ki,kj->ij" %x, %x : !x, !x -> !x
+  %sum = mw.start "reduce-scatter" <[fsdp]> %terms from [8, 8] <[], [] partial sum [fsdp]> to [8, 8] <[fsdp], []> because "" : !x -> <!tile>
+  %gradient = mw.wait %sum : !mw.future<!tile>
+  %future = mw.start "all-gather" <[fsdp]> %tile from [8, 8] <[fsdp], []> to [8, 8] <[], []> because "" : !tile -> <!x>
+  %w = mw.wait %future : !mw.future<!x>
+  %y = mw.einsum "ik,jk->ij" %x, %w : !x, !x -> !x
+  return %y, %gradient : !x, !tile
+}

@@ -7,6 +7,7 @@
 #include "driver/model/GradientProgram.h"
 #include "driver/report/Text.h"
 #include "ir/Program.h"
+#include "machine/MachineFile.h"
 #include "passes/attention/AttentionChoice.h"
 #include "passes/differentiate/Recomputation.h"
 #include "support/Error.h"
@@ -18,6 +19,12 @@
 
 namespace mw {
 namespace {
+
+#ifdef __x86_64__
+constexpr const char *kOldestArch = "x86-64";
+#else
+constexpr const char *kOldestArch = "generic";
+#endif
 
 auto seeds() {
   const char *asked = std::getenv("MESHWRIGHT_SEEDS");
@@ -45,6 +52,17 @@ std::string drawForm(ModuleOp program, Dice &dice) {
   return "auto";
 }
 
+/// One on which the smallest collective is worth sending in parts.
+Machine slowMachine() {
+  Machine machine = Machine::nominal();
+  machine.name = "slow";
+  machine.flops = {{DType::F32, 1e3}};
+  machine.launchSeconds = 0;
+  machine.memoryBytes = int64_t{1} << 40;
+  machine.withinHost = machine.betweenHosts = {1e3, 0};
+  return machine;
+}
+
 class RandomProgram : public testing::TestWithParam<int> {
 protected:
   /// Goes through text, so that every op has a line for messages to name.
@@ -60,6 +78,11 @@ protected:
     options.block = dice.pick<int64_t>({1, 3, 4, 16, 256});
     options.threads = dice.pick<int>({1, 2, 5});
     options.tokenBlock = dice.pick<int64_t>({1, 2, 5, 2048});
+    options.arch = dice.pick<std::string>({"native", "emulated-avx512", kOldestArch});
+    SCOPED_TRACE("--arch " + options.arch);
+    if (dice.oneIn(2))
+      options.machine = slowMachine();
+    SCOPED_TRACE(options.machine.hasOwnLinks() ? "--machine " + printMachine(options.machine) : "");
     SCOPED_TRACE(
         llvm::formatv("--seed {0} --attention {1} --block {2} --token-block {3} --threads {4}",
                       GetParam(), options.attention, options.block, *options.tokenBlock,

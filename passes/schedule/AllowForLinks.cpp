@@ -1,0 +1,146 @@
+// Gives each collective as much time as its bytes need on a machine's links.
+
+#include "ir/Program.h"
+#include "ir/Types.h"
+#include "passes/Passes.h"
+#include "passes/schedule/Work.h"
+
+namespace mw {
+
+#define GEN_PASS_DEF_ALLOWFORLINKS
+#include "passes/Passes.h.inc"
+
+/// Each long kernel that a start or a wait passes can keep one more buffer in memory.
+constexpr int kMostKernelsPassed = 3;
+
+/// A mask is taken to hide half of the scores.
+template <typename Attention>
+static double attentionFlops(Attention op) {
+  ArrayRef<int64_t> sizes = op.getSizes();
+  auto flops = static_cast<double>(2 * llvm::sum_of(sizes.take_back(2)));
+  for (int64_t size : sizes.drop_back(2))
+    flops *= static_cast<double>(size);
+  return op.getMask().empty() ? flops : flops / 2;
+}
+
+static double roughFlops(Operation *kernel) {
+  return llvm::TypeSwitch<Operation *, double>(kernel)
+      .Case([](MatmulKernelOp op) { return 2 * static_cast<double>(elementCount(op.getDomain())); })
+      .Case([](AttentionKernelOp op) { return attentionFlops(op); })
+      .Case([](AttentionGradKernelOp op) { return 2.5 * attentionFlops(op); })
+      .Default(0.0);
+}
+
+namespace {
+
+/// One block's kernels and collectives, on two clocks. A loop in it counts as an op of no length.
+class Schedule {
+public:
+  Schedule(Block &block, const Machine &machine, const Mesh &mesh)
+      : block(block), machine(machine), mesh(mesh) {}
+
+  /// Transfers queue, so each must be over in time both for its wait and for the next to begin.
+  void startEarlier() {
+    DenseMap<Operation *, double> reached;
+    double now = 0;
+    for (Operation &op : block)
+      reached[&op] = std::exchange(now, now + computing(&op));
+
+    SmallVector<std::pair<StartOp, double>> deadlines;
+    for (StartOp start : llvm::reverse(block.getOps<StartOp>())) {
+      for (Operation *user : start->getUsers())
+        now = std::min(now, reached.lookup(block.findAncestorOpInBlock(*user)));
+      now -= sending(start);
+      deadlines.emplace_back(start, now);
+    }
+
+    for (auto [start, deadline] : llvm::reverse(deadlines)) {
+      Operation *place = start, *producer = start.getInput().getDefiningOp();
+      for (int passed = 0; reached[place] > deadline && passed < kMostKernelsPassed;) {
+        Operation *before = place->getPrevNode();
+        if (!before || before == producer || isa<ScanOp, StartOp>(before))
+          break;
+        passed += isLong(before) ? 1 : 0;
+        place = before;
+      }
+      if (place != start)
+        start->moveBefore(place);
+    }
+  }
+
+  /// Puts off each wait that would hold the kernels up, as far as its first use.
+  void waitLater() {
+    DenseMap<Value, double> arrivals;
+    double now = 0, linksFree = 0;
+    for (Operation *op = &block.front(), *next; op; op = next) {
+      next = op->getNextNode();
+      now += computing(op);
+      if (auto start = dyn_cast<StartOp>(op))
+        arrivals[start] = linksFree = std::max(linksFree, now) + sending(start);
+      else if (auto wait = dyn_cast<WaitOp>(op))
+        if (double arrival = arrivals.lookup(wait.getFuture());
+            !putOff.insert(wait).second || !sink(wait, arrival - now))
+          now = std::max(now, arrival);
+    }
+  }
+
+private:
+  double computing(Operation *op) const {
+    auto kernel = dyn_cast<KernelOpInterface>(op);
+    return kernel ? machine.duration(workOf(kernel, roughFlops(op)), mesh.deviceCount()).seconds
+                  : 0;
+  }
+
+  double sending(StartOp start) const {
+    return machine.seconds(mesh, start.getCollective(mesh), getDType(start.getInput().getType()));
+  }
+
+  /// Moves `wait` down past kernels of about so many seconds, and says whether it could move.
+  bool sink(WaitOp wait, double seconds) const {
+    DenseSet<Operation *> users{block.getTerminator()};
+    for (Operation *user : wait->getUsers())
+      users.insert(block.findAncestorOpInBlock(*user));
+    Operation *place = wait;
+    for (int passed = 0; seconds > 0 && passed < kMostKernelsPassed;) {
+      Operation *after = place->getNextNode();
+      if (users.contains(after) || isa<ScanOp>(after))
+        break;
+      passed += isLong(after) ? 1 : 0;
+      seconds -= computing(after);
+      place = after;
+    }
+    if (place != wait)
+      wait->moveAfter(place);
+    return place != wait;
+  }
+
+  Block &block;
+  const Machine &machine;
+  const Mesh &mesh;
+  DenseSet<Operation *> putOff;
+};
+
+struct AllowForLinks : impl::AllowForLinksBase<AllowForLinks> {
+  Machine machine = Machine::nominal();
+
+  void runOnOperation() override {
+    Mesh mesh = getMesh(getOperation());
+    SmallVector<Block *> blocks{&getOperation().front()};
+    getOperation().walk([&](ScanOp loop) { blocks.push_back(loop.getBody()); });
+    for (Block *block : blocks) {
+      Schedule schedule(*block, machine, mesh);
+      schedule.startEarlier();
+      schedule.waitLater();
+    }
+  }
+};
+
+} // namespace
+
+std::unique_ptr<Pass> createAllowForLinks(const Machine &machine) {
+  auto pass = std::make_unique<AllowForLinks>();
+  pass->machine = machine;
+  return pass;
+}
+
+} // namespace mw

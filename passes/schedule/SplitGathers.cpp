@@ -1,0 +1,182 @@
+// Overlaps tensor parallelism's gathers with the matmuls that read the tokens.
+
+#include "ir/Program.h"
+#include "machine/Machine.h"
+#include "passes/DeadCode.h"
+#include "passes/Passes.h"
+#include "passes/block/Part.h"
+#include "passes/normalise/Concatenate.h"
+#include "passes/schedule/GatheredRegion.h"
+
+#include <deque>
+#include <numeric>
+
+namespace mw {
+
+#define GEN_PASS_DEF_SPLITGATHERS
+#include "passes/Passes.h.inc"
+
+namespace {
+
+/// The same `length` tokens of each device's tile, from `first` on.
+class Piece final : public Part {
+public:
+  /// Starts its gather.
+  Piece(GatheredRegion &region, int64_t first, int64_t length)
+      : Part(region.gather.getLoc(), region.devices * length), region(region), first(first),
+        length(length) {
+    builder.setInsertionPoint(region.gather);
+    Value tile = region.gather.getInput();
+    Shape offsets(rankOf(tile), 0), shape = shapeOf(tile).vec();
+    std::tie(offsets[region.dim], shape[region.dim]) = std::pair(first, length);
+    arrival = startOnPart(builder, region.gather, builder.slice(tile, offsets, shape));
+  }
+
+  Value positions() override {
+    int64_t skipped = shapeOf(region.gather.getInput())[region.dim] - length;
+    Value index = builder.iota(size, 0), device = builder.div(index, static_cast<double>(length));
+    return builder.add(builder.add(index, builder.mul(device, static_cast<double>(skipped))),
+                       static_cast<double>(first));
+  }
+
+  /// Waits for the gather, runs the region, and starts its reduce-scatters.
+  void computeBefore(Operation *next) {
+    builder.setInsertionPoint(next);
+    define(region.gathered, region.dim, WaitOp::create(builder, arrival));
+    for (const auto &[op, cut] : region.ops) {
+      builder.setLoc(op->getLoc());
+      run(op, cut);
+    }
+    for (auto [wait, dim] : region.scattered) {
+      auto start = wait.getFuture().getDefiningOp<StartOp>();
+      builder.setLoc(start.getLoc());
+      sums[wait] = startOnPart(builder, start, of(start.getInput(), dim));
+    }
+  }
+
+  /// The future of its share of each of the region's reduce-scatters.
+  DenseMap<WaitOp, Value> sums;
+
+private:
+  GatheredRegion &region;
+  int64_t first, length;
+  Value arrival;
+};
+
+/// Puts the tokens back in their order: by device, and then by piece.
+Value interleave(TensorBuilder &b, std::deque<Piece> &pieces, Value whole,
+                 const GatheredRegion &region) {
+  size_t dim = region.dimOf(whole);
+  Shape byDevice = pieces.front().shapeOfPart(whole, dim);
+  byDevice[dim] /= region.devices;
+  byDevice.insert(byDevice.begin() + static_cast<ptrdiff_t>(dim), region.devices);
+  auto parts = llvm::map_to_vector(
+      pieces, [&](Piece &piece) { return b.reshape(piece.of(whole, dim), byDevice); });
+  return b.reshape(concatenate(b, parts, dim + 1), shapeOf(whole));
+}
+
+void erase(GatheredRegion &region) {
+  auto eraseWithStart = [](WaitOp wait) {
+    Operation *start = wait.getFuture().getDefiningOp();
+    wait.erase();
+    start->erase();
+  };
+  llvm::for_each(region.scattered.keys(), eraseWithStart);
+  for (Operation *op : llvm::reverse(region.ops.keys()))
+    op->erase();
+  eraseWithStart(region.gathered);
+}
+
+void splitInto(int64_t count, GatheredRegion &region) {
+  int64_t length = shapeOf(region.gather.getInput())[region.dim] / count;
+  SmallVector<Value> escaping = region.escaping();
+  std::deque<Piece> pieces;
+  for (int64_t index = 0; index < count; ++index)
+    pieces.emplace_back(region, index * length, length);
+
+  Operation *last = region.ops.back().first;
+  for (Piece &piece : pieces)
+    piece.computeBefore(last);
+  for (Operation *dependent : llvm::reverse(region.dependents))
+    dependent->moveAfter(last);
+
+  TensorBuilder b(last);
+  for (Value whole : escaping) {
+    b.setLoc(whole.getLoc());
+    whole.replaceAllUsesWith(interleave(b, pieces, whole, region));
+  }
+  for (auto [wait, dim] : region.scattered) {
+    b.setLoc(wait.getLoc());
+    auto shares = llvm::map_to_vector(
+        pieces, [&](Piece &piece) -> Value { return WaitOp::create(b, piece.sums[wait]); });
+    wait.replaceAllUsesWith(concatenate(b, shares, dim));
+  }
+  erase(region);
+}
+
+struct SplitGathers : impl::SplitGathersBase<SplitGathers> {
+  Machine machine = Machine::nominal();
+
+  void runOnOperation() override {
+    Mesh mesh = getMesh(getOperation());
+    SmallVector<StartOp> gathers;
+    getOperation().walk([&](StartOp start) {
+      if (start.getCollective(mesh).kind == CollectiveKind::AllGather)
+        gathers.push_back(start);
+    });
+    for (StartOp gather : gathers)
+      if (std::optional<GatheredRegion> region = findGatheredRegion(gather, mesh))
+        if (int64_t count = choosePieces(*region, mesh); count > 1)
+          splitInto(count, *region);
+    eraseDeadOps(getOperation());
+  }
+
+  /// The seconds of the region's einsums, when each is done in so many pieces.
+  double multiplying(const GatheredRegion &region, int64_t count, const Mesh &mesh) const {
+    auto pieces = static_cast<double>(count);
+    double seconds = 0;
+    for (const auto &[op, cut] : region.ops) {
+      if (!isa<EinsumOp>(op))
+        continue;
+      Work work{Work::Kind::Matmul, getDType(op->getOperand(0).getType()), 2 / pieces, 0};
+      for (FactorRule rule = *getFactorRule(op); Factor factor : rule.factors)
+        work.flops *= static_cast<double>(factor.size);
+      for (auto [tensor, dim] : llvm::zip(getTensors(op), cut))
+        work.bytes += static_cast<double>(bytesOf(tensor)) / (dim ? pieces : 1);
+      seconds += pieces * machine.duration(work, mesh.deviceCount()).seconds;
+    }
+    return seconds;
+  }
+
+  int64_t choosePieces(GatheredRegion &region, const Mesh &mesh) const {
+    double joining = 0;
+    for (Value whole : region.escaping()) {
+      // Joined, a wide tensor would exist whole, where blocks of tokens could have spared it.
+      if (typeOf(whole).getNumElements() > typeOf(region.gathered).getNumElements())
+        return 1;
+      Work copy{Work::Kind::Map, DType::F32, 0, 2 * static_cast<double>(bytesOf(whole))};
+      joining += machine.duration(copy, mesh.deviceCount()).seconds;
+    }
+
+    Collective gather = region.gather.getCollective(mesh);
+    DType dtype = getDType(region.gathered.getType());
+    int64_t count = std::gcd(machine.partsToOverlap(sentBytes(mesh, gather, dtype)),
+                             shapeOf(region.gather.getInput())[region.dim]);
+    double sending = machine.seconds(mesh, gather, dtype);
+    double computing = multiplying(region, count, mesh);
+    // The slower of the two goes on throughout, and one piece of the other is exposed.
+    double overlapped =
+        std::max(sending, computing) + std::min(sending, computing) / static_cast<double>(count);
+    return overlapped + joining < sending + multiplying(region, 1, mesh) ? count : 1;
+  }
+};
+
+} // namespace
+
+std::unique_ptr<Pass> createSplitGathers(const Machine &machine) {
+  auto pass = std::make_unique<SplitGathers>();
+  pass->machine = machine;
+  return pass;
+}
+
+} // namespace mw
