@@ -35,12 +35,13 @@ auto seeds() {
 }
 
 /// A form that all the program's attentions can take, or "auto".
-std::string drawForm(ModuleOp program, Dice &dice) {
+std::string drawForm(ModuleOp program, CompileOptions options, Dice &dice) {
   for (StringRef form : dice.shuffled(kAttentionForms)) {
     if (dice.oneIn(8))
       break;
     try {
-      plan(program, {.attention = form.str()});
+      options.attention = form.str();
+      plan(program, options);
       return form.str();
     } catch (const InputError &error) {
       if (StringRef(error.what()).contains("has no attention"))
@@ -74,7 +75,7 @@ protected:
 
   void expectRightAndPredicted(CompileOptions options) {
     SCOPED_TRACE(text);
-    options.attention = drawForm(*program, dice);
+    options.attention = drawForm(*program, options, dice);
     options.block = dice.pick<int64_t>({1, 3, 4, 16, 256});
     options.threads = dice.pick<int>({1, 2, 5});
     options.tokenBlock = dice.pick<int64_t>({1, 2, 5, 2048});
