@@ -18,7 +18,7 @@ constexpr int64_t kBytesPerCycle = 4;
 /// A tile takes one column from each quarter of the block.
 class DotProductsEmitter : public KernelEmitter, MatmulDomain {
 public:
-  static constexpr int64_t kMostRows = 16;
+  static constexpr int64_t kMostRows = 20;
 
   DotProductsEmitter(const MatmulDomain &domain, const std::string &name, const Machine &machine);
 
@@ -32,16 +32,23 @@ public:
 
 private:
   static constexpr int64_t kTileColumns = 4, kBlockBytes = 128 << 10, kMostColumns = 256;
+  /// A tile's columns stay in the first-level cache for so much of the depth, while all rows pass.
+  static constexpr int64_t kLongestSlice = 384;
 
   void emitUnit(const Task &task, Expr unit) const;
   void multiplyTile(const Task &task, const Point &batch, Expr row, Expr column, Expr apart,
-                    const Panel &results) const;
+                    const Span &slice) const;
+  int64_t passes() const { return ceilDiv(rows.size(), tileRows); }
+  /// The sums, lane by lane, of a row with one of a tile's columns.
+  Pointer laneSumsAt(const Task &task, Expr row, int64_t column) const {
+    return laneSums.in(task.local) + (row * kTileColumns + column) * lanes;
+  }
 
   int lanes;
-  int64_t tileRows, blockColumns;
+  int64_t tileRows, blockColumns, sliceDepth;
   bool takesPairs;
   Workspace local;
-  Workspace::Array sums;
+  Workspace::Array laneSums, sums;
   Stage stage;
 };
 
@@ -55,7 +62,10 @@ DotProductsEmitter::DotProductsEmitter(const MatmulDomain &domain, const std::st
                 roundUp(lanes, kTileColumns));
   takesPairs = depth.size() % 2 == 0 && depth.stride(left.access.getStrides()) == 1 &&
                depth.stride(right.access.getStrides()) == 1 && takePairs();
-  sums = local.add(element, roundUp(rows.size(), tileRows) * blockColumns);
+  bool slices = passes() > 1 && depth.size() > 2 * kLongestSlice;
+  sliceDepth = evenPiece(depth.size(), slices ? kLongestSlice : depth.size(), lanes);
+  laneSums = local.add(element, passes() * tileRows * kTileColumns * lanes);
+  sums = local.add(element, rows.size() * blockColumns);
   stage = Stage(name, batches.size() * ceilDiv(columns.size(), blockColumns),
                 blockColumns * columnBytes / kBytesPerCycle);
 }
@@ -68,8 +78,16 @@ void DotProductsEmitter::emitUnit(const Task &task, Expr unit) const {
   Panel results{sums.in(task.local), blockColumns};
   Expr apart = (mine.count + (kTileColumns - 1)) / kTileColumns;
   task.b.loop(apart, [&](Expr column) {
-    task.b.loop(0, rows.size(), tileRows, [&](Expr row) {
-      multiplyTile(task, batch, row, mine.first + column, apart, results.from(row, column));
+    task.b.loop(ceilDiv(depth.size(), sliceDepth), [&](Expr slice) {
+      task.b.loop(0, rows.size(), tileRows, [&](Expr row) {
+        multiplyTile(task, batch, row, mine.first + column, apart,
+                     Span::piece(depth, sliceDepth, slice));
+      });
+    });
+    task.b.loop(rows.size(), [&](Expr row) {
+      for (int64_t index = 0; index < kTileColumns; ++index)
+        results.at(row, column + apart * index)
+            .store(combineLanes(laneSumsAt(task, row, index).load(lanes), operator+));
     });
   });
   finish(task, batch, Span::all(rows), mine, results);
@@ -78,7 +96,7 @@ void DotProductsEmitter::emitUnit(const Task &task, Expr unit) const {
 
 /// A tile that overhangs the result repeats its last row or column.
 void DotProductsEmitter::multiplyTile(const Task &task, const Point &batch, Expr row, Expr column,
-                                      Expr apart, const Panel &results) const {
+                                      Expr apart, const Span &slice) const {
   Builder &b = task.b;
   auto linesFrom = [&](const Axis &axis, Expr first, Expr step, int64_t count) {
     return llvm::map_to_vector(llvm::seq(count), [&](int64_t index) {
@@ -90,19 +108,24 @@ void DotProductsEmitter::multiplyTile(const Task &task, const Point &batch, Expr
   SmallVector<Variable> totals;
   for (int64_t index = 0; index < tileRows * kTileColumns; ++index)
     totals.push_back(b.variable(vectorOf(element, lanes), 0));
+  if (sliceDepth < depth.size())
+    b.when(slice.first != 0, [&] {
+      for (auto [index, total] : llvm::enumerate(totals))
+        total.set(laneSumsAt(task, row, static_cast<int64_t>(index)).load(lanes));
+    });
 
   View streamed = right.in(task);
-  // Several passes over the rows share out the next columns to fetch, or memory would be busy
+  // Several passes over the rows share out the next slice to fetch, or memory would be busy
   // during the first alone.
-  int64_t passes = ceilDiv(rows.size(), tileRows), share = ceilDiv(kTileColumns, passes);
-  auto fetched = linesFrom(columns, column + 1 + row / tileRows * share % kTileColumns * apart,
-                           apart, passes > 1 ? share : 0);
-  forEachVector(b, Span::all(depth), lanes, [&](Lanes indices, Expr) {
+  int64_t share = ceilDiv(kTileColumns, passes()), ahead = sliceDepth * (takesPairs ? 2 : 1);
+  auto fetched = linesFrom(columns, column + row / tileRows * share % kTileColumns * apart, apart,
+                           passes() > 1 ? share : 0);
+  forEachVector(b, slice, lanes, [&](Lanes indices, Expr) {
     SmallVector<Expr> factors;
     for (const Point &start : myColumns)
       factors.push_back(streamed.load(start.with(depth, indices)));
     for (const Point &start : fetched)
-      streamed.at(start.with(depth, indices)).prefetch();
+      (streamed.at(start.with(depth, indices)) + ahead).prefetch();
     for (auto [index, start] : llvm::enumerate(myRows)) {
       Expr x = left.in(task).load(start.with(depth, indices));
       for (auto [total, factor] :
@@ -111,8 +134,7 @@ void DotProductsEmitter::multiplyTile(const Task &task, const Point &batch, Expr
     }
   });
   for (auto [index, total] : llvm::enumerate(totals))
-    results.at(index / kTileColumns, apart * (index % kTileColumns))
-        .store(combineLanes(total.get(), operator+));
+    laneSumsAt(task, row, static_cast<int64_t>(index)).store(total.get());
 }
 
 /// Adds up multiples of the right operand's rows. Cutting its columns finely would break those

@@ -115,6 +115,12 @@ TEST_P(Matmul, FewRowsWithRaggedStreams) {
   check(GetParam(), "f64", {"mhdk", {2, 5, 8, 70}, 1, "mk", "hkd"});
 }
 
+TEST_P(Matmul, FewRowsInSlicesOfTheDepth) {
+  check(GetParam(), "f32", {"mnk", {19, 45, 1163}, 1, "mk", "nk"});
+  check(GetParam(), "bf16", {"mnk", {9, 37, 1610}, 1, "mk", "nk"});
+  check(GetParam(), "f32", {"mnhd", {6, 21, 17, 48}, 2, "hmd", "nhd"});
+}
+
 TEST_P(Matmul, FactoredDimensions) {
   check(GetParam(), "f32", {"blhgde", {2, 5, 2, 3, 16, 24}, 1, "ble", "hgde"});
   check(GetParam(), "f32", {"blhde", {2, 5, 3, 32, 32}, 1, "lbe", "hed"});
