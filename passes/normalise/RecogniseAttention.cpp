@@ -16,12 +16,12 @@ namespace mw {
 
 using namespace recognise;
 
-static bool recogniseAround(Operation *softmax) {
+static bool recogniseAround(Operation *softmax, bool differentiated) {
   ScalarGraph graph(softmax->getLoc());
   FailureOr<Match> match = matchAttention(softmax, graph);
   if (failed(match))
     return false;
-  Masking masking = planMasking(*match, graph);
+  Masking masking = planMasking(*match, graph, differentiated);
   if (match->zeroesEmptyRows && masking.emptyRows == EmptyRows::NotANumber)
     masking.emptyRows = EmptyRows::Impossible; // The op's own 0 is then right.
   rewriteAttention(*match, masking, graph);
@@ -33,11 +33,14 @@ namespace {
 struct RecogniseAttention : impl::RecogniseAttentionBase<RecogniseAttention> {
   void runOnOperation() override {
     SmallVector<Operation *> softmaxes;
+    bool differentiated = false;
     getOperation().walk([&](Operation *op) {
       if (isSoftmax(op))
         softmaxes.push_back(op);
+      differentiated |= isa<GradientOp>(op);
     });
-    if (llvm::count_if(softmaxes, recogniseAround) == 0)
+    if (llvm::count_if(softmaxes,
+                       [&](Operation *op) { return recogniseAround(op, differentiated); }) == 0)
       return markAllAnalysesPreserved();
     getOperation()->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
       if (isOpTriviallyDead(op))

@@ -167,6 +167,18 @@ def test_under_a_finite_fill_a_blind_row_has_the_gradient_of_the_graph(meshwrigh
     np.testing.assert_allclose(done["grad.arg2"], along_length([0.5, 0.5, 2, 1]), atol=1e-6)
 
 
+def test_an_added_fill_passes_a_blind_rows_gradient_to_its_scores(meshwright):
+    added = SPELT_OUT.replace(
+        "%s = arith.select %seen, %products, %fill : !mask, !scores",
+        """%zero = arith.constant dense<0.0> : !scores
+        %bias = arith.select %seen, %zero, %fill : !mask, !scores
+        %s = arith.addf %products, %bias : !scores""",
+    )
+    report = meshwright.check(added, grad=True, mesh="sp=2", attention="all")
+    assert sum("results" in each for each in report["forms"].values()) == len(FORMS) - 1
+    assert np.abs(meshwright.run(added, grad=True, seed=1)["grad.arg0"][0, :2]).min() > 0
+
+
 def test_the_error_of_gradients_does_not_grow_with_the_devices(meshwright):
     program = attention_loss((1, 256, 2, 16), (1, 256, 2, 16), dtype="bf16")
     report = meshwright.check(program, grad=True, mesh="sp=16", attention="ring")

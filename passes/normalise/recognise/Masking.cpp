@@ -4,7 +4,7 @@
 //
 // 1. If every row provably has a key without a fill, all fills become the mask.
 // 2. If there is just one finite fill, it does too, and a row with no key is the mean of the
-// values.
+//    values. That does not serve a gradient, which passes through a sum with a fill.
 // 3. With several, as when a causal and a padding bias are added, the rows that see their own key
 //    leave the filled keys out. The other rows keep every key, and the program's arithmetic.
 // 4. Otherwise only -inf becomes the mask. That is also all that can be done where a float operand
@@ -38,6 +38,8 @@ struct Cases {
   std::set<double> fills;
   /// Whether something has been added to a fill that is too small to swallow it.
   bool blurred = false;
+  /// Whether more than a constant has been added to a fill.
+  bool passesGradients = false;
 };
 
 class Splitter {
@@ -125,7 +127,8 @@ std::optional<Cases> Splitter::splitSelect(arith::SelectOp select) {
                : a.rest         ? a.rest
                                 : b.rest;
   a.fills.merge(b.fills);
-  return Cases{graph.select(condition, a.sees, b.sees), rest, a.fills, a.blurred || b.blurred};
+  return Cases{graph.select(condition, a.sees, b.sees), rest, a.fills, a.blurred || b.blurred,
+               a.passesGradients || b.passesGradients};
 }
 
 std::optional<Cases> Splitter::splitSum(Operation *sum) {
@@ -134,7 +137,11 @@ std::optional<Cases> Splitter::splitSum(Operation *sum) {
   if (subtracts && !b.fills.empty())
     return std::nullopt;
 
-  Cases cases{graph.both(a.sees, b.sees), {}, {}, a.blurred || b.blurred};
+  Cases cases{graph.both(a.sees, b.sees),
+              {},
+              {},
+              a.blurred || b.blurred,
+              a.passesGradients || b.passesGradients};
   for (auto [filled, other] : {std::pair(&a, &b), std::pair(&b, &a)})
     for (double fill : filled->fills) {
       for (double second : other->fills)
@@ -143,6 +150,7 @@ std::optional<Cases> Splitter::splitSum(Operation *sum) {
         continue;
       cases.fills.insert(fill);
       cases.blurred |= fill + std::max(reach(other->rest), kLargestProduct) != fill;
+      cases.passesGradients |= !floatValue(other->rest);
     }
   if (!a.rest || !b.rest)
     return cases;
@@ -172,9 +180,10 @@ std::optional<Cases> Splitter::splitUnary(Operation *op, Value operand,
 }
 
 /// Steps 1 to 3.
-static std::optional<Masking> maskFiniteFills(const Match &match, ScalarGraph &graph) {
+static std::optional<Masking> maskFiniteFills(const Match &match, ScalarGraph &graph,
+                                              bool differentiated) {
   Splitter splitter(match, graph, /*finiteFills=*/true);
-  auto [sees, rest, fills, blurred] = splitter.split(match.score);
+  auto [sees, rest, fills, blurred, passesGradients] = splitter.split(match.score);
   if (!rest || fills.empty() || *fills.rbegin() == -HUGE_VAL)
     return std::nullopt;
 
@@ -185,7 +194,7 @@ static std::optional<Masking> maskFiniteFills(const Match &match, ScalarGraph &g
     char query = match.queryLetter();
     if (query == kUnit)
       return std::nullopt;
-    if (fills.size() == 1 && !blurred)
+    if (fills.size() == 1 && !blurred && !(differentiated && passesGradients))
       return Masking{sees, rest, EmptyRows::MeanOfValues};
     auto holds = [&](Value condition) { return holdsOnDiagonal(condition, match, graph); };
     if (graph.sizeOf(query) == graph.sizeOf(kKey))
@@ -199,8 +208,8 @@ static std::optional<Masking> maskFiniteFills(const Match &match, ScalarGraph &g
   return std::nullopt;
 }
 
-Masking planMasking(const Match &match, ScalarGraph &graph) {
-  if (std::optional<Masking> masking = maskFiniteFills(match, graph))
+Masking planMasking(const Match &match, ScalarGraph &graph, bool differentiated) {
+  if (std::optional<Masking> masking = maskFiniteFills(match, graph, differentiated))
     return *masking;
   Splitter splitter(match, graph, /*finiteFills=*/false);
   Cases cases = splitter.split(match.score);

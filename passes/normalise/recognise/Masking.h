@@ -14,8 +14,9 @@ struct Masking {
   EmptyRows emptyRows;
 };
 
-/// Leaves out as many keys as it can without changing any row's result. It takes the products of
-/// queries and keys to be finite, and far smaller than any fill.
-Masking planMasking(const Match &match, ScalarGraph &graph);
+/// Leaves out as many keys as it can without changing any row's result, or its gradient if the
+/// program is `differentiated`. It takes the products of queries and keys to be finite, and far
+/// smaller than any fill.
+Masking planMasking(const Match &match, ScalarGraph &graph, bool differentiated);
 
 } // namespace mw::recognise

@@ -46,6 +46,20 @@ public:
         builder.getFunctionType(function.front().getArgumentTypes(), output.value.getType()));
   }
 
+  /// Makes the results the gradients, by each float argument, of the sum of the output's squares.
+  void differentiate() {
+    Operation *terminator = function.front().getTerminator();
+    Value output = terminator->getOperand(0);
+    Value loss = builder.reduce(Reduction::Sum, builder.mul(output, output),
+                                llvm::to_vector(llvm::seq(typeOf(output).getRank())));
+    auto floats = llvm::filter_to_vector(function.getArguments(),
+                                         [](Value each) { return elementOf(each).isFloat(); });
+    terminator->setOperands(
+        GradientOp::create(builder, loss, ValueRange(ArrayRef(floats))).getResults());
+    function.setType(
+        builder.getFunctionType(function.getArgumentTypes(), terminator->getOperandTypes()));
+  }
+
   /// Makes most of the elements of each bias along the keys a fill, as a caller's mask has.
   void plantFills(std::vector<HostTensor> &arguments) {
     for (unsigned index : biases) {
@@ -302,6 +316,30 @@ TEST(RecogniseAttention, KeepsTheMeaningOfEverySpelling) {
       continue;
     for (Operation &op : program.entry().front())
       EXPECT_TRUE(llvm::none_of(op.getResultTypes(), pairsQueriesWithKeys)) << story;
+  }
+}
+
+TEST(RecogniseAttention, KeepsTheGradientsOfEverySpelling) {
+  constexpr unsigned kSpellings = 300;
+  unsigned first = kSpellings * GTEST_FLAG_GET(random_seed);
+  for (unsigned seed = first; seed < first + kSpellings && !HasFailure(); ++seed) {
+    TextProgram program("func.func @main() { return }");
+    Spelling spelling(program.entry(), seed);
+    std::vector<HostTensor> arguments = program.randomArguments(seed);
+    spelling.plantFills(arguments);
+    // A row of -inf has no gradient to keep.
+    if (llvm::any_of(program.run(arguments).front(), [](double x) { return std::isnan(x); }))
+      continue;
+    spelling.differentiate();
+    std::vector<std::vector<double>> before = program.run(arguments);
+    std::string story = "seed " + std::to_string(seed) + "\n" + textOf(program.module());
+
+    story += recognise(program);
+    story += textOf(program.module());
+
+    EXPECT_TRUE(program.entry().getOps<EinsumOp>().empty()) << story;
+    for (auto [after, expected] : llvm::zip_equal(program.run(arguments), before))
+      EXPECT_THAT(after, areNear(expected)) << story;
   }
 }
 
