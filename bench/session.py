@@ -25,7 +25,7 @@ from bench.machine import Machine
 from bench.peers import PEERS
 from bench.peers.worker import Job
 from bench.process import Failure, Usage, capture, watch
-from bench.workloads import LEARNING_RATE, LanguageModel, Workload, trains
+from bench.workloads import LEARNING_RATE, AnyWorkload, LanguageModel, Workload, trains
 
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 # Of an output's largest magnitude. A time counts only if the outputs agree.
@@ -76,12 +76,12 @@ class Session:
             capture([self.program, *words, "--threads", self.machine.threads, "--json"])
         )
 
-    def executions(self, workload: Workload) -> int:
+    def executions(self, workload: AnyWorkload) -> int:
         """Short work is repeated for about half a second."""
         brief = 0 if self.quick else min(int(0.5 * self.machine.flops / workload.flops()), 50)
         return 1 + max(self.repeat, brief)
 
-    def run(self, workload: Workload, *flags: object, times: int = 1) -> tuple[Any, Usage]:
+    def run(self, workload: AnyWorkload, *flags: object, times: int = 1) -> tuple[Any, Usage]:
         """Gives what `--stats` records, and what the process took. Leaves the outputs in `ours`."""
         inputs, stats = self.scratch / "inputs.safetensors", self.scratch / "stats.json"
         save_file(workload.inputs(), inputs)
@@ -106,7 +106,7 @@ class Session:
     def theirs(self) -> Path:
         return self.scratch / "theirs.safetensors"
 
-    def time(self, workload: Workload, *flags: object) -> float:
+    def time(self, workload: AnyWorkload, *flags: object) -> float:
         stats, _ = self.run(workload, *flags, times=self.executions(workload))
         return float(min(stats["seconds"][1:]))
 

@@ -212,8 +212,10 @@ class LanguageModel:
         return json.loads((self.folder / "config.json").read_text())
 
 
-Workload = Matmul | Mlp | Attention | LanguageModel
+Workload = Matmul | Attention | LanguageModel
+"""What peers compute too."""
+AnyWorkload = Workload | Mlp
 
 
-def trains(workload: Workload) -> bool:
+def trains(workload: AnyWorkload) -> bool:
     return isinstance(workload, LanguageModel) and workload.mode == "train"

@@ -55,7 +55,7 @@ int64_t Machine::partsToOverlap(int64_t bytes) const {
   double least =
       kLatenciesInPart * (withinHost.latency + launchSeconds) * withinHost.bytesPerSecond;
   int64_t parts = 4;
-  while (parts > 1 && static_cast<double>(bytes / parts) < least)
+  while (parts > 1 && static_cast<double>(bytes) < least * static_cast<double>(parts))
     parts /= 2;
   return parts;
 }

@@ -8,7 +8,7 @@ from pathlib import Path
 from bench.figures import Figure
 from bench.process import capture
 from bench.session import Session
-from bench.workloads import Attention, Mlp, Workload
+from bench.workloads import AnyWorkload, Attention, Mlp
 
 MPIRUN = [Path(__file__).parents[2] / "scripts" / "mpirun", "-n", 2]
 
@@ -16,19 +16,20 @@ MPIRUN = [Path(__file__).parents[2] / "scripts" / "mpirun", "-n", 2]
 class Pair:
     """Two processes, whose transfers take a quarter as long as the work does on a fast link."""
 
-    def __init__(self, session: Session, workload: Workload, *flags: object) -> None:
+    def __init__(self, session: Session, workload: AnyWorkload, *flags: object) -> None:
         self.workload = workload
         self.flags = (*flags, "--threads", max(session.machine.threads // 2, 1))
         times = 2 + session.repeat
         stats, _ = replace(session, launcher=MPIRUN).run(workload, *self.flags, times=times)
         self.fast: float = min(stats["seconds"])
-        self.sending = self.fast / 4
+        self.sending: float = self.fast / 4
         self.rate: float = stats["sent_bytes_per_device"] / self.sending
         link = f"MESHWRIGHT_SIMULATED_LINK={self.rate:.0f}"
         self.slow = replace(session, launcher=["env", link, *MPIRUN])
 
     def hidden_share(self, *flags: object) -> float:
-        return 1 - (self.slow.time(self.workload, *self.flags, *flags) - self.fast) / self.sending
+        seconds: float = self.slow.time(self.workload, *self.flags, *flags)
+        return 1 - (seconds - self.fast) / self.sending
 
 
 def overlap(session: Session) -> Iterator[Figure]:

@@ -296,22 +296,39 @@ bool pairsQueriesWithKeys(Type type) {
                         [](int64_t size) { return size == 5 || size == 7 || size == 9; }) > 1;
 }
 
-TEST(RecogniseAttention, KeepsTheMeaningOfEverySpelling) {
-  constexpr unsigned kSpellings = 500;
-  unsigned first = kSpellings * GTEST_FLAG_GET(random_seed);
-  for (unsigned seed = first; seed < first + kSpellings && !HasFailure(); ++seed) {
-    TextProgram program("func.func @main() { return }");
-    Spelling spelling(program.entry(), seed);
-    std::vector<HostTensor> arguments = program.randomArguments(seed);
+/// A spelling, with its arguments.
+struct Trial {
+  explicit Trial(unsigned seed)
+      : seed(seed), spelling(program.entry(), seed), arguments(program.randomArguments(seed)) {
     spelling.plantFills(arguments);
-    std::vector<double> before = program.run(arguments).front();
-    std::string story = "seed " + std::to_string(seed) + "\n" + textOf(program.module());
+  }
 
+  /// Gives the program's text before and after.
+  std::string expectRecognisedAndUnchanged() const {
+    std::vector<std::vector<double>> before = program.run(arguments);
+    std::string story = "seed " + std::to_string(seed) + "\n" + textOf(program.module());
     story += recognise(program);
     story += textOf(program.module());
 
     EXPECT_TRUE(program.entry().getOps<EinsumOp>().empty()) << story;
-    EXPECT_THAT(program.run(arguments).front(), areNear(before)) << story;
+    for (auto [after, expected] : llvm::zip_equal(program.run(arguments), before))
+      EXPECT_THAT(after, areNear(expected)) << story;
+    return story;
+  }
+
+  unsigned seed;
+  TextProgram program{"func.func @main() { return }"};
+  Spelling spelling;
+  std::vector<HostTensor> arguments;
+};
+
+TEST(RecogniseAttention, KeepsTheMeaningOfEverySpelling) {
+  constexpr unsigned kSpellings = 500;
+  unsigned first = kSpellings * GTEST_FLAG_GET(random_seed);
+  for (unsigned seed = first; seed < first + kSpellings && !HasFailure(); ++seed) {
+    Trial trial(seed);
+    std::string story = trial.expectRecognisedAndUnchanged();
+    const TextProgram &program = trial.program;
     if (llvm::any_of(program.entry().getArgumentTypes(), pairsQueriesWithKeys))
       continue;
     for (Operation &op : program.entry().front())
@@ -323,23 +340,13 @@ TEST(RecogniseAttention, KeepsTheGradientsOfEverySpelling) {
   constexpr unsigned kSpellings = 300;
   unsigned first = kSpellings * GTEST_FLAG_GET(random_seed);
   for (unsigned seed = first; seed < first + kSpellings && !HasFailure(); ++seed) {
-    TextProgram program("func.func @main() { return }");
-    Spelling spelling(program.entry(), seed);
-    std::vector<HostTensor> arguments = program.randomArguments(seed);
-    spelling.plantFills(arguments);
+    Trial trial(seed);
     // A row of -inf has no gradient to keep.
-    if (llvm::any_of(program.run(arguments).front(), [](double x) { return std::isnan(x); }))
+    if (llvm::any_of(trial.program.run(trial.arguments).front(),
+                     [](double x) { return std::isnan(x); }))
       continue;
-    spelling.differentiate();
-    std::vector<std::vector<double>> before = program.run(arguments);
-    std::string story = "seed " + std::to_string(seed) + "\n" + textOf(program.module());
-
-    story += recognise(program);
-    story += textOf(program.module());
-
-    EXPECT_TRUE(program.entry().getOps<EinsumOp>().empty()) << story;
-    for (auto [after, expected] : llvm::zip_equal(program.run(arguments), before))
-      EXPECT_THAT(after, areNear(expected)) << story;
+    trial.spelling.differentiate();
+    trial.expectRecognisedAndUnchanged();
   }
 }
 
