@@ -55,10 +55,18 @@ def attention_grad(session: Session) -> Iterator[Figure]:
     yield from _race_attention(session, Targets(1.5, 0.7, 1.5), grad=True)
 
 
+def _bf16_targets(session: Session) -> Targets:
+    return Targets(2, 0.6, 2) if session.machine.bf16_flops else Targets()
+
+
 def attention_bf16(session: Session) -> Iterator[Figure]:
     """the forward pass in bf16; it has targets only where the CPU has bf16 dot products"""
-    targets = Targets(2, 0.6, 2) if session.machine.bf16_flops else Targets()
-    yield from _race_attention(session, targets, dtype="bf16")
+    yield from _race_attention(session, _bf16_targets(session), dtype="bf16")
+
+
+def attention_grad_bf16(session: Session) -> Iterator[Figure]:
+    """the same with its backward pass"""
+    yield from _race_attention(session, _bf16_targets(session), grad=True, dtype="bf16")
 
 
 def attention_variants(session: Session) -> Iterator[Figure]:
@@ -115,6 +123,7 @@ CASES = [
     attention,
     attention_grad,
     attention_bf16,
+    attention_grad_bf16,
     attention_variants,
     long_attention,
     million_tokens,

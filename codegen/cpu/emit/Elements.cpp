@@ -72,6 +72,11 @@ Expr toStored(Expr held, Type element) {
   return element.isF16() ? narrowToF16(held) : held;
 }
 
+Expr addHalfPlace(Expr x) {
+  Builder &b = x.builder();
+  return bitcast(bitcast(x, b.i32) + 0x8000, b.f32);
+}
+
 Expr joinPair(Expr first, Expr second) {
   Builder &b = first.builder();
   return bitcast(bitcast(first, b.i32) >> 16 | (bitcast(second, b.i32) & -0x10000), b.f32);

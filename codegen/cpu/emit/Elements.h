@@ -20,6 +20,8 @@ Expr roundTo(Expr x, Type element);
 
 // A *pair* is two bf16 in the bits of an f32, the first in its lower half.
 
+/// Adds half of the last place of a bf16 to an f32, so that dropping its lower half rounds it.
+Expr addHalfPlace(Expr x);
 /// Drops the lower halves of two f32.
 Expr joinPair(Expr first, Expr second);
 std::array<Expr, 2> splitPair(Expr pair);

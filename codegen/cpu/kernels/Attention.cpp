@@ -12,7 +12,6 @@
 #include "codegen/cpu/kernels/AttentionDomain.h"
 #include "codegen/cpu/kernels/Families.h"
 #include "codegen/cpu/kernels/MaskBounds.h"
-#include "ir/Types.h"
 
 namespace mw::cpu {
 namespace {
@@ -59,12 +58,9 @@ private:
   Expr valuesAreFinite(const Task &task, Expr keyCount) const;
   void addSeenValues(const QueryTile &tile, Expr keyCount) const;
 
-  View alongDepth(const View &view) const { return takesPairs ? view.pairedAlong(D) : view; }
   Expr scale() const { return op.getScale().convertToDouble(); }
   /// Pairs cannot be scaled exactly, so their products are: by the score code, or else by this.
   Expr lateScale() const { return takesPairs && op.getScore().empty() ? scale() : 1; }
-  /// The rows of weights, and of packed values, that so many keys take.
-  Expr rowsOf(Expr keyCount) const { return takesPairs ? (keyCount + 1) / 2 : keyCount; }
   SmallVector<Expr, 2> partsOf(Expr packed) const {
     return takesPairs ? llvm::to_vector<2>(splitPair(packed)) : SmallVector<Expr, 2>{packed};
   }
@@ -80,9 +76,6 @@ private:
 
   mutable AttentionKernelOp op;
 
-  bool takesPairs;
-  /// What the scores' product runs along: d, or its pairs.
-  Axis productDepth;
   int64_t queryTile, keyTile;
   RegisterTile scoreTile, outputTile;
   int lanes;
@@ -106,17 +99,13 @@ AttentionEmitter::AttentionEmitter(AttentionKernelOp op, const std::string &name
       RegisterTile::choose(machine, element, keyTile, std::min(block, queries.size()), flops());
   outputTile =
       RegisterTile::choose(machine, element, features.size(), scoreTile.columns(), flops());
-  takesPairs = machine.dotsBF16 && elementOf(op.getQuery()).isBF16() && depth.size() % 2 == 0 &&
-               op.getDropout().empty() && op.getScale().convertToDouble() > 0;
+  takesPairs = suitsPairs(op, machine);
   scoreTile.takesPairs = outputTile.takesPairs = takesPairs;
-  Shape halved = sizes.vec();
-  halved[D] /= takesPairs ? 2 : 1;
-  productDepth = Axis(halved, {D});
   lanes = static_cast<int>(scoreTile.lanes);
   width = scoreTile.columns();
   queryTile = std::min({block, queries.size(), width});
 
-  paddedDepth = roundUp(productDepth.size(), lanes);
+  paddedDepth = roundUp(stepsAlong(D).size(), lanes);
   paddedFeatures = roundUp(roundUp(features.size(), outputTile.rows), lanes);
   keyPitch = spreadingPitch(paddedDepth, lanes);
   valuePitch = spreadingPitch(paddedFeatures, lanes);
@@ -194,8 +183,8 @@ void AttentionEmitter::start(const QueryTile &tile) const {
   const Task &task = tile.task;
   fill(tile.queries.data, (paddedDepth + paddedFeatures + 2) * width, 0);
   fill(tile.maxima, width, -kInfinity);
-  pack(alongDepth(view(task, op.getQuery(), op.getQueryAccess(), kQueryDims)), tile.group,
-       Span::all(productDepth), tile.span, tile.queries, takesPairs ? 1 : scale());
+  pack(along(D, view(task, op.getQuery(), op.getQueryAccess(), kQueryDims)), tile.group,
+       Span::all(stepsAlong(D)), tile.span, tile.queries, takesPairs ? 1 : scale());
 
   OperandRange state = op.getState();
   if (state.empty())
@@ -231,19 +220,11 @@ void AttentionEmitter::finish(const QueryTile &tile) const {
 }
 
 void AttentionEmitter::packKeys(const Task &task, const Point &head, const Span &keySpan) const {
-  pack(alongDepth(keyView(task)), head, keySpan, Span::all(productDepth), keysOf(task));
-  if (!takesPairs)
-    return pack(valueView(task), head, keySpan, Span::all(features), valuesOf(task));
-  // An odd last key is paired with itself, and has no weight the second time.
-  task.b.loop(rowsOf(keySpan.count), [&](Expr row) {
-    forEachVector(task.b, Span::all(features), lanes, [&](Lanes indices, Expr feature) {
-      auto valueOf = [&](Expr key) {
-        return valueView(task).load(head.with(keys, keySpan.first + key).with(features, indices));
-      };
-      Expr pair = joinPair(valueOf(row * 2), valueOf(min(row * 2 + 1, keySpan.count - 1)));
-      valuesOf(task).at(row, feature).store(task.b.as(vectorOf(element, lanes), pair));
-    });
-  });
+  pack(along(D, keyView(task)), head, keySpan, Span::all(stepsAlong(D)), keysOf(task));
+  if (takesPairs)
+    packPairsOfRows(valueView(task), head, keySpan, Span::all(features), valuesOf(task));
+  else
+    pack(valueView(task), head, keySpan, Span::all(features), valuesOf(task));
 }
 
 /// The unit's tiles of queries take turns to fetch a line of each key and value, from `key` on.
@@ -259,7 +240,7 @@ void AttentionEmitter::attend(const QueryTile &tile, const Span &keySpan, Expr s
   b.loop(0, keySpan.count, scoreTile.rows, [&](Expr key) {
     scoreTile.multiply({.scalars = {keysOf(task).at(key), keyPitch, 1},
                         .panel = tile.queries,
-                        .depth = productDepth.size(),
+                        .depth = stepsAlong(D).size(),
                         .sums = scoresOf(task).from(key),
                         .lookaheads = lookAhead(tile, keySpan.first + key + keyTile)});
   });
@@ -288,7 +269,7 @@ void AttentionEmitter::attend(const QueryTile &tile, const Span &keySpan, Expr s
         b.loop(0, features.size(), outputTile.rows, [&](Expr feature) {
           outputTile.multiply({.scalars = {valuesOf(task).at(0, feature), 1, valuePitch},
                                .panel = scoresOf(task),
-                               .depth = rowsOf(keySpan.count),
+                               .depth = stepsOver(keySpan.count),
                                .sums = tile.outputs.from(feature),
                                .adds = true,
                                .factors = factors.in(task.local)});
@@ -332,14 +313,13 @@ void AttentionEmitter::updateSoftmax(const QueryTile &tile, Expr keyCount) const
     shifts.push_back(select(largest.get() == -kInfinity, 0, largest.get()));
     sums.push_back(b.variable(vector, 0));
   }
-  b.loop(rowsOf(keyCount), [&](Expr row) {
+  b.loop(stepsOver(keyCount), [&](Expr row) {
     for (auto [index, shift, sum] : llvm::enumerate(shifts, sums)) {
       auto weigh = [&](Expr key) {
         Expr weight =
             expOfNonPositive((weights.at(key) + index * lanes).load(lanes) * lateScale() - shift);
         sum.set(sum.get() + weight);
-        // Half of the last place of a bf16, so that dropping the rest rounds.
-        return takesPairs ? bitcast(bitcast(weight, b.i32) + 0x8000, b.f32) : weight;
+        return takesPairs ? addHalfPlace(weight) : weight;
       };
       Expr first = weigh(takesPairs ? row * 2 : row);
       (weights.at(row) + index * lanes)
@@ -361,7 +341,7 @@ Expr AttentionEmitter::valuesAreFinite(const Task &task, Expr keyCount) const {
   // x - x is 0 if x is finite, and otherwise a NaN, which has bits set.
   Type bits = element.isF32() ? b.i32 : b.i64;
   Variable any = b.variable(vectorOf(bits, lanes), 0);
-  b.loop(rowsOf(keyCount), [&](Expr row) {
+  b.loop(stepsOver(keyCount), [&](Expr row) {
     b.loop(0, features.size(), lanes, [&](Expr feature) {
       for (Expr x : partsOf(valuesOf(task).at(row, feature).load(lanes)))
         any.set(any.get() | bitcast(x - x, bits)); // NOLINT(misc-redundant-expression)
@@ -378,7 +358,7 @@ void AttentionEmitter::addSeenValues(const QueryTile &tile, Expr keyCount) const
   b.loop(features.size(), [&](Expr feature) {
     b.loop(0, width, lanes, [&](Expr column) {
       Variable sum = b.variable(vectorOf(element, lanes), 0);
-      b.loop(rowsOf(keyCount), [&](Expr row) {
+      b.loop(stepsOver(keyCount), [&](Expr row) {
         for (auto [weight, value] : llvm::zip(partsOf(scoresOf(task).at(row, column).load(lanes)),
                                               partsOf(valuesOf(task).at(row, feature).load())))
           sum.set(multiplyAdd(select(weight == 0, 0, value), weight, sum.get()));

@@ -1,8 +1,6 @@
 // Views of attention's tensors over all seven of its dimensions.
 #include "codegen/cpu/kernels/AttentionDomain.h"
 
-#include "ir/Types.h"
-
 namespace mw::cpu {
 
 AttentionDomain::AttentionDomain(ArrayRef<int64_t> sizes, Value query)
@@ -24,6 +22,12 @@ View AttentionDomain::view(const Task &task, Value tensor, AccessAttr access, Ar
 View AttentionDomain::denseView(const Task &task, Value tensor, ArrayRef<Dim> dims) const {
   auto shape = llvm::map_to_vector(dims, [&](Dim dim) { return sizes[dim]; });
   return task.view(tensor, spread(rowMajorStrides(shape), dims));
+}
+
+Axis AttentionDomain::stepsAlong(Dim dim) const {
+  Shape steps = sizes.vec();
+  steps[dim] /= takesPairs ? 2 : 1;
+  return {steps, {dim}};
 }
 
 void ScoreTile::forEach(ArrayRef<Region *> regions,

@@ -3,6 +3,7 @@
 
 #include "codegen/cpu/emit/RegionEvaluator.h"
 #include "codegen/cpu/kernels/RegisterTile.h"
+#include "ir/Types.h"
 
 namespace mw::cpu {
 
@@ -27,11 +28,24 @@ public:
   static View view(const Task &task, Value tensor, AccessAttr access, ArrayRef<Dim> dims);
   View denseView(const Task &task, Value tensor, ArrayRef<Dim> dims) const;
 
+  template <typename Op>
+  bool suitsPairs(Op op, const Machine &machine) const {
+    return machine.dotsBF16 && elementOf(op.getQuery()).isBF16() && depth.size() % 2 == 0 &&
+           op.getDropout().empty() && op.getScale().convertToDouble() > 0;
+  }
+  /// What a product over `dim` steps along, and an operand as that product loads it.
+  Axis stepsAlong(Dim dim) const;
+  View along(Dim dim, const View &view) const { return takesPairs ? view.pairedAlong(dim) : view; }
+  /// The steps of a product over so many queries or keys.
+  Expr stepsOver(Expr count) const { return takesPairs ? (count + 1) / 2 : count; }
+
   ArrayRef<int64_t> sizes;
   /// The type of scores and of all sums.
   Type element;
   /// `heads` includes the batch, and `queryRows` is the groups and the queries.
   Axis heads, groups, queries, queryRows, keys, depth, features;
+  /// Whether each step of a product takes a pair of bf16 (Elements.h).
+  bool takesPairs = false;
 };
 
 /// Some queries of one group against some keys. Vectors lie along the columns, which may be either.

@@ -9,6 +9,11 @@
 // Vectors lie along the keys, so scores are [query, key]. A unit keeps a batch of tiles of keys
 // packed, with their gradients, and passes its queries across them. Those are the more numerous
 // when they are grouped, and need no transposing.
+//
+// Where the machine multiplies pairs of bf16, an operand is paired once for each of its products,
+// along what that sums. The weights and the scores' gradients are then rounded to bf16, as they are
+// on a tensor core.
+#include "codegen/cpu/emit/Elements.h"
 #include "codegen/cpu/emit/Transcendentals.h"
 #include "codegen/cpu/kernels/AttentionDomain.h"
 #include "codegen/cpu/kernels/Families.h"
@@ -45,7 +50,7 @@ private:
     Point head;
     Span span;
     Panel keys, values, keyGrads, valueGrads; ///< [d or e, key].
-    Pointer scaledKeys;                       ///< [key, d], in panels of `queryGradTile`.
+    Pointer keyRows;                          ///< [key, d], in panels of `queryGradTile`.
   };
 
   int64_t flopsPerPair() const { return 2 * (3 * depth.size() + 2 * features.size()); }
@@ -63,17 +68,29 @@ private:
 
   void meet(const QueryTile &asking, const KeyTile &asked, Expr seesAll, Expr isFirst) const;
   void weigh(const ScoreTile &tile, bool masks) const;
+  void pairWeights(const ScoreTile &tile) const;
 
+  /// Pairs cannot be scaled exactly, so their products are.
+  Expr earlyScale() const { return takesPairs ? Expr(1) : scale; }
+  Expr lateScale() const { return takesPairs ? scale : Expr(1); }
   View queryView(const Task &task) const {
     return view(task, op.getQuery(), op.getQueryAccess(), kQueryDims);
   }
   View outputGradView(const Task &task) const {
     return view(task, op.getOutputGrad(), op.getOutputGradAccess(), kOutputDims);
   }
-  Panel queriesOf(const Task &task) const { return {scaledQueries.in(task.local), queryPitch}; }
-  Panel outputGradsOf(const Task &task) const { return {outputGrads.in(task.local), outputPitch}; }
+  /// [query, d or e], for the product that sums over `dim`.
+  Panel queriesOf(const Task &task, Dim dim) const {
+    return {packedQueries[dim == Query].in(task.local), queryPitch};
+  }
+  Panel outputGradsOf(const Task &task, Dim dim) const {
+    return {outputGrads[dim == Query].in(task.local), outputPitch};
+  }
   Panel weightsOf(const Task &task) const { return {weights.in(task.local), width}; }
-  Panel scoreGradsOf(const Task &task) const { return {scoreGrads.in(task.local), width}; }
+  /// [query, key], likewise.
+  Panel scoreGradsOf(const Task &task, Dim dim = Query) const {
+    return {scoreGrads[dim == Query].in(task.local), width};
+  }
   /// The panel that starts at this index of d.
   Panel queryGradsOf(const Task &task, Expr start) const {
     return {queryGrads.in(task.local) + start * paddedQueries, queryGradTile.columns()};
@@ -92,7 +109,9 @@ private:
   int64_t queryTiles, keyTiles, hands, tilesPerBatch;
 
   Workspace local;
-  Workspace::Array keyStates, scaledQueries, outputGrads, queryGrads, weights, scoreGrads;
+  Workspace::Array keyStates, queryGrads, weights;
+  /// Paired along the rows, and across them. Without pairs, the two are one.
+  std::array<Workspace::Array, 2> packedQueries, outputGrads, scoreGrads;
   /// For each query: what its scores are lowered by, 1 / sum, and delta.
   Workspace::Array shifts, inverses, deltas;
   Stage stage;
@@ -113,6 +132,9 @@ AttentionGradEmitter::AttentionGradEmitter(AttentionGradKernelOp op, const std::
   queryGradTile = RegisterTile::chooseEven(machine, element, queryTile, depth.size(), flops);
   keyGradTile = RegisterTile::choose(machine, element, depth.size(), width, flops);
   valueGradTile = RegisterTile::choose(machine, element, features.size(), width, flops);
+  takesPairs = suitsPairs(op, machine) && features.size() % 2 == 0;
+  for (RegisterTile *tile : {&scoreTile, &queryGradTile, &keyGradTile, &valueGradTile})
+    tile->takesPairs = takesPairs;
 
   paddedQueries =
       std::max(roundUp(queryTile, scoreTile.rows), roundUp(queryTile, queryGradTile.rows));
@@ -130,12 +152,16 @@ AttentionGradEmitter::AttentionGradEmitter(AttentionGradKernelOp op, const std::
   int64_t fitting = ceilDiv(kBatchBytes, keyStateSize * bytesOfScalar(element));
   tilesPerBatch = evenPiece(ceilDiv(keyTiles, hands), fitting, 1);
 
+  auto addOperand = [&](int64_t pitch) {
+    Workspace::Array first = local.add(element, paddedQueries * pitch);
+    return std::array{first, takesPairs ? local.add(element, paddedQueries * pitch) : first};
+  };
   keyStates = local.add(element, tilesPerBatch * keyStateSize);
-  scaledQueries = local.add(element, paddedQueries * queryPitch);
-  outputGrads = local.add(element, paddedQueries * outputPitch);
+  packedQueries = addOperand(queryPitch);
+  outputGrads = addOperand(outputPitch);
   queryGrads = local.add(element, paddedQueries * panelledDepth);
   weights = local.add(element, std::max({paddedQueries, paddedDepth, paddedFeatures}) * width);
-  scoreGrads = local.add(element, paddedQueries * width);
+  scoreGrads = addOperand(width);
   for (Workspace::Array *statistic : {&shifts, &inverses, &deltas})
     *statistic = local.add(element, paddedQueries);
   int64_t units = heads.size() * hands;
@@ -218,7 +244,7 @@ AttentionGradEmitter::KeyTile AttentionGradEmitter::keyTileAt(const Task &task, 
           .values = {state.at(paddedDepth), width},
           .keyGrads = {state.at(both), width},
           .valueGrads = {state.at(both + paddedDepth), width},
-          .scaledKeys = state.at(2 * both)};
+          .keyRows = state.at(2 * both)};
 }
 
 //===------------------------------------------------------------------------------------------===//
@@ -237,9 +263,17 @@ void AttentionGradEmitter::startQueryGrads(const QueryTile &tile) const {
 
 void AttentionGradEmitter::packQueries(const QueryTile &tile) const {
   const Task &task = tile.task;
-  // Scaling the queries, as the forward kernel does, gives the very same scores.
-  pack(queryView(task), tile.group, tile.span, Span::all(depth), queriesOf(task), scale);
-  pack(outputGradView(task), tile.group, tile.span, Span::all(features), outputGradsOf(task));
+  // Scaling where the forward kernel does gives the very same scores.
+  pack(along(D, queryView(task)), tile.group, tile.span, Span::all(stepsAlong(D)),
+       queriesOf(task, D), earlyScale());
+  pack(along(E, outputGradView(task)), tile.group, tile.span, Span::all(stepsAlong(E)),
+       outputGradsOf(task, E));
+  if (takesPairs) {
+    packPairsOfRows(queryView(task), tile.group, tile.span, Span::all(depth),
+                    queriesOf(task, Query));
+    packPairsOfRows(outputGradView(task), tile.group, tile.span, Span::all(features),
+                    outputGradsOf(task, Query));
+  }
   task.b.loop(tile.span.count, [&](Expr row) {
     Point query = tile.group.with(queries, tile.span.first + row);
     auto load = [&](Value tensor) { return denseView(task, tensor, kStatisticDims).load(query); };
@@ -256,10 +290,10 @@ void AttentionGradEmitter::addQueryGrads(const QueryTile &tile) const {
   task.b.loop(0, depth.size(), queryGradTile.columns(), [&](Expr start) {
     Panel sums = queryGradsOf(task, start);
     Span some = Span::all(depth).pieceAt(start, sums.pitch);
-    forEachRowVector(task.b, tile.group, tile.span, some, lanes,
-                     [&](const Point &point, Expr row, Expr column) {
-                       result.store(point, result.load(point) + sums.at(row, column).load(lanes));
-                     });
+    forEachRowVector(
+        task.b, tile.group, tile.span, some, lanes, [&](const Point &point, Expr row, Expr column) {
+          result.store(point, result.load(point) + sums.at(row, column).load(lanes) * lateScale());
+        });
   });
 }
 
@@ -268,30 +302,34 @@ void AttentionGradEmitter::packKeys(const KeyTile &tile) const {
   View keyView = view(task, op.getKey(), op.getKeyAccess(), kKeyDims);
   View valueView = view(task, op.getValue(), op.getValueAccess(), kValueDims);
   fill(tile.keys.data, keyStateSize, 0);
-  pack(keyView, tile.head, Span::all(depth), tile.span, tile.keys);
-  pack(valueView, tile.head, Span::all(features), tile.span, tile.values);
+  pack(along(D, keyView), tile.head, Span::all(stepsAlong(D)), tile.span, tile.keys);
+  pack(along(E, valueView), tile.head, Span::all(stepsAlong(E)), tile.span, tile.values);
   int64_t columns = queryGradTile.columns();
   task.b.loop(0, depth.size(), columns, [&](Expr start) {
-    pack(keyView, tile.head, tile.span, Span::all(depth).pieceAt(start, columns),
-         {tile.scaledKeys + start * width, columns}, scale);
+    Span some = Span::all(depth).pieceAt(start, columns);
+    Panel rows{tile.keyRows + start * width, columns};
+    if (takesPairs)
+      packPairsOfRows(keyView, tile.head, tile.span, some, rows);
+    else
+      pack(keyView, tile.head, tile.span, some, rows, scale);
   });
 }
 
 void AttentionGradEmitter::addKeyGrads(const KeyTile &tile, Expr round) const {
   const Task &task = tile.task;
-  auto add = [&](const Panel &sums, const View &result, Dim dim, const Axis &axis) {
+  auto add = [&](const Panel &sums, const View &result, Dim dim, const Axis &axis, Expr factor) {
     // The weights' room is free now, and takes the sums with a row for each key.
     Panel rows{weights.in(task.local), roundUp(axis.size(), lanes)};
     pack(View(sums.data.address, element, spread({1, width}, {Key, dim})), {},
-         {keys, 0, tile.span.count, tile.span.granule}, Span::all(axis), rows);
+         {keys, 0, tile.span.count, tile.span.granule}, Span::all(axis), rows, factor);
     forEachRowVector(task.b, tile.head, tile.span, Span::all(axis), lanes,
                      [&](const Point &point, Expr row, Expr column) {
                        Expr before = select(round == 0, 0, result.load(point));
                        result.store(point, before + rows.at(row, column).load(lanes));
                      });
   };
-  add(tile.keyGrads, denseView(task, op.getKeyGrad(), kKeyDims), D, depth);
-  add(tile.valueGrads, denseView(task, op.getValueGrad(), kValueDims), E, features);
+  add(tile.keyGrads, denseView(task, op.getKeyGrad(), kKeyDims), D, depth, lateScale());
+  add(tile.valueGrads, denseView(task, op.getValueGrad(), kValueDims), E, features, 1);
 }
 
 //===------------------------------------------------------------------------------------------===//
@@ -305,48 +343,50 @@ void AttentionGradEmitter::meet(const QueryTile &asking, const KeyTile &asked, E
   Expr queryCount = asking.span.count;
   // The tiles of keys take turns to fetch the next queries, and these queries' gradients.
   QueryTile next = queryTileAt(task, asked.head, asking.index + hands);
-  auto ahead = [&](const View &view, const QueryTile &tile, Expr row, const Axis &along) {
-    return lookAheadInTurns(view, tile.group.with(queries, tile.span.first + row), Query, along,
+  auto ahead = [&](const View &view, const QueryTile &tile, Expr row, const Axis &axis) {
+    return lookAheadInTurns(view, tile.group.with(queries, tile.span.first + row), Query, axis,
                             asked.slot);
   };
 
-  auto multiplyRows = [&](const Panel &rows, const View &source, const Axis &along,
-                          const Panel &panel, const Panel &sums) {
+  auto multiplyRows = [&](const Panel &rows, const View &source, Dim dim, const Panel &panel,
+                          const Panel &sums) {
     b.loop(0, queryCount, scoreTile.rows, [&](Expr row) {
       scoreTile.multiply({.scalars = {rows.at(row), rows.pitch, 1},
                           .panel = panel,
-                          .depth = along.size(),
+                          .depth = stepsAlong(dim).size(),
                           .sums = sums.from(row),
-                          .lookaheads = {ahead(source, next, row, along)}});
+                          .lookaheads = {ahead(source, next, row, {sizes, {dim}})}});
     });
   };
-  multiplyRows(queriesOf(task), queryView(task), depth, asked.keys, weightsOf(task));
-  multiplyRows(outputGradsOf(task), outputGradView(task), features, asked.values,
-               scoreGradsOf(task));
+  multiplyRows(queriesOf(task, D), queryView(task), D, asked.keys, weightsOf(task));
+  multiplyRows(outputGradsOf(task, E), outputGradView(task), E, asked.values, scoreGradsOf(task));
 
   ScoreTile tile{task, asking.group, asking.span, asked.span, lanes};
   b.when(seesAll, [&] { weigh(tile, /*masks=*/false); }, [&] { weigh(tile, /*masks=*/true); });
+  if (takesPairs)
+    pairWeights(tile);
 
-  auto addColumns = [&](const RegisterTile &registers, const Panel &rows, const Axis &along,
+  auto addColumns = [&](const RegisterTile &registers, const Panel &rows, const Axis &axis,
                         const Panel &panel, const Panel &sums) {
-    b.loop(0, along.size(), registers.rows, [&](Expr column) {
+    b.loop(0, axis.size(), registers.rows, [&](Expr column) {
       registers.multiply({.scalars = {rows.at(0, column), 1, rows.pitch},
                           .panel = panel,
-                          .depth = queryCount,
+                          .depth = stepsOver(queryCount),
                           .sums = sums.from(column),
                           .adds = true,
                           .isShallow = true});
     });
   };
-  addColumns(valueGradTile, outputGradsOf(task), features, weightsOf(task), asked.valueGrads);
-  addColumns(keyGradTile, queriesOf(task), depth, scoreGradsOf(task), asked.keyGrads);
+  addColumns(valueGradTile, outputGradsOf(task, Query), features, weightsOf(task),
+             asked.valueGrads);
+  addColumns(keyGradTile, queriesOf(task, Query), depth, scoreGradsOf(task), asked.keyGrads);
 
   View result = denseView(task, op.getQueryGrad(), kQueryDims);
   b.loop(0, depth.size(), queryGradTile.columns(), [&](Expr start) {
     b.loop(0, queryCount, queryGradTile.rows, [&](Expr row) {
-      queryGradTile.multiply({.scalars = {scoreGradsOf(task).at(row), width, 1},
-                              .panel = {asked.scaledKeys + start * width, queryGradTile.columns()},
-                              .depth = asked.span.count,
+      queryGradTile.multiply({.scalars = {scoreGradsOf(task, Key).at(row), width, 1},
+                              .panel = {asked.keyRows + start * width, queryGradTile.columns()},
+                              .depth = stepsOver(asked.span.count),
                               .sums = queryGradsOf(task, start).from(row),
                               .adds = ~isFirst,
                               .lookaheads = {ahead(result, asking, row, depth)},
@@ -370,7 +410,7 @@ void AttentionGradEmitter::weigh(const ScoreTile &tile, bool masks) const {
   tile.forEach(regions, [&](RegionEvaluator &evaluator, Expr row, Expr column) {
     auto ofRow = [&](const Workspace::Array &array) { return (array.in(task.local) + row).load(); };
     Pointer weight = weightsOf(task).at(row, column), grad = scoreGradsOf(task).at(row, column);
-    SmallVector<Expr> changed{weight.load(lanes), 1};
+    SmallVector<Expr> changed{weight.load(lanes) * lateScale(), 1};
     if (!score.empty()) {
       evaluator.bind(score.getArgument(0), changed[0]);
       changed = evaluator.evaluateYield(score);
@@ -385,6 +425,39 @@ void AttentionGradEmitter::weigh(const ScoreTile &tile, bool masks) const {
     Expr scoreGrad = p * (factor * grad.load(lanes) - ofRow(deltas)) * changed[1];
     weight.store(select(vanishes, 0, p * factor));
     grad.store(select(vanishes, 0, scoreGrad));
+  });
+}
+
+/// Rounds what `weigh` left to bf16. Both are paired along the queries, in place, and the scores'
+/// gradients along the keys as well. An odd last query or key is paired with a zero.
+void AttentionGradEmitter::pairWeights(const ScoreTile &tile) const {
+  const Task &task = tile.task;
+  Builder &b = task.b;
+  Type half = elementOf(op.getQuery());
+  b.when(tile.rows.count % 2 != 0, [&] {
+    fill(weightsOf(task).at(tile.rows.count), width, 0);
+    fill(scoreGradsOf(task).at(tile.rows.count), width, 0);
+  });
+  b.when(tile.columns.count % 2 != 0, [&] {
+    b.loop(tile.rows.count, [&](Expr row) {
+      scoreGradsOf(task).at(row, tile.columns.count).store(b.as(element, 0));
+    });
+  });
+
+  b.loop(stepsOver(tile.rows.count), [&](Expr pair) {
+    for (int64_t column = 0; column < width; column += lanes) {
+      auto join = [&](const Panel &panel) {
+        std::array rounded{addHalfPlace(panel.at(pair * 2, column).load(lanes)),
+                           addHalfPlace(panel.at(pair * 2 + 1, column).load(lanes))};
+        panel.at(pair, column).store(joinPair(rounded[0], rounded[1]));
+        return rounded;
+      };
+      join(weightsOf(task));
+      for (auto [index, grads] : llvm::enumerate(join(scoreGradsOf(task)))) {
+        Pointer row = scoreGradsOf(task, Key).at(pair * 2 + index).as(storedType(half));
+        (row + column).store(toStored(grads, half));
+      }
+    }
   });
 }
 

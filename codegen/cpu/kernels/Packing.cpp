@@ -1,6 +1,8 @@
 // Packs by plain vector copies, or through transposed squares where the source lies the other way.
 #include "codegen/cpu/kernels/Packing.h"
 
+#include "codegen/cpu/emit/Elements.h"
+
 namespace mw::cpu {
 
 /// For smaller operands, gathering costs less than compiling a transposition.
@@ -89,6 +91,20 @@ void pack(const View &source, const Point &base, const Span &rows, const Span &c
                     source.liesAlong(rows.axis, panel.lanes()) &&
                     rows.axis.size() * columns.axis.size() >= kFewestToTranspose;
   (transposes ? packTransposed : packStraight)(source, base, rows, columns, panel, factor);
+}
+
+void packPairsOfRows(const View &source, const Point &base, const Span &rows, const Span &columns,
+                     const Panel &panel) {
+  Builder &b = panel.data.address.builder();
+  b.loop((rows.count + 1) / 2, [&](Expr row) {
+    forEachVector(b, columns, panel.lanes(), [&](Lanes indices, Expr column) {
+      auto load = [&](Expr index) {
+        return source.load(base.with(rows.axis, rows.first + index).with(columns.axis, indices));
+      };
+      Expr first = load(row * 2), second = load(min(row * 2 + 1, rows.count - 1));
+      panel.at(row, column).store(b.as(vectorOf(b.f32, panel.lanes()), joinPair(first, second)));
+    });
+  });
 }
 
 void fill(Pointer target, Expr count, Expr value) {

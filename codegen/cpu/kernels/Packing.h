@@ -29,6 +29,11 @@ inline int64_t spreadingPitch(int64_t columns, int64_t lanes) {
 void pack(const View &source, const Point &base, const Span &rows, const Span &columns,
           const Panel &panel, Expr factor = 1);
 
+/// Likewise for bf16, but each row of `panel` takes a pair of rows (Elements.h). An odd last row is
+/// paired with itself.
+void packPairsOfRows(const View &source, const Point &base, const Span &rows, const Span &columns,
+                     const Panel &panel);
+
 /// Sets `count` elements, rounded up to whole vectors.
 void fill(Pointer target, Expr count, Expr value);
 

@@ -162,10 +162,14 @@ double roundingOfWeights(const std::string &arch, const Problem &problem) {
   return isGpu(arch) && problem.element != problem.wide() ? epsilonOf(problem.element) / 2 : 0;
 }
 
-/// A CPU's dot products of bf16 do the same to the weights, in the forward pass.
+bool dotsBF16(const std::string &arch, const Problem &problem) {
+  return !isGpu(arch) && cpu::Machine::named(arch).dotsBF16 && problem.element == "bf16";
+}
+
+/// A CPU's dot products of bf16 do the same. In the forward pass they round under a maximum that is
+/// still running, which the expected values cannot follow.
 double roundingOfForwardWeights(const std::string &arch, const Problem &problem) {
-  bool dots = !isGpu(arch) && cpu::Machine::named(arch).dotsBF16 && problem.element == "bf16";
-  return dots ? epsilonOf("bf16") / 2 : roundingOfWeights(arch, problem);
+  return dotsBF16(arch, problem) ? epsilonOf("bf16") / 2 : roundingOfWeights(arch, problem);
 }
 
 /// Gives the pairs of query and key that the kernel worked on.
@@ -397,11 +401,19 @@ CompiledKernel checkGradient(const std::string &arch, Problem p, Start start = S
   Numbers max(p.states(), NAN), sum = max, earlier = randomNumbers(std::ssize(p.q), 6);
   std::vector<Numbers> expected{start == Start::FromZero ? Numbers(p.q.size()) : earlier,
                                 Numbers(p.k.size()), Numbers(p.v.size())};
-  // The sizes of each sum's terms, added up.
-  std::vector<Numbers> sizes{Numbers(p.q.size()), Numbers(p.k.size()), Numbers(p.v.size())};
-  auto add = [&](size_t result, int64_t index, double term) {
-    expected[result][index] += term;
-    sizes[result][index] += std::abs(term);
+  // What the rounding of weights leaves open in each sum. Where a CPU takes pairs, the expected
+  // values round as it does, and only a weight that is all but a tie may go either way.
+  std::vector<Numbers> doubts{Numbers(p.q.size()), Numbers(p.k.size()), Numbers(p.v.size())};
+  double slack = 32 * epsilonOf(p.wide()), rounding = roundingOfWeights(arch, p);
+  bool takesPairs = dotsBF16(arch, p) && p.d % 2 == 0 && p.e % 2 == 0 && !p.drops;
+  auto add = [&](size_t result, int64_t index, double weight, double operand) {
+    double doubt = rounding * weight;
+    if (takesPairs) {
+      doubt = roundedTo("bf16", weight * (1 + slack)) - roundedTo("bf16", weight * (1 - slack));
+      weight = roundedTo("bf16", weight);
+    }
+    expected[result][index] += weight * operand;
+    doubts[result][index] += std::abs(doubt * operand);
   };
   int64_t row = 0;
   forEachPoint({p.batch, p.queries, p.heads, p.groups}, [&](const Shape &at) {
@@ -422,11 +434,11 @@ CompiledKernel checkGradient(const std::string &arch, Problem p, Start start = S
       double weightGrad = factor * std::inner_product(grad, grad + p.e, &p.v[place * p.e], 0.0);
       double scoreGrad = weight * (weightGrad - delta[row]) * derivative * 0.5;
       for (int64_t index = 0; index < p.d; ++index) {
-        add(0, row * p.d + index, scoreGrad * k[index]);
-        add(1, place * p.d + index, scoreGrad * q[index]);
+        add(0, row * p.d + index, scoreGrad, k[index]);
+        add(1, place * p.d + index, scoreGrad, q[index]);
       }
       for (int64_t index = 0; index < p.e; ++index)
-        add(2, place * p.e + index, weight * factor * grad[index]);
+        add(2, place * p.e + index, weight * factor, grad[index]);
     }
     ++row;
   });
@@ -437,10 +449,9 @@ CompiledKernel checkGradient(const std::string &arch, Problem p, Start start = S
     inPlace[0] = 9;
   std::vector<Numbers> actual =
       kernel.run({p.q, p.k, p.v, p.rows, p.columns, g, max, sum, delta, earlier}, inPlace);
-  double slack = 32 * epsilonOf(p.wide());
   for (auto [index, name] : llvm::enumerate(std::array{"query", "key", "value"}))
-    EXPECT_TRUE(near(actual[index], expected[index],
-                     slack + roundingOfWeights(arch, p) * *llvm::max_element(sizes[index]), slack))
+    EXPECT_TRUE(
+        near(actual[index], expected[index], slack + *llvm::max_element(doubts[index]), slack))
         << name;
 
   std::set<std::pair<int64_t, int64_t>> tiles;
@@ -465,6 +476,18 @@ TEST_P(Attention, GradientsOfOddSizesInEachType) {
   checkGradient(GetParam(), {1, 2, 1, 101, 50, 70, 33, 256, "f16"}, Start::FromState);
   checkGradient(GetParam(), {1, 1, 2, 29, 21, 19, 5, 8, "f64", kCausal, true, true});
   checkGradient(GetParam(), {.groups = 4, .d = 1, .e = 1, .biased = true});
+}
+
+TEST_P(Attention, GradientsOfEvenHeadsInBF16) {
+  checkGradient(GetParam(), {2, 1, 2, 101, 53, 34, 18, 256, "bf16", kCausal}, Start::FromState);
+  checkGradient(GetParam(), {1, 2, 1, 31, 47, 2, 70, 15, "bf16", kNone, true});
+  checkGradient(GetParam(), {.element = "bf16"});
+
+  Problem problem{.queries = 13, .keys = 17, .element = "bf16", .mask = kCausal};
+  problem.rows = counting(13, -2);
+  problem.fillIn();
+  std::fill(problem.v.begin() + 11 * problem.e, problem.v.end(), NAN);
+  checkGradient(GetParam(), problem);
 }
 
 TEST_P(Attention, UsualHeadsInSixteenBits) {
