@@ -172,6 +172,12 @@ double roundingOfForwardWeights(const std::string &arch, const Problem &problem)
   return dotsBF16(arch, problem) ? epsilonOf("bf16") / 2 : roundingOfWeights(arch, problem);
 }
 
+/// The block, except that tensor cores multiply nothing smaller than 16 by 16.
+int64_t largestTile(const std::string &arch, const Problem &problem) {
+  bool tensorCores = isGpu(arch) && problem.element != problem.wide();
+  return std::max<int64_t>(problem.block, tensorCores ? 16 : 1);
+}
+
 /// Gives the pairs of query and key that the kernel worked on.
 int64_t check(const std::string &arch, Problem problem) {
   problem.fillIn();
@@ -195,10 +201,8 @@ int64_t check(const std::string &arch, Problem problem) {
                    slack + epsilonOf(problem.element) / 2));
   EXPECT_TRUE(near(actual[1], expected[1], slack, slack));
   EXPECT_TRUE(near(actual[2], expected[2], slack, slack));
-  // Tensor cores multiply nothing smaller than 16 by 16.
-  int64_t smallestTile = isGpu(arch) && problem.element != problem.wide() ? 16 : 1;
-  EXPECT_LE(kernel.plan.queryTile, std::max<int64_t>(problem.block, smallestTile));
-  EXPECT_LE(kernel.plan.keyTile, std::max<int64_t>(problem.block, smallestTile));
+  EXPECT_LE(kernel.plan.queryTile, largestTile(arch, problem));
+  EXPECT_LE(kernel.plan.keyTile, largestTile(arch, problem));
   if (problem.mask.text.empty())
     EXPECT_EQ(kernel.flops, kernel.plan.flops);
   return kernel.flops / (2 * (problem.d + problem.e));
@@ -467,7 +471,7 @@ CompiledKernel checkGradient(const std::string &arch, Problem p, Start start = S
   if (!isGpu(arch) || p.groups != 3)
     EXPECT_EQ(kernel.flops, pairs * flopsPerPair);
   EXPECT_EQ(kernel.plan.flops, p.queries * p.keys * flopsPerPair);
-  EXPECT_LE(std::max(queryTile, keyTile), p.block);
+  EXPECT_LE(std::max(queryTile, keyTile), largestTile(arch, p));
   return kernel;
 }
 
