@@ -1,6 +1,6 @@
 // The C interface of the runtime. No exception leaves it.
 #include "api/meshwright.h"
-#include "driver/execute/Session.h"
+#include "jobs/execute/Session.h"
 #include "runtime/network/Processes.h"
 #include "support/Error.h"
 

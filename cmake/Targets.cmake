@@ -9,6 +9,20 @@ function(mw_optimise target level)
   endif()
 endfunction()
 
+# Compiles each folder of a target as one unit, since headers take far longer to read than sources.
+# File-local names must therefore differ within a folder.
+function(mw_unify target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${MW_UNITY} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+option(MW_UNITY "Compile each folder as one unit" ON)
+
 # Declares a static library from the arguments `NAME FOLDER [EXCEPT ...] [LINK ...]`.
 function(mw_add_library name folder)
   cmake_parse_arguments(ARG "" "" "EXCEPT;LINK" ${ARGN})
@@ -19,6 +33,7 @@ function(mw_add_library name folder)
     list(REMOVE_ITEM sources ${excepted})
   endforeach()
   add_library(${name} STATIC ${sources})
+  mw_unify(${name})
   target_link_libraries(${name} PUBLIC ${ARG_LINK})
 endfunction()
 

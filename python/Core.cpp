@@ -1,11 +1,11 @@
 // The native half of the Python package. Options come as the words of a command line, so that the
 // two cannot differ. Nothing here touches a Python object without the GIL.
 
-#include "driver/execute/Session.h"
-#include "driver/jobs/CheckModel.h"
-#include "driver/report/Json.h"
-#include "driver/report/Text.h"
-#include "driver/report/html/Page.h"
+#include "jobs/check/CheckModel.h"
+#include "jobs/execute/Session.h"
+#include "jobs/report/Json.h"
+#include "jobs/report/Text.h"
+#include "jobs/report/html/Page.h"
 #include "support/Error.h"
 #include "tools/cli/Program.h"
 #include "tools/options/Commands.h"

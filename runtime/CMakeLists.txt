@@ -13,11 +13,13 @@ mw_add_library(mw_format format LINK mw_sharding mw_tensors protobuf::libprotobu
 target_sources(mw_format PRIVATE ${manifest}.cc)
 
 if(MW_CUDA_INCLUDE_DIR)
-  mw_library(mw_runtime . EXCEPT tensors format cuda/absent LINK mw_format Threads::Threads)
+  mw_library(mw_runtime . EXCEPT tensors format mpi cuda/absent LINK mw_format Threads::Threads)
   target_include_directories(mw_runtime SYSTEM PRIVATE ${MW_CUDA_INCLUDE_DIR})
   target_compile_definitions(mw_runtime PRIVATE MW_CUDA_LIBRARY_DIR="${MW_CUDA_LIBRARY_DIR}")
 else()
-  mw_library(mw_runtime . EXCEPT tensors format cuda/toolkit LINK mw_format Threads::Threads)
+  mw_library(mw_runtime . EXCEPT tensors format mpi cuda/toolkit LINK mw_format Threads::Threads)
 endif()
 # Each refers to the other.
 target_link_libraries(mw_format PUBLIC mw_runtime)
+
+add_subdirectory(mpi)

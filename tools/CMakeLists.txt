@@ -10,10 +10,11 @@ add_executable(meshwright-run meshwright-run/Main.cpp)
 target_link_libraries(meshwright-run PRIVATE mw_cli)
 
 # The Python module reads its keywords as these read flags.
-mw_mlir_library(mw_options options LINK mw_cli mw_driver)
+mw_mlir_library(mw_options options LINK mw_cli mw_jobs)
 
 file(GLOB sources CONFIGURE_DEPENDS meshwright/*.cpp)
 add_executable(meshwright ${sources})
+mw_unify(meshwright)
 mw_use_mlir(meshwright)
 target_link_libraries(meshwright PRIVATE mw_options)
 

@@ -5,7 +5,7 @@
 #include "passes/Passes.h"
 #include "passes/attention/Forms.h"
 #include "passes/attention/MaskAnalysis.h"
-#include "passes/propagate/Ties.h"
+#include "passes/propagate/FactorGroup.h"
 #include "support/Spelling.h"
 
 #include "llvm/ADT/EquivalenceClasses.h"
@@ -21,11 +21,11 @@ namespace {
 using Dim = std::pair<Value, size_t>;
 
 /// Joins the dimensions that are one and the same factor somewhere.
-llvm::EquivalenceClasses<Dim> tieDims(func::FuncOp function) {
+llvm::EquivalenceClasses<Dim> connectDims(func::FuncOp function) {
   llvm::EquivalenceClasses<Dim> classes;
-  for (const Tie &tie : collectTies(function)) {
+  for (const FactorGroup &group : collectFactorGroups(function)) {
     DenseMap<unsigned, Dim> first;
-    for (auto [tensor, dims] : llvm::zip(tie.tensors, tie.rule.tensors))
+    for (auto [tensor, dims] : llvm::zip(group.tensors, group.rule.tensors))
       for (auto [index, factors] : llvm::enumerate(dims))
         if (Dim dim{tensor, index}; factors.size() == 1)
           classes.unionSets(first.try_emplace(factors.front(), dim).first->second, dim);
@@ -64,7 +64,7 @@ struct ChooseAttention : impl::ChooseAttentionBase<ChooseAttention> {
     if (failed(annotations))
       return signalPassFailure();
 
-    llvm::EquivalenceClasses<Dim> classes = tieDims(function);
+    llvm::EquivalenceClasses<Dim> classes = connectDims(function);
     DenseMap<Attribute, AttentionChoice> ofOrigin;
     WalkResult walk = function.walk([&](AnyAttention any) -> WalkResult {
       Attribute origin = any->getAttr(kOriginAttr);

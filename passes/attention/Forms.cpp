@@ -12,11 +12,11 @@ AttentionForms::AttentionForms(AttentionOp op, const Annotations &annotations, c
     : op(op), annotations(annotations), mesh(mesh), machine(machine),
       unmasked(unmaskedShares(op, 1).front()) {
   // The keys take only what is left: their usual cut is the queries' own.
-  Tie tie{getTensors(op), op.getFactorRule()};
-  SmallVector<Claim> claims = collectClaims(tie, annotations);
+  FactorGroup group{getTensors(op), op.getFactorRule()};
+  SmallVector<Claim> claims = collectClaims(group, annotations);
   std::ranges::stable_partition(
       claims, [](const Claim &claim) { return claim.factor != unsigned(ScoreDim::Key); });
-  OpLayout granted = OpLayout::grant(claims, tie.rule);
+  OpLayout granted = OpLayout::grant(claims, group.rule);
   base = {AttentionForm::Blockwise, block, granted.splits};
   queriesAreCut = !base[ScoreDim::Query].empty();
   auto factor = static_cast<size_t>(queriesAreCut ? ScoreDim::Query : ScoreDim::Key);

@@ -20,10 +20,10 @@ static LogicalResult addDerivative(Region &score) {
 
 /// The fused kernel sums over no more than q, k and v. A bias's gradient comes from the graph with
 /// all the scores in it, which is no larger than a bias usually is.
-static LogicalResult differentiateExtras(Sweep &sweep, AttentionOp op, Value dy) {
+static LogicalResult differentiateExtras(BackwardPass &backwardPass, AttentionOp op, Value dy) {
   auto matters = [&](size_t extra) {
     Region &score = op.getScore(), &dropout = op.getDropout();
-    return sweep.activity.varies(op.getExtras()[extra]) &&
+    return backwardPass.activity.varies(op.getExtras()[extra]) &&
            ((!score.empty() && !score.getArgument(extra + 1).use_empty()) ||
             (!dropout.empty() && !dropout.getArgument(extra).use_empty()));
   };
@@ -31,11 +31,11 @@ static LogicalResult differentiateExtras(Sweep &sweep, AttentionOp op, Value dy)
   if (varied.empty())
     return success();
 
-  TensorBuilder &b = sweep.b;
-  AttentionInputs inputs{sweep.primal(op.getQuery()), sweep.primal(op.getKey()),
-                         sweep.primal(op.getValue())};
+  TensorBuilder &b = backwardPass.b;
+  AttentionInputs inputs{backwardPass.primal(op.getQuery()), backwardPass.primal(op.getKey()),
+                         backwardPass.primal(op.getValue())};
   for (Value extra : op.getExtras())
-    inputs.extras.push_back(sweep.primal(extra));
+    inputs.extras.push_back(backwardPass.primal(extra));
   for (auto [positions, size] : llvm::zip(inputs.positions, op.getScoreShape()))
     positions = b.iota(size, 0);
   // One tensor may stand in several places, each with a term of its own.
@@ -51,14 +51,14 @@ static LogicalResult differentiateExtras(Sweep &sweep, AttentionOp op, Value dy)
   if (failed(terms))
     return failure();
   for (auto [extra, term] : llvm::zip(varied, *terms))
-    sweep.add(op.getExtras()[extra], [&] { return term; });
+    backwardPass.add(op.getExtras()[extra], [&] { return term; });
   return success();
 }
 
-LogicalResult differentiateAttention(Sweep &sweep, AttentionOp op, Value dy) {
-  TensorBuilder &b = sweep.b;
+LogicalResult differentiateAttention(BackwardPass &backwardPass, AttentionOp op, Value dy) {
+  TensorBuilder &b = backwardPass.b;
   auto primals = [&](ValueRange values) {
-    return llvm::map_to_vector(values, [&](Value value) { return sweep.primal(value); });
+    return llvm::map_to_vector(values, [&](Value value) { return backwardPass.primal(value); });
   };
   auto widened = [&](Value tensor) { return b.convert(tensor, op.getScoreType()); };
   auto gradientType = [&](Value tensor) { return typeOf(tensor).clone(op.getScoreType()); };
@@ -78,8 +78,8 @@ LogicalResult differentiateAttention(Sweep &sweep, AttentionOp op, Value dy) {
     return failure();
 
   for (auto [operand, term] : llvm::zip(op.getOperands(), gradient.getResults()))
-    sweep.add(operand, [&] { return term; });
-  return differentiateExtras(sweep, op, dy);
+    backwardPass.add(operand, [&] { return term; });
+  return differentiateExtras(backwardPass, op, dy);
 }
 
 } // namespace mw

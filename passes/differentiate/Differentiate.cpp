@@ -5,7 +5,7 @@
 #include "passes/DeadCode.h"
 #include "passes/Passes.h"
 #include "passes/attention/AttentionChoice.h"
-#include "passes/differentiate/Sweep.h"
+#include "passes/differentiate/BackwardPass.h"
 
 namespace mw {
 
@@ -36,13 +36,13 @@ static LogicalResult differentiate(GradientOp op, Recomputation recomputation) {
   Kept kept = keepForBackward(op, recomputation);
   auto ops = llvm::to_vector(
       llvm::make_pointer_range(llvm::make_range(op->getBlock()->begin(), op->getIterator())));
-  Activity activity(ops, op.getInputs());
+  ActivityAnalysis activity(ops, op.getInputs());
 
   TensorBuilder b(op);
   Tape tape(b, op->getBlock(), &kept);
-  Sweep sweep(b, activity, tape);
-  sweep.add(op.getOutput(), [&] { return b.constantLike(op.getOutput(), 1); });
-  if (failed(sweep.run(ops)))
+  BackwardPass backwardPass(b, activity, tape);
+  backwardPass.add(op.getOutput(), [&] { return b.constantLike(op.getOutput(), 1); });
+  if (failed(backwardPass.run(ops)))
     return failure();
 
   for (auto [input, result] : llvm::zip(op.getInputs(), op.getGradients())) {
@@ -51,7 +51,7 @@ static LogicalResult differentiate(GradientOp op, Recomputation recomputation) {
     for (Operation *user : result.getUsers())
       if (isa<arith::AddFOp>(user))
         user->setLoc(b.getLoc());
-    result.replaceAllUsesWith(layOutLike(b, sweep.cotangent(input), input));
+    result.replaceAllUsesWith(layOutLike(b, backwardPass.cotangent(input), input));
   }
   op.erase();
   return success();

@@ -43,12 +43,14 @@ Term share(Term dy, Term x, Term other, Term y) {
 
 /// The arguments of a formula. Those of the forward pass are read only if it asks for them.
 struct At {
-  Sweep &sweep;
+  BackwardPass &backwardPass;
   Operation *op;
   Term dy;
 
-  Term x(unsigned operand = 0) const { return dy.with(sweep.primal(op->getOperand(operand))); }
-  Term y() const { return dy.with(sweep.primal(op->getResult(0))); }
+  Term x(unsigned operand = 0) const {
+    return dy.with(backwardPass.primal(op->getOperand(operand)));
+  }
+  Term y() const { return dy.with(backwardPass.primal(op->getResult(0))); }
 };
 
 using Formula = Term (*)(const At &);
@@ -73,7 +75,7 @@ Term bell(const At &a) {
 Term arcsine(const At &a) { return a.dy * (-a.x().squared() + 1).apply<math::RsqrtOp>(); }
 
 Term byBase(const At &a) {
-  Term power = a.dy.with(a.sweep.b.convert(a.x(1).value, elementOf(a.dy.value)));
+  Term power = a.dy.with(a.backwardPass.b.convert(a.x(1).value, elementOf(a.dy.value)));
   return unless(power.isZero(), a.dy * power * a.x().apply<math::PowFOp>(power + -1));
 }
 
@@ -157,15 +159,15 @@ constexpr Derivative kDerivatives[] = {
 
 } // namespace
 
-bool differentiateElementwise(Sweep &sweep, Operation *op, Value dy) {
+bool differentiateElementwise(BackwardPass &backwardPass, Operation *op, Value dy) {
   const auto *found =
       std::ranges::find(kDerivatives, op->getName().getStringRef(), &Derivative::op);
   if (found == std::end(kDerivatives))
     return false;
-  At at{sweep, op, {&sweep.b, dy}};
+  At at{backwardPass, op, {&backwardPass.b, dy}};
   for (auto [operand, formula] : llvm::zip(op->getOperands(), found->formulas))
     if (formula)
-      sweep.add(operand, [&] { return formula(at).value; });
+      backwardPass.add(operand, [&] { return formula(at).value; });
   return true;
 }
 

@@ -1,7 +1,7 @@
 // The values of a forward block, as its backward pass reads them.
 #pragma once
 
-#include "passes/differentiate/Keep.h"
+#include "passes/differentiate/RematPolicy.h"
 
 namespace mw {
 

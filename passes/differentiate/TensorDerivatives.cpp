@@ -6,9 +6,9 @@ namespace {
 
 /// The cotangent of an op's first operand. The other operands of these ops are indices.
 struct Transposer {
-  Sweep &sweep;
+  BackwardPass &backwardPass;
   Value input, dy;
-  TensorBuilder &b = sweep.b;
+  TensorBuilder &b = backwardPass.b;
 
   /// `dy` in the type in which sums of it are taken.
   Value wide() const { return b.convert(dy, getAccumulatorType(elementOf(dy))); }
@@ -52,7 +52,7 @@ struct Transposer {
     auto repeated = llvm::filter_to_vector(llvm::seq(typeOf(dy).getRank()), [&](int64_t dim) {
       return !llvm::is_contained(own, dim);
     });
-    Value summand = b.convert(dy, sweep.activity.cotangentElement(input));
+    Value summand = b.convert(dy, backwardPass.activity.cotangentElement(input));
     Value sum = repeated.empty() ? summand : b.reduce(Reduction::Sum, summand, repeated);
     auto order = llvm::map_to_vector(own, [&](int64_t dim) -> int64_t {
       return llvm::count_if(own, [&](int64_t other) { return other < dim; });
@@ -65,7 +65,9 @@ struct Transposer {
     auto spread = [&](Value value) { return b.expand(value, shapeOf(input), op.getDims()); };
     if (op.getReduction() == Reduction::Sum)
       return spread(dy);
-    auto reaches = [&] { return b.equal(sweep.primal(input), spread(sweep.primal(op))); };
+    auto reaches = [&] {
+      return b.equal(backwardPass.primal(input), spread(backwardPass.primal(op)));
+    };
     Value total = wide();
     Value count = b.reduce(Reduction::Sum, b.convert(reaches(), elementOf(total)), op.getDims());
     return b.select(reaches(), spread(b.div(total, count)), 0);
@@ -73,7 +75,7 @@ struct Transposer {
 
   Value operator()(GatherOp op) const {
     auto [table, indices, result] = op.getSubscripts();
-    Value places = sweep.primal(op.getIndices());
+    Value places = backwardPass.primal(op.getIndices());
     ArrayRef<int64_t> shape = shapeOf(input);
     if (llvm::any_of(indices, [&](char letter) { return !table.contains(letter); }))
       return scatter(spell(result, indices, table), wide(), places, shape);
@@ -87,13 +89,14 @@ struct Transposer {
 
   Value operator()(ScatterOp op) const {
     auto [updates, indices, result] = op.getSubscripts();
-    Value places = sweep.primal(op.getIndices());
+    Value places = backwardPass.primal(op.getIndices());
     auto lookUp = [&](Value table) {
       return b.gather(spell(result, indices, updates), table, places);
     };
     if (op.getReduction() == Reduction::Sum)
       return lookUp(dy);
-    Value reaches = b.equal(sweep.primal(input), lookUp(sweep.primal(op))), total = wide();
+    Value reaches = b.equal(backwardPass.primal(input), lookUp(backwardPass.primal(op))),
+          total = wide();
     Value count = scatter(op.getSpec(), b.convert(reaches, elementOf(total)), places, shapeOf(dy));
     return b.select(reaches, lookUp(b.div(total, count)), 0);
   }
@@ -105,14 +108,14 @@ struct Transposer {
 };
 
 /// Every letter stands in two of an einsum's tensors at least, so any two give the third.
-void differentiateEinsum(Sweep &sweep, EinsumOp op, Value dy) {
+void differentiateEinsum(BackwardPass &backwardPass, EinsumOp op, Value dy) {
   auto [lhs, rhs, result] = op.getSubscripts();
-  TensorBuilder &b = sweep.b;
+  TensorBuilder &b = backwardPass.b;
   dy = b.convert(dy, elementOf(op.getLhs()));
   auto by = [&](Value operand, StringRef letters, Value other, StringRef otherLetters) {
-    sweep.add(operand, [&] {
-      return b.einsum(spell(result, otherLetters, letters), dy, sweep.primal(other),
-                      sweep.activity.cotangentElement(operand));
+    backwardPass.add(operand, [&] {
+      return b.einsum(spell(result, otherLetters, letters), dy, backwardPass.primal(other),
+                      backwardPass.activity.cotangentElement(operand));
     });
   };
   // The weight's gradient, usually the second, can travel while the other is computed.
@@ -122,16 +125,16 @@ void differentiateEinsum(Sweep &sweep, EinsumOp op, Value dy) {
 
 } // namespace
 
-bool differentiateTensorOp(Sweep &sweep, Operation *op, Value dy) {
+bool differentiateTensorOp(BackwardPass &backwardPass, Operation *op, Value dy) {
   return llvm::TypeSwitch<Operation *, bool>(op)
       .Case([&](EinsumOp einsum) {
-        differentiateEinsum(sweep, einsum, dy);
+        differentiateEinsum(backwardPass, einsum, dy);
         return true;
       })
       .Case<ConstrainOp, ReshapeOp, ReverseOp, TransposeOp, SliceOp, PadOp, CumsumOp, BroadcastOp,
             ReduceOp, GatherOp, ScatterOp>([&](auto each) {
         Value input = op->getOperand(0);
-        sweep.add(input, [&] { return Transposer{sweep, input, dy}(each); });
+        backwardPass.add(input, [&] { return Transposer{backwardPass, input, dy}(each); });
         return true;
       })
       .Default(false);

@@ -38,16 +38,17 @@ struct Projection {
 
 class Namer {
 public:
-  explicit Namer(func::FuncOp function) : function(function), ties(collectTies(function)) {
+  explicit Namer(func::FuncOp function)
+      : function(function), groups(collectFactorGroups(function)) {
     for (Value argument : function.getArguments())
       annotations.try_emplace(argument, rankOf(argument));
-    for (Tie &tie : ties) {
-      for (Value tensor : tie.tensors)
+    for (FactorGroup &group : groups) {
+      for (Value tensor : group.tensors)
         annotations.try_emplace(tensor, rankOf(tensor));
       // The parts of a fused projection are not the dimension that they are cut from.
-      for (TensorFactors &tensor : tie.rule.tensors)
+      for (TensorFactors &tensor : group.rule.tensors)
         for (DimFactors &dim : tensor)
-          if (dim.size() == 1 && tie.rule.factors[dim[0]].kind == FactorKind::Windowed)
+          if (dim.size() == 1 && group.rule.factors[dim[0]].kind == FactorKind::Windowed)
             dim.clear();
     }
   }
@@ -89,9 +90,11 @@ public:
 private:
   void spread() {
     for (bool changed = true; std::exchange(changed, false);) {
-      auto visit = [&](const Tie &tie) { changed |= !spreadNames(tie, annotations).empty(); };
-      llvm::for_each(ties, visit);
-      llvm::for_each(llvm::reverse(ties), visit);
+      auto visit = [&](const FactorGroup &group) {
+        changed |= !spreadNames(group, annotations).empty();
+      };
+      llvm::for_each(groups, visit);
+      llvm::for_each(llvm::reverse(groups), visit);
     }
   }
 
@@ -137,7 +140,7 @@ private:
   }
 
   func::FuncOp function;
-  std::vector<Tie> ties;
+  std::vector<FactorGroup> groups;
   Annotations annotations;
 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "passes/propagate/Annotation.h"
-#include "passes/propagate/Ties.h"
+#include "passes/propagate/FactorGroup.h"
 
 namespace mw {
 
@@ -16,12 +16,13 @@ struct Claim {
 
 /// The claims on the factors that can be cut, the strongest first: by the rank of the cause, and
 /// then the larger tensor's.
-SmallVector<Claim> collectClaims(const Tie &tie, const Annotations &annotations);
+SmallVector<Claim> collectClaims(const FactorGroup &group, const Annotations &annotations);
 
 /// The logical name that the tensors give each factor, or "".
-SmallVector<std::string> collectFactorNames(const Tie &tie, const Annotations &annotations);
+SmallVector<std::string> collectFactorNames(const FactorGroup &group,
+                                            const Annotations &annotations);
 
 /// Gives those names to the tensors' unnamed dimensions, and returns the tensors that gained one.
-SmallVector<Value> spreadNames(const Tie &tie, Annotations &annotations);
+SmallVector<Value> spreadNames(const FactorGroup &group, Annotations &annotations);
 
 } // namespace mw

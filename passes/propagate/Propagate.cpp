@@ -25,7 +25,7 @@ namespace {
 class Propagator {
 public:
   Propagator(func::FuncOp function, ArrayRef<Seed> seeds, Annotations seeded)
-      : ties(collectTies(function)), statistics(findRowStatistics(function)),
+      : groups(collectFactorGroups(function)), statistics(findRowStatistics(function)),
         annotations(std::move(seeded)) {
     for (const Seed &seed : seeds) {
       for (auto [dim, cause] : llvm::enumerate(annotations.at(seed.value).causes)) {
@@ -36,21 +36,21 @@ public:
     }
     for (Value argument : function.getArguments())
       annotations.try_emplace(argument, rankOf(argument));
-    for (auto [index, tie] : llvm::enumerate(ties)) {
-      for (Value tensor : tie.tensors) {
+    for (auto [index, group] : llvm::enumerate(groups)) {
+      for (Value tensor : group.tensors) {
         annotations.try_emplace(tensor, rankOf(tensor));
-        tiesOf[tensor].push_back(index);
+        groupsOf[tensor].push_back(index);
       }
     }
   }
 
   Annotations run() && {
-    untilSettled([&](const Tie &tie) {
-      for (Value tensor : spreadNames(tie, annotations))
+    untilSettled([&](const FactorGroup &group) {
+      for (Value tensor : spreadNames(group, annotations))
         changed(tensor);
     });
     for (int64_t rank : ranks) {
-      untilSettled([&](const Tie &tie) { spreadShardings(tie, rank); });
+      untilSettled([&](const FactorGroup &group) { spreadShardings(group, rank); });
       reserveForStatistics();
     }
     return std::move(annotations);
@@ -59,17 +59,17 @@ public:
 private:
   /// Visits every tie, and again whenever one of its tensors has changed. A contraction waits until
   /// no other tie has anything to say.
-  void untilSettled(function_ref<void(const Tie &)> visit) {
-    for (size_t index = 0; index < ties.size(); ++index)
+  void untilSettled(function_ref<void(const FactorGroup &)> visit) {
+    for (size_t index = 0; index < groups.size(); ++index)
       enqueue(index);
     while (!pending.empty())
-      visit(ties[pending.extract(pending.begin()).value().second]);
+      visit(groups[pending.extract(pending.begin()).value().second]);
   }
 
-  void enqueue(size_t index) { pending.emplace(ties[index].contracts(), index); }
+  void enqueue(size_t index) { pending.emplace(groups[index].contracts(), index); }
 
   void changed(Value tensor) {
-    for (size_t index : tiesOf[tensor])
+    for (size_t index : groupsOf[tensor])
       enqueue(index);
   }
 
@@ -83,14 +83,14 @@ private:
               reserved[value].push_back(axis);
   }
 
-  void spreadShardings(const Tie &tie, int64_t rank) {
-    for (const Claim &claim : collectClaims(tie, annotations)) {
+  void spreadShardings(const FactorGroup &group, int64_t rank) {
+    for (const Claim &claim : collectClaims(group, annotations)) {
       if (claim.cause.rank > rank)
         return;
-      for (auto [tensor, dims] : llvm::zip(tie.tensors, tie.rule.tensors))
+      for (auto [tensor, dims] : llvm::zip(group.tensors, group.rule.tensors))
         for (auto [dim, factors] : llvm::enumerate(dims))
           if (!fixed.contains({tensor, dim}) && llvm::is_contained(factors, claim.factor))
-            offer(tensor, dim, factors, claim, tie.rule);
+            offer(tensor, dim, factors, claim, group.rule);
     }
   }
 
@@ -113,11 +113,11 @@ private:
     changed(tensor);
   }
 
-  std::vector<Tie> ties;
+  std::vector<FactorGroup> groups;
   std::vector<RowStatistic> statistics;
   Annotations annotations;
   DenseMap<Value, std::vector<Axis>> reserved;
-  DenseMap<Value, SmallVector<size_t>> tiesOf;
+  DenseMap<Value, SmallVector<size_t>> groupsOf;
   /// The dimensions whose cuts were given.
   DenseSet<std::pair<Value, size_t>> fixed;
   std::set<int64_t> ranks;

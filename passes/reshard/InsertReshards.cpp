@@ -93,29 +93,29 @@ private:
     }
   }
 
-  void visitOp(Operation *op, const Tie &tie) {
-    OpLayout layout = chooseLayout(op, tie);
+  void visitOp(Operation *op, const FactorGroup &group) {
+    OpLayout layout = chooseLayout(op, group);
     if (isLinear(op) && isAccumulated(op->getResult(0)))
-      carryTerms(op, tie.rule, layout);
+      carryTerms(op, group.rule, layout);
     // What was gathered of one layer's weights is not kept for the backward pass.
     if (isa<AnyAttention>(op))
       for (Value argument : op->getParentOfType<func::FuncOp>().getArguments())
         copies.erase(argument);
-    SmallVector<std::string> names = collectFactorNames(tie, annotations);
+    SmallVector<std::string> names = collectFactorNames(group, annotations);
     if (auto einsum = dyn_cast<EinsumOp>(op))
       markTokenDims(einsum, names);
     Demand demand{op, describe(op), &layout, names};
-    for (auto [index, sharding] : llvm::enumerate(layout.shardings(op, tie.rule))) {
+    for (auto [index, sharding] : llvm::enumerate(layout.shardings(op, group.rule))) {
       if (index < op->getNumOperands()) {
         if (isAccumulator(op->getOperand(index)))
           assign(op->getOperand(index), sharding);
         require(op->getOpOperand(index), sharding, demand);
         continue;
       }
-      assign(tie.tensors[index], sharding);
+      assign(group.tensors[index], sharding);
       if (!sharding.partial.empty())
-        partialReasons[tie.tensors[index]] =
-            layout.carried.empty() ? whyPartial(demand, tie.rule, mesh) : reasonOfTerms(op);
+        partialReasons[group.tensors[index]] =
+            layout.carried.empty() ? whyPartial(demand, group.rule, mesh) : reasonOfTerms(op);
     }
   }
 
@@ -184,7 +184,7 @@ private:
   // Layouts
   //===----------------------------------------------------------------------------------------===//
 
-  OpLayout chooseLayout(Operation *op, const Tie &tie) {
+  OpLayout chooseLayout(Operation *op, const FactorGroup &group) {
     if (isa<ConstrainOp>(op)) {
       const Annotation &asked = annotations[op->getResult(0)];
       return {asked.sharding.dims, asked.causes, {}};
@@ -192,19 +192,19 @@ private:
     if (std::optional<AttentionChoice> choice = getAttentionChoice(op, mesh))
       return {choice->splits, std::vector<Cause>(choice->splits.size()), {}};
 
-    SmallVector<OpLayout> layouts = candidateLayouts(tie, annotations);
-    if (std::optional<OpLayout> onTerms = layoutOnTerms(op, tie))
+    SmallVector<OpLayout> layouts = candidateLayouts(group, annotations);
+    if (std::optional<OpLayout> onTerms = layoutOnTerms(op, group))
       layouts.insert(layouts.begin(), *onTerms);
     if (layouts.size() == 1)
       return layouts.front();
 
-    auto costs =
-        llvm::map_to_vector(layouts, [&](const OpLayout &layout) { return cost(op, tie, layout); });
+    auto costs = llvm::map_to_vector(
+        layouts, [&](const OpLayout &layout) { return cost(op, group, layout); });
     return layouts[llvm::min_element(costs) - costs.begin()];
   }
 
   /// The layout in which a linear op works on partial sums as they are, if its operands are such.
-  std::optional<OpLayout> layoutOnTerms(Operation *op, const Tie &tie) {
+  std::optional<OpLayout> layoutOnTerms(Operation *op, const FactorGroup &group) {
     if (!isLinear(op) || isa<PadOp>(op))
       return std::nullopt;
     Sharding terms = shardingOf(op->getOperand(0), mesh);
@@ -213,7 +213,7 @@ private:
           return !operand.hasOneUse() || shardingOf(operand, mesh) != terms;
         }))
       return std::nullopt;
-    OpLayout layout = OpLayout::read(tie.rule, {terms});
+    OpLayout layout = OpLayout::read(group.rule, {terms});
     layout.carried = terms.partial;
     return layout;
   }
@@ -243,18 +243,18 @@ private:
     return whole;
   }
 
-  /// The bytes sent, and to break ties the size of a device's share of the work.
-  std::pair<int64_t, double> cost(Operation *op, const Tie &tie, const OpLayout &layout) {
+  /// The bytes sent, and to break groups the size of a device's share of the work.
+  std::pair<int64_t, double> cost(Operation *op, const FactorGroup &group, const OpLayout &layout) {
     int64_t bytes = 0;
     for (auto [index, tensor, sharding] :
-         llvm::enumerate(tie.tensors, layout.shardings(op, tie.rule))) {
+         llvm::enumerate(group.tensors, layout.shardings(op, group.rule))) {
       if (index >= op->getNumOperands())
         bytes += reshardBytes(mesh, tensor, sharding, annotations[tensor].sharding);
       else if (!isRemade(tensor))
         bytes += nearestCopy(tensor, sharding).second;
     }
     double work = 1;
-    for (auto [factor, splits] : llvm::zip(tie.rule.factors, layout.splits))
+    for (auto [factor, splits] : llvm::zip(group.rule.factors, layout.splits))
       work *= static_cast<double>(localSize(factor.size, splits));
     return {bytes, work};
   }

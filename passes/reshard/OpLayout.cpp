@@ -78,17 +78,17 @@ bool isLinear(Operation *op) {
   return isa<arith::AddFOp, arith::SubFOp, arith::NegFOp, ConstrainOp, TransposeOp, ReshapeOp>(op);
 }
 
-SmallVector<OpLayout> candidateLayouts(const Tie &tie, const Annotations &annotations) {
-  SmallVector<Claim> claims = collectClaims(tie, annotations);
+SmallVector<OpLayout> candidateLayouts(const FactorGroup &group, const Annotations &annotations) {
+  SmallVector<Claim> claims = collectClaims(group, annotations);
   SmallVector<OpLayout> layouts;
   // The result goes first in the first candidate, which wins where the costs are equal.
-  for (size_t first : llvm::reverse(llvm::seq(tie.tensors.size()))) {
+  for (size_t first : llvm::reverse(llvm::seq(group.tensors.size()))) {
     SmallVector<Claim> ordered = claims;
     llvm::stable_sort(ordered, [&](const Claim &a, const Claim &b) {
       return std::pair(a.cause.rank, a.tensor != first) <
              std::pair(b.cause.rank, b.tensor != first);
     });
-    OpLayout layout = OpLayout::grant(ordered, tie.rule);
+    OpLayout layout = OpLayout::grant(ordered, group.rule);
     if (llvm::none_of(layouts, [&](const OpLayout &seen) { return seen.splits == layout.splits; }))
       layouts.push_back(layout);
   }

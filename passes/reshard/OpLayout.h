@@ -30,7 +30,7 @@ bool isLinear(Operation *op);
 
 /// The layouts that respect the ranks of the claims. They differ in which tensor goes first among
 /// claims of one rank, and the caller chooses among them by cost.
-SmallVector<OpLayout> candidateLayouts(const Tie &tie, const Annotations &annotations);
+SmallVector<OpLayout> candidateLayouts(const FactorGroup &group, const Annotations &annotations);
 
 /// The bytes that a device sends to take `tensor` from one sharding to another.
 int64_t reshardBytes(const Mesh &mesh, Value tensor, const Sharding &from, const Sharding &to);

@@ -2,6 +2,7 @@
 find_package(Boost REQUIRED COMPONENTS context)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(cuda-simulator SHARED ${sources})
+mw_unify(cuda-simulator)
 mw_optimise(cuda-simulator -O2)
 target_link_libraries(cuda-simulator PRIVATE mw_runtime Boost::context -Wl,--exclude-libs,ALL)
 target_include_directories(cuda-simulator SYSTEM PRIVATE ${MW_CUDA_INCLUDE_DIR})

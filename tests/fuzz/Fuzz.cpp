@@ -1,20 +1,20 @@
 // libFuzzer's entry point for every reader. `scripts/fuzz` builds it, and names the target in
 // MESHWRIGHT_FUZZ. Any input may be refused with an InputError; nothing else may happen.
 
-#include "driver/Diagnostics.h"
-#include "driver/execute/Execute.h"
-#include "driver/report/Text.h"
+#include "compiler/Diagnostics.h"
 #include "frontends/huggingface/Import.h"
 #include "frontends/onnx/Import.h"
 #include "frontends/stablehlo/Import.h"
 #include "frontends/text/Read.h"
 #include "ir/Admission.h"
 #include "ir/Program.h"
+#include "jobs/execute/Execute.h"
+#include "jobs/report/Text.h"
+#include "jobs/tokenizer/Tokenizer.h"
 #include "machine/MachineFile.h"
 #include "sharding/Parse.h"
 #include "support/Error.h"
 #include "tests/unit/support/ScratchFolder.h"
-#include "text/Tokenizer.h"
 
 #include "mlir/IR/Verifier.h"
 

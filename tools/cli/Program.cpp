@@ -1,6 +1,6 @@
 #include "tools/cli/Program.h"
 
-#include "driver/report/Text.h"
+#include "jobs/report/Text.h"
 #include "runtime/network/Processes.h"
 #include "support/Activity.h"
 #include "support/Spelling.h"

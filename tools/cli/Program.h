@@ -1,7 +1,7 @@
 // What the two programs have in common: how they start and end, and the flags for running.
 #pragma once
 
-#include "driver/execute/Execute.h"
+#include "jobs/execute/Execute.h"
 #include "tools/cli/CommandLine.h"
 #include "tools/cli/Console.h"
 

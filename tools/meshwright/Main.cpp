@@ -1,8 +1,8 @@
 // The `meshwright` command: calls a job, and prints what it gives.
 
-#include "driver/report/Json.h"
-#include "driver/report/Text.h"
-#include "driver/train/Packing.h"
+#include "jobs/report/Json.h"
+#include "jobs/report/Text.h"
+#include "jobs/train/Packing.h"
 #include "runtime/cuda/Image.h"
 #include "support/AtomicFile.h"
 #include "support/Error.h"

@@ -1,7 +1,7 @@
 // Shows on standard error how training is going.
 #pragma once
 
-#include "driver/train/StepLog.h"
+#include "jobs/train/StepLog.h"
 
 #include <chrono>
 

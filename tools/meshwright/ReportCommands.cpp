@@ -1,9 +1,9 @@
 #include "tools/meshwright/ReportCommands.h"
 
-#include "driver/report/Difference.h"
-#include "driver/report/Json.h"
-#include "driver/report/Text.h"
-#include "driver/report/html/Page.h"
+#include "jobs/report/Difference.h"
+#include "jobs/report/Json.h"
+#include "jobs/report/Text.h"
+#include "jobs/report/html/Page.h"
 #include "machine/MachineFile.h"
 #include "runtime/format/ExecutableFile.h"
 #include "runtime/tensors/MappedFile.h"

@@ -1,10 +1,10 @@
 #include "tools/meshwright/TextCommands.h"
 
-#include "driver/report/Json.h"
+#include "jobs/report/Json.h"
+#include "jobs/tokenizer/Documents.h"
+#include "jobs/tokenizer/Tokenizer.h"
+#include "jobs/tokenizer/Unicode.h"
 #include "runtime/tensors/Safetensors.h"
-#include "text/Documents.h"
-#include "text/Tokenizer.h"
-#include "text/Unicode.h"
 #include "tools/options/Options.h"
 
 #include "llvm/Support/JSON.h"

@@ -1,6 +1,6 @@
 #include "tools/options/Options.h"
 
-#include "driver/plan/Host.h"
+#include "jobs/plan/Host.h"
 #include "machine/MachineFile.h"
 #include "passes/attention/AttentionChoice.h"
 #include "passes/differentiate/Recomputation.h"

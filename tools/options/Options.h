@@ -1,11 +1,11 @@
 // Reads the flags' values into the jobs' options. All of these throw an InputError.
 #pragma once
 
-#include "driver/generate/Generate.h"
-#include "driver/jobs/CheckModel.h"
-#include "driver/jobs/Run.h"
-#include "driver/plan/Plan.h"
-#include "driver/train/Train.h"
+#include "jobs/check/CheckModel.h"
+#include "jobs/generate/Generate.h"
+#include "jobs/plan/Plan.h"
+#include "jobs/run/Run.h"
+#include "jobs/train/Train.h"
 #include "tools/cli/CommandLine.h"
 
 namespace mw {

@@ -27,7 +27,8 @@ constexpr int64_t kMostQueries = 96;
 /// A batch of keys should stay in the second-level cache. Each batch packs all queries anew.
 constexpr int64_t kBatchBytes = 384 << 10;
 /// Each round packs all queries and keys anew, so hands are small only where units are scarce.
-constexpr int64_t kWantedUnits = 32, kKeysInHand = 512, kFewestUnits = 8, kFewestKeysInHand = 128;
+constexpr int64_t kWantedGradUnits = 32, kKeysInHand = 512, kFewestUnits = 8,
+                  kFewestKeysInHand = 128;
 
 class AttentionGradEmitter : public KernelEmitter, AttentionDomain {
 public:
@@ -170,7 +171,7 @@ AttentionGradEmitter::AttentionGradEmitter(AttentionGradKernelOp op, const std::
 
 int64_t AttentionGradEmitter::chooseHands() const {
   int64_t count = 1;
-  for (; heads.size() * count < kWantedUnits; count *= 2) {
+  for (; heads.size() * count < kWantedGradUnits; count *= 2) {
     int64_t fewestKeys = heads.size() * count < kFewestUnits ? kFewestKeysInHand : kKeysInHand;
     if (2 * count > std::min(queryTiles, keys.size() / fewestKeys))
       break;

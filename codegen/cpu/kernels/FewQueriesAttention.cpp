@@ -17,9 +17,10 @@
 namespace mw::cpu {
 namespace {
 
-constexpr int64_t kFewQueries = 12, kMostRows = 128, kMostRowsToStream = 8, kWidestToStream = 256;
+constexpr int64_t kFewQueries = 12, kMostQueryRows = 128, kMostRowsToStream = 8,
+                  kWidestToStream = 256;
 /// Memory is idle while a tile is weighed, so tiles are short.
-constexpr int64_t kVectorsInTile = 4, kKeysInRun = 256, kWantedUnits = 16;
+constexpr int64_t kVectorsInTile = 4, kKeysInRun = 256, kWantedRunUnits = 16;
 /// Memory is read quickly in pieces of this size.
 constexpr int64_t kAdjacentBytes = 2 << 10;
 
@@ -89,7 +90,7 @@ FewQueriesEmitter::FewQueriesEmitter(AttentionKernelOp op, const std::string &na
   headsPerUnit = interleaved ? evenPiece(sizes[Head], ceilDiv(kAdjacentBytes, keyBytes), 1) : 1;
   int64_t teams = ceilDiv(heads.size(), headsPerUnit);
   runLength = roundUp(kKeysInRun, keyTile);
-  hands = std::min(ceilDiv(kWantedUnits, teams), ceilDiv(keys.size(), runLength));
+  hands = std::min(ceilDiv(kWantedRunUnits, teams), ceilDiv(keys.size(), runLength));
 
   allTriples = shared.add(element, heads.size() * hands * triplesSize);
   packedQueries = local.add(element, headsPerUnit * queriesSize);
@@ -334,7 +335,7 @@ Emitter createFewQueriesAttentionEmitter(AttentionKernelOp op, const std::string
                                          const Machine &machine) {
   AttentionDomain domain(op.getSizes(), op.getQuery());
   if (domain.queries.size() > std::min(kFewQueries, static_cast<int64_t>(op.getBlock())) ||
-      domain.queryRows.size() > kMostRows)
+      domain.queryRows.size() > kMostQueryRows)
     return nullptr;
   return std::make_unique<FewQueriesEmitter>(op, name, machine);
 }

@@ -18,7 +18,7 @@ namespace {
 /// The panels should take under half of the second-level cache, which grows with the vectors.
 constexpr int64_t kPanelBytesPerVectorByte = 8 << 10, kMostPanels = 8;
 /// Each block of rows packs the panels anew, so blocks are cut short only to make enough units.
-constexpr int64_t kMostRows = 1024, kFewestRows = 256, kWantedUnits = 16;
+constexpr int64_t kMostRows = 1024, kFewestRows = 256, kWantedMatmulUnits = 16;
 /// With so few rows, packing a deep weight would take about as long as multiplying by it.
 constexpr int64_t kMostRowsToSwap = 64, kLeastWeightToSwap = 1024;
 constexpr size_t kMostLookaheads = 2;
@@ -131,11 +131,11 @@ void MatmulEmitter::chooseBlocks(const Machine &machine) {
     blockColumns = evenPiece(columns.size(), mostPanels * tile.columns(), tile.columns());
   };
   cut(kMostRows);
-  while (units() < kWantedUnits && mostPanels > fewestPanels) {
+  while (units() < kWantedMatmulUnits && mostPanels > fewestPanels) {
     --mostPanels;
     cut(kMostRows);
   }
-  for (int64_t mostRows = kMostRows / 2; units() < kWantedUnits && mostRows >= kFewestRows;
+  for (int64_t mostRows = kMostRows / 2; units() < kWantedMatmulUnits && mostRows >= kFewestRows;
        mostRows /= 2)
     cut(mostRows);
 }

@@ -7,7 +7,7 @@ namespace mw::cpu {
 
 static constexpr int64_t kUnrolledSteps = 8;
 /// Rounding errors grow with the length of one running sum, so a deep product is summed in runs.
-static constexpr int64_t kLongestRun = 256;
+static constexpr int64_t kLongestProductRun = 256;
 static constexpr int64_t kFewestFlopsToTune = 1 << 22;
 
 /// Three quarters of the registers hold sums; the rest hold a row of the panel and a broadcast.
@@ -141,8 +141,8 @@ static void callRun(const RegisterTile &tile, const RegisterTile::Product &produ
 void RegisterTile::multiply(const Product &product) const {
   if (product.isShallow || product.factors)
     return callRun(*this, product, 0, product.depth, product.adds);
-  product.panel.data.address.builder().loop(0, product.depth, kLongestRun, [&](Expr first) {
-    callRun(*this, product, first, min(first + kLongestRun, product.depth),
+  product.panel.data.address.builder().loop(0, product.depth, kLongestProductRun, [&](Expr first) {
+    callRun(*this, product, first, min(first + kLongestProductRun, product.depth),
             product.adds | (first != 0));
   });
 }

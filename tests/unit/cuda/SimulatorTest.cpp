@@ -1,7 +1,7 @@
 // Faults that hardware would punish, planted in compiled programs, do not pass the simulator. These
 // tests run under `scripts/with-cuda-simulator --sanitize`.
 
-#include "driver/jobs/Check.h"
+#include "jobs/check/Check.h"
 #include "runtime/Instance.h"
 #include "runtime/cuda/Image.h"
 #include "support/Error.h"

@@ -1,7 +1,7 @@
 // `check` fails on an executable that has been broken, and names the op that the fault is in.
-#include "driver/jobs/Check.h"
-#include "driver/report/Text.h"
 #include "ir/Program.h"
+#include "jobs/check/Check.h"
+#include "jobs/report/Text.h"
 #include "tests/unit/reference/TextProgram.h"
 
 namespace mw {

@@ -3,10 +3,10 @@
 // MESHWRIGHT_SEEDS=100-599 tries those seeds, and MESHWRIGHT_SEEDS=123 just one. A failure prints
 // the program and the options with which `meshwright check` repeats it.
 #include "tests/unit/property/RandomProgram.h"
-#include "driver/jobs/Check.h"
-#include "driver/model/GradientProgram.h"
-#include "driver/report/Text.h"
+#include "compiler/GradientProgram.h"
 #include "ir/Program.h"
+#include "jobs/check/Check.h"
+#include "jobs/report/Text.h"
 #include "machine/MachineFile.h"
 #include "passes/attention/AttentionChoice.h"
 #include "passes/differentiate/Recomputation.h"

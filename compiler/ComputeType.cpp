@@ -1,0 +1,69 @@
+#include "compiler/ComputeType.h"
+
+#include "ir/Program.h"
+#include "ir/Types.h"
+#include "support/Error.h"
+
+#include "mlir/IR/AttrTypeSubElements.h"
+
+namespace mw {
+
+constexpr llvm::StringLiteral kComputeTypeAttr = "mw.compute_type";
+
+void declareComputeType(ModuleOp module, DType dtype) {
+  module->setAttr(kComputeTypeAttr, StringAttr::get(module.getContext(), toString(dtype)));
+}
+
+DType getComputeType(ModuleOp module) {
+  if (auto name = module->getAttrOfType<StringAttr>(kComputeTypeAttr))
+    if (std::optional<DType> declared = parseDType(name.getValue()))
+      return *declared;
+  std::map<DType, int64_t> elements{{DType::F32, 0}};
+  for (const TensorSpec &spec : getArgumentSpecs(getEntry(module)))
+    if (isFloat(spec.dtype))
+      elements[spec.dtype] += elementCount(spec.shape);
+  return llvm::max_element(elements, llvm::less_second())->first;
+}
+
+void widenComputeType(ModuleOp module, DType dtype) {
+  DType current = getComputeType(module);
+  if (dtype == current)
+    return;
+  if (byteWidth(dtype) <= byteWidth(current))
+    throw InputError(llvm::formatv("--dtype {0}: this text IR computes in {1}, and can only be "
+                                   "widened; import the model again with --dtype {0}",
+                                   toString(dtype), toString(current)));
+
+  auto wide = cast<FloatType>(getElementType(dtype, module.getContext()));
+  auto isNarrow = [&](Type type) {
+    return type.isFloat() && type.getIntOrFloatBitWidth() < wide.getWidth();
+  };
+  auto widen = [&](APFloat value) {
+    bool losesInfo = false;
+    value.convert(wide.getFloatSemantics(), APFloat::rmNearestTiesToEven, &losesInfo);
+    return value;
+  };
+
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([&](FloatType type) -> Type { return isNarrow(type) ? wide : type; });
+  replacer.addReplacement([&](FloatAttr number) -> Attribute {
+    return isNarrow(number.getType()) ? FloatAttr::get(wide, widen(number.getValue())) : number;
+  });
+  replacer.addReplacement([&](DenseFPElementsAttr numbers) -> Attribute {
+    if (!isNarrow(numbers.getElementType()))
+      return numbers;
+    return numbers.mapValues(wide,
+                             [&](const APFloat &each) { return widen(each).bitcastToAPInt(); });
+  });
+  replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true, /*replaceLocs=*/false,
+                                        /*replaceTypes=*/true);
+  module.walk([](Operation *op) {
+    if (isa<arith::ExtFOp, arith::TruncFOp>(op) &&
+        op->getOperand(0).getType() == op->getResult(0).getType()) {
+      op->replaceAllUsesWith(op->getOperands());
+      op->erase();
+    }
+  });
+}
+
+} // namespace mw

@@ -1,0 +1,78 @@
+#include "compiler/Estimate.h"
+
+#include "ir/Program.h"
+#include "ir/Types.h"
+#include "passes/schedule/Work.h"
+
+namespace mw {
+namespace {
+
+struct Timeline {
+  const LaunchFlops &flops;
+  const Machine &machine;
+  const Mesh &mesh;
+  Report::Estimate spent{};
+  double linksFree = 0;
+  DenseMap<Value, double> arrivals{0};
+
+  Report::Estimate run(Block &block) {
+    for (Operation &op : block)
+      llvm::TypeSwitch<Operation *>(&op).Case<KernelOpInterface, CopyOp, StartOp, WaitOp, ScanOp>(
+          [&](auto each) { take(each); });
+    return spent;
+  }
+
+  void take(const Work &work) {
+    auto [seconds, inMemory] = machine.duration(work, mesh.deviceCount());
+    spent.compute += seconds - inMemory;
+    spent.memory += inMemory;
+  }
+
+  void take(KernelOpInterface op) { take(workOf(op, flops.lookup(op))); }
+
+  void take(CopyOp op) {
+    take(Work{Work::Kind::Map, DType::F32, 0, 2 * static_cast<double>(bytesOf(op))});
+  }
+
+  void take(StartOp op) {
+    double seconds =
+        machine.seconds(mesh, op.getCollective(mesh), getDType(op.getInput().getType()));
+    spent.communication += seconds;
+    // Where the cores themselves copy, nothing hides it.
+    if (machine.sharedByDevices) {
+      spent.exposed += seconds;
+      return;
+    }
+    linksFree = std::max(linksFree, spent.seconds()) + seconds;
+    arrivals[op] = linksFree;
+  }
+
+  void take(WaitOp op) {
+    spent.exposed += std::max(arrivals.lookup(op.getFuture()) - spent.seconds(), 0.0);
+  }
+
+  void take(ScanOp op) {
+    Report::Estimate turn = Timeline{flops, machine, mesh}.run(*op.getBody());
+    auto turns = static_cast<double>(op.getTurns());
+    spent.compute += turns * turn.compute;
+    spent.memory += turns * turn.memory;
+    spent.exposed += turns * turn.exposed;
+    spent.communication += turns * turn.communication;
+  }
+};
+
+} // namespace
+
+Report::Estimate estimateTime(func::FuncOp fused, const LaunchFlops &flops, const Machine &machine,
+                              DType computeType) {
+  Mesh mesh = getMesh(fused);
+  Report::Estimate estimate = Timeline{flops, machine, mesh}.run(fused.front());
+  estimate.machine = machine.name;
+  double rate = machine.peakFlops(computeType) /
+                static_cast<double>(machine.sharedByDevices ? mesh.deviceCount() : 1);
+  if (estimate.seconds() > 0)
+    estimate.utilisation = static_cast<double>(totalFlops(flops)) / rate / estimate.seconds();
+  return estimate;
+}
+
+} // namespace mw

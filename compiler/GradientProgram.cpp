@@ -1,0 +1,74 @@
+#include "compiler/GradientProgram.h"
+
+#include "ir/Program.h"
+#include "ir/Types.h"
+#include "support/Error.h"
+
+namespace mw {
+
+[[noreturn]] static void refuse(Operation *op, const Twine &reason) {
+  std::string place = formatLocation(op->getLoc());
+  throw InputError((place + (place.empty() ? "" : ": ") + "--grad " + reason).str());
+}
+
+static bool isFloatScalar(const TensorSpec &spec) {
+  return isFloat(spec.dtype) && elementCount(spec.shape) == 1;
+}
+
+/// Sees to it that the first result is the one to differentiate.
+static void settleLoss(func::FuncOp entry) {
+  std::vector<TensorSpec> results = getResultSpecs(entry);
+  if (isFloatScalar(results.front()))
+    return;
+  Operation *terminator = entry.front().getTerminator();
+  auto loss = std::ranges::find(results, "loss", &TensorSpec::name);
+  if (loss == results.end() || !isFloatScalar(*loss))
+    refuse(terminator,
+           llvm::formatv("differentiates the first result, which must be a float scalar, but '{0}' "
+                         "is {1}{2}; {3}",
+                         results.front().name, toString(results.front().dtype),
+                         formatShape(results.front().shape),
+                         results.front().name == "logits" ? "import the model with --grad"
+                                                          : "reduce it to a loss"));
+  BitVector others(results.size(), true);
+  others.reset(loss - results.begin());
+  terminator->eraseOperands(others);
+  (void)entry.eraseResults(others);
+}
+
+/// The attributes of the result that is the gradient by `argument`.
+static DictionaryAttr describeGradient(Builder builder, const TensorSpec &argument) {
+  NamedAttrList attributes;
+  attributes.set(kNameAttr, builder.getStringAttr("grad." + argument.name));
+  if (argument.storedShape)
+    attributes.set(kWeightAttr, builder.getDenseI64ArrayAttr(*argument.storedShape));
+  return attributes.getDictionary(builder.getContext());
+}
+
+void addGradients(ModuleOp module) {
+  func::FuncOp entry = getEntry(module);
+  if (module.walk([](GradientOp) { return WalkResult::interrupt(); }).wasInterrupted())
+    refuse(entry, "cannot differentiate a program that already has an mw.gradient");
+  settleLoss(entry);
+  auto floats = llvm::filter_to_vector(entry.getArguments(),
+                                       [](Value each) { return elementOf(each).isFloat(); });
+  if (floats.empty())
+    refuse(entry,
+           "needs a float argument to differentiate by, and @" + entry.getName() + " has none");
+
+  Operation *terminator = entry.front().getTerminator();
+  OpBuilder builder(terminator);
+  Value loss = terminator->getOperand(0);
+  auto gradients = GradientOp::create(builder, loss.getLoc(), loss, ValueRange(ArrayRef(floats)));
+  terminator->insertOperands(terminator->getNumOperands(), gradients.getResults());
+
+  std::vector<TensorSpec> arguments = getArgumentSpecs(entry), results = getResultSpecs(entry);
+  for (auto [argument, type] : llvm::zip(floats, gradients.getResultTypes())) {
+    const TensorSpec &spec = arguments[argument.getArgNumber()];
+    if (std::ranges::count(results, "grad." + spec.name, &TensorSpec::name) > 0)
+      refuse(entry, "needs the name 'grad." + spec.name + "', which a result already has");
+    (void)entry.insertResult(entry.getNumResults(), type, describeGradient(builder, spec));
+  }
+}
+
+} // namespace mw

@@ -1,0 +1,13 @@
+// Works out what a page draws of a program.
+#pragma once
+
+#include "jobs/report/Illustrations.h"
+#include "passes/memory/MemoryPlan.h"
+
+namespace mw {
+
+/// `sharded` is the function as it was before partitioning.
+Illustrations illustrate(const Executable &executable, func::FuncOp sharded,
+                         const MemoryPlan &memory);
+
+} // namespace mw

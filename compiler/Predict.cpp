@@ -1,0 +1,248 @@
+#include "compiler/Predict.h"
+
+#include "ir/Phase.h"
+#include "ir/Program.h"
+#include "ir/State.h"
+#include "ir/Types.h"
+#include "passes/attention/AttentionChoice.h"
+#include "passes/attention/MaskAnalysis.h"
+#include "passes/attention/MaskDescription.h"
+#include "passes/block/Tokens.h"
+#include "passes/memory/Lifetime.h"
+#include "passes/partition/AttentionKernels.h"
+#include "passes/propagate/Seeds.h"
+#include "sharding/Indexing.h"
+#include "support/Spelling.h"
+
+namespace mw {
+
+std::vector<Report::RuleUse> describeRules(func::FuncOp normalised) {
+  Mesh mesh = getMesh(normalised);
+  Rules rules = getRulesOrDefault(normalised->getParentOfType<ModuleOp>());
+  std::vector<std::vector<Report::RuleUse>> uses(rules.size());
+  for (const Seed &seed : collectSeeds(normalised)) {
+    if (seed.sharding)
+      continue;
+    for (const RuleOutcome &outcome :
+         resolveRules(rules, mesh, seed.axes.strings(), shapeOf(seed.value).vec()).outcomes) {
+      std::vector<Report::RuleUse> &ofRule = uses[outcome.rule];
+      auto same = llvm::find_if(ofRule, [&](const Report::RuleUse &use) {
+        return use.fired == outcome.fired && use.note == outcome.note;
+      });
+      if (same == ofRule.end())
+        same = ofRule.insert(same, {rules[outcome.rule].str(), outcome.fired, outcome.note, {}});
+      if (!llvm::is_contained(same->tensors, seed.label))
+        same->tensors.push_back(seed.label);
+    }
+  }
+
+  std::vector<Report::RuleUse> all;
+  for (auto [rule, ofRule] : llvm::zip(rules, uses)) {
+    // A later dimension of the same name only takes what the first has left, if anything.
+    auto firedOn = [&](const std::string &tensor) {
+      return llvm::any_of(ofRule, [&](const auto &use) {
+        return use.fired && llvm::is_contained(use.tensors, tensor);
+      });
+    };
+    for (Report::RuleUse &use : ofRule)
+      if (!use.fired)
+        std::erase_if(use.tensors, firedOn);
+    std::erase_if(ofRule, [](const Report::RuleUse &use) { return use.tensors.empty(); });
+    if (ofRule.empty())
+      all.push_back({rule.str(), false, "no tensor has this name", {}});
+    llvm::append_range(all, ofRule);
+  }
+  return all;
+}
+
+std::vector<Report::Attention> describeAttention(func::FuncOp sharded) {
+  constexpr std::array<const char *, 5> kDimNames{"batch", "kv heads", "query groups", "queries",
+                                                  "keys"};
+  Mesh mesh = getMesh(sharded);
+  std::vector<Report::Attention> all;
+  sharded.walk([&](AttentionOp op) {
+    std::optional<AttentionChoice> choice = getAttentionChoice(op, mesh);
+    if (!choice || phaseOf(op.getLoc()) != Phase::Forward)
+      return;
+    std::vector<std::string> cuts;
+    for (auto [name, splits] : llvm::zip(kDimNames, choice->splits))
+      if (!splits.empty())
+        cuts.push_back(llvm::formatv("{0} on [{1}]", name, toString(splits, mesh)));
+    int64_t keys = localSize(op.getSize(ScoreDim::Key), (*choice)[ScoreDim::Key]);
+    int64_t block = choice->form == AttentionForm::Standard ? keys : std::min(choice->block, keys);
+    all.push_back({toString(choice->form).str(), block, join(cuts, ", "),
+                   formatLocation(op.getLoc()), describeMask(op)});
+  });
+  return all;
+}
+
+std::vector<Report::Block> describeBlocks(func::FuncOp fused) {
+  std::vector<Report::Block> all;
+  fused.walk([&](ScanOp loop) {
+    if (auto tokens = loop->getAttrOfType<IntegerAttr>(kTokenBlockAttr))
+      all.push_back({tokens.getInt(), loop.getTurnsAttr().getInt(), formatLocation(loop.getLoc())});
+  });
+  return all;
+}
+
+/// Up to so many tiles of keys, all tiles are counted. Beyond it, some stand for the others.
+static bool isLong(AnyAttention op, const KernelPlan &plan) {
+  return op.getSize(ScoreDim::Key) > 256 * plan.keyTile;
+}
+
+/// The share of `keys` that evenly spaced tiles of `queries` do not skip.
+static double sampledShare(AnyAttention op, const TiledRun &queries, const TiledRun &keys) {
+  int64_t tiles = ceilDiv(queries.size, queries.tile), samples = std::min<int64_t>(tiles, 8);
+  double computed = 0, all = 0;
+  for (int64_t sample = 0; sample < samples; ++sample) {
+    int64_t first = tiles * (2 * sample + 1) / (2 * samples) * queries.tile;
+    TiledRun tile{std::min(queries.tile, queries.size - first), queries.tile,
+                  [&](int64_t index) { return queries.position(first + index); }};
+    computed += static_cast<double>(countUnmaskedPairs(op, tile, keys));
+    all += static_cast<double>(tile.size * keys.size);
+  }
+  return computed / all;
+}
+
+/// The share of an attention's tiles that `device` does not skip, over all steps of a ring.
+static double computedShare(AnyAttention op, const AttentionChoice &choice, const KernelPlan &plan,
+                            const Mesh &mesh, int64_t device) {
+  auto runOf = [&](ScoreDim dim, int64_t tile, int64_t holder) {
+    int64_t size = op.getSize(dim);
+    return TiledRun{localSize(size, choice[dim]), tile, [&, dim, size, holder](int64_t index) {
+                      return globalIndex(mesh, size, choice[dim], holder, index);
+                    }};
+  };
+  TiledRun queries = runOf(ScoreDim::Query, plan.queryTile, device);
+  if (isLong(op, plan))
+    return sampledShare(op, queries,
+                        choice.isRing()
+                            ? TiledRun{op.getSize(ScoreDim::Key), plan.keyTile, std::identity()}
+                            : runOf(ScoreDim::Key, plan.keyTile, device));
+
+  std::vector<int64_t> holders{device};
+  if (choice.isRing())
+    holders = mesh.group(device, axesOf(choice[ScoreDim::Key]));
+  double computed = 0, all = 0;
+  for (int64_t holder : holders) {
+    TiledRun keys = runOf(ScoreDim::Key, plan.keyTile, holder);
+    computed += static_cast<double>(countUnmaskedPairs(op, queries, keys));
+    all += static_cast<double>(queries.size) * static_cast<double>(keys.size);
+  }
+  return computed / all;
+}
+
+/// In a large group, work that the mask leaves varies smoothly from one device to the next, so some
+/// devices spread over it, both ends included, stand for all.
+static double busiestShare(AnyAttention op, const KernelPlan &plan) {
+  Mesh mesh = getMesh(op);
+  std::optional<AttentionChoice> choice = getAttentionChoice(op, mesh);
+  if (!choice)
+    return 1;
+  const Splits &queries = (*choice)[ScoreDim::Query];
+  std::vector<int64_t> devices =
+      mesh.group(0, axesOf(queries.empty() ? (*choice)[ScoreDim::Key] : queries));
+  size_t samples = std::min<size_t>(devices.size(), isLong(op, plan) || devices.size() > 8 ? 2 : 8);
+  double most = 0;
+  for (size_t sample = 0; sample < samples; ++sample) {
+    size_t member = sample * (devices.size() - 1) / std::max<size_t>(samples - 1, 1);
+    most = std::max(most, computedShare(op, *choice, plan, mesh, devices[member]));
+  }
+  return most;
+}
+
+LaunchFlops predictFlops(func::FuncOp fused, const KernelTable &kernels, func::FuncOp sharded) {
+  SmallVector<AnyAttention> attentions;
+  sharded.walk([&](AnyAttention op) { attentions.push_back(op); });
+  std::map<std::tuple<int64_t, int64_t, int64_t>, double> shares;
+
+  LaunchFlops all;
+  fused.walk([&](KernelOpInterface op) {
+    const KernelPlan &plan = kernels.planOf(op);
+    auto flops = static_cast<double>(plan.flops);
+    if (auto number = op->getAttrOfType<IntegerAttr>(kAttentionNumberAttr)) {
+      auto [share, isNew] = shares.try_emplace({number.getInt(), plan.queryTile, plan.keyTile});
+      if (isNew)
+        share->second = busiestShare(attentions[number.getInt()], plan);
+      flops *= share->second;
+    }
+    all[op] = flops;
+  });
+  return all;
+}
+
+int64_t totalFlops(const LaunchFlops &flops) {
+  long double total = 0;
+  for (auto [op, once] : flops) {
+    long double all = once;
+    for (auto loop = op->getParentOfType<ScanOp>(); loop; loop = loop->getParentOfType<ScanOp>())
+      all *= loop.getTurns();
+    total += all;
+  }
+  return std::llround(std::min<long double>(total, INT64_MAX));
+}
+
+static std::string describeType(DType dtype, std::span<const int64_t> shape) {
+  return std::string(toString(dtype)) + formatShape(shape);
+}
+
+/// The place of the op that fills a value's memory. For a stack or a sum, that is inside the loop.
+static Location originOf(Value value) {
+  auto loop = value.hasOneUse() ? dyn_cast<ScanOp>(*value.user_begin()) : nullptr;
+  if (loop && value.use_begin()->getOperandNumber() < loop.getNumCarries())
+    value = loop.getResult(value.use_begin()->getOperandNumber());
+  for (value = ownerOf(value);; value = ownerOf(value)) {
+    if (auto scan = value.getDefiningOp<ScanOp>())
+      value = scan.getYield()->getOperand(cast<OpResult>(value).getResultNumber());
+    else if (auto copy = value.getDefiningOp<CopyOp>())
+      value = copy.getInput();
+    else
+      return value.getLoc();
+  }
+}
+
+static Report::Buffer describe(const MemoryPlan::Buffer &buffer) {
+  std::string place = formatLocation(buffer.value ? originOf(buffer.value) : buffer.op->getLoc());
+  if (!buffer.value)
+    return {buffer.bytes, "", "the workspace of the kernel at " + place};
+  RankedTensorType type = storedType(buffer.value);
+  auto start = dyn_cast<StartOp>(buffer.op);
+  return {buffer.bytes, describeType(getDType(type), type.getShape()),
+          (start ? "from the " + start.getKind().str() + " at " : "made at ") + place};
+}
+
+void predictMemory(const Executable &executable, func::FuncOp sharded, const MemoryPlan &memory,
+                   int threads, Report &report) {
+  constexpr size_t kMostBuffers = 8;
+  std::vector<Report::Buffer> &buffers = report.largestBuffers;
+  for (const Executable::Argument &argument : executable.arguments) {
+    const TensorSpec &spec = argument.spec;
+    Shape tile = Layout{spec.shape, argument.sharding}.localShape();
+    buffers.push_back({tileBytes(argument), describeType(spec.dtype, tile), spec.name});
+    if (spec.isWeight()) {
+      report.parameters += elementCount(spec.shape);
+      report.memory.weights += tileBytes(argument);
+    }
+  }
+  for (unsigned index : llvm::seq(sharded.getNumArguments()))
+    if (auto state = sharded.getArgAttrOfType<StringAttr>(index, kStateAttr)) {
+      const Executable::Argument &argument = executable.arguments[index];
+      (state == kCacheState ? report.memory.kvCache : report.memory.optimizer) +=
+          tileBytes(argument);
+    }
+  for (const MemoryPlan::Buffer &buffer : memory.liveAtPeak()) {
+    buffers.push_back(describe(buffer));
+    if (buffer.value && phaseOf(originOf(buffer.value)) == Phase::Gradient)
+      report.memory.gradients += buffer.bytes;
+  }
+  llvm::stable_sort(buffers, [](const auto &a, const auto &b) { return a.bytes > b.bytes; });
+  buffers.resize(std::min(buffers.size(), kMostBuffers));
+
+  report.peakBytes =
+      peakBytes(executable, threadsPerDevice(threads, executable.mesh.deviceCount()));
+  Report::Memory &kinds = report.memory;
+  kinds.activations =
+      report.peakBytes - kinds.weights - kinds.gradients - kinds.optimizer - kinds.kvCache;
+}
+
+} // namespace mw

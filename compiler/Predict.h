@@ -1,0 +1,28 @@
+// Reads the parts of a report off the program, each at the stage that knows it.
+#pragma once
+
+#include "compiler/Assemble.h"
+#include "jobs/report/Report.h"
+
+namespace mw {
+
+/// Before propagation.
+std::vector<Report::RuleUse> describeRules(func::FuncOp normalised);
+
+std::vector<Report::Attention> describeAttention(func::FuncOp sharded);
+
+std::vector<Report::Block> describeBlocks(func::FuncOp fused);
+
+/// The arithmetic of one launch of each kernel op, on the device that skips least.
+using LaunchFlops = llvm::MapVector<Operation *, double>;
+
+/// `sharded` is the function as it was before partitioning, which knows where each tile lies.
+LaunchFlops predictFlops(func::FuncOp fused, const KernelTable &kernels, func::FuncOp sharded);
+
+/// Over all turns of the loops.
+int64_t totalFlops(const LaunchFlops &flops);
+
+void predictMemory(const Executable &executable, func::FuncOp sharded, const MemoryPlan &memory,
+                   int threads, Report &report);
+
+} // namespace mw

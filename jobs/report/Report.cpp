@@ -1,0 +1,56 @@
+#include "jobs/report/Report.h"
+
+#include <algorithm>
+
+namespace mw {
+
+void Report::tally(const Executable &executable, std::span<const int64_t> transferCounts) {
+  collectives.clear();
+  sentBytes = 0;
+  for (size_t index = 0; index < executable.transfers.size(); ++index) {
+    const auto &[collective, element, location, cause] = executable.transfers[index];
+    int64_t count = transferCounts[index];
+    if (count == 0)
+      continue;
+    Traffic traffic{std::string(toString(collective.kind)), {}, 0, 0, location, cause};
+    for (Axis axis : collective.axes)
+      traffic.axes.push_back(mesh.name(axis));
+
+    auto key = [](const Traffic &t) { return std::tie(t.kind, t.axes, t.location, t.cause); };
+    auto same = std::ranges::find(collectives, key(traffic), key);
+    Traffic &entry = same != collectives.end() ? *same : collectives.emplace_back(traffic);
+    int64_t bytes = count * mw::sentBytes(mesh, collective, element);
+    entry.count += count;
+    entry.sentBytes += bytes;
+    sentBytes += bytes;
+  }
+}
+
+void Report::record(const Executable &executable, const RunRecord &run) {
+  tally(executable, run.transferCounts);
+  sentBytes = run.sentBytes;
+  memory.activations += run.peakBytes - peakBytes;
+  peakBytes = run.peakBytes;
+  flops = run.flops;
+  simulated = run.simulated;
+  seconds.push_back(run.seconds);
+}
+
+static void countTransfers(const Schedule &schedule, int64_t times, std::vector<int64_t> &counts) {
+  for (const Step &each : schedule) {
+    if (const auto *start = std::get_if<step::Start>(&each))
+      counts[start->transfer] += times;
+    else if (const auto *loop = std::get_if<step::Loop>(&each))
+      countTransfers(loop->body, times * loop->turns, counts);
+    else if (const auto *open = std::get_if<step::While>(&each))
+      countTransfers(open->body, times, counts);
+  }
+}
+
+std::vector<int64_t> countTransfers(const Executable &executable) {
+  std::vector<int64_t> counts(executable.transfers.size());
+  countTransfers(executable.schedule, 1, counts);
+  return counts;
+}
+
+} // namespace mw

@@ -1,0 +1,123 @@
+// What a program will cost and why, or what a run of it did cost. Figures are those of the busiest
+// device, for one execution.
+#pragma once
+
+#include "jobs/report/Illustrations.h"
+#include "runtime/Instance.h"
+
+namespace mw {
+
+struct Report {
+  struct Memory {
+    int64_t weights = 0, gradients = 0, optimizer = 0, kvCache = 0, activations = 0;
+  };
+  /// A tile that is in memory at the peak.
+  struct Buffer {
+    int64_t bytes;
+    std::string type, what;
+  };
+  struct Traffic {
+    std::string kind;
+    std::vector<std::string> axes;
+    int64_t count, sentBytes;
+    std::string location, cause;
+  };
+  struct Attention {
+    std::string form;
+    int64_t block;
+    /// "queries on [sp zigzag], keys on [sp zigzag]".
+    std::string layout, location;
+    /// "causal, window 128".
+    std::string mask;
+  };
+  /// A loop that takes the tokens of an MLP or of a loss a block at a time.
+  struct Block {
+    int64_t tokens, turns;
+    std::string location;
+  };
+  /// Estimated seconds, by what the kernels spend them on.
+  struct Estimate {
+    double compute = 0, memory = 0, exposed = 0;
+    /// All the time that collectives are in flight, of which `exposed` is not hidden by kernels.
+    double communication = 0;
+
+    /// The share of the machine's peak rate that the arithmetic comes to, recomputation included.
+    double utilisation = 0;
+    /// Empty for the nominal machine, whose times are not shown.
+    std::string machine;
+
+    double seconds() const { return compute + memory + exposed; }
+    /// The largest of the three parts.
+    const char *bound() const {
+      return exposed > std::max(compute, memory) ? "communication"
+             : memory > compute                  ? "memory"
+                                                 : "compute";
+    }
+  };
+  /// Something that the user may want to change, and the bytes at stake.
+  struct Advice {
+    std::string kind, text;
+    int64_t bytes = 0;
+  };
+  /// What the program would cost under other choices.
+  struct Alternative {
+    std::string remat;
+    int64_t tokenBlock, peakBytes;
+    /// Its estimated time over that of the program as chosen.
+    double relativeTime;
+  };
+  /// One thing that a rule did, and the tensors that it did it to.
+  struct RuleUse {
+    std::string rule;
+    bool fired;
+    std::string note;
+    std::vector<std::string> tensors;
+  };
+
+  Mesh mesh;
+  std::string target;
+  DType dtype = DType::F32;
+  int64_t parameters = 0;
+
+  int64_t peakBytes = 0;
+  Memory memory;
+  std::vector<Buffer> largestBuffers;
+
+  int64_t flops = 0;
+  int64_t sentBytes = 0;
+  std::vector<Traffic> collectives;
+  std::vector<Attention> attention;
+  /// Of those that were written as einsum, softmax, einsum. The notes say why one was missed.
+  int64_t attentionsRewritten = 0, attentionsMissed = 0;
+  std::vector<RuleUse> rules;
+  std::vector<std::string> notes;
+  std::vector<Advice> advice;
+
+  /// The choices, as their flags take them. There is no `remat` without a backward pass.
+  std::string remat;
+  int64_t tokenBlock = 0;
+  std::vector<Block> blocks;
+  Estimate estimate;
+  std::vector<Alternative> sweep;
+  /// If the peak exceeds the budget: changes of the flags under which it would not.
+  std::vector<std::string> remedies;
+
+  /// Only if they were asked for.
+  Illustrations illustrations;
+
+  /// Only after a run.
+  std::optional<double> compileSeconds;
+  std::vector<double> seconds;
+  /// Whether a simulator stood in for the GPU, so that the times mean nothing.
+  bool simulated = false;
+
+  /// Sets the collectives and their bytes from how often each transfer is started.
+  void tally(const Executable &executable, std::span<const int64_t> transferCounts);
+  /// Puts what a run did in place of what was predicted.
+  void record(const Executable &executable, const RunRecord &run);
+};
+
+/// How often one run starts each transfer.
+std::vector<int64_t> countTransfers(const Executable &executable);
+
+} // namespace mw

@@ -1,0 +1,24 @@
+// The pictures of a page, as inline SVG.
+#pragma once
+
+#include "jobs/report/Report.h"
+#include "jobs/report/html/Markup.h"
+
+namespace mw::html {
+
+/// What is always there, and above it the arena from op to op.
+Markup drawMemory(const Report &report);
+
+/// The first two dimensions that are cut, with each tile in the colour of its first holder.
+Markup drawTiles(const Mesh &mesh, const Layout &layout);
+
+/// A row for each device and a column for each step, and beside them each device's total.
+Markup drawRing(const Illustrations::Ring &ring);
+
+/// The mean of the devices' work over the most.
+double balanceOf(const Illustrations::Ring &ring);
+
+/// The three parts of a time, on a scale that `longest` fills.
+Markup drawEstimate(const Report::Estimate &estimate, double longest);
+
+} // namespace mw::html

@@ -1,0 +1,159 @@
+#include "jobs/tokenizer/Tokenizer.h"
+
+#include "jobs/tokenizer/Pattern.h"
+#include "runtime/tensors/Json.h"
+#include "support/Error.h"
+
+#include <nlohmann/json.hpp>
+
+#include <bitset>
+#include <charconv>
+
+namespace mw::text {
+
+using nlohmann::json;
+
+Tokenizer Tokenizer::open(const std::filesystem::path &folder) {
+  if (std::error_code ignored; !std::filesystem::exists(folder / "tokenizer.json", ignored))
+    throw InputError(folder.string() + ": has no tokenizer.json; write one with transformers' "
+                                       "AutoTokenizer.from_pretrained(NAME).save_pretrained(FOLDER)"
+                                       ", or give token ids with --inputs");
+  MappedFile file(folder / "tokenizer.json");
+  json contents = parseJsonObject(file, file.contents());
+  try {
+    return Tokenizer(contents);
+  } catch (const json::exception &error) {
+    file.refuse(std::string("is not a tokenizer: ") + error.what());
+  } catch (const InputError &error) {
+    file.refuse(error.what());
+  }
+}
+
+Tokenizer::Tokenizer(const json &file)
+    : bpe(file.at("model")), normalise(readNormaliser(file.value("normalizer", json()))),
+      split(readSplitter(file.value("pre_tokenizer", json()))) {
+  for (const auto &[spelling, id] : bpe.vocabulary())
+    spellings[id] = spelling;
+  readAddedTokens(file.value("added_tokens", json::array()));
+  readFrame(file.value("post_processor", json()));
+  readDecoder(file.value("decoder", json()));
+}
+
+void Tokenizer::readAddedTokens(const json &list) {
+  for (const json &entry : list) {
+    AddedToken token{entry.at("content"), readToken(entry.at("id")), entry.value("lstrip", false),
+                     entry.value("rstrip", false)};
+    if (entry.value("single_word", false))
+      throw InputError("the setting single_word, of the token '" + token.content +
+                       "', is not supported");
+    bool isNormalised = entry.value("normalized", false);
+    if (isNormalised)
+      token.content = normalise(token.content);
+    spellings[token.id] = entry.value("special", false) ? "" : token.content;
+    if (!token.content.empty())
+      (isNormalised ? normalisedTokens : rawTokens).push_back(token);
+  }
+  for (AddedTokens *tokens : {&rawTokens, &normalisedTokens})
+    std::ranges::stable_sort(*tokens, std::greater(),
+                             [](const AddedToken &token) { return token.content.size(); });
+}
+
+void Tokenizer::readFrame(const json &processor) {
+  std::string type = processor.is_null() ? "ByteLevel" : processor.at("type");
+  if (type == "Sequence") {
+    for (const json &inner : processor.at("processors"))
+      readFrame(inner);
+  } else if (type == "TemplateProcessing") {
+    std::vector<Token> *side = &prefix;
+    for (const json &item : processor.at("single")) {
+      if (item.contains("Sequence"))
+        side = &suffix;
+      else
+        for (const json &id : processor.at("special_tokens")
+                                  .at(item.at("SpecialToken").at("id").get<std::string>())
+                                  .at("ids"))
+          side->push_back(readToken(id));
+    }
+  } else if (type != "ByteLevel") {
+    throw InputError("the post_processor " + type + " is not supported");
+  }
+}
+
+/// `Strip` takes the space off the start of a whole text, and so never off what follows a prompt.
+void Tokenizer::readDecoder(const json &decoder) {
+  std::string type = decoder.is_null() ? "Fuse" : decoder.at("type");
+  if (type == "Sequence")
+    for (const json &inner : decoder.at("decoders"))
+      readDecoder(inner);
+  else if (type == "ByteLevel")
+    spellsBytes = true;
+  else if (type == "ByteFallback")
+    hasByteTokens = true;
+  else if (type == "Metaspace")
+    space = decoder.at("replacement");
+  else if (type == "Replace" && decoder.at("content") == " ")
+    space = decoder.at("pattern").at("String");
+  else if (type != "Fuse" && type != "Strip")
+    throw InputError("the decoder " + type + " is not supported");
+}
+
+/// Appends the added tokens of `text`, and has `between` deal with the rest, all in order.
+void Tokenizer::findAdded(std::string_view text, const AddedTokens &added,
+                          std::vector<Token> &tokens, const TextVisitor &between) {
+  static const Pattern leadingSpace = Pattern::regex(R"(\A\s+)"),
+                       trailingSpace = Pattern::regex(R"((?<!\s)\s+\z)");
+  std::bitset<256> openers;
+  for (const AddedToken &token : added)
+    openers.set(static_cast<unsigned char>(token.content.front()));
+
+  size_t done = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (at < done || !openers[static_cast<unsigned char>(text[at])])
+      continue;
+    auto token = std::ranges::find_if(
+        added, [&](const AddedToken &each) { return text.substr(at).starts_with(each.content); });
+    if (token == added.end())
+      continue;
+    std::string_view before = text.substr(done, at - done);
+    if (token->stripsLeft)
+      for (Pattern::Match spaces : trailingSpace.findAll(before))
+        before = before.substr(0, spaces.begin);
+    if (!before.empty())
+      between(before, done == 0);
+    tokens.push_back(token->id);
+    done = at + token->content.size();
+    if (token->stripsRight)
+      for (Pattern::Match spaces : leadingSpace.findAll(text.substr(done)))
+        done += spaces.end;
+  }
+  if (done < text.size())
+    between(text.substr(done), done == 0);
+}
+
+std::vector<Token> Tokenizer::encode(std::string_view text) const {
+  std::vector<Token> tokens = prefix;
+  findAdded(text, rawTokens, tokens, [&](std::string_view raw, bool opensText) {
+    findAdded(normalise(std::string(raw)), normalisedTokens, tokens,
+              [&](std::string_view part, bool isFirst) {
+                for (const std::string &word : split({std::string(part)}, opensText && isFirst))
+                  bpe.encode(word, tokens);
+              });
+  });
+  tokens.insert(tokens.end(), suffix.begin(), suffix.end());
+  return tokens;
+}
+
+std::string Tokenizer::bytesOf(Token token) const {
+  auto found = spellings.find(token);
+  if (found == spellings.end())
+    return "";
+  const std::string &spelling = found->second;
+  if (spellsBytes)
+    return bytesOfToken(spelling).value_or(spelling);
+  if (uint8_t byte = 0; hasByteTokens && spelling.size() == 6 && spelling.starts_with("<0x") &&
+                        std::from_chars(&spelling[3], &spelling[5], byte, 16).ptr == &spelling[5])
+    return {static_cast<char>(byte)};
+  return replaceAll(spelling, space, " ");
+}
+
+} // namespace mw::text

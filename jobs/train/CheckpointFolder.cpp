@@ -1,0 +1,164 @@
+#include "jobs/train/CheckpointFolder.h"
+
+#include "support/Error.h"
+
+#include "llvm/Support/MemoryBuffer.h"
+
+#include <dirent.h>
+#include <sys/file.h>
+
+namespace fs = std::filesystem;
+
+namespace mw {
+
+constexpr const char *kConfig = "config.json", *kStepField = "meshwright_step";
+constexpr std::array kCompanions{kConfig,
+                                 "generation_config.json",
+                                 "tokenizer.json",
+                                 "tokenizer_config.json",
+                                 "tokenizer.model",
+                                 "special_tokens_map.json",
+                                 "added_tokens.json",
+                                 "vocab.json",
+                                 "vocab.txt",
+                                 "merges.txt",
+                                 "chat_template.jinja",
+                                 "chat_template.json"};
+
+static bool isListed(const fs::path &path) {
+  std::error_code error;
+  return fs::exists(fs::symlink_status(path, error));
+}
+
+/// Empty if it cannot be read.
+static std::vector<fs::path> entriesOf(const fs::path &folder) {
+  std::error_code error;
+  return {fs::directory_iterator(folder, error), {}};
+}
+
+static std::string readFile(const fs::path &path) {
+  auto buffer = llvm::MemoryBuffer::getFile(path.string());
+  if (!buffer)
+    throw InputError(path.string() + ": cannot be read: " + buffer.getError().message());
+  return (*buffer)->getBuffer().str();
+}
+
+static void writeFile(const fs::path &path, std::string_view contents) {
+  AtomicFile file(path);
+  file.write(contents);
+  file.commit();
+}
+
+CheckpointFolder::CheckpointFolder(fs::path path, const fs::path &model, bool resume)
+    : root(std::move(path)) {
+  for (const char *name : kCompanions)
+    if (isListed(model / name))
+      companions[name] = readFile(model / name);
+  // The others look only once the first process has found the folder sound.
+  if (writes) {
+    claim(resume);
+    lock();
+  }
+  Processes::job().allGather("", "opening the checkpoint");
+  readSavedStep(resume);
+  if (saved && readFile(root / kConfig) != companions[kConfig])
+    refuse("its config.json differs from that of " + model.string() +
+           "; resume with the model that the run began with, or with this folder as the model");
+  if (writes)
+    for (const fs::path &folder : {root, stateFolder()})
+      AtomicFile::removeLeftovers(folder);
+}
+
+CheckpointFolder::~CheckpointFolder() {
+  std::error_code ignored;
+  if (madeState && entriesOf(root).size() == 1 && fs::remove(stateFolder(), ignored) && madeRoot)
+    fs::remove(root, ignored);
+}
+
+fs::path CheckpointFolder::fileOf(int64_t step, const char *extension) const {
+  return stateFolder() / ("step-" + std::to_string(step) + extension);
+}
+
+void CheckpointFolder::refuse(const std::string &reason) const {
+  throw InputError(root.string() + ": " + reason);
+}
+
+/// The folder of state is made first of all, and marks its parent as a training run's.
+void CheckpointFolder::claim(bool resume) {
+  std::error_code error;
+  if (root.empty())
+    throw InputError("-o needs the name of a folder");
+  if (fs::is_directory(stateFolder(), error))
+    return;
+  if (resume)
+    refuse("no training run has saved here, so there is nothing to resume; drop --resume to begin");
+  if (!entriesOf(root).empty())
+    refuse("holds files that training did not write; name a new or an empty folder");
+  madeRoot = !isListed(root);
+  madeState = fs::create_directories(stateFolder(), error);
+  if (error)
+    refuse("cannot be made: " + error.message());
+}
+
+/// The system lets the lock go when the process ends, however it does. Some file systems have none.
+void CheckpointFolder::lock() {
+  DIR *folder = ::opendir(stateFolder().c_str());
+  if (!folder || ::access(root.c_str(), W_OK) != 0)
+    refuse(std::string("cannot be written: ") + std::strerror(errno));
+  lockHolder.reset(folder, ::closedir);
+  if (::flock(::dirfd(folder), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    refuse("another training run is using this folder");
+}
+
+void CheckpointFolder::readSavedStep(bool resume) {
+  if (!isListed(weightsFile()))
+    return;
+  if (!resume)
+    refuse("already holds a checkpoint; pass --resume to go on from it, or name another folder");
+  MappedFile weights(weightsFile());
+  if (StringRef(readMetadata(weights)[kStepField]).getAsInteger(10, saved.emplace()))
+    weights.refuse("was not written by training, so no optimizer state belongs to it; to train "
+                   "from these weights, give this folder as the model and name a new one with -o");
+}
+
+/// Those of earlier saves, and of one that was cut short.
+void CheckpointFolder::removeOtherSteps() const {
+  for (const fs::path &file : entriesOf(stateFolder())) {
+    bool isCurrent = saved && (file == recordFile(*saved) || file == stateFile(*saved));
+    if (std::error_code ignored; !isCurrent && file.filename().string().starts_with("step-"))
+      fs::remove(file, ignored);
+  }
+}
+
+void CheckpointFolder::save(int64_t step, std::string_view record, const Writer &state,
+                            const Writer &weights) {
+  if (!writes) {
+    // They only send their tiles to the first.
+    for (const Writer *writer : {&state, &weights}) {
+      AtomicFile nowhere(Processes::job().outputPath(root));
+      (*writer)(nowhere, {});
+    }
+    saved = step;
+    return;
+  }
+  removeOtherSteps();
+  try {
+    writeFile(recordFile(step), record);
+    Metadata metadata{{kStepField, std::to_string(step)}};
+    AtomicFile stateTarget(stateFile(step)), weightsTarget(weightsFile());
+    state(stateTarget, metadata);
+    if (!saved)
+      for (const auto &[name, contents] : companions)
+        writeFile(root / name, contents);
+    weights(weightsTarget, metadata);
+  } catch (const std::runtime_error &error) {
+    removeOtherSteps();
+    throw RunError(llvm::formatv(
+        "step {0} is not saved: {1}{2}", step, error.what(),
+        saved ? "; the checkpoint is still that of step " + std::to_string(*saved) : ""));
+  }
+  saved = step;
+  removeOtherSteps();
+}
+
+} // namespace mw

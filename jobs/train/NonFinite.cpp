@@ -1,0 +1,123 @@
+#include "jobs/train/NonFinite.h"
+
+#include "ir/Program.h"
+#include "jobs/check/Intermediates.h"
+#include "passes/DeadCode.h"
+#include "runtime/tensors/StoredParts.h"
+
+namespace mw {
+namespace {
+
+/// An i1 that says whether `value` holds anything but finite numbers.
+struct Flag {
+  Value value, isRaised;
+};
+
+/// The first time that a flag was raised.
+struct Sighting {
+  /// For each loop around it, outermost first, the loop's place and how many turns had gone before;
+  /// and last the place of its own op. So an earlier sighting compares less.
+  Shape time;
+  std::string what;
+};
+
+/// An op that only moves elements makes none of them worse.
+bool computes(Operation *op) {
+  return getFactorRule(op) && !isGenerated(op) &&
+         !isa<BroadcastOp, ReshapeOp, TransposeOp, SliceOp, ReverseOp, ConstrainOp>(op);
+}
+
+/// Keeps the first `kept` dimensions.
+Flag addFlag(Value value, int64_t kept = 0) {
+  TensorBuilder b(value.getLoc(), value.getContext());
+  b.setInsertionPointAfterValue(value);
+  Value finite = b.apply<math::IsFiniteOp>(value);
+  Value wrong = b.apply<arith::XOrIOp>(finite, b.constantLike(finite, 1));
+  auto dims = llvm::to_vector(llvm::seq(kept, typeOf(value).getRank()));
+  return {value, dims.empty() ? wrong : b.reduce(Reduction::Max, wrong, dims)};
+}
+
+/// Leaves what the loss and the gradient norm need, and puts a flag on each result of that.
+std::vector<Flag> flagOps(const TrainingStep &step, func::FuncOp function) {
+  BitVector state(function.getNumResults());
+  state.set(0, step.stateCount());
+  function.front().getTerminator()->eraseOperands(state);
+  (void)function.eraseResults(state);
+  eraseDeadValues(function);
+
+  SmallVector<Value> values;
+  function.walk([&](Operation *op) {
+    // The largest score of a row that sees no key is rightly minus infinity.
+    if (computes(op))
+      llvm::append_range(
+          values, op->getResults().take_front(isa<AttentionOp>(op) ? 1 : op->getNumResults()));
+  });
+  std::vector<Flag> flags;
+  for (Value value : values)
+    if (elementOf(value).isFloat())
+      flags.push_back(addFlag(value));
+  return flags;
+}
+
+int64_t placeInBlock(Operation *op) {
+  return std::distance(op->getBlock()->begin(), op->getIterator());
+}
+
+/// `index` is that of a raised element of the flag of `op`, stacked over the loops around it.
+Sighting sight(Operation *op, int64_t index) {
+  Shape time{placeInBlock(op)};
+  std::string place = formatLocation(op->getLoc());
+  std::optional<int64_t> layer;
+  for (auto loop = op->getParentOfType<ScanOp>(); loop; loop = loop->getParentOfType<ScanOp>()) {
+    auto turns = static_cast<int64_t>(loop.getTurns());
+    int64_t turn = index % turns;
+    index /= turns;
+    time.insert(time.begin(), {placeInBlock(loop), loop.getReverse() ? turns - 1 - turn : turn});
+    if (StringRef(formatLocation(loop.getLoc())).contains('*'))
+      layer = turn;
+  }
+  if (size_t star = place.find('*'); layer && star != std::string::npos)
+    place.replace(star, 1, std::to_string(*layer));
+  return {time, op->getName().getStringRef().str() + " at " + place};
+}
+
+} // namespace
+
+std::string findNonFinite(const TrainingStep &step, CompileOptions options,
+                          function_ref<void(Instance &)> load) {
+  OwningOpRef<ModuleOp> program = differentiate(step.module());
+  func::FuncOp function = getEntry(*program);
+  std::vector<Flag> flags = flagOps(step, function);
+  for (auto [index, weight] : llvm::enumerate(step.weights()))
+    flags.push_back(addFlag(function.getArgument(index), weight.isStacked() ? 1 : 0));
+
+  options.memory.reset();
+  auto raised = llvm::map_to_vector(flags, [](const Flag &flag) { return flag.isRaised; });
+  Executable executable = compile(*withResults(*program, raised), options).executable;
+  Instance instance(executable, {.threads = options.threads});
+  load(instance);
+  instance.run();
+
+  std::optional<Sighting> first;
+  std::string badWeight;
+  for (auto [number, flag] : llvm::enumerate(flags)) {
+    std::vector<double> truths = instance.read(function.getNumResults() + number).toDoubles();
+    for (auto [index, truth] : llvm::enumerate(truths)) {
+      if (truth == 0)
+        continue;
+      if (Operation *op = flag.value.getDefiningOp()) {
+        if (Sighting each = sight(op, index); !first || each.time < first->time)
+          first = each;
+      } else if (badWeight.empty()) {
+        const TensorSpec &weight = step.weights()[cast<BlockArgument>(flag.value).getArgNumber()];
+        badWeight = storedParts(weight)[index].spec.name;
+      }
+    }
+  }
+  if (!first)
+    return "no op gave NaN or infinity when the step ran again unfused";
+  return "the first op to give NaN or infinity is " + first->what +
+         (badWeight.empty() ? "" : "; the weight '" + badWeight + "' held one before the step");
+}
+
+} // namespace mw

@@ -1,0 +1,72 @@
+// Checkpoints hold a position and a fingerprint, so neither the order nor the hash may ever change.
+#include "jobs/train/Rows.h"
+
+#include "support/SplitMix.h"
+
+#include "llvm/Support/xxhash.h"
+
+namespace mw {
+
+Rows::Rows(const TensorFile &data, const TrainingStep &step, std::optional<uint64_t> shuffleSeed)
+    : specs(step.inputs()), count(data.at("input_ids").shape.front()), seed(shuffleSeed) {
+  std::vector<TensorSpec> whole = specs;
+  for (TensorSpec &spec : whole) {
+    // One row of positions serves all.
+    bool isShared =
+        spec.name == "position_ids" && data.at(spec.name).shape == Shape{1, spec.shape[1]};
+    spec.shape.front() = isShared ? 1 : count;
+  }
+  Arguments checked(whole, {.inputs = &data});
+  for (size_t input = 0; input < checked.size(); ++input)
+    tensors.push_back(checked.piece(input, 0));
+}
+
+int64_t Rows::rowAt(int64_t position) {
+  if (!seed)
+    return position % count;
+  if (epoch != position / count) {
+    epoch = position / count;
+    order.resize(count);
+    std::iota(order.begin(), order.end(), 0);
+    uint64_t key = splitMix(*seed, ~static_cast<uint64_t>(epoch));
+    for (int64_t last = count - 1; last > 0; --last)
+      std::swap(order[last], order[splitMix(key, last) % (last + 1)]);
+  }
+  return order[position % count];
+}
+
+void Rows::copyRow(size_t input, int64_t row, std::byte *target) const {
+  const HostTensor &all = tensors[input];
+  int64_t length = all.shape[1];
+  convertElements(all.dtype, all.data.get() + row % all.shape[0] * length * byteWidth(all.dtype),
+                  specs[input].dtype, target, length);
+}
+
+std::vector<HostTensor> Rows::batchAt(int64_t position) {
+  std::vector<HostTensor> batch;
+  for (const TensorSpec &spec : specs)
+    batch.push_back(HostTensor::allocate(spec.dtype, spec.shape));
+  int64_t size = batch.front().shape.front();
+  for (int64_t index = 0; index < size; ++index) {
+    int64_t row = rowAt(position + index);
+    for (auto [input, tensor] : llvm::enumerate(batch))
+      copyRow(input, row, tensor.data.get() + index * (tensor.bytes() / size));
+  }
+  return batch;
+}
+
+std::string Rows::fingerprint() const {
+  int64_t length = specs.front().shape[1];
+  uint64_t hash = 0;
+  for (auto [input, spec] : llvm::enumerate(specs)) {
+    hash = splitMix(hash, llvm::xxh3_64bits(spec.name));
+    std::vector<uint8_t> bytes(length * byteWidth(spec.dtype));
+    for (int64_t row = 0; row < count; ++row) {
+      copyRow(input, row, reinterpret_cast<std::byte *>(bytes.data()));
+      hash = splitMix(hash, llvm::xxh3_64bits(bytes));
+    }
+  }
+  return llvm::formatv("{0} rows of {1} tokens, hash {2:x-16}", count, length, hash);
+}
+
+} // namespace mw

@@ -1,0 +1,36 @@
+// The training data, as an endless sequence of rows.
+#pragma once
+
+#include "jobs/train/TrainingStep.h"
+
+namespace mw {
+
+/// The sequence goes through all rows of the file in each epoch, and a batch may span two epochs.
+/// It depends on nothing but the file and the seed, so a position in it is all that a resumed run
+/// needs.
+class Rows {
+public:
+  /// Without a seed, each epoch is in the file's order. Throws an InputError.
+  Rows(const TensorFile &data, const TrainingStep &step, std::optional<uint64_t> shuffleSeed);
+
+  /// The batch that starts at `position`, for each of the step's inputs.
+  std::vector<HostTensor> batchAt(int64_t position);
+
+  /// Tells this data from any other, however it is stored: "32 rows of 64 tokens, hash 8f3c...".
+  std::string fingerprint() const;
+
+private:
+  int64_t rowAt(int64_t position);
+  /// Converts a row of an input to the type that the step takes.
+  void copyRow(size_t input, int64_t row, std::byte *target) const;
+
+  ArrayRef<TensorSpec> specs;
+  std::vector<HostTensor> tensors;
+  int64_t count;
+  std::optional<uint64_t> seed;
+
+  int64_t epoch = -1;
+  std::vector<int64_t> order;
+};
+
+} // namespace mw

@@ -1,0 +1,264 @@
+#include "jobs/train/Train.h"
+
+#include "jobs/report/Json.h"
+#include "jobs/train/NonFinite.h"
+#include "jobs/train/Progress.h"
+#include "jobs/train/Rows.h"
+#include "jobs/train/StoredState.h"
+#include "support/Error.h"
+#include "support/StopSignals.h"
+
+#include <charconv>
+#include <numbers>
+
+namespace mw {
+
+double RateSchedule::rateAt(int64_t step, int64_t steps) const {
+  if (step < warmup)
+    return peak * static_cast<double>(step) / static_cast<double>(warmup);
+  if (!cosineEnd)
+    return peak;
+  double part = static_cast<double>(step - warmup) / static_cast<double>(steps - warmup);
+  return std::lerp(*cosineEnd, peak, (1 + std::cos(std::numbers::pi * part)) / 2);
+}
+
+namespace {
+
+using Metric = TrainingStep::Metric;
+using Scalar = TrainingStep::Scalar;
+
+/// The loss scale is halved at each step that overflows, and doubled after this many that do not.
+constexpr int64_t kStepsToGrow = 2000;
+constexpr double kFirstLossScale = 65536, kLeastLossScale = 1, kMostLossScale = 0x1p64;
+
+class Trainer {
+public:
+  Trainer(const ModelOptions &model, const TensorFile &data, const CompileOptions &compileOptions,
+          const TrainOptions &options, const TrainObserver &observer)
+      : compileOptions(compileOptions), options(options), observer(observer), seed(model.seed),
+        step(model, &data, options.step),
+        rows(data, step, options.shuffle ? std::optional(seed) : std::nullopt),
+        folder(options.folder, step.folder(), options.resume), progress(findProgress()),
+        state(step, model, folder) {}
+
+  Trained run();
+
+private:
+  std::map<std::string, std::string> describeSettings() const;
+  Progress findProgress() const;
+  void requireResumable(const Progress &saved, const Progress &now) const;
+
+  void feed(Instance &target);
+  StepRecord takeStep();
+  void advance(const StepRecord &record);
+  [[noreturn]] void stopAt(const StepRecord &record);
+  void save() { state.save(*instance, folder, progress.steps, progress.print()); }
+
+  const CompileOptions &compileOptions;
+  const TrainOptions &options;
+  const TrainObserver &observer;
+  uint64_t seed;
+
+  TrainingStep step;
+  Rows rows;
+  CheckpointFolder folder;
+  Progress progress;
+  StoredState state;
+  Compilation compiled;
+  std::optional<Instance> instance;
+};
+
+std::string spellNumber(std::optional<double> number) {
+  std::array<char, 32> text{};
+  return number ? std::string(text.data(), std::to_chars(text.begin(), text.end(), *number).ptr)
+                : "not given";
+}
+
+} // namespace
+
+//===------------------------------------------------------------------------------------------===//
+// Resuming
+//===------------------------------------------------------------------------------------------===//
+
+std::map<std::string, std::string> Trainer::describeSettings() const {
+  const AdamWOptions &optimizer = options.step.optimizer;
+  const RateSchedule &schedule = options.schedule;
+  return {{"--seed", std::to_string(seed)},
+          {"--no-shuffle", options.shuffle ? "not given" : "given"},
+          {"--batch", std::to_string(step.inputs().front().shape.front())},
+          {"--dtype", std::string(toString(step.computeType()))},
+          {"--dropout", spellNumber(options.step.dropout)},
+          {"--lr", spellNumber(schedule.peak)},
+          {"--warmup", std::to_string(schedule.warmup)},
+          {"--schedule", schedule.cosineEnd
+                             ? llvm::formatv("cosine to {0} at step {1}",
+                                             spellNumber(schedule.cosineEnd), options.steps)
+                                   .str()
+                             : "constant"},
+          {"--beta1", spellNumber(optimizer.beta1)},
+          {"--beta2", spellNumber(optimizer.beta2)},
+          {"--weight-decay", spellNumber(optimizer.weightDecay)},
+          {"--clip", spellNumber(optimizer.clip)}};
+}
+
+/// A position means nothing in another sequence of rows. All else may change, but not unnoticed.
+void Trainer::requireResumable(const Progress &saved, const Progress &now) const {
+  auto refuse = [&](const std::string &reason) {
+    throw InputError(folder.path().string() + ": cannot be resumed: " + reason);
+  };
+  if (saved.steps != folder.savedStep())
+    refuse("its record is not of the step that its weights are of");
+  if (saved.steps > options.steps)
+    refuse(llvm::formatv("it has taken {0} steps, and --steps {1} counts those too", saved.steps,
+                         options.steps));
+  if (saved.data != now.data)
+    refuse("it read " + saved.data + ", but --inputs holds " + now.data +
+           "; to go on with other data, give this folder as the model and name a new one with -o");
+  for (const auto &[flag, before] : saved.settings) {
+    auto after = now.settings.find(flag);
+    if (after == now.settings.end() || after->second == before)
+      continue;
+    std::string change = flag + " was " + before + ", and is now " + after->second;
+    if (flag == "--seed" || flag == "--no-shuffle")
+      refuse(change);
+    observer.note(change);
+  }
+}
+
+Progress Trainer::findProgress() const {
+  Progress fresh{.lossScale = options.lossScale.value_or(kFirstLossScale),
+                 .data = rows.fingerprint(),
+                 .settings = describeSettings()};
+  if (!folder.savedStep()) {
+    if (options.resume)
+      observer.note("the run in " + folder.path().string() + " saved nothing, so it starts again");
+    return fresh;
+  }
+  Progress saved = Progress::read(folder.recordFile(*folder.savedStep()));
+  requireResumable(saved, fresh);
+  observer.note("resuming after step " + std::to_string(saved.steps));
+  saved.settings = fresh.settings;
+  return saved;
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Steps
+//===------------------------------------------------------------------------------------------===//
+
+/// Gives an instance all that the next step takes, but for the state.
+void Trainer::feed(Instance &target) {
+  auto set = [&](Scalar scalar, auto value) {
+    DType dtype = std::is_integral_v<decltype(value)> ? DType::I64 : DType::F64;
+    HostTensor tensor = HostTensor::allocate(dtype, {});
+    std::memcpy(tensor.data.get(), &value, sizeof(value));
+    target.load(step.numberOf(scalar), tensor);
+  };
+  set(Scalar::Step, progress.steps);
+  set(Scalar::Seed, seed);
+  set(Scalar::Updates, progress.updates);
+  set(Scalar::Rate, options.schedule.rateAt(progress.steps, options.steps));
+  set(Scalar::LossScale, progress.lossScale);
+  for (auto [input, tensor] : llvm::enumerate(rows.batchAt(progress.rowsRead)))
+    target.load(step.numberOfInput(input), tensor);
+}
+
+StepRecord Trainer::takeStep() {
+  feed(*instance);
+  RunRecord run = instance->run();
+  compiled.report.record(compiled.executable, run);
+  auto read = [&](Metric metric) { return instance->read(step.numberOf(metric)).toDoubles()[0]; };
+  return {.step = progress.steps + 1,
+          .loss = read(Metric::Loss),
+          .gradientNorm = read(Metric::GradientNorm),
+          .rate = options.schedule.rateAt(progress.steps, options.steps),
+          .tokens = elementCount(step.inputs().front().shape),
+          .targets = static_cast<int64_t>(read(Metric::Targets)),
+          .seconds = run.seconds,
+          .peakBytes = run.peakBytes,
+          .lossScale = step.scalesLoss() ? std::optional(progress.lossScale) : std::nullopt};
+}
+
+void Trainer::advance(const StepRecord &record) {
+  ++progress.steps;
+  progress.updates += record.isFinite();
+  progress.rowsRead += step.inputs().front().shape.front();
+  if (record.lossScale && (!record.isFinite() || ++progress.stepsAtLossScale >= kStepsToGrow)) {
+    progress.lossScale =
+        std::min(progress.lossScale * (record.isFinite() ? 2 : 0.5), kMostLossScale);
+    progress.stepsAtLossScale = 0;
+  }
+}
+
+/// The step has left the state as it was, so it can be taken again.
+void Trainer::stopAt(const StepRecord &record) {
+  std::vector<HostTensor> weights;
+  for (size_t weight = 0; weight < step.weights().size(); ++weight)
+    weights.push_back(instance->read(weight));
+  instance.reset();
+
+  std::string cause;
+  try {
+    cause = findNonFinite(step, compileOptions, [&](Instance &probe) {
+      for (auto [number, weight] : llvm::enumerate(weights))
+        probe.load(number, std::exchange(weight, {}));
+      feed(probe);
+    });
+  } catch (const RunError &error) {
+    cause = std::string("the search for the op that made it so failed: ") + error.what();
+  }
+  throw RunError(llvm::formatv("step {0} is not finite{1} (loss {2}, gradient norm {3}): {4}\n{5}",
+                               record.step, record.lossScale ? " even without loss scaling" : "",
+                               spellNumber(record.loss), spellNumber(record.gradientNorm), cause,
+                               folder.savedStep() ? "the checkpoint is still that of step " +
+                                                        std::to_string(*folder.savedStep())
+                                                  : "nothing was saved"));
+}
+
+Trained Trainer::run() {
+  if (options.lossScale && !step.scalesLoss())
+    throw InputError("--loss-scale is for --dtype f16; no other type needs one");
+  std::optional<AtomicFile> stats;
+  const Processes &job = Processes::job();
+  if (options.stats)
+    stats.emplace(job.outputPath(*options.stats));
+  compiled = compile(step.module(), compileOptions);
+  llvm::for_each(compiled.report.notes, observer.note);
+  std::optional<StepLog> log;
+  if (options.log)
+    log.emplace(job.outputPath(*options.log), progress.steps);
+  instance.emplace(compiled.executable, InstanceOptions{.threads = compileOptions.threads});
+  state.load(*instance);
+
+  StopSignals signals;
+  int signal = 0;
+  while (progress.steps < options.steps) {
+    // A signal reaches the processes at different moments, but they stop after the same step.
+    signal = static_cast<int>(job.maximum(signals.received(), "agreeing to go on"));
+    if (signal != 0)
+      break;
+    StepRecord record = takeStep();
+    if (!record.isFinite() && record.lossScale.value_or(0) <= kLeastLossScale)
+      stopAt(record);
+    advance(record);
+    if (log)
+      log->write(record);
+    observer.stepped(record);
+    if (progress.steps % options.saveEvery == 0)
+      save();
+  }
+  if (folder.savedStep() != progress.steps)
+    save();
+  if (stats) {
+    stats->write(toJson(compiled.report));
+    stats->commit();
+  }
+  return {progress.steps, signal};
+}
+
+Trained train(const ModelOptions &model, const TensorFile &rows,
+              const CompileOptions &compileOptions, const TrainOptions &options,
+              const TrainObserver &observer) {
+  return Trainer(model, rows, compileOptions, options, observer).run();
+}
+
+} // namespace mw

@@ -1,0 +1,168 @@
+#include "passes/differentiate/RematPolicy.h"
+
+#include "ir/Types.h"
+
+namespace mw {
+namespace {
+
+bool isRearrangement(Operation *op) {
+  return isa_and_present<ConstrainOp, ReshapeOp, TransposeOp, SliceOp, ReverseOp>(op);
+}
+
+bool isCheap(Operation *op) {
+  return isElementwise(op) || isRearrangement(op) ||
+         isa<arith::ConstantOp, IotaOp, BroadcastOp, PadOp>(op);
+}
+
+int64_t elementsOf(Value tensor) { return typeOf(tensor).getNumElements(); }
+
+/// Decides for the results of one block's ops.
+class Policy {
+public:
+  Policy(ArrayRef<Operation *> ops, Recomputation level, bool inLoop)
+      : level(level), inLoop(inLoop) {
+    for (Operation *op : ops)
+      classify(op);
+    for (Operation *op : llvm::reverse(ops))
+      markFeeders(op);
+    // The backward pass begins where the forward pass ends, so redoing that saves nothing.
+    for (Operation *op : llvm::reverse(ops)) {
+      if (inLoop || isa<ScanOp, AttentionOp>(op) ||
+          (isa<EinsumOp>(op) && !wide.contains(op->getResult(0))))
+        break;
+      tail.insert(op);
+    }
+  }
+
+  bool keeps(Value value) const {
+    using enum Recomputation;
+    Operation *op = value.getDefiningOp();
+    if (isa<ScanOp>(op))
+      return true;
+    // Outside a loop nothing says where a layer ends, and only these two parts can be left out.
+    if (inLoop && (level == Matmuls || level == Full))
+      return level == Matmuls && isa<AttentionOp>(op);
+    if (wide.contains(value))
+      return !isCheap(op) && (level == None || level == Attention || tail.contains(op));
+    if (aroundAttention.contains(value) && (level == Attention || level == Full))
+      return false;
+    return !isCheap(op) || isWorthKeeping(op);
+  }
+
+private:
+  /// A matmul's operand may have been gathered across devices, which is not cheap to do again. A
+  /// sum takes half the memory of its terms, and ends the chain of a residual stream.
+  bool isWorthKeeping(Operation *op) const {
+    if (isResident(op->getResult(0)) || isa<BroadcastOp>(op))
+      return false;
+    Value source = op->getOperand(0);
+    while (isRearrangement(source.getDefiningOp()))
+      source = source.getDefiningOp()->getOperand(0);
+    if (isRearrangement(op) && (!source.getDefiningOp() || !isCheap(source.getDefiningOp())))
+      return false;
+    auto isOwnTensor = [&](Value term) {
+      return !isResident(term) && !term.getDefiningOp<BroadcastOp>();
+    };
+    return llvm::any_of(op->getUsers(), llvm::IsaPred<EinsumOp, AttentionOp>) ||
+           (isa<arith::AddFOp>(op) && llvm::all_of(op->getOperands(), isOwnTensor));
+  }
+
+  /// Whether `value` is there anyway, as a weight is, or follows cheaply from such values.
+  bool isResident(Value value) const {
+    auto argument = dyn_cast<BlockArgument>(value);
+    auto scan = argument ? dyn_cast<ScanOp>(argument.getOwner()->getParentOp()) : nullptr;
+    return !computed.contains(value) && !(scan && argument.getArgNumber() < scan.getNumCarries());
+  }
+
+  bool widens(EinsumOp op) const {
+    Value lhs = op.getLhs(), rhs = op.getRhs();
+    Value tokens = isResident(lhs) && !isResident(rhs) ? rhs : lhs;
+    return 2 * elementsOf(op) > 3 * elementsOf(tokens);
+  }
+
+  void classify(Operation *op) {
+    if (!isCheap(op)) {
+      computed.insert_range(op->getResults());
+      if (isa<AttentionOp>(op))
+        aroundAttention.insert_range(op->getResults());
+      if (auto einsum = dyn_cast<EinsumOp>(op); einsum && widens(einsum))
+        wide.insert(einsum);
+      return;
+    }
+    Value result = op->getResult(0);
+    for (Value operand : op->getOperands()) {
+      if (!isResident(operand))
+        computed.insert(result);
+      if (wide.contains(operand) && 2 * elementsOf(result) >= elementsOf(operand))
+        wide.insert(result);
+      if (aroundAttention.contains(operand))
+        aroundAttention.insert(result);
+    }
+  }
+
+  /// Marks what leads from the last matmuls to an attention's q, k and v.
+  void markFeeders(Operation *op) {
+    if (auto attention = dyn_cast<AttentionOp>(op))
+      aroundAttention.insert_range(attention.getOperands().take_front(3));
+    else if (isCheap(op) && aroundAttention.contains(op->getResult(0)))
+      aroundAttention.insert_range(op->getOperands());
+  }
+
+  Recomputation level;
+  bool inLoop;
+  DenseSet<Value> computed, wide, aroundAttention;
+  DenseSet<Operation *> tail;
+};
+
+void addStatistics(AttentionOp op) {
+  if (!op.getStatistics().empty())
+    return;
+  Type statistic = RankedTensorType::get(shapeOf(op.getResult()).drop_back(), op.getScoreType());
+  OperationState state(op.getLoc(), op->getName(), op->getOperands(),
+                       {op.getResult().getType(), statistic, statistic}, op->getAttrs());
+  for (Region &region : op->getRegions())
+    state.addRegion()->takeBody(region);
+  op.getResult().replaceAllUsesWith(OpBuilder(op).create(state)->getResult(0));
+  op.erase();
+}
+
+/// Prepares the ops before `end` in its block, and gives those of their results that are kept.
+SmallVector<Value> prepare(Operation *end, Recomputation level, bool inLoop, Kept &kept) {
+  auto before = [&] {
+    return llvm::to_vector(
+        llvm::make_pointer_range(llvm::make_range(end->getBlock()->begin(), end->getIterator())));
+  };
+  for (Operation *op : before()) {
+    if (auto attention = dyn_cast<AttentionOp>(op)) {
+      addStatistics(attention);
+    } else if (auto scan = dyn_cast<ScanOp>(op)) {
+      SmallVector<Value> values = prepare(scan.getYield(), level, /*inLoop=*/true, kept);
+      llvm::append_range(values, scan.getCarries());
+      ResultRange stacks = scan.withStacked(values).getResults().take_back(values.size());
+      for (auto [value, stack] : llvm::zip(values, stacks))
+        kept[value] = stack;
+    }
+  }
+
+  SmallVector<Operation *> ops = before();
+  Policy policy(ops, level, inLoop);
+  SmallVector<Value> values;
+  for (Operation *op : ops)
+    llvm::copy_if(op->getResults(), std::back_inserter(values),
+                  [&](Value value) { return policy.keeps(value); });
+  return values;
+}
+
+} // namespace
+
+Kept keepForBackward(GradientOp gradient, Recomputation recomputation) {
+  Kept kept;
+  for (Value value : prepare(gradient, recomputation, /*inLoop=*/false, kept))
+    kept[value] = value;
+  // What is differentiated by is there anyway, however it was made.
+  for (Value input : gradient.getInputs())
+    kept[input] = input;
+  return kept;
+}
+
+} // namespace mw
