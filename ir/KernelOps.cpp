@@ -126,4 +126,16 @@ LogicalResult ScatterKernelOp::verifyRegions() {
                  succeeded(verifyAccessesInRegions(*this, getDomain())));
 }
 
+LogicalResult SortKernelOp::verify() {
+  if (!elementOf(getKeys()).isInteger(32) && !elementOf(getKeys()).isInteger(64))
+    return emitOpError("needs keys of i32 or i64");
+  if (!elementOf(getResult()).isInteger(64))
+    return emitOpError("needs a result of i64");
+  ArrayRef<int64_t> keys = shapeOf(getKeys()), result = shapeOf(getResult());
+  if (keys.empty() || result.empty() || keys.drop_back() != result.drop_back() ||
+      result.back() > keys.back())
+    return emitOpError("needs keys of shape [..., n] and a result of shape [..., k], with k <= n");
+  return success();
+}
+
 } // namespace mw

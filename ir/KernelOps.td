@@ -176,6 +176,22 @@ def MW_ScatterKernelOp : MW_KernelOp<"scatter_kernel"> {
   }];
 }
 
+def MW_SortKernelOp : MW_Op<"sort_kernel", [Pure, MW_KernelOpInterface]> {
+  let summary = "The positions of each row's smallest keys, in ascending order";
+  let description = [{
+    ```mlir
+    %positions = mw.sort_kernel %keys : tensor<4x128xi32> -> tensor<4x8xi64>
+    ```
+    `keys` is [..., n] of i32 or i64, which compare as signed. The result is [..., k] of i64, with
+    k <= n. Equal keys come in the order of their positions, so each row of the result is a prefix of
+    the row's stable argsort.
+  }];
+  let arguments = (ins MW_Tensor:$keys);
+  let results = (outs MW_Tensor:$result);
+  let assemblyFormat = "$keys attr-dict `:` type($keys) `->` type($result)";
+  let hasVerifier = 1;
+}
+
 defvar MW_InKernel = ParentOneOf<["MapKernelOp", "MatmulKernelOp", "AttentionKernelOp",
                                   "AttentionGradKernelOp", "ScatterKernelOp"]>;
 

@@ -28,11 +28,14 @@ std::string Transfer::describe(const Mesh &mesh) const {
          (location.empty() ? "" : " at " + location);
 }
 
-bool hasOpenLoop(const Schedule &schedule) {
-  return std::ranges::any_of(schedule, [](const Step &each) {
-    const auto *loop = std::get_if<step::Loop>(&each);
-    return loop ? hasOpenLoop(loop->body) : std::holds_alternative<step::While>(each);
-  });
+std::vector<const Schedule *> bodiesOf(const Step &step) {
+  if (const auto *loop = std::get_if<step::Loop>(&step))
+    return {&loop->body};
+  if (const auto *loop = std::get_if<step::While>(&step))
+    return {&loop->body};
+  if (const auto *branch = std::get_if<step::Branch>(&step))
+    return {&branch->thenBody, &branch->elseBody};
+  return {};
 }
 
 int64_t tileBytes(const Executable::Argument &argument) {

@@ -5,6 +5,7 @@
 #include "runtime/tensors/TensorSpec.h"
 #include "sharding/Collective.h"
 
+#include <algorithm>
 #include <variant>
 
 namespace mw {
@@ -122,10 +123,18 @@ struct While {
   Schedule body;
 };
 
+/// Runs `thenBody` if the byte at `condition` is not 0, and `elseBody` if it is. The byte is the
+/// same on every device, unless the bodies hold no transfer and no `While`. A branch is not a loop:
+/// the addresses in its bodies have no stride for it.
+struct Branch {
+  Address condition;
+  Schedule thenBody, elseBody;
+};
+
 } // namespace step
 
 struct Step : std::variant<step::Launch, step::Start, step::Wait, step::Copy, step::StoreDeviceId,
-                           step::Loop, step::While> {
+                           step::Loop, step::While, step::Branch> {
   using variant::variant;
 };
 
@@ -177,8 +186,18 @@ struct Executable {
   size_t findArgument(std::string_view name) const;
 };
 
-/// Whether it has a `While`, at any depth.
-bool hasOpenLoop(const Schedule &schedule);
+/// The schedules directly within a step: a loop's body, or the two of a branch.
+std::vector<const Schedule *> bodiesOf(const Step &step);
+
+/// Whether `schedule` has a step of one of these kinds, at any depth.
+template <typename... Kinds>
+bool hasStep(const Schedule &schedule) {
+  return std::ranges::any_of(schedule, [](const Step &each) {
+    return (std::holds_alternative<Kinds>(each) || ...) ||
+           std::ranges::any_of(bodiesOf(each),
+                               [](const Schedule *body) { return hasStep<Kinds...>(*body); });
+  });
+}
 
 /// The bytes of one device's tile of `argument`.
 int64_t tileBytes(const Executable::Argument &argument);

@@ -67,7 +67,7 @@ struct Instance::State {
   DeviceRange own;
   /// For each transfer.
   std::vector<int64_t> bytesPerStart;
-  Interruption interruption{hasOpenLoop(executable.schedule)};
+  Interruption interruption{hasStep<step::While, step::Branch>(executable.schedule)};
   Devices devices;
   ThreadPool deviceThreads;
 };

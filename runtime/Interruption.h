@@ -10,8 +10,8 @@ namespace mw {
 /// The devices walk their schedules to the end, so that none waits for another in vain.
 class Interruption {
 public:
-  /// Without their kernels, devices could disagree on whether an open loop goes on.
-  explicit Interruption(bool hasOpenLoop) : needsKernels(hasOpenLoop) {}
+  /// Devices that skipped their kernels could disagree on the condition of a loop or a branch.
+  explicit Interruption(bool hasConditions) : needsKernels(hasConditions) {}
 
   void request() { requested = true; }
   bool isRequested() const { return requested; }

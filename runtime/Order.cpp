@@ -16,7 +16,7 @@ struct Verifier {
       fault = executable.transfers[transfer].describe(executable.mesh) + what;
   }
 
-  /// Whatever its number of turns, a body must leave in flight what it found so.
+  /// A body may run any number of times, so it must end with the same transfers in flight.
   void walk(const Schedule &body) {
     const std::set<size_t> before = inFlight;
     for (const Step &each : body) {
@@ -26,17 +26,15 @@ struct Verifier {
       if (const auto *wait = std::get_if<step::Wait>(&each);
           wait && inFlight.erase(wait->transfer) == 0)
         complain(wait->transfer, " is waited for, but has not been started");
-      if (const auto *loop = std::get_if<step::Loop>(&each))
-        walk(loop->body);
-      if (const auto *open = std::get_if<step::While>(&each))
-        walk(open->body);
+      for (const Schedule *inner : bodiesOf(each))
+        walk(*inner);
     }
     for (size_t transfer : inFlight)
       if (!before.contains(transfer))
         complain(transfer, " is never waited for");
     for (size_t transfer : before)
       if (!inFlight.contains(transfer))
-        complain(transfer, " is started once, but waited for in a loop");
+        complain(transfer, " is started once, but waited for in a loop or a branch");
   }
 };
 

@@ -32,30 +32,43 @@ DeviceRecord ScheduleWalker::walk() {
 
 void ScheduleWalker::walk(const Schedule &schedule) {
   for (const Step &each : schedule) {
-    if (const auto *loop = std::get_if<step::Loop>(&each)) {
-      loopIndices.push_back(0);
-      for (int64_t turn = 0; turn < loop->turns; ++turn) {
-        loopIndices.back() = loop->reverse ? loop->turns - 1 - turn : turn;
-        walk(loop->body);
-      }
-      loopIndices.pop_back();
-    } else if (const auto *open = std::get_if<step::While>(&each)) {
-      loopIndices.push_back(0);
-      while (*view(open->condition, 1) != std::byte{0} && interruption.grants(++openTurns))
-        walk(open->body);
-      loopIndices.pop_back();
-    } else {
-      if (const auto *start = std::get_if<step::Start>(&each))
-        ++starts[start->transfer];
-      std::visit(
-          [this](const auto &step) {
-            if constexpr (!requires { step.body; })
-              this->execute(step);
-          },
-          each);
-      finished(each);
-    }
+    if (const auto *start = std::get_if<step::Start>(&each))
+      ++starts[start->transfer];
+    std::visit(
+        [&](const auto &step) {
+          if constexpr (requires { this->execute(step); }) {
+            this->execute(step);
+            finished(each);
+          } else {
+            this->enter(step);
+          }
+        },
+        each);
   }
+}
+
+bool ScheduleWalker::isTrue(const Address &condition) {
+  return *view(condition, 1) != std::byte{0};
+}
+
+void ScheduleWalker::enter(const step::Loop &loop) {
+  loopIndices.push_back(0);
+  for (int64_t turn = 0; turn < loop.turns; ++turn) {
+    loopIndices.back() = loop.reverse ? loop.turns - 1 - turn : turn;
+    walk(loop.body);
+  }
+  loopIndices.pop_back();
+}
+
+void ScheduleWalker::enter(const step::While &loop) {
+  loopIndices.push_back(0);
+  while (isTrue(loop.condition) && interruption.grants(++openTurns))
+    walk(loop.body);
+  loopIndices.pop_back();
+}
+
+void ScheduleWalker::enter(const step::Branch &branch) {
+  walk(isTrue(branch.condition) ? branch.thenBody : branch.elseBody);
 }
 
 } // namespace mw

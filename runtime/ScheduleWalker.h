@@ -37,6 +37,10 @@ protected:
 
 private:
   void walk(const Schedule &schedule);
+  void enter(const step::Loop &loop);
+  void enter(const step::While &loop);
+  void enter(const step::Branch &branch);
+  bool isTrue(const Address &condition);
 
   std::byte *arena = nullptr;
   int64_t allocatedBytes = 0, openTurns = 0;

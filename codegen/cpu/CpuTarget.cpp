@@ -54,6 +54,8 @@ private:
     if (auto scatter = dyn_cast<ScatterKernelOp>(op))
       return (scatter.getInto() ? createUpdateEmitter : createScatterEmitter)(scatter, kernel.name,
                                                                               machine);
+    if (auto sort = dyn_cast<SortKernelOp>(op))
+      return createSortEmitter(sort, kernel.name);
     auto map = cast<MapKernelOp>(op);
     return map.getReduction() ? createReductionEmitter(map, kernel.name, machine)
                               : createElementwiseEmitter(map, kernel.name, machine);

@@ -31,7 +31,7 @@ public:
   std::string generate(ArrayRef<NamedKernel> kernels) const override {
     std::string source;
     for (const char *header :
-         {"FlashAttention", "FlashAttentionGrad", "PlainAttention", "Transfers"})
+         {"FlashAttention", "FlashAttentionGrad", "PlainAttention", "Sort", "Transfers"})
       source += llvm::formatv("#include \"{0}.cuh\"\n", header);
     source += "\nnamespace mw {\n\n";
     for (const NamedKernel &kernel : kernels)
@@ -50,6 +50,7 @@ private:
         .Case([&](AttentionKernelOp op) { printAttention(printer, op); })
         .Case([&](AttentionGradKernelOp op) { printAttentionGrad(printer, op); })
         .Case([&](ScatterKernelOp op) { printScatter(printer, op); })
+        .Case([&](SortKernelOp op) { printSort(printer, op); })
         .Case([&](MapKernelOp op) {
           (op.getReduction() ? printReduction : printElementwise)(printer, op);
         });

@@ -42,8 +42,9 @@ static void countTransfers(const Schedule &schedule, int64_t times, std::vector<
       counts[start->transfer] += times;
     else if (const auto *loop = std::get_if<step::Loop>(&each))
       countTransfers(loop->body, times * loop->turns, counts);
-    else if (const auto *open = std::get_if<step::While>(&each))
-      countTransfers(open->body, times, counts);
+    else
+      for (const Schedule *body : bodiesOf(each))
+        countTransfers(*body, times, counts);
   }
 }
 

@@ -186,8 +186,12 @@ private:
     case format::Step::kWhileLoop:
       return step::While{at(in.while_loop().condition()),
                          schedule(in.while_loop().body(), loops + 1)};
+    case format::Step::kBranch:
+      return step::Branch{at(in.branch().condition()), schedule(in.branch().then_body(), loops),
+                          schedule(in.branch().else_body(), loops)};
     default:
-      throw InputError("its manifest has a step of an unknown kind");
+      throw InputError(
+          "its manifest has a step of an unknown kind; use a later release, or compile it again");
     }
   }
 

@@ -142,6 +142,11 @@ struct StepEncoder {
     encode(step.condition, out->mutable_while_loop()->mutable_condition());
     encodeAll(step.body, out->mutable_while_loop()->mutable_body());
   }
+  void operator()(const step::Branch &step) const {
+    encode(step.condition, out->mutable_branch()->mutable_condition());
+    encodeAll(step.thenBody, out->mutable_branch()->mutable_then_body());
+    encodeAll(step.elseBody, out->mutable_branch()->mutable_else_body());
+  }
 };
 
 } // namespace

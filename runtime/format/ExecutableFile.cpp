@@ -85,6 +85,10 @@ static void forgetPlaces(Schedule &schedule) {
             step.location.clear();
           if constexpr (requires { step.body; })
             forgetPlaces(step.body);
+          if constexpr (requires { step.thenBody; }) {
+            forgetPlaces(step.thenBody);
+            forgetPlaces(step.elseBody);
+          }
         },
         each);
 }

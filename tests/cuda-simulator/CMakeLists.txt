@@ -1,10 +1,12 @@
 # One library stands in for the driver, cuBLAS and NCCL, under each of their names.
 find_package(Boost REQUIRED COMPONENTS context)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(cuda-simulator SHARED ${sources})
+# Linking all of mw_runtime would register the manifest with Protobuf twice in one process.
+add_library(cuda-simulator SHARED ${sources}
+            ${PROJECT_SOURCE_DIR}/runtime/MappedMemory.cpp ${PROJECT_SOURCE_DIR}/runtime/cuda/Image.cpp)
 mw_unify(cuda-simulator)
 mw_optimise(cuda-simulator -O2)
-target_link_libraries(cuda-simulator PRIVATE mw_runtime Boost::context -Wl,--exclude-libs,ALL)
+target_link_libraries(cuda-simulator PRIVATE mw_tensors Threads::Threads Boost::context -Wl,--exclude-libs,ALL)
 target_include_directories(cuda-simulator SYSTEM PRIVATE ${MW_CUDA_INCLUDE_DIR})
 set(folder ${PROJECT_BINARY_DIR}/tests/simulated-cuda)
 target_compile_definitions(cuda-simulator PRIVATE MW_COMPILER="${CMAKE_CXX_COMPILER}"

@@ -11,6 +11,7 @@ Emitter createElementwiseEmitter(MapKernelOp op, const std::string &name, const 
 Emitter createReductionEmitter(MapKernelOp op, const std::string &name, const Machine &machine);
 Emitter createScatterEmitter(ScatterKernelOp op, const std::string &name, const Machine &machine);
 Emitter createUpdateEmitter(ScatterKernelOp op, const std::string &name, const Machine &machine);
+Emitter createSortEmitter(SortKernelOp op, const std::string &name);
 Emitter createMatmulEmitter(MatmulKernelOp op, const std::string &name, const Machine &machine);
 Emitter createAttentionEmitter(AttentionKernelOp op, const std::string &name,
                                const Machine &machine);

@@ -153,8 +153,9 @@ CUevent GpuDevice::mark() {
 
 DeviceRecord GpuDevice::run(bool traces) try {
   gpu.enter();
-  // The host reads the condition of an open loop, so no graph can hold one.
-  if (!graph && steps > 0 && steps <= kMostStepsInGraph && !hasOpenLoop(executable.schedule) &&
+  // The host reads the condition of a while loop or a branch, so no graph can hold one.
+  if (!graph && steps > 0 && steps <= kMostStepsInGraph &&
+      !hasStep<step::While, step::Branch>(executable.schedule) &&
       (!links || links->canBeCaptured()))
     capture();
   double begin = traceTime();

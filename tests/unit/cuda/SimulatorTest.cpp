@@ -53,6 +53,22 @@ TEST(Simulator, PassesASoundProgram) {
   EXPECT_TRUE(passesCheck([](Executable &) {}));
 }
 
+/// A second run would replay a CUDA graph, in which the first run's choice is fixed.
+TEST(Simulator, ABranchIsDecidedAnewInEveryRun) {
+  Executable executable = soundRing().executable;
+  TensorSpec flag{"flag", DType::Bool, {}}, choices{"choices", DType::F32, {2}};
+  executable.arguments = {{flag, {}}, {choices, Sharding::replicated(1)}};
+  executable.results = {{{"chosen", DType::F32, {}}, {}, {}}};
+  executable.schedule = {step::Branch{{0}, {step::Copy{{1, 4}, {}, 4}}, {step::Copy{{1}, {}, 4}}}};
+  Instance instance(executable, {});
+  instance.load(1, HostTensor::of(DType::F32, {2}, std::vector<double>{10, 11}));
+  for (double truth : {1, 1, 0, 1, 0}) {
+    instance.load(0, HostTensor::of(DType::Bool, {}, std::vector<double>{truth}));
+    instance.run();
+    EXPECT_EQ(instance.read(0).toDoubles().front(), 10 + truth);
+  }
+}
+
 TEST(Simulator, CatchesAMissingBarrier) {
   EXPECT_FALSE(passesCheck([](Executable &executable) {
     constexpr std::string_view kBarrier = "__syncthreads();";

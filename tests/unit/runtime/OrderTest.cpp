@@ -23,6 +23,15 @@ TEST(Order, TransfersMayOverlapEachOtherAndWholeLoops) {
             "");
 }
 
+TEST(Order, EachBodyOfABranchPairsItsOwnTransfers) {
+  Schedule paired{step::Start{1}, step::Wait{1}};
+  EXPECT_EQ(faultOf({step::Start{0}, step::Branch{{}, paired, paired}, step::Wait{0}}), "");
+  EXPECT_THAT(faultOf({step::Branch{{}, {step::Start{0}}, {}}, step::Wait{0}}),
+              HasSubstr("never waited for"));
+  EXPECT_THAT(faultOf({step::Start{0}, step::Branch{{}, {}, {step::Wait{0}}}}),
+              HasSubstr("in a loop or a branch"));
+}
+
 TEST(Order, NamesATransferThatWouldHang) {
   EXPECT_EQ(faultOf({step::Wait{0}}),
             "the all-gather over tp at model.mlir:3:1 is waited for, but has not been started");
