@@ -17,7 +17,11 @@ struct TiledRun {
 /// data is taken to rule out nothing.
 int64_t countUnmaskedPairs(AnyAttention op, const TiledRun &queries, const TiledRun &keys);
 
-/// The share of all pairs that the mask leaves, roughly, to each of `parts` equal runs of queries.
+/// False if the mask hides this key from this query, whatever the data.
+bool maySee(AnyAttention op, int64_t query, int64_t key);
+
+/// The fraction of all pairs that the mask leaves, roughly, to each of `parts` equal runs of
+/// queries.
 SmallVector<double> unmaskedShares(AnyAttention op, int64_t parts);
 
 } // namespace mw

@@ -6,11 +6,6 @@
 
 namespace mw {
 
-static bool maySee(AnyAttention op, int64_t query, int64_t key) {
-  return countUnmaskedPairs(op, {1, 1, [&](int64_t) { return query; }},
-                            {1, 1, [&](int64_t) { return key; }}) > 0;
-}
-
 /// If query i sees a band around key i + lead: its description.
 static std::optional<std::string> describeBand(AnyAttention op, int64_t lead) {
   constexpr int64_t kSamples = 8;

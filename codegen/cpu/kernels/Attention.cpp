@@ -11,7 +11,7 @@
 #include "codegen/cpu/emit/Transcendentals.h"
 #include "codegen/cpu/kernels/AttentionDomain.h"
 #include "codegen/cpu/kernels/Families.h"
-#include "codegen/cpu/kernels/MaskBounds.h"
+#include "codegen/cpu/kernels/TileClassifier.h"
 
 namespace mw::cpu {
 namespace {
@@ -151,10 +151,10 @@ void AttentionEmitter::emitUnit(const Task &task, Expr unit) const {
   forEachTile([&](const QueryTile &tile) { start(tile); });
   b.loop(ceilDiv(keys.size(), keyTile), [&](Expr index) {
     Span keySpan = Span::piece(keys, keyTile, index);
-    MaskBounds bounds(task, op.getMask(), head, queryRows, keySpan);
+    TileClassifier classifier(task, op.getMask(), head, queryRows, queries, keySpan);
     Variable packed = b.variable(b.i1, false);
     forEachTile([&](const QueryTile &tile) {
-      auto verdict = bounds.judge(tile.group, tile.span);
+      auto verdict = classifier.classify(tile.group, tile.span);
       b.when(verdict.seesAny, [&] {
         b.when(~packed.get(), [&] { packKeys(task, head, keySpan); });
         packed.set(true);

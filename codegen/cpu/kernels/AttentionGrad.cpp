@@ -17,7 +17,7 @@
 #include "codegen/cpu/emit/Transcendentals.h"
 #include "codegen/cpu/kernels/AttentionDomain.h"
 #include "codegen/cpu/kernels/Families.h"
-#include "codegen/cpu/kernels/MaskBounds.h"
+#include "codegen/cpu/kernels/TileClassifier.h"
 
 namespace mw::cpu {
 namespace {
@@ -211,8 +211,8 @@ void AttentionGradEmitter::emitUnit(const Task &task, Expr unit, Expr round) con
     forEachQueryTile([&](const QueryTile &asking) {
       Variable packed = b.variable(b.i1, false);
       forEachKeyTile([&](const KeyTile &asked) {
-        auto verdict = MaskBounds(task, op.getMask(), head, queryRows, asked.span)
-                           .judge(asking.group, asking.span);
+        auto verdict = TileClassifier(task, op.getMask(), head, queryRows, queries, asked.span)
+                           .classify(asking.group, asking.span);
         b.when(verdict.seesAny, [&] {
           b.when(~packed.get(), [&] { packQueries(asking); });
           meet(asking, asked, verdict.seesAll, ~packed.get());

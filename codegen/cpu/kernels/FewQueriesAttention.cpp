@@ -11,7 +11,7 @@
 #include "codegen/cpu/emit/Transcendentals.h"
 #include "codegen/cpu/kernels/AttentionDomain.h"
 #include "codegen/cpu/kernels/Families.h"
-#include "codegen/cpu/kernels/MaskBounds.h"
+#include "codegen/cpu/kernels/TileClassifier.h"
 #include "ir/Types.h"
 
 namespace mw::cpu {
@@ -140,8 +140,8 @@ void FewQueriesEmitter::takeHand(const Task &task, Expr unit) const {
 
   auto attend = [&](const Span &keySpan) {
     forEachHead([&](const Point &head, const Panel &scaledQueries, const Triples &triples) {
-      auto verdict = MaskBounds(task, op.getMask(), head, queryRows, keySpan)
-                         .judge(head, Span::all(queryRows));
+      auto verdict = TileClassifier(task, op.getMask(), head, queryRows, queryRows, keySpan)
+                         .classify(head, Span::all(queryRows));
       b.when(verdict.seesAny, [&] {
         computeScores(task, head, keySpan, scaledQueries);
         b.loop(queryRows.size(), [&](Expr row) { weighRow(task, head, keySpan, row, triples); });

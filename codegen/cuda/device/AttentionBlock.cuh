@@ -4,7 +4,6 @@
 // query of one group, with the groups innermost, so all groups of a head share its keys and values.
 #pragma once
 
-#include "Intervals.cuh"
 #include "Reductions.cuh"
 
 namespace mw {
@@ -12,6 +11,21 @@ namespace mw {
 /// A query and a key, by batch, head, group, query and key.
 struct Pair {
   i32 b, h, g, q, k;
+};
+
+/// Inclusive bounds on one input of the mask. It starts empty.
+struct Interval {
+  i64 low = ~0ULL >> 1, high = -i64(~0ULL >> 1) - 1;
+
+  __device__ void include(i64 value) {
+    low = minimum(low, value);
+    high = maximum(high, value);
+  }
+};
+
+/// Whether some query of a tile may see some key, and whether all surely see all.
+struct Verdict {
+  bool seesAny, seesAll;
 };
 
 /// A block holds one tile of rows and passes the tiles of keys across it, or the other way round.
@@ -47,7 +61,7 @@ public:
   static constexpr i32 kHands = Tiles::kHoldsRows ? Tiles::kParts : 1;
   static constexpr i32 kVisits = piecesOf(Tiles::kHoldsRows ? kKeyTiles : kRowTiles, kHands);
 
-  /// Judges all its visits by the mask, and counts the flops of those that it will make.
+  /// Classifies all its visits by the mask, and counts the flops of those that it will make.
   __device__ AttentionBlock(const Problem &problem, SharedMemory &memory, u64 *flops)
       : problem(problem), seenAny(memory.take<u32>(kWords)), seenAll(memory.take<u32>(kWords)) {
     constexpr i32 kHeld = Tiles::kHoldsRows ? kRowTiles : kKeyTiles;
@@ -60,9 +74,9 @@ public:
 
     u64 pairs = 0;
     for (i32 visit = threadIdx.x; visit < kWords * kWarpSize; visit += Tiles::kThreads) {
-      Interval sees = judge(visit);
-      pairs += sees.high != 0 ? rowCount(visit) * keyCount(visit) : 0;
-      u32 any = ballot(sees.high != 0), all = ballot(sees.low != 0);
+      const Verdict verdict = classify(visit);
+      pairs += verdict.seesAny ? rowCount(visit) * keyCount(visit) : 0;
+      u32 any = ballot(verdict.seesAny), all = ballot(verdict.seesAll);
       if (laneInWarp() == 0) {
         seenAny[visit / kWarpSize] = any;
         seenAll[visit / kWarpSize] = all;
@@ -124,18 +138,18 @@ public:
 private:
   static constexpr i32 kWords = piecesOf(kVisits, kWarpSize);
 
-  __device__ Interval judge(i32 visit) const {
+  __device__ Verdict classify(i32 visit) const {
     if (visit >= kVisits || keyCount(visit) <= 0)
-      return {0, 0};
-    Interval ofQueries[Problem::kBounds], ofKeys[Problem::kBounds];
+      return {false, false};
+    Interval inputs[Problem::kInputs];
     for (i32 row = 0; row < rowCount(visit); ++row)
-      problem.boundQuery(pair(visit, row, 0), ofQueries);
+      problem.boundQuery(pair(visit, row, 0), inputs);
     for (i32 key = 0; key < keyCount(visit); ++key)
-      problem.boundKey(pair(visit, 0, key), ofKeys);
-    Interval sees = problem.judge(ofQueries, ofKeys);
+      problem.boundKey(pair(visit, 0, key), inputs);
+    const Verdict verdict = problem.classify(inputs);
     bool whole =
         Tiles::kHoldsRows ? keyCount(visit) == Tiles::kKeys : rowCount(visit) == Tiles::kRows;
-    return {whole && sees.low != 0, sees.high};
+    return {verdict.seesAny, whole && verdict.seesAll};
   }
 
   u32 *seenAny, *seenAll;

@@ -2,7 +2,7 @@
 // take, and chooses their tiles.
 
 #include "codegen/cuda/kernels/Families.h"
-#include "codegen/cuda/kernels/MaskBounds.h"
+#include "codegen/cuda/kernels/TileClassifier.h"
 #include "ir/Program.h"
 #include "support/Error.h"
 #include "support/Quantity.h"
@@ -135,7 +135,7 @@ void AttentionPrinter<Op>::printRegions() {
   printRegion("Real score(Pair at, Real scaled, Real &derivative)", op.getScore(), "scaled");
   printRegion("bool sees(Pair at)", op.getMask(), "true");
   printRegion("Real dropout(Pair at)", op.getDropout(), "1");
-  printMaskBounds(out, op.getMask(), indices);
+  printTileClassifier(out, op.getMask(), indices);
 }
 
 /// Follows the kernels' calls of `SharedMemory::take`.

@@ -297,9 +297,14 @@ TEST_P(Attention, SkipsExactlyTheEmptyTiles) {
                           %first = arith.cmpi eq, %j, %size : i64
                           %sees = arith.select %first, %true, %same : i1)",
                        [](int64_t i, int64_t j) { return i / 20 == j / 20 || j == 20; }};
+  const Mask band{R"(%size = arith.constant 9 : i64
+                     %difference = arith.subi %i, %j : i64
+                     %distance = math.absi %difference : i64
+                     %sees = arith.cmpi slt, %distance, %size : i64)",
+                  [](int64_t i, int64_t j) { return std::abs(i - j) < 9; }};
   Numbers zigzag = counting(32);
   llvm::append_range(zigzag, counting(32, 96));
-  for (const Mask &mask : {kCausal, window, documents}) {
+  for (const Mask &mask : {kCausal, window, documents, band}) {
     std::set<std::pair<int64_t, int64_t>> tiles;
     forEachPoint({64, 64}, [&](const Shape &at) {
       if (mask.sees(std::llround(zigzag[at[0]]), 8 + at[1]))
