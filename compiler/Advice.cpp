@@ -117,6 +117,12 @@ static std::string outline(const Lowering &lowering) {
   return text;
 }
 
+/// A partial sum has to be reduced somewhere, so a constraint does not force that.
+static bool isReduction(const Report::Traffic &traffic) {
+  return traffic.kind == toString(CollectiveKind::AllReduce) ||
+         traffic.kind == toString(CollectiveKind::ReduceScatter);
+}
+
 static void adviseOnConstraints(ModuleOp program, CompileOptions options, const Target &target,
                                 Report &report) {
   // An importer's own constraints have names for locations, and are not the user's to change.
@@ -137,7 +143,7 @@ static void adviseOnConstraints(ModuleOp program, CompileOptions options, const 
     std::string where = formatLocation(place);
     int64_t forced = 0;
     for (const Report::Traffic &each : report.collectives)
-      if (each.location == where && StringRef(each.cause).contains("but the constraint needs"))
+      if (each.location == where && !isReduction(each))
         forced += each.sentBytes;
     if (forced > 0)
       report.advice.push_back(

@@ -1,1 +1,5 @@
-mw_mlir_library(mw_compiler . LINK mw_execute mw_passes mw_codegen_cpu mw_codegen_cuda)
+# Free of LLVM.
+mw_library(mw_compiler_report report LINK mw_runtime nlohmann_json::nlohmann_json)
+
+mw_mlir_library(mw_compiler . EXCEPT report
+                LINK mw_compiler_report mw_text mw_passes mw_codegen_cpu mw_codegen_cuda)

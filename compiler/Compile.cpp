@@ -3,7 +3,7 @@
 #include "compiler/Advice.h"
 #include "compiler/Budget.h"
 #include "compiler/ProgramCache.h"
-#include "jobs/report/Text.h"
+#include "compiler/report/MemoryText.h"
 #include "runtime/Order.h"
 #include "support/Activity.h"
 #include "support/Error.h"

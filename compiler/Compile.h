@@ -2,8 +2,7 @@
 #pragma once
 
 #include "compiler/Placement.h"
-#include "jobs/execute/Execute.h"
-#include "jobs/report/Report.h"
+#include "compiler/report/Compilation.h"
 #include "machine/Machine.h"
 
 namespace mw {

@@ -45,9 +45,13 @@ static DictionaryAttr describeGradient(Builder builder, const TensorSpec &argume
   return attributes.getDictionary(builder.getContext());
 }
 
+bool hasGradient(Operation *op) {
+  return op->walk([](GradientOp) { return WalkResult::interrupt(); }).wasInterrupted();
+}
+
 void addGradients(ModuleOp module) {
   func::FuncOp entry = getEntry(module);
-  if (module.walk([](GradientOp) { return WalkResult::interrupt(); }).wasInterrupted())
+  if (hasGradient(module))
     refuse(entry, "cannot differentiate a program that already has an mw.gradient");
   settleLoss(entry);
   auto floats = llvm::filter_to_vector(entry.getArguments(),

@@ -13,4 +13,7 @@ namespace mw {
 /// differentiate, or nothing to differentiate it by.
 void addGradients(ModuleOp module);
 
+/// Whether there is an `mw.gradient` within `op`.
+bool hasGradient(Operation *op);
+
 } // namespace mw

@@ -1,7 +1,7 @@
 // Works out what a page draws of a program.
 #pragma once
 
-#include "jobs/report/Illustrations.h"
+#include "compiler/report/Illustrations.h"
 #include "passes/memory/MemoryPlan.h"
 
 namespace mw {

@@ -6,52 +6,48 @@
 #include "compiler/ComputeType.h"
 #include "compiler/Diagnostics.h"
 #include "compiler/Estimate.h"
+#include "compiler/GradientProgram.h"
 #include "compiler/Illustrate.h"
+#include "compiler/Notes.h"
 #include "ir/Program.h"
 #include "passes/Passes.h"
 #include "passes/reshard/ShardedType.h"
 #include "support/Error.h"
 
-#include "mlir/Pass/PassManager.h"
-
 namespace mw {
 namespace {
 
-template <typename Op>
-int64_t count(func::FuncOp function) {
-  int64_t found = 0;
-  function.walk([&](Op) { ++found; });
-  return found;
-}
+/// A copy of a program on its way through the pipelines.
+struct WorkingCopy {
+  Diagnostics diagnostics;
+  OwningOpRef<ModuleOp> module;
+  bool verifiesEachPass;
 
-/// A copy of a program on its way through the passes, which is verified after each.
-class Pipeline {
-public:
-  explicit Pipeline(ModuleOp program, bool verifies = true)
-      : diagnostics(program.getContext()), module(program.clone()), verifies(verifies) {}
+  explicit WorkingCopy(ModuleOp program, bool verifiesEachPass = true)
+      : diagnostics(program.getContext()), module(program.clone()),
+        verifiesEachPass(verifiesEachPass) {}
 
-  template <typename... Passes>
-  void run(Passes... passes) {
-    PassManager manager(module->getContext(), ModuleOp::getOperationName(),
-                        OpPassManager::Nesting::Implicit);
-    manager.enableVerifier(verifies);
-    (manager.addPass(std::move(passes)), ...);
+  /// Throws an InputError with the passes' errors.
+  void run(auto buildPipeline, const auto &...options) {
+    PassManager manager(module->getContext(), ModuleOp::getOperationName());
+    manager.enableVerifier(verifiesEachPass);
+    buildPipeline(manager, options...);
     diagnostics.check(manager.run(*module));
   }
 
-  /// Gives the number of attentions that it recognised.
-  int64_t flatten() {
-    run(createInline());
-    int64_t written = count<AttentionOp>(entry());
-    run(createRecogniseAttention());
-    return count<AttentionOp>(entry()) - written;
-  }
   func::FuncOp entry() { return getEntry(*module); }
-
-  Diagnostics diagnostics;
-  OwningOpRef<ModuleOp> module;
-  bool verifies;
 };
+
+PipelineOptions pipelineOptions(const CompileOptions &options, const Target &target) {
+  const auto *policy =
+      llvm::find(kRecomputations, options.remat == "auto" ? "none" : options.remat);
+  return {.remat = static_cast<Recomputation>(policy - kRecomputations.begin()),
+          .attention = parseAttentionForm(options.attention),
+          .attentionBlock = options.block > 0 ? options.block : target.attentionBlock(),
+          .tokenBlock = options.tokenBlock.value_or(kDefaultTokenBlock),
+          .machine = options.machine,
+          .verifiesShardings = options.verifies};
+}
 
 /// An executable that has only its mesh, and its arguments and results with their shardings.
 Executable declare(func::FuncOp sharded) {
@@ -64,6 +60,42 @@ Executable declare(func::FuncOp sharded) {
   return executable;
 }
 
+/// Fills in what only the program before differentiation shows.
+void reportOnNormalised(func::FuncOp normalised, const PipelineOptions &options, Report &report) {
+  auto countIn = [&](StringRef attribute) {
+    auto count = normalised->getAttrOfType<IntegerAttr>(attribute);
+    return count ? count.getInt() : 0;
+  };
+  report.attentionsRewritten = countIn(kAttentionsRewrittenAttr);
+  report.attentionsMissed = countIn(kAttentionsMissedAttr);
+  report.rules = describeRules(normalised);
+  if (hasGradient(normalised))
+    report.remat = toString(options.remat);
+}
+
+/// Assembles the device's program, and predicts its costs.
+Lowering finish(OwningOpRef<ModuleOp> device, func::FuncOp sharded, Report report,
+                const CompileOptions &options, const Target &target) {
+  func::FuncOp fused = getEntry(*device);
+  Executable executable = declare(sharded);
+  executable.platform = target.platform();
+  KernelTable kernels(fused, target);
+  MemoryPlan memory(fused,
+                    [&](KernelOpInterface op) { return kernels.planOf(op).kernel.sharedBytes; });
+  assemble(fused, kernels, memory, executable);
+
+  LaunchFlops flops = predictFlops(fused, kernels, sharded);
+  report.flops = totalFlops(flops);
+  report.estimate = estimateTime(fused, flops, options.machine, report.dtype);
+  report.blocks = describeBlocks(fused);
+  report.tally(executable, countTransfers(executable));
+  predictMemory(executable, sharded, memory, options.threads, report);
+  adviseOnTensors(executable, sharded, report);
+  if (options.illustrates)
+    report.illustrations = illustrate(executable, sharded, memory);
+  return {{std::move(executable), std::move(report)}, std::move(device), kernels.kernels().vec()};
+}
+
 } // namespace
 
 std::unique_ptr<Target> createTarget(const CompileOptions &options) {
@@ -72,82 +104,46 @@ std::unique_ptr<Target> createTarget(const CompileOptions &options) {
 }
 
 Lowering lower(ModuleOp program, const CompileOptions &options, const Target &target) {
-  Report report{.target = target.platform().target, .dtype = getComputeType(program)};
-  Pipeline pipeline(program, options.verifies);
-  report.notes = place(*pipeline.module, options.placement);
-  report.mesh = getMesh(*pipeline.module);
+  PipelineOptions pipeline = pipelineOptions(options, target);
+  Report report{.target = target.platform().target,
+                .dtype = getComputeType(program),
+                .notes = getNotes(program),
+                .tokenBlock = pipeline.tokenBlock};
+  WorkingCopy copy(program, options.verifies);
+  llvm::append_range(report.notes, place(*copy.module, options.placement));
+  report.mesh = getMesh(*copy.module);
 
-  // What the program computes.
-  report.attentionsRewritten = pipeline.flatten();
-  report.attentionsMissed = llvm::count_if(
-      pipeline.diagnostics.notes(), [](StringRef note) { return note.contains(kMissedAttention); });
-  pipeline.run(createNormalise(), createNameAxes());
-  report.rules = describeRules(pipeline.entry());
-  if (count<GradientOp>(pipeline.entry()) > 0) {
-    report.remat = options.remat == "auto" ? "none" : options.remat;
-    pipeline.run(createDifferentiate({report.remat}));
-  }
+  copy.run(buildFlattenPipeline);
+  copy.run(buildNormalisePipeline);
+  reportOnNormalised(copy.entry(), pipeline, report);
 
-  // Where each tensor lies.
-  pipeline.run(createPropagate(),
-               createChooseAttention(
-                   {options.attention, options.block > 0 ? options.block : target.attentionBlock()},
-                   options.machine),
-               createInsertReshards());
-  if (options.verifies)
-    pipeline.run(createVerifyShardings());
-  OwningOpRef<ModuleOp> sharded = pipeline.module->clone();
+  copy.run(buildDifferentiatePipeline, pipeline);
+  copy.run(buildShardPipeline, pipeline);
+  OwningOpRef<ModuleOp> sharded = copy.module->clone();
   report.attention = describeAttention(getEntry(*sharded));
-  if (report.attention.empty() && options.attention != "auto")
-    throw InputError("--attention " + options.attention + ": the program has no attention" +
-                     (pipeline.diagnostics.notes().empty()
-                          ? ""
-                          : "\n" + llvm::join(pipeline.diagnostics.notes(), "\n")));
-  Executable executable = declare(getEntry(*sharded));
-  executable.platform = target.platform();
+  if (pipeline.attention && report.attention.empty())
+    throw InputError("--attention " + toString(*pipeline.attention).str() +
+                     ": the program has no attention" +
+                     (copy.diagnostics.notes().empty() ? "" : "\n") +
+                     llvm::join(copy.diagnostics.notes(), "\n"));
 
-  // What one device does, and in which memory.
-  report.tokenBlock = options.tokenBlock.value_or(kDefaultTokenBlock);
-  if (const Machine &machine = options.machine; machine.hasOwnLinks())
-    pipeline.run(createPartition(), createSplitGathers(machine),
-                 createBlockTokens({report.tokenBlock}), createSplitSums(machine), createFuse(),
-                 createOverlap(), createAllowForLinks(machine));
-  else
-    pipeline.run(createPartition(), createBlockTokens({report.tokenBlock}), createFuse(),
-                 createOverlap());
-  pipeline.run(createInsertCopies());
-  KernelTable kernels(pipeline.entry(), target);
-  MemoryPlan memory(pipeline.entry(),
-                    [&](KernelOpInterface op) { return kernels.planOf(op).kernel.sharedBytes; });
-  assemble(pipeline.entry(), kernels, memory, executable);
-
-  // What that costs.
-  LaunchFlops flops = predictFlops(pipeline.entry(), kernels, getEntry(*sharded));
-  report.flops = totalFlops(flops);
-  report.estimate = estimateTime(pipeline.entry(), flops, options.machine, report.dtype);
-  report.blocks = describeBlocks(pipeline.entry());
-  report.tally(executable, countTransfers(executable));
-  predictMemory(executable, getEntry(*sharded), memory, options.threads, report);
-  adviseOnTensors(executable, getEntry(*sharded), report);
-  if (options.illustrates)
-    report.illustrations = illustrate(executable, getEntry(*sharded), memory);
-  llvm::append_range(report.notes, pipeline.diagnostics.notes());
-  return {{std::move(executable), std::move(report)},
-          std::move(pipeline.module),
-          kernels.kernels().vec()};
+  copy.run(buildDevicePipeline, pipeline);
+  llvm::append_range(report.notes, copy.diagnostics.notes());
+  return finish(std::move(copy.module), getEntry(*sharded), std::move(report), options, target);
 }
 
 OwningOpRef<ModuleOp> flatten(ModuleOp program) {
-  Pipeline pipeline(program);
-  pipeline.flatten();
-  return std::move(pipeline.module);
+  WorkingCopy copy(program);
+  copy.run(buildFlattenPipeline);
+  return std::move(copy.module);
 }
 
 OwningOpRef<ModuleOp> differentiate(ModuleOp program) {
-  Pipeline pipeline(program);
-  pipeline.flatten();
-  pipeline.run(createNormalise(), createDifferentiate());
-  return std::move(pipeline.module);
+  WorkingCopy copy(program);
+  copy.run(buildFlattenPipeline);
+  copy.run(buildNormalisePipeline);
+  copy.run(buildDifferentiatePipeline, PipelineOptions());
+  return std::move(copy.module);
 }
 
 } // namespace mw

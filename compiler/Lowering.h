@@ -1,13 +1,12 @@
-// The pipeline: one trip from a program as it was imported to all of an executable but its code.
+// Runs the pipelines on an imported program, which gives an executable without its code, and a
+// report.
 #pragma once
 
 #include "compiler/Assemble.h"
 #include "compiler/Compile.h"
+#include "passes/Pipelines.h"
 
 namespace mw {
-
-/// The most tokens in a block, unless memory is short. A matmul of more rows is no faster.
-constexpr int64_t kDefaultTokenBlock = 2048;
 
 struct Lowering {
   Compilation compilation;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/Assemble.h"
-#include "jobs/report/Report.h"
+#include "compiler/report/Report.h"
 
 namespace mw {
 

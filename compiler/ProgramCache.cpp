@@ -6,6 +6,7 @@
 #include "support/Quantity.h"
 #include "support/Spelling.h"
 
+#include "support/AtomicFile.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Support/BLAKE3.h"
 

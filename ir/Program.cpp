@@ -35,6 +35,8 @@ static TensorSpec makeSpec(Type type, DictionaryAttr attributes, const Twine &de
     spec.storedShape = stored.asArrayRef().vec();
   if (auto range = attributes.getAs<DenseI64ArrayAttr>(kRangeAttr))
     spec.range = {range[0], range[1], range.size() > 2 ? std::optional(range[2]) : std::nullopt};
+  if (auto width = attributes.getAs<IntegerAttr>(kUnsignedAttr))
+    spec.unsignedType = parseDType("u" + std::to_string(width.getInt()));
   return spec;
 }
 

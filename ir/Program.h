@@ -13,6 +13,7 @@ constexpr llvm::StringLiteral kAxesAttr = "mw.axes";
 constexpr llvm::StringLiteral kShardingAttr = "mw.sharding";
 constexpr llvm::StringLiteral kWeightAttr = "mw.weight";
 constexpr llvm::StringLiteral kRangeAttr = "mw.range";
+constexpr llvm::StringLiteral kUnsignedAttr = "mw.unsigned";
 /// On a function: its annotations are only hints, and further names are to be inferred.
 constexpr llvm::StringLiteral kInferAxesAttr = "mw.infer_axes";
 

@@ -7,8 +7,10 @@
 
 namespace mw {
 
-/// How the remark about an attention that was not recognised begins.
-constexpr llvm::StringLiteral kMissedAttention = "this softmax is not run as attention: ";
+/// `mw-recognise-attention` leaves these counts on the function, unless they are 0: the softmaxes
+/// that it rewrote to attention, and those that it declined with a remark.
+constexpr llvm::StringLiteral kAttentionsRewrittenAttr = "mw.rewritten_attentions";
+constexpr llvm::StringLiteral kAttentionsMissedAttr = "mw.missed_attentions";
 
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION

@@ -2,10 +2,10 @@
 // two cannot differ. Nothing here touches a Python object without the GIL.
 
 #include "jobs/check/CheckModel.h"
-#include "jobs/execute/Session.h"
 #include "jobs/report/Json.h"
 #include "jobs/report/Text.h"
 #include "jobs/report/html/Page.h"
+#include "runtime/session/Session.h"
 #include "support/Error.h"
 #include "tools/cli/Program.h"
 #include "tools/options/Commands.h"
@@ -92,30 +92,32 @@ class Program {
 public:
   Program(const Words &words, const Tensors &inputs) : line(parse(words)) {
     if (isExecutable(line, {argumentFlags(), processFlags()})) {
-      session.emplace(readCompilation(line.model(), threadsOf(line)), argumentOptions(line),
-                      threadsOf(line));
+      compiled = readCompilation(line.model(), threadsOf(line));
+      compiled.report.compileSeconds = 0;
+      session.emplace(compiled.executable, argumentOptions(line), threadsOf(line));
       return;
     }
     Model model(withInputs(modelOptions(line), inputs));
-    session.emplace(model.completed(compile(model.module(), compileOptions(line))),
-                    model.argumentOptions(), threadsOf(line));
+    compiled = model.completed(compile(model.module(), compileOptions(line)));
+    session.emplace(compiled.executable, model.argumentOptions(), threadsOf(line));
   }
 
   std::vector<std::pair<std::string, HostTensor>> run(const Tensors &inputs) {
     std::scoped_lock lock(mutex);
-    const Executable &executable = session->compilation().executable;
+    const Executable &executable = compiled.executable;
     for (const TensorSpec &spec : session->inputs())
       if (!inputs.contains(spec.name))
         throw InputError("the input '" + spec.name + "' is missing");
     for (const auto &[name, tensor] : inputs)
       if (!llvm::is_contained(executable.absorbedInputs, name))
         session->set(name, tensor);
-    session->run();
+    compiled.report.seconds.clear();
+    compiled.report.record(executable, session->run());
     std::vector<std::pair<std::string, HostTensor>> outputs;
     for (const TensorSpec &spec : session->outputs())
-      outputs.emplace_back(spec.name, session->get(spec.name));
+      outputs.emplace_back(spec.name, session->get(spec.name).as(spec.sourceType()));
     for (const TensorSpec &spec : executable.emptyOutputs)
-      outputs.emplace_back(spec.name, HostTensor::allocate(spec.dtype, spec.shape));
+      outputs.emplace_back(spec.name, HostTensor::allocate(spec.sourceType(), spec.shape));
     return outputs;
   }
 
@@ -123,13 +125,13 @@ public:
 
   Printed report() {
     std::scoped_lock lock(mutex);
-    return print(session->report(), line.model());
+    return print(compiled.report, line.model());
   }
 
   void save(const std::string &path) {
     std::scoped_lock lock(mutex);
     AtomicFile file(path);
-    file.write(encodeCompilation(session->compilation()));
+    file.write(encodeCompilation(compiled));
     file.commit();
   }
 
@@ -142,6 +144,7 @@ public:
 
 private:
   CommandLine line;
+  Compilation compiled;
   std::optional<Session> session;
   std::mutex mutex;
 };

@@ -2,6 +2,7 @@
 
 #include "runtime/tensors/HostTensor.h"
 
+#include "support/Error.h"
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -73,6 +74,10 @@ void combine(DType dtype, Combiner combiner, std::span<const std::byte *const> t
   case DType::Bool:
   case DType::U8:
     return in(uint8_t{});
+  case DType::U16:
+  case DType::U32:
+  case DType::U64:
+    throw RunError("a collective cannot combine " + std::string(toString(dtype)));
   case DType::I8:
     return in(int8_t{});
   case DType::I16:

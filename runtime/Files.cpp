@@ -5,9 +5,9 @@
 namespace mw {
 
 void loadArgument(Instance &instance, const Arguments &arguments, size_t argument) {
-  for (int64_t piece = 0; piece < arguments.pieces(argument); ++piece)
-    instance.load(argument, arguments.piece(argument, piece),
-                  arguments.spec(argument).isStacked() ? std::optional(piece) : std::nullopt);
+  for (int64_t slice = 0; slice < arguments.slices(argument); ++slice)
+    instance.load(argument, arguments.slice(argument, slice),
+                  arguments.spec(argument).isStacked() ? std::optional(slice) : std::nullopt);
 }
 
 void writeResults(AtomicFile &file, const Executable &executable, const Instance &instance) {

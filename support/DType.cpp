@@ -15,7 +15,7 @@ struct Description {
 };
 
 /// In the order of the enumeration.
-constexpr std::array<Description, 10> kDescriptions{{
+constexpr std::array<Description, 13> kDescriptions{{
     {DType::Bool, 1, {"bool", "i1"}},
     {DType::U8, 1, {"u8", "uint8"}},
     {DType::I8, 1, {"i8", "int8"}},
@@ -26,6 +26,9 @@ constexpr std::array<Description, 10> kDescriptions{{
     {DType::BF16, 2, {"bf16", "bfloat16"}},
     {DType::F32, 4, {"f32", "float32", "fp32", "float"}},
     {DType::F64, 8, {"f64", "float64", "fp64", "double"}},
+    {DType::U16, 2, {"u16", "uint16"}},
+    {DType::U32, 4, {"u32", "uint32"}},
+    {DType::U64, 8, {"u64", "uint64"}},
 }};
 
 const Description &describe(DType dtype) { return kDescriptions[static_cast<size_t>(dtype)]; }
@@ -34,7 +37,9 @@ const Description &describe(DType dtype) { return kDescriptions[static_cast<size
 
 int64_t byteWidth(DType dtype) { return describe(dtype).bytes; }
 
-bool isFloat(DType dtype) { return dtype >= DType::F16; }
+bool isFloat(DType dtype) { return dtype >= DType::F16 && dtype <= DType::F64; }
+
+bool isUnsigned(DType dtype) { return dtype == DType::U8 || dtype >= DType::U16; }
 
 std::string_view toString(DType dtype) { return describe(dtype).spellings.front(); }
 

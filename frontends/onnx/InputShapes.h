@@ -2,7 +2,7 @@
 #pragma once
 
 #include "frontends/onnx/Import.h"
-#include "frontends/onnx/file/Graph.h"
+#include "runtime/onnx/Graph.h"
 
 namespace mw::onnx {
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "frontends/onnx/Import.h"
-#include "frontends/onnx/file/Graph.h"
 #include "ir/TensorBuilder.h"
+#include "runtime/onnx/Graph.h"
 
 namespace mw::onnx {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "frontends/onnx/Folding.h"
-#include "frontends/onnx/file/Graph.h"
+#include "runtime/onnx/Graph.h"
 
 #include "llvm/ADT/StringSet.h"
 

@@ -36,9 +36,10 @@ static std::vector<HostTensor> execute(Compilation &compiled, std::span<const Ho
 }
 
 static HostTensor partOf(const HostTensor &whole, const StoredPart &part) {
-  return {whole.dtype,
-          part.spec.shape,
-          {whole.data, whole.data.get() + part.first * byteWidth(whole.dtype)}};
+  HostTensor elements{whole.dtype,
+                      part.spec.shape,
+                      {whole.data, whole.data.get() + part.first * byteWidth(whole.dtype)}};
+  return part.spec.fileType() == DType::U64 ? elements.as(DType::U64) : elements;
 }
 
 Checker::Checker(ModuleOp program, const Arguments &arguments, const CheckOptions &options)

@@ -13,6 +13,8 @@
 #include "support/Error.h"
 #include "support/Spelling.h"
 
+#include "compiler/Compile.h"
+#include "compiler/Notes.h"
 #include "mlir/IR/Verifier.h"
 
 namespace mw {
@@ -56,6 +58,7 @@ Model::Model(ModelOptions given) : options(std::move(given)), context(createCont
 void Model::importFolder(const std::filesystem::path &folder) {
   if (options.weights)
     throw InputError("--weights is for text IR; " + folder.string() + " brings its own");
+  Diagnostics diagnostics(context.get());
   program = importHuggingFace(*context, folder,
                               {.dtype = options.dtype,
                                .batch = options.batch,
@@ -65,13 +68,24 @@ void Model::importFolder(const std::filesystem::path &folder) {
                                .shrinking = options.shrinking,
                                .serving = options.serving});
   options.weights = folder;
-  Diagnostics diagnostics(context.get());
   diagnostics.check(verify(*program));
+  addNotes(*program, diagnostics.notes());
+}
+
+/// A framework exports only the forward arithmetic, without its rules for differentiating it.
+static std::string noteOnExportedGradient(StringRef format) {
+  return llvm::formatv(
+      "--grad differentiates this {0} as it was exported, so it cannot see stop_gradient, "
+      "custom_vjp or detach, and it breaks ties unlike jax.nn.relu: max(x, 0) has the gradient 0.5 "
+      "at 0. For the framework's own gradients, export the gradient program, such as jax.grad(f), "
+      "and run that without --grad",
+      format);
 }
 
 void Model::importOnnxFile() {
   if (options.weights)
     throw InputError("--weights is for text IR; " + options.model + " brings its own");
+  Diagnostics diagnostics(context.get());
   OnnxProgram imported =
       importOnnx(*context, options.model,
                  {inputs ? &*inputs : nullptr, options.dims, options.batch, options.length});
@@ -80,25 +94,33 @@ void Model::importOnnxFile() {
   empties = std::move(imported.emptyOutputs);
   if (llvm::any_of(getArgumentSpecs(getEntry(*program)), std::mem_fn(&TensorSpec::isWeight)))
     options.weights = options.model;
-  Diagnostics diagnostics(context.get());
   diagnostics.check(verify(*program));
+  addNotes(*program, diagnostics.notes());
+  if (options.lossOnly)
+    addNotes(*program, noteOnExportedGradient("ONNX"));
   if (options.dtype)
     widenComputeType(*program, *options.dtype);
 }
 
-/// Text IR has its shapes written in, so a flag can only agree with them.
-static void requireSize(func::FuncOp entry, StringRef axis, std::optional<int64_t> asked) {
+/// Text IR has its shapes written in, so `--batch` and `--length` can only agree with them: with an
+/// argument's dimension that has the flag's name, or with that dimension of an attention under any
+/// name.
+static void requireSize(ModuleOp program, StringRef flag, ScoreDim dim,
+                        std::optional<int64_t> asked) {
   if (!asked)
     return;
+  func::FuncOp entry = getEntry(program);
   for (auto [index, spec] : llvm::enumerate(getArgumentSpecs(entry)))
     if (auto axes = entry.getArgAttrOfType<AxesAttr>(index, kAxesAttr))
       for (auto [name, size] : llvm::zip(axes.strings(), spec.shape))
-        if (name == axis && size == *asked)
+        if (name == flag && size == *asked)
           return;
-  throw InputError(
-      llvm::formatv("--{0} {1}: text IR fixes its shapes, and no argument of @{2} has a "
-                    "{0} of that size",
-                    axis, *asked, entry.getName()));
+  bool agrees = false;
+  flatten(program)->walk([&](AttentionOp op) { agrees |= op.getSize(dim) == *asked; });
+  if (!agrees)
+    throw InputError(llvm::formatv(
+        "--{0} {1}: text IR fixes its shapes, and no argument of @{2} has a {0} of that size", flag,
+        *asked, entry.getName()));
 }
 
 void Model::readText() {
@@ -108,10 +130,13 @@ void Model::readText() {
   if (program && isStablehlo(*program)) {
     program = importStablehlo(*program, options.model);
     diagnostics.check(verify(*program));
+    if (options.lossOnly)
+      addNotes(*program, noteOnExportedGradient("StableHLO"));
   }
   diagnostics.check(program ? admit(*program) : failure());
-  requireSize(getEntry(*program), "batch", options.batch);
-  requireSize(getEntry(*program), "length", options.length);
+  addNotes(*program, diagnostics.notes());
+  requireSize(*program, "batch", ScoreDim::Batch, options.batch);
+  requireSize(*program, "length", ScoreDim::Query, options.length);
   if (options.dtype)
     widenComputeType(*program, *options.dtype);
 }
@@ -163,7 +188,9 @@ Compilation Model::completed(Compilation compiled) const {
 std::string Model::print() const {
   std::string text;
   llvm::raw_string_ostream stream(text);
-  module().print(stream, OpPrintingFlags().printLargeElementsAttrWithHex(-1));
+  OwningOpRef<ModuleOp> copy = module().clone();
+  removeNotes(*copy);
+  copy->print(stream, OpPrintingFlags().printLargeElementsAttrWithHex(-1));
   return text + (text.ends_with('\n') ? "" : "\n");
 }
 

@@ -58,8 +58,12 @@ Comparison compare(std::string name, const HostTensor &got, const HostTensor &ex
         note(place, a, b, std::isfinite(a - b) ? std::abs(a - b) : HUGE_VAL);
     });
   } else {
+    auto valueOf = [&](int64_t bits) {
+      return isUnsigned(got.dtype) ? static_cast<double>(static_cast<uint64_t>(bits))
+                                   : static_cast<double>(bits);
+    };
     forEachPair<int64_t>(got, expected, [&](int64_t place, int64_t a, int64_t b) {
-      auto x = static_cast<double>(a), y = static_cast<double>(b);
+      double x = valueOf(a), y = valueOf(b);
       if (a != b)
         note(place, x, y, std::max(1.0, std::abs(x - y)));
     });

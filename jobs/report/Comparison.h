@@ -1,7 +1,7 @@
 // How a computed tensor differs from the reference's.
 #pragma once
 
-#include "jobs/report/Report.h"
+#include "compiler/report/Report.h"
 
 namespace mw {
 

@@ -1,6 +1,6 @@
 #include "jobs/report/Difference.h"
 
-#include "jobs/report/ReportFields.h"
+#include "compiler/report/ReportFields.h"
 #include "support/Quantity.h"
 #include "support/Spelling.h"
 

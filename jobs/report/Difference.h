@@ -1,7 +1,7 @@
 // What changed between two reports.
 #pragma once
 
-#include "jobs/report/Report.h"
+#include "compiler/report/Report.h"
 
 namespace mw {
 

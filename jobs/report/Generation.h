@@ -1,7 +1,7 @@
 // What `generate` made, and what that took.
 #pragma once
 
-#include "jobs/report/Report.h"
+#include "compiler/report/Report.h"
 
 namespace mw {
 

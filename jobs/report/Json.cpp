@@ -1,6 +1,6 @@
 #include "jobs/report/Json.h"
 
-#include "jobs/report/ReportFields.h"
+#include "compiler/report/ReportFields.h"
 
 namespace mw {
 
@@ -56,18 +56,6 @@ std::string toJson(const Generation &generation) {
   });
   json["prefill"] = encodeReport(generation.prefill);
   return dump(json);
-}
-
-std::string toJson(const Report &report) { return dump(encodeReport(report)); }
-
-std::optional<Report> parseReport(std::string_view json) {
-  try {
-    Json parsed = Json::parse(json);
-    return parsed.contains("peak_bytes_per_device") ? std::optional(decodeReport(parsed))
-                                                    : std::nullopt;
-  } catch (const Json::exception &) {
-    return std::nullopt;
-  }
 }
 
 std::string toJson(const ModelCheck &check) {

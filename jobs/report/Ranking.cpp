@@ -1,7 +1,7 @@
 #include "jobs/report/Ranking.h"
 
+#include "compiler/report/ReportFields.h"
 #include "jobs/report/OtherSystems.h"
-#include "jobs/report/ReportFields.h"
 #include "jobs/report/Text.h"
 #include "support/Quantity.h"
 #include "support/Spelling.h"
@@ -79,7 +79,7 @@ std::string toText(const Ranking &ranking) {
   out << "\nThe first, as flags\n  " << printFlags(best) << "\n\nFor MaxText\n"
       << spellForMaxText(best.report.mesh, best.rules, ranking.machine.devicesPerHost)
       << "\nFor EasyLM\n"
-      << spellForEasyLm(best.report.mesh, best.rules);
+      << spellForEasyLm(best.report.mesh, best.rules) << describeNotes(best.report);
   return out.str();
 }
 

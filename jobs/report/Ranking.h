@@ -1,7 +1,7 @@
 // What `plan` found.
 #pragma once
 
-#include "jobs/report/Report.h"
+#include "compiler/report/Report.h"
 #include "machine/Machine.h"
 #include "sharding/Rules.h"
 

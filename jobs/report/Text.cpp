@@ -21,11 +21,6 @@ std::string describeMesh(const Mesh &mesh) {
   return mesh.str() + " (" + counted(mesh.deviceCount(), "device") + ")";
 }
 
-/// A size, in a column of its own.
-std::ostream &bytesColumn(std::ostream &out, int64_t bytes) {
-  return out << std::setw(11) << formatBytes(bytes) << "  ";
-}
-
 /// Writes `text` under a row, broken between words.
 void writeIndented(std::ostream &out, const std::string &text) {
   constexpr size_t kIndent = 15, kWidth = 100;
@@ -133,24 +128,6 @@ std::string describeEstimate(const Report::Estimate &estimate) {
          " of the peak rate\n  compute " + formatSeconds(estimate.compute) + ", memory " +
          formatSeconds(estimate.memory) + ", communication " + formatSeconds(estimate.exposed) +
          " exposed of " + formatSeconds(estimate.communication);
-}
-
-std::string describeMemory(const Report &report) {
-  std::ostringstream out;
-  const Report::Memory &memory = report.memory;
-  out << "Memory at the peak\n";
-  for (auto [bytes, kind] : {std::pair{memory.weights, "weights"},
-                             {memory.gradients, "gradients"},
-                             {memory.optimizer, "optimizer"},
-                             {memory.kvCache, "kv cache"},
-                             {memory.activations, "activations, with inputs and outputs"}})
-    if (bytes > 0)
-      bytesColumn(out, bytes) << kind << "\n";
-  out << "The largest buffers then\n";
-  for (const Report::Buffer &buffer : report.largestBuffers)
-    bytesColumn(out, buffer.bytes)
-        << buffer.type << (buffer.type.empty() ? "" : "  ") << buffer.what << "\n";
-  return out.str();
 }
 
 std::string toText(const Report &report) {

@@ -1,8 +1,9 @@
 // Reports for people.
 #pragma once
 
+#include "compiler/report/MemoryText.h"
+#include "compiler/report/Report.h"
 #include "jobs/report/Comparison.h"
-#include "jobs/report/Report.h"
 
 namespace mw {
 
@@ -16,8 +17,6 @@ std::string describeProgram(const Report &report);
 std::string describeNotes(const Report &report);
 std::string describeEstimate(const Report::Estimate &estimate);
 
-/// The peak by kind, and what is in memory then.
-std::string describeMemory(const Report &report);
 /// One line on a run.
 std::string summariseRun(const Report &report);
 

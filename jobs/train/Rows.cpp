@@ -18,7 +18,7 @@ Rows::Rows(const TensorFile &data, const TrainingStep &step, std::optional<uint6
   }
   Arguments checked(whole, {.inputs = &data});
   for (size_t input = 0; input < checked.size(); ++input)
-    tensors.push_back(checked.piece(input, 0));
+    tensors.push_back(checked.slice(input, 0));
 }
 
 int64_t Rows::rowAt(int64_t position) {

@@ -61,7 +61,7 @@ void StoredState::load(Instance &instance) {
   weights = pending.front().first;
   for (auto [file, bound] : llvm::enumerate(pending)) {
     for (auto [index, part] : llvm::enumerate(bound.first)) {
-      HostTensor tensor = bound.second.piece(index, 0);
+      HostTensor tensor = bound.second.slice(index, 0);
       instance.load(part.number, tensor, part.layer);
       if (file == 0)
         weights[index].spec.dtype = tensor.dtype;

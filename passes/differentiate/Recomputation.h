@@ -20,4 +20,8 @@ enum class Recomputation : uint8_t {
 constexpr std::array<llvm::StringLiteral, 5> kRecomputations{"none", "mlp", "attention", "matmuls",
                                                              "full"};
 
+inline llvm::StringRef toString(Recomputation policy) {
+  return kRecomputations[static_cast<size_t>(policy)];
+}
+
 } // namespace mw

@@ -16,9 +16,9 @@ namespace mw {
 
 using namespace recognise;
 
-static bool recogniseAround(Operation *softmax, bool differentiated) {
+static bool recogniseAround(Operation *softmax, bool differentiated, std::string &obstacle) {
   ScalarGraph graph(softmax->getLoc());
-  FailureOr<Match> match = matchAttention(softmax, graph);
+  FailureOr<Match> match = matchAttention(softmax, graph, obstacle);
   if (failed(match))
     return false;
   Masking masking = planMasking(*match, graph, differentiated);
@@ -39,8 +39,20 @@ struct RecogniseAttention : impl::RecogniseAttentionBase<RecogniseAttention> {
         softmaxes.push_back(op);
       differentiated |= isa<GradientOp>(op);
     });
-    if (llvm::count_if(softmaxes,
-                       [&](Operation *op) { return recogniseAround(op, differentiated); }) == 0)
+    int64_t rewritten = 0, missed = 0;
+    for (Operation *softmax : softmaxes) {
+      if (std::string obstacle; recogniseAround(softmax, differentiated, obstacle)) {
+        ++rewritten;
+      } else if (!obstacle.empty()) {
+        emitRemark(softmax->getLoc(), "this softmax is not run as attention: ") << obstacle;
+        ++missed;
+      }
+    }
+    for (auto [name, count] :
+         {std::pair(kAttentionsRewrittenAttr, rewritten), {kAttentionsMissedAttr, missed}})
+      if (count > 0)
+        getOperation()->setAttr(name, Builder(&getContext()).getI64IntegerAttr(count));
+    if (rewritten == 0)
       return markAllAnalysesPreserved();
     getOperation()->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
       if (isOpTriviallyDead(op))

@@ -1,7 +1,7 @@
 """NumPy, PyTorch and JAX arrays to and from the native side, which shares their memory."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ from meshwright import _core
 Array = Any
 """A NumPy, PyTorch or JAX array, or whatever NumPy can make one of."""
 
-_TYPES = {"bool": "bool", "uint8": "u8", "bfloat16": "bf16"}
+_TYPES = {"bool": "bool", "bfloat16": "bf16"}
+_TYPES |= {f"uint{bits}": f"u{bits}" for bits in (8, 16, 32, 64)}
 _TYPES |= {f"int{bits}": f"i{bits}" for bits in (8, 16, 32, 64)}
 _TYPES |= {f"float{bits}": f"f{bits}" for bits in (16, 32, 64)}
 _NAMES = {ours: theirs for theirs, ours in _TYPES.items()}
@@ -33,8 +34,6 @@ def to_native(name: str, value: Array) -> _core.Tensor:
         if value.dtype == sys.modules["torch"].bfloat16:
             value, dtype = value.view(sys.modules["torch"].int16), "bf16"
     array = np.asarray(value, order="C")
-    if array.dtype.name in ("uint16", "uint32"):
-        array = array.astype(np.int64)
     array = array.astype(array.dtype.newbyteorder("="), copy=False)
     dtype = dtype or _TYPES.get(array.dtype.name)
     if dtype is None:
@@ -42,8 +41,11 @@ def to_native(name: str, value: Array) -> _core.Tensor:
     return _core.Tensor(array.reshape(-1).view(np.uint8), dtype, array.shape)
 
 
-def from_native(tensor: _core.Tensor, like: Iterable[Array]) -> Array:
-    """In the framework of the arrays `like`. NumPy has no bf16, which it gets as f32."""
+def from_native(tensor: _core.Tensor, like: Collection[Array]) -> Array:
+    """An array of the tensor's own type, in the framework of the arrays `like`.
+
+    NumPy itself has no bf16. It gets f32, unless one of `like` has the bf16 of `ml_dtypes`.
+    """
     is_bf16 = tensor.dtype == "bf16"
     dtype = "int16" if is_bf16 else _NAMES[tensor.dtype]
     array = np.frombuffer(memoryview(tensor), dtype).reshape(tensor.shape)
@@ -52,6 +54,17 @@ def from_native(tensor: _core.Tensor, like: Iterable[Array]) -> Array:
             torch = sys.modules["torch"]
             return torch.from_numpy(array).view(getattr(torch, _NAMES[tensor.dtype]))
         if is_instance(other, "jax", "Array"):
-            jax = sys.modules["jax"]
-            return jax.device_put(array.view(jax.numpy.bfloat16) if is_bf16 else array)
-    return (array.astype(np.int32) << 16).view(np.float32) if is_bf16 else array
+            return _to_jax(array.view(sys.modules["jax"].numpy.bfloat16) if is_bf16 else array)
+    if not is_bf16:
+        return array
+    for other in like:
+        if isinstance(other, np.ndarray) and other.dtype.name == "bfloat16":
+            return array.view(other.dtype)
+    return (array.astype(np.int32) << 16).view(np.float32)
+
+
+def _to_jax(array: Array) -> Array:
+    """By default JAX would truncate a 64-bit array to 32 bits, without a word."""
+    jax = sys.modules["jax"]
+    with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True):
+        return jax.device_put(array)

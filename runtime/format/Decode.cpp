@@ -58,7 +58,7 @@ public:
 private:
   static Shape shape(const format::Shape &in) {
     Shape sizes(in.sizes().begin(), in.sizes().end());
-    require(Encoding{DType::F64}.bytesOf(sizes).has_value(), "an impossible shape");
+    require(declaredBytes(DType::F64, sizes).has_value(), "an impossible shape");
     return sizes;
   }
 
@@ -98,6 +98,11 @@ private:
     TensorSpec result{in.name(), named(in.dtype(), DType::F64), shape(in.layout().shape())};
     if (in.has_stored_shape())
       result.storedShape = shape(in.stored_shape());
+    if (!in.unsigned_type().empty()) {
+      result.unsignedType = named(in.unsigned_type(), DType::U64);
+      require(byteWidth(result.fileType()) == byteWidth(result.dtype),
+              "an unsigned type of the wrong width");
+    }
     if (in.range_size() >= 2)
       result.range = {in.range(0), in.range(1),
                       in.range_size() > 2 ? std::optional(in.range(2)) : std::nullopt};

@@ -45,6 +45,8 @@ static format::Tensor *encode(const TensorSpec &spec, const Sharding &sharding,
   encode(Layout{spec.shape, sharding}, out->mutable_layout());
   if (spec.storedShape)
     encode(*spec.storedShape, out->mutable_stored_shape());
+  if (spec.unsignedType)
+    out->set_unsigned_type(std::string(toString(*spec.unsignedType)));
   if (spec.range) {
     out->add_range(spec.range->low);
     out->add_range(spec.range->high);

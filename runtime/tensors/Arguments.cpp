@@ -10,18 +10,41 @@
 
 namespace mw {
 
-using Range = TensorSpec::Range;
+namespace {
 
-/// The values that both the spec and its type allow. Nothing if that is all of them.
-static std::optional<Range> allowedValues(const TensorSpec &spec) {
-  if (isFloat(spec.dtype))
-    return std::nullopt;
-  if (spec.dtype == DType::I64)
-    return spec.range;
-  int64_t count = spec.dtype == DType::Bool ? 2 : int64_t{1} << (8 * byteWidth(spec.dtype));
-  int64_t low = spec.dtype == DType::Bool || spec.dtype == DType::U8 ? 0 : -count / 2;
-  Range range = spec.range.value_or(Range{low, low + count});
-  return Range{std::max(range.low, low), std::min(range.high, low + count), range.except};
+/// Holds any value of any integer type.
+using WideInteger = __int128_t;
+
+/// The integers from `least` to `most`, and perhaps one more.
+struct AllowedValues {
+  WideInteger least, most;
+  std::optional<int64_t> except;
+
+  static AllowedValues of(DType dtype) {
+    WideInteger count = dtype == DType::Bool ? 2 : WideInteger{1} << (8 * byteWidth(dtype));
+    WideInteger least = dtype == DType::Bool || isUnsigned(dtype) ? 0 : -count / 2;
+    return {least, least + count - 1};
+  }
+
+  /// Those that both the spec's type and its range allow.
+  static AllowedValues of(const TensorSpec &spec) {
+    AllowedValues all = of(spec.sourceType());
+    if (!spec.range)
+      return all;
+    return {std::max<WideInteger>(spec.range->low, all.least),
+            std::min<WideInteger>(spec.range->high - 1, all.most), spec.range->except};
+  }
+
+  bool contains(WideInteger value) const {
+    return (value >= least && value <= most) || value == except;
+  }
+};
+
+} // namespace
+
+static std::string spellInteger(WideInteger value) {
+  return value < 0 ? std::to_string(static_cast<int64_t>(value))
+                   : std::to_string(static_cast<uint64_t>(value));
 }
 
 static Shape coordinatesOf(int64_t index, const Shape &shape) {
@@ -31,23 +54,29 @@ static Shape coordinatesOf(int64_t index, const Shape &shape) {
   return coordinates;
 }
 
-static void checkValues(const std::string &subject, const HostTensor &tensor, const Range &range) {
+static void checkValues(const std::string &subject, const StoredTensor &stored,
+                        const AllowedValues &allowed) {
   // Bools are seen as bytes, since a kernel may rely on each being 0 or 1.
-  DType dtype = tensor.dtype == DType::Bool ? DType::U8 : tensor.dtype;
+  DType dtype = stored.dtype == DType::Bool ? DType::U8 : stored.dtype;
+  if (AllowedValues possible = AllowedValues::of(dtype);
+      possible.least >= allowed.least && possible.most <= allowed.most)
+    return;
+  HostTensor tensor = stored.read();
   std::array<int64_t, 4096> batch;
   for (int64_t first = 0, size = tensor.size(); first < size; first += std::ssize(batch)) {
     int64_t count = std::min(size - first, std::ssize(batch));
     convertElements(dtype, tensor.data.get() + first * byteWidth(dtype), DType::I64,
                     reinterpret_cast<std::byte *>(batch.data()), count);
     for (int64_t index = 0; index < count; ++index) {
-      int64_t value = batch[index];
-      if ((value >= range.low && value < range.high) || value == range.except)
-        continue;
-      throw InputError(subject + " holds " + std::to_string(value) + " at " +
-                       formatShape(coordinatesOf(first + index, tensor.shape)) +
-                       ", but its values must be from " + std::to_string(range.low) + " to " +
-                       std::to_string(range.high - 1) +
-                       (range.except ? ", or " + std::to_string(*range.except) : ""));
+      WideInteger value = batch[index];
+      if (dtype == DType::U64)
+        value = static_cast<uint64_t>(value);
+      if (!allowed.contains(value))
+        throw InputError(subject + " holds " + spellInteger(value) + " at " +
+                         formatShape(coordinatesOf(first + index, tensor.shape)) +
+                         ", but its values must be from " + spellInteger(allowed.least) + " to " +
+                         spellInteger(allowed.most) +
+                         (allowed.except ? ", or " + std::to_string(*allowed.except) : ""));
     }
   }
 }
@@ -61,10 +90,10 @@ static StoredTensor checked(const StoredTensor &tensor, const TensorSpec &spec,
                      ", but the model expects " + formatShape(spec.shape));
   if (isFloat(tensor.dtype) != isFloat(spec.dtype))
     throw InputError(subject + " holds " + std::string(toString(tensor.dtype)) +
-                     ", but the model expects " + std::string(toString(spec.dtype)) +
+                     ", but the model expects " + std::string(toString(spec.sourceType())) +
                      "; save it as " + (isFloat(spec.dtype) ? "floats" : "integers"));
-  if (std::optional<Range> range = allowedValues(spec))
-    checkValues(subject, tensor.read(), *range);
+  if (!isFloat(spec.dtype))
+    checkValues(subject, tensor, AllowedValues::of(spec));
   return tensor;
 }
 
@@ -79,32 +108,33 @@ static StoredTensor bindInput(const TensorSpec &spec, const ArgumentSources &sou
   return checked(sources.inputs->at(spec.name), spec, sources.inputs->path());
 }
 
-static StoredTensor bindWeight(const TensorSpec &piece, const ArgumentSources &sources) {
+static StoredTensor bindWeight(const TensorSpec &slice, const ArgumentSources &sources) {
   if (sources.randomWeights)
-    return drawn(piece, sources.seed, drawWeight);
+    return drawn(slice, sources.seed, drawWeight);
   if (!sources.checkpoint)
-    throw InputError("the model needs the weight '" + piece.name +
+    throw InputError("the model needs the weight '" + slice.name +
                      "', and there is no checkpoint; pass --weights FOLDER, or --random-weights");
-  const StoredTensor *tensor = sources.checkpoint->find(piece.name);
+  const StoredTensor *tensor = sources.checkpoint->find(slice.name);
   if (!tensor)
     throw InputError(sources.checkpoint->path().string() + ": the checkpoint has no weight '" +
-                     piece.name + "'; check that it belongs to this model and its configuration");
-  return checked(*tensor, piece, sources.checkpoint->path());
+                     slice.name + "'; check that it belongs to this model and its configuration");
+  return checked(*tensor, slice, sources.checkpoint->path());
 }
 
-static std::vector<StoredTensor> bindPieces(const TensorSpec &spec,
+static std::vector<StoredTensor> bindSlices(const TensorSpec &spec,
                                             const ArgumentSources &sources) {
   if (!spec.storedShape)
     return {bindInput(spec, sources)};
-  TensorSpec piece{spec.name, spec.dtype, *spec.storedShape, spec.storedShape, spec.range};
+  TensorSpec slice = spec;
+  slice.shape = *spec.storedShape;
   if (!spec.isStacked())
-    return {bindWeight(piece, sources)};
-  std::vector<StoredTensor> pieces;
+    return {bindWeight(slice, sources)};
+  std::vector<StoredTensor> slices;
   for (int64_t layer = 0; layer < spec.shape.front(); ++layer) {
-    piece.name = std::string(spec.name).replace(spec.name.find("{}"), 2, std::to_string(layer));
-    pieces.push_back(bindWeight(piece, sources));
+    slice.name = std::string(spec.name).replace(spec.name.find("{}"), 2, std::to_string(layer));
+    slices.push_back(bindWeight(slice, sources));
   }
-  return pieces;
+  return slices;
 }
 
 static void checkAllExpected(const TensorFile &inputs, const std::vector<TensorSpec> &specs,
@@ -123,16 +153,16 @@ Arguments::Arguments(std::vector<TensorSpec> specs, const ArgumentSources &sourc
   if (sources.inputs)
     checkAllExpected(*sources.inputs, this->specs, sources.absorbedInputs);
   for (const TensorSpec &spec : this->specs)
-    bound.push_back(bindPieces(spec, sources));
+    bound.push_back(bindSlices(spec, sources));
 }
 
 HostTensor Arguments::whole(size_t argument) const {
   const TensorSpec &expected = specs[argument];
-  if (pieces(argument) == 1)
-    return {expected.dtype, expected.shape, piece(argument, 0).as(expected.dtype).data};
+  if (slices(argument) == 1)
+    return {expected.dtype, expected.shape, slice(argument, 0).as(expected.dtype).data};
   HostTensor stack = HostTensor::allocate(expected.dtype, expected.shape);
-  for (int64_t index = 0; index < pieces(argument); ++index) {
-    HostTensor layer = piece(argument, index);
+  for (int64_t index = 0; index < slices(argument); ++index) {
+    HostTensor layer = slice(argument, index);
     convertElements(layer.dtype, layer.data.get(), stack.dtype,
                     stack.data.get() + index * layer.size() * byteWidth(stack.dtype), layer.size());
   }

@@ -29,9 +29,9 @@ public:
   const TensorSpec &spec(size_t argument) const { return specs[argument]; }
 
   /// One for each layer of a stacked weight, and otherwise one.
-  int64_t pieces(size_t argument) const { return std::ssize(bound[argument]); }
+  int64_t slices(size_t argument) const { return std::ssize(bound[argument]); }
   /// In the type and the shape in which it is stored.
-  HostTensor piece(size_t argument, int64_t index) const { return bound[argument][index].read(); }
+  HostTensor slice(size_t argument, int64_t index) const { return bound[argument][index].read(); }
   /// In the type and the shape of the spec.
   HostTensor whole(size_t argument) const;
 

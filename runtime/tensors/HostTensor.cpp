@@ -15,7 +15,8 @@
 namespace mw {
 namespace {
 
-// Each stored type widens, exactly, to a float, a double or an int64_t, and is narrowed from those.
+// Each stored type widens, exactly, to a float, a double or a 64-bit integer, and is narrowed from
+// those.
 
 struct Boolean {
   uint8_t bits;
@@ -32,6 +33,7 @@ constexpr uint32_t kInfinityBits = 0x7F800000;
 
 float widen(float value) { return value; }
 double widen(double value) { return value; }
+uint64_t widen(uint64_t value) { return value; }
 int64_t widen(std::integral auto value) { return value; }
 int64_t widen(Boolean value) { return value.bits != 0; }
 float widen(BFloat value) { return std::bit_cast<float>(uint32_t{value.bits} << 16); }
@@ -79,7 +81,7 @@ float roundToOdd(double value) {
   return std::bit_cast<float>(towardZero | 1);
 }
 float roundToOdd(float value) { return value; }
-float roundToOdd(int64_t value) { return roundToOdd(static_cast<double>(value)); }
+float roundToOdd(std::integral auto value) { return roundToOdd(static_cast<double>(value)); }
 
 /// Toward zero, and into the integer's range. NaN gives 0.
 template <typename Integer>
@@ -113,6 +115,12 @@ void withStorage(DType dtype, auto function) {
     return function(Boolean{});
   case DType::U8:
     return function(uint8_t{});
+  case DType::U16:
+    return function(uint16_t{});
+  case DType::U32:
+    return function(uint32_t{});
+  case DType::U64:
+    return function(uint64_t{});
   case DType::I8:
     return function(int8_t{});
   case DType::I16:

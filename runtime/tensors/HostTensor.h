@@ -28,8 +28,8 @@ struct HostTensor {
   std::vector<double> toDoubles() const;
 };
 
-/// Converts `count` elements. Floats round to the nearest, ties to even. Neither side need be
-/// aligned.
+/// Converts `count` elements. Floats round to the nearest, ties to even, and integers wrap. Neither
+/// side need be aligned.
 void convertElements(DType from, const std::byte *source, DType to, std::byte *target,
                      int64_t count);
 

@@ -14,22 +14,22 @@ namespace {
 
 struct TypeCode {
   std::string_view code;
-  Encoding encoding;
+  DType dtype;
 };
 
 constexpr std::array<TypeCode, 12> kTypeCodes{{
-    {"'|b1'", {DType::Bool}},
-    {"'|u1'", {DType::U8}},
-    {"'|i1'", {DType::I8}},
-    {"'<i2'", {DType::I16}},
-    {"'<i4'", {DType::I32}},
-    {"'<i8'", {DType::I64}},
-    {"'<f2'", {DType::F16}},
-    {"'<f4'", {DType::F32}},
-    {"'<f8'", {DType::F64}},
-    {"'<u2'", {DType::I16, true}},
-    {"'<u4'", {DType::I32, true}},
-    {"'<u8'", {DType::I64, true}},
+    {"'|b1'", DType::Bool},
+    {"'|u1'", DType::U8},
+    {"'|i1'", DType::I8},
+    {"'<i2'", DType::I16},
+    {"'<i4'", DType::I32},
+    {"'<i8'", DType::I64},
+    {"'<f2'", DType::F16},
+    {"'<f4'", DType::F32},
+    {"'<f8'", DType::F64},
+    {"'<u2'", DType::U16},
+    {"'<u4'", DType::U32},
+    {"'<u8'", DType::U64},
 }};
 
 /// One `.npy` member, read from front to back.
@@ -141,19 +141,19 @@ StoredTensor Member::readArray() {
   std::optional<Shape> shape = parseShape(fieldOf(header, "'shape':", ')'));
   if (!shape)
     refuse("has no valid shape");
-  std::optional<int64_t> bytes = type->encoding.bytesOf(*shape);
+  std::optional<int64_t> bytes = declaredBytes(type->dtype, *shape);
   if (!bytes || static_cast<uint64_t>(*bytes) != bytesLeft)
     refuse("has " + std::to_string(bytesLeft) + " bytes, which do not make its shape " +
            formatShape(*shape));
 
-  HostTensor tensor = HostTensor::allocate(type->encoding.dtype, *shape);
+  HostTensor tensor = HostTensor::allocate(type->dtype, *shape);
   read(tensor.data.get(), *bytes);
   // The checksum is verified by a read that finds the end.
   if (char more = 0; zip_fread(stream.get(), &more, 1) != 0)
     refuse(std::string("is damaged: ") + zip_file_strerror(stream.get()));
   if (fieldOf(header, "'fortran_order':", ',') == "True")
     tensor = fromColumnMajor(tensor);
-  return type->encoding.decode(*shape, [data = tensor.data] { return data; });
+  return StoredTensor::lazy(type->dtype, *shape, [data = tensor.data] { return data; });
 }
 
 bool isZipArchive(const MappedFile &file) {

@@ -14,24 +14,23 @@ namespace {
 
 struct TypeName {
   std::string_view name;
-  Encoding encoding;
+  DType dtype;
 };
 
-/// The first entry for a DType is the one that is written.
 constexpr std::array<TypeName, 13> kTypeNames{{
-    {"BOOL", {DType::Bool}},
-    {"U8", {DType::U8}},
-    {"I8", {DType::I8}},
-    {"I16", {DType::I16}},
-    {"I32", {DType::I32}},
-    {"I64", {DType::I64}},
-    {"F16", {DType::F16}},
-    {"BF16", {DType::BF16}},
-    {"F32", {DType::F32}},
-    {"F64", {DType::F64}},
-    {"U16", {DType::I16, true}},
-    {"U32", {DType::I32, true}},
-    {"U64", {DType::I64, true}},
+    {"BOOL", DType::Bool},
+    {"U8", DType::U8},
+    {"I8", DType::I8},
+    {"I16", DType::I16},
+    {"I32", DType::I32},
+    {"I64", DType::I64},
+    {"F16", DType::F16},
+    {"BF16", DType::BF16},
+    {"F32", DType::F32},
+    {"F64", DType::F64},
+    {"U16", DType::U16},
+    {"U32", DType::U32},
+    {"U64", DType::U64},
 }};
 
 constexpr std::string_view kMetadata = "__metadata__";
@@ -40,7 +39,7 @@ constexpr size_t kLengthBytes = sizeof(uint64_t);
 /// One tensor of the header. Its offsets count from the header's end.
 struct Entry {
   std::string name;
-  Encoding encoding;
+  DType dtype;
   Shape shape;
   int64_t begin, end;
 };
@@ -91,8 +90,8 @@ static Entry parseEntry(const MappedFile &file, const std::string &name, const j
     file.refuse(tensor + " has the unsupported dtype '" + spelling +
                 "'; save it as F32, BF16, F16, F64, BOOL or an integer type");
 
-  Entry entry{name, type->encoding, *shape, offsets->front(), offsets->back()};
-  std::optional<int64_t> bytes = entry.encoding.bytesOf(entry.shape);
+  Entry entry{name, type->dtype, *shape, offsets->front(), offsets->back()};
+  std::optional<int64_t> bytes = declaredBytes(entry.dtype, entry.shape);
   if (!bytes)
     file.refuse(tensor + " has the impossibly large shape " + formatShape(entry.shape));
   if (*bytes != entry.end - entry.begin)
@@ -135,7 +134,7 @@ StoredTensors readSafetensors(const MappedFile &file) {
     auto load = [file, offset = start + entry.begin, bytes = entry.end - entry.begin] {
       return file.share(offset, bytes);
     };
-    tensors.emplace(entry.name, entry.encoding.decode(entry.shape, load));
+    tensors.emplace(entry.name, StoredTensor::lazy(entry.dtype, entry.shape, load));
   }
   return tensors;
 }
@@ -160,10 +159,9 @@ static std::string makeHeader(std::span<const TensorSpec> tensors, std::span<con
     const TensorSpec &tensor = tensors[index];
     if (header.contains(tensor.name))
       throw InputError("two outputs are named '" + tensor.name + "'; rename one of them");
-    auto dtypeOf = [](const TypeName &type) { return type.encoding.dtype; };
     int64_t end = offset + elementCount(tensor.shape) * byteWidth(tensor.dtype);
     json &fields = header[tensor.name];
-    fields["dtype"] = std::ranges::find(kTypeNames, tensor.dtype, dtypeOf)->name;
+    fields["dtype"] = std::ranges::find(kTypeNames, tensor.fileType(), &TypeName::dtype)->name;
     fields["shape"] = tensor.shape;
     fields["data_offsets"] = Shape{offset, end};
     offset = end;

@@ -13,21 +13,16 @@ struct StoredTensor {
   DType dtype = DType::F32;
   Shape shape;
   std::function<HostTensor()> read;
+
+  /// The tensor whose bytes `load` gives.
+  static StoredTensor lazy(DType dtype, Shape shape,
+                           std::function<std::shared_ptr<std::byte>()> load);
 };
 
 using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;
 
-/// How a file holds elements. Unsigned integers of 16 bits or more have no DType: they are stored
-/// like the signed ones of their width, and read as i64.
-struct Encoding {
-  DType dtype;
-  bool isUnsigned = false;
-
-  /// Nothing if a size is negative or the product overflows.
-  std::optional<int64_t> bytesOf(const Shape &shape) const;
-
-  /// The tensor whose bytes `load` gives.
-  StoredTensor decode(Shape shape, std::function<std::shared_ptr<std::byte>()> load) const;
-};
+/// The bytes of a tensor that a file declares. Nothing if a size is negative or the product
+/// overflows.
+std::optional<int64_t> declaredBytes(DType dtype, const Shape &shape);
 
 } // namespace mw

@@ -23,6 +23,14 @@ struct TensorSpec {
   /// in the same order there.
   std::optional<Shape> storedShape;
   std::optional<Range> range;
+  /// Present if the source program's type is unsigned. `dtype` is then the signed type of twice the
+  /// width or, for u64, the i64 with the same bits.
+  std::optional<DType> unsignedType;
+
+  /// The type in the source program, which Python returns.
+  DType sourceType() const { return unsignedType.value_or(dtype); }
+  /// The type in files and in the C library. It has the bytes of `dtype`.
+  DType fileType() const { return unsignedType == DType::U64 ? DType::U64 : dtype; }
 
   bool isWeight() const { return storedShape.has_value(); }
   bool isStacked() const { return isWeight() && name.find("{}") != std::string::npos; }

@@ -1,5 +1,6 @@
 // The `meshwright` command: calls a job, and prints what it gives.
 
+#include "compiler/Notes.h"
 #include "jobs/report/Json.h"
 #include "jobs/report/Text.h"
 #include "jobs/train/Packing.h"
@@ -48,6 +49,7 @@ ExitStatus compileCommand(const CommandLine &line) {
 
 ExitStatus importCommand(const CommandLine &line) {
   Model model(modelOptions(line));
+  warn(getNotes(model.module()));
   if (PlacementOptions placement = compileOptions(line).placement;
       placement.mesh || placement.rules || placement.devices)
     warn(place(model.module(), placement));

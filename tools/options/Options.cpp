@@ -1,6 +1,6 @@
 #include "tools/options/Options.h"
 
-#include "jobs/plan/Host.h"
+#include "compiler/HostMachine.h"
 #include "machine/MachineFile.h"
 #include "passes/attention/AttentionChoice.h"
 #include "passes/differentiate/Recomputation.h"

@@ -1,7 +1,7 @@
 // The pictures of a page, as inline SVG.
 #pragma once
 
-#include "jobs/report/Report.h"
+#include "compiler/report/Report.h"
 #include "jobs/report/html/Markup.h"
 
 namespace mw::html {

@@ -134,7 +134,8 @@ namespace {
 
 class Matcher {
 public:
-  Matcher(Operation *softmax, ScalarGraph &graph) : graph(graph), match{softmax} {}
+  Matcher(Operation *softmax, ScalarGraph &graph, std::string &obstacle)
+      : graph(graph), obstacle(obstacle), match{softmax} {}
   FailureOr<Match> run();
 
 private:
@@ -154,11 +155,12 @@ private:
   }
 
   LogicalResult decline(StringRef reason) const {
-    emitRemark(match.softmax->getLoc(), kMissedAttention) << reason;
+    obstacle = reason;
     return failure();
   }
 
   ScalarGraph &graph;
+  std::string &obstacle;
   Match match;
   View weights;
 };
@@ -329,8 +331,8 @@ void Matcher::assignRoles() {
   }
 }
 
-FailureOr<Match> matchAttention(Operation *softmax, ScalarGraph &graph) {
-  return Matcher(softmax, graph).run();
+FailureOr<Match> matchAttention(Operation *softmax, ScalarGraph &graph, std::string &obstacle) {
+  return Matcher(softmax, graph, obstacle).run();
 }
 
 } // namespace mw::recognise

@@ -33,8 +33,8 @@ struct Match {
 /// Whether `op` is an mw.softmax, or seems to be the exponential of one that is written by hand.
 bool isSoftmax(Operation *op);
 
-/// If the softmax feeds an einsum and yet is not attention, a remark on it says why.
-FailureOr<Match> matchAttention(Operation *softmax, ScalarGraph &graph);
+/// If the softmax feeds an einsum and yet is not attention, `obstacle` says why.
+FailureOr<Match> matchAttention(Operation *softmax, ScalarGraph &graph, std::string &obstacle);
 
 /// For `x * c` or `x / c`, where c is a positive constant: x and the factor.
 std::optional<std::pair<Value, double>>

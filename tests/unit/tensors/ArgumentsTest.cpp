@@ -72,8 +72,8 @@ TEST_F(ArgumentsTest, IntegersMustFitTheirType) {
 TEST_F(ArgumentsTest, AStackedWeightHasAPieceForEachLayer) {
   Arguments arguments = bind(stack, {{"layers.0.weight", tensor(DType::BF16, {2}, {1, 2})},
                                      {"layers.1.weight", tensor(DType::F16, {2}, {3, 4})}});
-  ASSERT_EQ(arguments.pieces(0), 2);
-  EXPECT_EQ(arguments.piece(0, 1).dtype, DType::F16);
+  ASSERT_EQ(arguments.slices(0), 2);
+  EXPECT_EQ(arguments.slice(0, 1).dtype, DType::F16);
   EXPECT_EQ(arguments.whole(0).shape, stack.shape);
   EXPECT_THAT(arguments.whole(0).toDoubles(), ElementsAre(1, 2, 3, 4));
 }

@@ -1,4 +1,4 @@
-#include "frontends/onnx/file/Graph.h"
+#include "runtime/onnx/Graph.h"
 
 #include <array>
 
@@ -20,7 +20,7 @@ std::string nameOfDataType(int64_t dataType) {
 
 std::optional<DType> toDType(int64_t dataType) {
   std::optional<DType> dtype = parseDType(nameOfDataType(dataType));
-  return dtype == DType::U8 ? std::nullopt : dtype;
+  return dtype && isUnsigned(*dtype) ? std::nullopt : dtype;
 }
 
 bool isWithinLimits(std::span<const int64_t> shape) {

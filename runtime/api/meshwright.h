@@ -22,7 +22,8 @@ typedef struct mw_program mw_program;
 /* A whole tensor, dense and row-major. It lives as long as its program. */
 typedef struct {
   const char *name;
-  /* "f32", "bf16", "i64", "bool" and so on. */
+  /* "f32", "bf16", "i64", "u64", "bool" and so on. As in files, an unsigned type of fewer than 64
+   * bits is widened to the signed type of twice its width. */
   const char *dtype;
   size_t rank;
   const int64_t *shape;

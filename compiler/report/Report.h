@@ -2,7 +2,7 @@
 // device, for one execution.
 #pragma once
 
-#include "jobs/report/Illustrations.h"
+#include "compiler/report/Illustrations.h"
 #include "runtime/Instance.h"
 
 namespace mw {

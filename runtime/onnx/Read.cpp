@@ -2,8 +2,8 @@
 //
 // Protobuf copies every string that it parses, and a tensor's bytes are one. So the messages on the
 // way to an initializer are taken apart here, and those bytes stay in the mapped file.
-#include "frontends/onnx/file/ExternalData.h"
-#include "frontends/onnx/file/Graph.h"
+#include "runtime/onnx/ExternalData.h"
+#include "runtime/onnx/Graph.h"
 
 #include <cstring>
 #include <google/protobuf/io/coded_stream.h>
@@ -283,7 +283,7 @@ std::optional<StoredTensor> Reader::readTensor(const proto::TensorProto &message
     file.refuse("'" + name + "' has the shape " + formatShape(shape) + ", but " + describeLimits());
   size_t bytes = elementCount(shape) * byteWidth(*dtype);
   auto inFile = [&](const MappedFile &holder, size_t offset) {
-    return Encoding{*dtype}.decode(shape, [=] { return holder.share(offset, bytes); });
+    return StoredTensor::lazy(*dtype, shape, [=] { return holder.share(offset, bytes); });
   };
 
   if (message.data_location() == proto::TensorProto::EXTERNAL && bytes > 0) {
@@ -300,7 +300,7 @@ std::optional<StoredTensor> Reader::readTensor(const proto::TensorProto &message
                 formatShape(shape) + " needs " + std::to_string(bytes));
   if (mapped)
     return inFile(file, mapped->data() - file.contents().data());
-  return Encoding{*dtype}.decode(shape, [copy] {
+  return StoredTensor::lazy(*dtype, shape, [copy] {
     return std::shared_ptr<std::byte>(copy, reinterpret_cast<std::byte *>(copy->data()));
   });
 }

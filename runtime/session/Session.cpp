@@ -1,4 +1,4 @@
-#include "jobs/execute/Session.h"
+#include "runtime/session/Session.h"
 
 #include "runtime/Files.h"
 #include "support/Error.h"
@@ -20,11 +20,9 @@ static size_t indexOf(const std::string &name, const std::vector<TensorSpec> &sp
   return index;
 }
 
-Session::Session(Compilation given, const ArgumentOptions &weights, int threads)
-    : compiled(std::move(given)) {
-  const Executable &executable = compiled.executable;
+Session::Session(const Executable &executable, const ArgumentOptions &weights, int threads)
+    : executable(executable) {
   Arguments arguments = bindArguments(executable.givenArguments(), weights, nullptr, {});
-  compiled.report.compileSeconds = compiled.report.compileSeconds.value_or(0);
   instance.emplace(executable, InstanceOptions{.threads = threads});
   for (size_t argument = 0; argument < arguments.size(); ++argument) {
     if (arguments.spec(argument).isWeight())
@@ -43,22 +41,26 @@ const TensorSpec &Session::input(const std::string &name) const {
 void Session::set(const std::string &name, const HostTensor &tensor) {
   TensorFile file("the inputs", {{name, {tensor.dtype, tensor.shape, [&] { return tensor; }}}});
   Arguments checked({input(name)}, {.inputs = &file});
-  instance->load(compiled.executable.findArgument(name), checked.piece(0, 0));
+  instance->load(executable.findArgument(name), checked.slice(0, 0));
   unset.erase(name);
 }
 
-void Session::run() {
+RunRecord Session::run() {
   if (!unset.empty())
     throw InputError("the input '" + *unset.begin() + "' has not been set");
-  compiled.report.seconds.clear();
-  compiled.report.record(compiled.executable, instance->run());
+  hasResults = false;
+  RunRecord record = instance->run();
+  hasResults = true;
+  return record;
 }
 
 HostTensor Session::get(const std::string &name) const {
   size_t index = indexOf(name, outputSpecs, "output");
-  if (compiled.report.seconds.empty())
+  if (!hasResults)
     throw InputError("the program has not run yet");
-  return instance->read(index);
+  HostTensor tensor = instance->read(index);
+  tensor.dtype = outputSpecs[index].fileType();
+  return tensor;
 }
 
 } // namespace mw

@@ -1,7 +1,7 @@
 // A report to JSON and back, from one list of its keys.
 #pragma once
 
-#include "jobs/report/Report.h"
+#include "compiler/report/Report.h"
 
 #include <nlohmann/json.hpp>
 
@@ -15,8 +15,5 @@ inline std::string dump(const Json &json) {
 }
 
 Json encodeReport(const Report &report);
-
-/// Throws what the JSON library throws.
-Report decodeReport(const Json &json);
 
 } // namespace mw

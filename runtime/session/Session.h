@@ -1,37 +1,37 @@
-// A loaded program that a caller feeds by name, as the C and Python interfaces do.
+// A loaded program whose inputs and outputs are addressed by name, for the C and Python interfaces.
 #pragma once
 
-#include "jobs/execute/Execute.h"
+#include "runtime/Instance.h"
+#include "runtime/session/ArgumentFiles.h"
 
 #include <set>
 
 namespace mw {
 
-/// Every method throws an InputError for a name, a tensor or an order of calls that is wrong.
+/// Every method throws an InputError for a wrong name, tensor or order of calls.
 class Session {
 public:
-  /// Loads the weights.
-  Session(Compilation compiled, const ArgumentOptions &weights, int threads);
+  /// Loads the weights. `executable` must outlive the session.
+  Session(const Executable &executable, const ArgumentOptions &weights, int threads);
 
   /// The arguments that are not weights.
   const std::vector<TensorSpec> &inputs() const { return inputSpecs; }
   const TensorSpec &input(const std::string &name) const;
   const std::vector<TensorSpec> &outputs() const { return outputSpecs; }
-  const Compilation &compilation() const { return compiled; }
-  /// After a run, what that did.
-  const Report &report() const { return compiled.report; }
 
   void set(const std::string &name, const HostTensor &tensor);
-  void run();
+  RunRecord run();
   /// See `Instance::interrupt`.
   void interrupt() { instance->interrupt(); }
+  /// In the output's `fileType`.
   HostTensor get(const std::string &name) const;
 
 private:
-  Compilation compiled;
+  const Executable &executable;
   std::vector<TensorSpec> inputSpecs, outputSpecs;
   std::set<std::string> unset;
   std::optional<Instance> instance;
+  bool hasResults = false;
 };
 
 } // namespace mw

@@ -1,9 +1,10 @@
 // The C interface of the runtime. No exception leaves it.
-#include "api/meshwright.h"
-#include "jobs/execute/Session.h"
+#include "runtime/api/meshwright.h"
 #include "runtime/network/Processes.h"
+#include "runtime/session/Session.h"
 #include "support/Error.h"
 
+#include "runtime/format/ExecutableFile.h"
 #include <cstring>
 
 // NOLINTBEGIN(readability-identifier-naming)
@@ -36,12 +37,16 @@ static std::vector<mw_tensor> describe(const std::vector<TensorSpec> &specs) {
   std::vector<mw_tensor> all;
   for (const TensorSpec &spec : specs)
     // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the names of types are literals.
-    all.push_back({spec.name.c_str(), toString(spec.dtype).data(), spec.shape.size(),
+    all.push_back({spec.name.c_str(), toString(spec.fileType()).data(), spec.shape.size(),
                    spec.shape.data(), bytesOf(spec)});
   return all;
 }
 
 struct mw_program {
+  mw_program(const char *path, const ArgumentOptions &weights, int threads)
+      : executable(ExecutableFile::read(path).executable), session(executable, weights, threads) {}
+
+  Executable executable;
   Session session;
   std::vector<mw_tensor> inputs = describe(session.inputs()), outputs = describe(session.outputs());
 };
@@ -67,7 +72,7 @@ mw_program *mw_open(const char *executable, const char *weights, int threads) {
     ArgumentOptions arguments;
     if (weights)
       arguments.weights = weights;
-    program = new mw_program{{readCompilation(given(executable), threads), arguments, threads}};
+    program = new mw_program(given(executable), arguments, threads);
   });
   return program;
 }
@@ -88,7 +93,7 @@ mw_status mw_set_input(mw_program *program, const char *name, const void *data, 
     requireSize(spec, data, bytes);
     // The tensor only borrows the elements, and nothing writes to them.
     auto *elements = static_cast<std::byte *>(const_cast<void *>(data));
-    program->session.set(name, {spec.dtype, spec.shape, {std::shared_ptr<void>(), elements}});
+    program->session.set(name, {spec.fileType(), spec.shape, {std::shared_ptr<void>(), elements}});
   });
 }
 

@@ -1,4 +1,4 @@
-#include "jobs/report/Report.h"
+#include "compiler/report/Report.h"
 
 #include <algorithm>
 

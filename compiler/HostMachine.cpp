@@ -1,4 +1,4 @@
-#include "jobs/plan/Host.h"
+#include "compiler/HostMachine.h"
 
 #include "frontends/text/Read.h"
 #include "ir/Program.h"

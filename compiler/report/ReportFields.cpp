@@ -1,4 +1,6 @@
-#include "jobs/report/ReportFields.h"
+#include "compiler/report/ReportFields.h"
+
+#include "compiler/report/ReportJson.h"
 
 #include <type_traits>
 
@@ -174,10 +176,19 @@ Json encodeReport(const Report &report) {
   return json;
 }
 
-Report decodeReport(const Json &json) {
-  Report report;
-  decode(json, report);
-  return report;
+std::string toJson(const Report &report) { return dump(encodeReport(report)); }
+
+std::optional<Report> parseReport(std::string_view json) {
+  try {
+    Json parsed = Json::parse(json);
+    if (!parsed.contains("peak_bytes_per_device"))
+      return std::nullopt;
+    Report report;
+    decode(parsed, report);
+    return report;
+  } catch (const Json::exception &) {
+    return std::nullopt;
+  }
 }
 
 } // namespace mw

@@ -1,4 +1,4 @@
-#include "frontends/onnx/file/ExternalData.h"
+#include "runtime/onnx/ExternalData.h"
 
 #include <algorithm>
 #include <charconv>

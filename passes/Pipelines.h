@@ -1,0 +1,50 @@
+// The passes in the order in which the compiler runs them. `meshwright-opt` runs the same
+// pipelines, by the names given here.
+#pragma once
+
+#include "machine/Machine.h"
+#include "passes/attention/AttentionChoice.h"
+#include "passes/differentiate/Recomputation.h"
+
+#include "mlir/Pass/PassManager.h"
+
+namespace mw {
+
+/// The most tokens in a block, unless memory is short. A matmul of more rows is no faster.
+constexpr int64_t kDefaultTokenBlock = 2048;
+
+/// The pipelines' result is a pure function of the program, its mesh and rules, and these.
+struct PipelineOptions {
+  Recomputation remat = Recomputation::None;
+  /// Unless it is given, each attention gets the form that is estimated to be fastest.
+  std::optional<AttentionForm> attention;
+  /// The keys that attention takes at a time.
+  int64_t attentionBlock = 96;
+  /// The most tokens that an MLP or a loss takes at a time, or 0 for all.
+  int64_t tokenBlock = kDefaultTokenBlock;
+  /// The machine whose estimated times decide the passes' choices.
+  Machine machine = Machine::nominal();
+  bool verifiesShardings = true;
+};
+
+// Each of these takes a manager of the module, and goes on where the one before it ends.
+
+/// `mw-flatten-pipeline`: leaves one function, whose attentions are `mw.attention`.
+void buildFlattenPipeline(OpPassManager &manager);
+
+/// `mw-normalise-pipeline`: leaves the fewest kinds of op, with logical names on the arguments.
+void buildNormalisePipeline(OpPassManager &manager);
+
+/// `mw-differentiate-pipeline`: replaces each `mw.gradient` by its backward pass.
+void buildDifferentiatePipeline(OpPassManager &manager, const PipelineOptions &options);
+
+/// `mw-shard-pipeline`: puts a sharding in every type, with reshards where two disagree.
+void buildShardPipeline(OpPassManager &manager, const PipelineOptions &options);
+
+/// `mw-device-pipeline`: leaves what one device runs, as kernels and collectives.
+void buildDevicePipeline(OpPassManager &manager, const PipelineOptions &options);
+
+/// Registers those, and `mw-lower-pipeline`, which is all of them.
+void registerPipelines();
+
+} // namespace mw

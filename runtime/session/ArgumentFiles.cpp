@@ -1,0 +1,26 @@
+#include "runtime/session/ArgumentFiles.h"
+
+#include "runtime/onnx/Graph.h"
+#include "support/Error.h"
+
+#include <algorithm>
+
+namespace mw {
+
+Arguments bindArguments(const std::vector<TensorSpec> &specs, const ArgumentOptions &options,
+                        const TensorFile *inputs, const std::vector<std::string> &absorbedInputs) {
+  std::optional<Checkpoint> checkpoint;
+  if (const auto &path = options.weights) {
+    if (std::ranges::none_of(specs, &TensorSpec::isWeight))
+      throw InputError("--weights: no argument of the program is marked mw.weight");
+    if (!options.randomWeights)
+      checkpoint = path->extension() == ".onnx"
+                       ? Checkpoint(*path, onnx::readModelFile(*path).graph.initializers)
+                       : Checkpoint(*path);
+  }
+  return {specs,
+          {inputs, checkpoint ? &*checkpoint : nullptr, options.seed, options.randomWeights,
+           absorbedInputs}};
+}
+
+} // namespace mw
