@@ -30,7 +30,14 @@ def parse_options() -> argparse.Namespace:
     add("--quick", action="store_true", help="short inputs, to see that all works: no verdicts")
     add("--peers", default=",".join(PEERS), metavar="A,B", help="or none (default: %(default)s)")
     add("--repeat", type=int, metavar="N", help="timed executions (default 3, or 1 with --quick)")
-    add("--turns", type=int, default=1, metavar="N", help="for each contender, on a busy machine")
+    add(
+        "--rounds",
+        "--turns",
+        type=int,
+        default=1,
+        metavar="N",
+        help="for each contender, on a busy machine",
+    )
     add("--threads", type=int, metavar="N", help="for every contender (default: all cores)")
     add("--model", default=SMOLLM2, help="a Llama's folder or hub name (default: %(default)s)")
     add("--flags", default="", help="more options for meshwright, as in --flags='--block 512'")
@@ -44,7 +51,7 @@ def parse_options() -> argparse.Namespace:
     ]:
         for name in set(asked) - set(known):
             parser.error(f"'{name}' is not a {what}; expected one of {', '.join(known)}")
-    for name in "repeat", "turns", "threads":
+    for name in "repeat", "rounds", "threads":
         if (count := getattr(options, name)) is not None and count < 1:
             parser.error(f"--{name} must be at least 1")
     return options
@@ -77,7 +84,7 @@ def main() -> int:
             machine=machine,
             scratch=Path(scratch),
             repeat=options.repeat or (1 if options.quick else 3),
-            turns=options.turns,
+            rounds=options.rounds,
             quick=options.quick,
         )
         for name in options.cases or [name for name in CASES if name not in SLOW]:

@@ -21,35 +21,35 @@ static volatile float half = 0.5f;
 static _Thread_local volatile Vector sink;
 
 /// Returns the number of floating-point operations.
-int64_t multiply_add(int64_t turns) {
+int64_t multiply_add(int64_t iterations) {
   Vector factor = (Vector){0} + half, chains[kChains];
   for (int chain = 0; chain < kChains; ++chain)
     chains[chain] = (Vector){0} + half;
-  for (int64_t turn = 0; turn < turns; ++turn) {
+  for (int64_t iteration = 0; iteration < iterations; ++iteration) {
 #pragma GCC unroll 24
     for (int chain = 0; chain < kChains; ++chain)
       chains[chain] = chains[chain] * factor + factor;
   }
   for (int chain = 0; chain < kChains; ++chain)
     sink = chains[chain];
-  return 2 * turns * kChains * kLanes;
+  return 2 * iterations * kChains * kLanes;
 }
 
 /// The same for dot products of pairs of bf16, or 0 if the processor has none.
-int64_t dot_bf16(int64_t turns) {
+int64_t dot_bf16(int64_t iterations) {
 #if defined(__AVX512BF16__)
   __m512bh factor = (__m512bh)_mm512_set1_ps(half);
   __m512 chains[kChains];
   for (int chain = 0; chain < kChains; ++chain)
     chains[chain] = _mm512_set1_ps(half);
-  for (int64_t turn = 0; turn < turns; ++turn) {
+  for (int64_t iteration = 0; iteration < iterations; ++iteration) {
 #pragma GCC unroll 24
     for (int chain = 0; chain < kChains; ++chain)
       chains[chain] = _mm512_dpbf16_ps(chains[chain], factor, factor);
   }
   for (int chain = 0; chain < kChains; ++chain)
     sink = chains[chain];
-  return 4 * turns * kChains * kLanes;
+  return 4 * iterations * kChains * kLanes;
 #else
   return 0;
 #endif

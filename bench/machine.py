@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 TRIES = 25
-MULTIPLY_ADD_TURNS = 20_000_000
+MULTIPLY_ADD_ITERATIONS = 20_000_000
 # Beyond any cache.
 BYTES_READ = 10**9
 
@@ -47,8 +47,8 @@ def measure_machine(scratch: Path, threads: int) -> Machine:
     return Machine(
         _processor(),
         threads,
-        flops=_best_rate(threads, lambda _: loops.multiply_add(MULTIPLY_ADD_TURNS)),
-        bf16_flops=_best_rate(threads, lambda _: loops.dot_bf16(MULTIPLY_ADD_TURNS)),
+        flops=_best_rate(threads, lambda _: loops.multiply_add(MULTIPLY_ADD_ITERATIONS)),
+        bf16_flops=_best_rate(threads, lambda _: loops.dot_bf16(MULTIPLY_ADD_ITERATIONS)),
         bandwidth=_best_rate(
             threads, lambda at: loops.read_memory(parts[at].ctypes.data, parts[at].nbytes)
         ),

@@ -1,7 +1,7 @@
 """How a contender is measured.
 
 Each runs in a process of its own, warms up, and is then timed by the best of its executions.
-On a busy machine they can take several turns, so that a slow spell does not fall on one alone.
+On a busy machine they can alternate in rounds, so that a slow spell does not fall on one alone.
 A peer keeps its freed memory, as Meshwright's arena does, and so does not pay for page faults. Its
 memory is measured in another process, without that.
 """
@@ -49,7 +49,7 @@ class Session:
     machine: Machine
     scratch: Path
     repeat: int
-    turns: int
+    rounds: int
     quick: bool
     launcher: Sequence[object] = ()
 
@@ -118,7 +118,7 @@ class Session:
             exact = self._exact_gradients(workload)
 
         seconds, errors = math.inf, {}
-        for _ in range(self.turns):
+        for _ in range(self.rounds):
             stats, usage = self.run(workload, *flags, times=self.executions(workload))
             seconds = min(seconds, *stats["seconds"][1:])
             if exact:

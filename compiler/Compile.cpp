@@ -4,7 +4,7 @@
 #include "compiler/Budget.h"
 #include "compiler/ProgramCache.h"
 #include "compiler/report/MemoryText.h"
-#include "runtime/Order.h"
+#include "runtime/Deadlock.h"
 #include "support/Activity.h"
 #include "support/Error.h"
 #include "support/Quantity.h"
@@ -51,7 +51,7 @@ static Lowering fitFreeMemory(Lowering chosen, int64_t free, int64_t reservedByt
 
 static Compilation generate(Lowering chosen, const Target &target) {
   Executable &executable = chosen.compilation.executable;
-  if (std::string fault = findDisorder(executable); !fault.empty())
+  if (std::string fault = findDeadlock(executable); !fault.empty())
     throw RunError("the schedule could hang, which is a fault of the compiler: " + fault);
   executable.library = target.generate(chosen.kernels);
   return std::move(chosen.compilation);

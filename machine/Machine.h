@@ -8,9 +8,9 @@
 namespace mw {
 
 struct Link {
-  /// What one device can send, while it receives as much.
+  /// The bandwidth of one device in each direction.
   double bytesPerSecond;
-  /// The seconds that one hop takes, however little it carries.
+  /// The seconds that one hop takes, whatever its size.
   double latency;
 };
 
@@ -36,7 +36,7 @@ struct Machine {
   bool sharedByDevices = false;
   /// The peak rate of multiply-adds, each counted as two. It has an entry for f32.
   std::map<DType, double> flops;
-  /// The shares of that peak which a large matmul and a long attention reach.
+  /// The fractions of that peak which a large matmul and a long attention reach.
   double matmulEfficiency = 1, attentionEfficiency = 1;
   int64_t memoryBytes = 0;
   double memoryBytesPerSecond = 0;
@@ -50,19 +50,20 @@ struct Machine {
     return memoryBytes / (sharedByDevices ? devices : 1);
   }
 
-  /// Of a type that has no entry, it is that of f32.
+  /// A type that has no entry gets the rate of f32.
   double peakFlops(DType dtype) const;
 
   Duration duration(const Work &work, int64_t devices) const;
 
-  /// A collective takes its bytes over the slowest link of its group, and a latency for each hop.
-  /// Devices fill hosts in the order of their numbers.
+  /// A collective costs its bytes at the rate of its group's slowest link, plus a latency for each
+  /// hop. Devices are assigned to hosts in the order of their numbers.
   double seconds(const Mesh &mesh, const Collective &collective, DType dtype) const;
 
-  /// Whether it is known to compute while it sends: not where the cores themselves copy.
+  /// Whether communication can overlap computation. It cannot where the cores do the copying.
   bool hasOwnLinks() const { return !sharedByDevices && !name.empty(); }
 
-  /// Into how many parts, 1, 2 or 4, a message is worth cutting so as to compute meanwhile.
+  /// How many parts (1, 2 or 4) a message of this size should be split into, to overlap it with
+  /// computation.
   int64_t partsToOverlap(int64_t bytes) const;
 
   /// Stands in where the user names no machine, so that choices do not depend on where the compiler

@@ -15,7 +15,7 @@ constexpr EmbeddedFile kShipped[] = {
 #include "machine/Shipped.inc"
 };
 
-/// Reads an object's keys, and knows which it was asked for.
+/// Reads the keys of a JSON object, and remembers them so that it can refuse all others.
 class Fields {
 public:
   Fields(const Json &object, std::string where) : object(object), where(std::move(where)) {

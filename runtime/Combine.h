@@ -1,4 +1,4 @@
-// Makes whole values out of partial ones.
+// Reduces partial values.
 #pragma once
 
 #include "sharding/Sharding.h"

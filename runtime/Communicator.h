@@ -1,4 +1,4 @@
-// What moves tiles between devices.
+// The interface that moves tiles between devices.
 #pragma once
 
 #include <cstddef>
@@ -16,8 +16,8 @@ class Communicator {
 public:
   virtual ~Communicator() = default;
 
-  /// Waits for no other device, and the transfer goes on while the caller computes. Until `wait`
-  /// returns, `source` must not be written and `target` not touched.
+  /// Does not block: the transfer proceeds while the caller computes. Until `wait` returns,
+  /// `source` must not be written and `target` must not be accessed.
   virtual void start(int64_t device, size_t transfer, const std::byte *source,
                      std::byte *target) = 0;
 

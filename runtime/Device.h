@@ -22,7 +22,7 @@ struct DeviceRecord {
   bool simulated = false;
 };
 
-/// A process's devices are called at once, each from a thread of its own.
+/// A process's devices are called concurrently, each from its own thread.
 class Device {
 public:
   virtual ~Device() = default;
@@ -33,7 +33,7 @@ public:
   virtual void borrow(size_t argument, const Device &lender) = 0;
   /// Copies the elements of `tensor` that `ours` pairs with places in the tile of `argument`.
   virtual void load(size_t argument, const HostTensor &tensor, const Intersection &ours) = 0;
-  /// These bytes in the host's memory, until the next call.
+  /// A host copy of these bytes, which is valid until the next call.
   virtual const std::byte *view(const Address &address, int64_t bytes) = 0;
 
   virtual DeviceRecord run(bool traces) = 0;
@@ -41,7 +41,7 @@ public:
 
 using Devices = std::vector<std::unique_ptr<Device>>;
 
-/// What the devices of one process are made for.
+/// What the devices of one process are created from.
 struct DeviceSetting {
   const Executable &executable;
   const Processes &processes;
@@ -54,9 +54,9 @@ struct DeviceSetting {
 
 /// What a back end brings to the runtime. Each throws an InputError or a RunError.
 struct DeviceKind {
-  /// Says what this machine lacks.
+  /// Throws if this machine cannot run the platform's code.
   void (*requireRunnable)(const Platform &platform);
-  /// What each of this process's devices could have, if the host keeps `reservedBytes`.
+  /// The memory available to each of this process's devices, if the host keeps `reservedBytes`.
   int64_t (*freeBytes)(const Processes &processes, DeviceRange range, int64_t reservedBytes);
   Devices (*make)(const DeviceSetting &setting);
 

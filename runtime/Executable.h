@@ -109,9 +109,9 @@ struct StoreDeviceId {
   Address target;
 };
 
-/// Runs `body` for the indices 0 to turns - 1, or the other way round.
+/// Runs `body` for the indices 0 to `tripCount` - 1, or in reverse.
 struct Loop {
-  int64_t turns;
+  int64_t tripCount;
   bool reverse;
   Schedule body;
 };

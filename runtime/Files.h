@@ -1,4 +1,4 @@
-// Moves tensors between files and an instance, a piece at a time, so that no model is ever in
+// Moves tensors between files and an instance, a slice at a time, so that no model is ever in
 // memory twice.
 #pragma once
 

@@ -165,29 +165,28 @@ void Instance::read(size_t result, int64_t first, int64_t count, std::byte *targ
     if (length == 0)
       continue;
 
-    // Both orders rise together, so these elements are one stretch of the tile, but for padding.
+    // Local and global order agree, so these elements are one range of the tile, apart from
+    // padding.
     int64_t low = 0, high = 0;
-    held.forEachStretch(begin, 1, [&](int64_t from, int64_t, int64_t) { low = from; });
-    held.forEachStretch(begin + length - 1, 1,
-                        [&](int64_t from, int64_t, int64_t) { high = from + 1; });
+    held.forEachContiguous(begin, 1, [&](int64_t from, int64_t, int64_t) { low = from; });
+    held.forEachContiguous(begin + length - 1, 1,
+                           [&](int64_t from, int64_t, int64_t) { high = from + 1; });
     auto bytes = static_cast<size_t>((high - low) * width);
     std::vector<std::byte> received(process == processes.rank() ? 0 : bytes);
-    const std::byte *stretch = received.data();
+    const std::byte *range = received.data();
     if (process == processes.rank()) {
       Address address = wanted.address;
       address.offset += low * width;
-      stretch =
-          state->devices[holder - state->own.first]->view(address, static_cast<int64_t>(bytes));
+      range = state->devices[holder - state->own.first]->view(address, static_cast<int64_t>(bytes));
     } else {
       processes.receive(process, received, kWhat);
     }
 
     if (!processes.isFirst())
-      processes.send(0, {stretch, bytes}, kWhat);
+      processes.send(0, {range, bytes}, kWhat);
     else
-      held.forEachStretch(begin, length, [&](int64_t from, int64_t to, int64_t elements) {
-        std::memcpy(target + (to - first) * width, stretch + (from - low) * width,
-                    elements * width);
+      held.forEachContiguous(begin, length, [&](int64_t from, int64_t to, int64_t elements) {
+        std::memcpy(target + (to - first) * width, range + (from - low) * width, elements * width);
       });
   }
 }

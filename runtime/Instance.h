@@ -10,7 +10,8 @@ namespace mw {
 class Instance;
 
 struct InstanceOptions {
-  /// Shared among this process's devices; each gets at least one. 0 means its share of the cores.
+  /// Divided among this process's devices; each gets at least one. 0 means all the cores that this
+  /// process may use.
   int threads = 0;
   /// Fills all memory with 0xFF bytes (NaN, and -1) first, so that a use of padding shows.
   bool poison = false;

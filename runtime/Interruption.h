@@ -1,4 +1,4 @@
-// A request to end a run early, which all devices of a process heed at the same place.
+// A request to end a run early, which all devices of a process obey at the same point.
 #pragma once
 
 #include <algorithm>
@@ -7,7 +7,7 @@
 
 namespace mw {
 
-/// The devices walk their schedules to the end, so that none waits for another in vain.
+/// The devices still walk their schedules to the end, so that no collective is left without a peer.
 class Interruption {
 public:
   /// Devices that skipped their kernels could disagree on the condition of a loop or a branch.
@@ -18,24 +18,25 @@ public:
   /// Between runs.
   void clear() {
     requested = false;
-    grantedTurns = 0;
+    grantedIterations = 0;
   }
 
   bool skipsKernels() const { return !needsKernels && requested.load(std::memory_order_relaxed); }
 
-  /// Whether a device may take its `turn`-th turn of any open loop. Each takes those that any has.
-  bool grants(int64_t turn) {
+  /// Whether a device may start its `iteration`-th iteration of any while loop. After a request, a
+  /// device runs only the iterations that another has already started.
+  bool grants(int64_t iteration) {
     std::scoped_lock lock(mutex);
     if (!requested)
-      grantedTurns = std::max(grantedTurns, turn);
-    return turn <= grantedTurns;
+      grantedIterations = std::max(grantedIterations, iteration);
+    return iteration <= grantedIterations;
   }
 
 private:
   const bool needsKernels;
   std::atomic<bool> requested = false;
   std::mutex mutex;
-  int64_t grantedTurns = 0;
+  int64_t grantedIterations = 0;
 };
 
 } // namespace mw

@@ -25,7 +25,7 @@ std::byte *ScheduleWalker::resolve(const Address &address) const {
 
 DeviceRecord ScheduleWalker::walk() {
   starts.assign(executable.transfers.size(), 0);
-  openTurns = 0;
+  whileIterations = 0;
   walk(executable.schedule);
   return {.allocatedBytes = allocatedBytes, .transferCounts = starts};
 }
@@ -53,8 +53,8 @@ bool ScheduleWalker::isTrue(const Address &condition) {
 
 void ScheduleWalker::enter(const step::Loop &loop) {
   loopIndices.push_back(0);
-  for (int64_t turn = 0; turn < loop.turns; ++turn) {
-    loopIndices.back() = loop.reverse ? loop.turns - 1 - turn : turn;
+  for (int64_t iteration = 0; iteration < loop.tripCount; ++iteration) {
+    loopIndices.back() = loop.reverse ? loop.tripCount - 1 - iteration : iteration;
     walk(loop.body);
   }
   loopIndices.pop_back();
@@ -62,7 +62,7 @@ void ScheduleWalker::enter(const step::Loop &loop) {
 
 void ScheduleWalker::enter(const step::While &loop) {
   loopIndices.push_back(0);
-  while (isTrue(loop.condition) && interruption.grants(++openTurns))
+  while (isTrue(loop.condition) && interruption.grants(++whileIterations))
     walk(loop.body);
   loopIndices.pop_back();
 }

@@ -43,7 +43,7 @@ private:
   bool isTrue(const Address &condition);
 
   std::byte *arena = nullptr;
-  int64_t allocatedBytes = 0, openTurns = 0;
+  int64_t allocatedBytes = 0, whileIterations = 0;
   std::vector<int64_t> loopIndices, starts;
 };
 

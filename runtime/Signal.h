@@ -1,4 +1,4 @@
-// Waiting for a condition that other threads bring about.
+// A condition variable that can spin before it sleeps.
 #pragma once
 
 #include <atomic>
@@ -8,7 +8,7 @@
 
 namespace mw {
 
-/// Spinning answers in nanoseconds, but steals the core from a thread that has none of its own.
+/// Spinning wakes in nanoseconds, but wastes a core that another thread may need.
 enum class Waiting : uint8_t { SpinFirst, Sleep };
 
 /// Costs the notifier one load while nobody sleeps. Conditions read only sequentially consistent

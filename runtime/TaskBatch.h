@@ -6,9 +6,9 @@
 
 namespace mw {
 
-/// Serves one batch after another. A thread that holds a task sees all that was written before
-/// `open`, and the batch cannot end under it; so a thread that comes late simply joins whichever
-/// batch is open, and nobody waits for a thread that claimed nothing.
+/// Reused for one batch after another. A thread that has claimed a task sees all that was written
+/// before `open`, and the batch cannot end until that task does. A late thread joins whichever
+/// batch is open, and no thread waits for one that claimed nothing.
 class TaskBatch {
 public:
   /// The batch before must be finished.

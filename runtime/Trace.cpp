@@ -7,7 +7,8 @@
 
 namespace mw {
 
-/// Counted from the start of a day long ago, a double would be too coarse.
+/// Counts from the start of the year, since a double is too coarse for microseconds since the
+/// epoch.
 double traceTime() {
   auto now = std::chrono::system_clock::now().time_since_epoch();
   return std::chrono::duration<double, std::micro>(now % std::chrono::years(1)).count();

@@ -1,5 +1,5 @@
-// One step that moves a tensor between devices, described by where its elements lie before and
-// after. The planner prices this description and the runtime executes it, so they cannot drift.
+// A collective, described by the tensor's layouts before and after it. The planner prices this
+// description and the runtime executes it, so the two cannot differ.
 #pragma once
 
 #include "sharding/Sharding.h"
@@ -9,10 +9,10 @@ namespace mw {
 
 enum class CollectiveKind : uint8_t {
   Slice,         ///< Each device keeps a part of what it has. Nothing is sent.
-  AllGather,     ///< The last cuts of one dimension are undone.
-  AllToAll,      ///< The last cuts of one dimension become the last cuts of another.
-  AllReduce,     ///< Partial values are combined.
-  ReduceScatter, ///< Partial values are combined, and their axes become a dimension's last cuts.
+  AllGather,     ///< The last splits of one dimension are removed.
+  AllToAll,      ///< The last splits of one dimension move to the end of another.
+  AllReduce,     ///< Partial values are reduced.
+  ReduceScatter, ///< Partial values are reduced, and their axes then shard a dimension.
   Exchange,      ///< Each device fetches what it lacks from a device that has it.
   Permute,       ///< Each device sends its tile to the next of its group: one hop of a ring.
 };

@@ -19,7 +19,7 @@ Collective makeExchange(const Layout &from, const Layout &to, const Shape &offse
   Collective exchange{CollectiveKind::Exchange, {}, from, to, offsets};
   for (size_t dim = 0; dim < from.shape.size(); ++dim) {
     const Splits &before = from.sharding.dims[dim], &after = to.sharding.dims[dim];
-    // Nothing crosses the first cuts if both sides make them alike.
+    // No data crosses the leading splits that both shardings have in common.
     size_t alike =
         isShifted(exchange, dim) ? 0 : std::ranges::mismatch(before, after).in1 - before.begin();
     for (const Splits *splits : {&before, &after})
@@ -46,8 +46,8 @@ Tile sourceTile(const Mesh &mesh, const Collective &collective, int64_t device) 
 }
 
 /// Gives each of `senders` an equal part of `wanted`, whose messages have no sender yet.
-static void shareOut(std::span<const Message> wanted, std::span<const int64_t> senders,
-                     std::vector<Message> &messages) {
+static void divideAmongSenders(std::span<const Message> wanted, std::span<const int64_t> senders,
+                               std::vector<Message> &messages) {
   int64_t total = 0, sent = 0;
   for (const Message &message : wanted)
     total += message.count;
@@ -91,7 +91,7 @@ std::vector<Message> routeMessages(const Mesh &mesh, const Collective &collectiv
       bool isLocal = std::ranges::find(replicas, receiver) != replicas.end();
       (isLocal ? messages : wanted).push_back({receiver, receiver, 0, count});
     }
-    shareOut(wanted, replicas, messages);
+    divideAmongSenders(wanted, replicas, messages);
   }
   return messages;
 }
@@ -102,7 +102,7 @@ std::vector<Message> routeMessages(const Mesh &mesh, const Collective &collectiv
 
 namespace {
 
-/// Dimensions that an exchange changes, with the axes that cut them before and after.
+/// Dimensions that an exchange changes, with the axes that shard them before and after.
 struct Cluster {
   std::vector<size_t> dims;
   std::vector<Axis> before, after;
@@ -151,8 +151,8 @@ static int64_t memberAt(const Mesh &mesh, std::span<const Axis> axes, int64_t pl
   return device;
 }
 
-/// The most elements that any device holds of a dimension.
-static int64_t longestShare(const Mesh &mesh, int64_t size, const Splits &splits) {
+/// The size of the largest local shard of a dimension, without padding.
+static int64_t largestShard(const Mesh &mesh, int64_t size, const Splits &splits) {
   std::vector<Axis> axes = axesOf(splits);
   int64_t longest = 0, limit = localSize(size, splits);
   for (int64_t place = 0; place < groupSize(axes) && longest < limit; ++place)
@@ -185,16 +185,17 @@ static Holdings holdingsOf(const Mesh &mesh, const Collective &exchange, const C
       kept += common;
     }
     record(holdings, held, kept);
-    // No tile can send more than a full one that keeps nothing, or where all keep everything.
+    // No other tile sends more than a full tile that keeps nothing. If the target is replicated,
+    // any full tile is the maximum.
     if (held == fullTile && (kept == 0 || cluster.after.empty()))
       break;
   }
   return holdings;
 }
 
-/// Drops each dimension's last cuts over axes along which the source is replicated, and returns
-/// the number of devices they span. Those cuts divide every device's load by that number.
-static int64_t dropFreeCuts(Collective &exchange) {
+/// Drops each dimension's last splits over axes along which the source is replicated, and returns
+/// the number of devices they span. Those splits divide every device's load by that number.
+static int64_t dropFreeSplits(Collective &exchange) {
   std::vector<Axis> used = exchange.from.sharding.usedAxes();
   int64_t devices = 1;
   for (Splits &splits : exchange.to.sharding.dims) {
@@ -215,12 +216,12 @@ static void addCluster(std::vector<Cluster> &clusters, Cluster cluster) {
 
 int64_t exchangedElements(const Mesh &mesh, const Collective &exchange, int64_t maxTiles) {
   Collective coarse = exchange;
-  int64_t senders = dropFreeCuts(coarse), unchanged = 1;
+  int64_t senders = dropFreeSplits(coarse), unchanged = 1;
   std::vector<Cluster> clusters;
   for (size_t dim = 0; dim < coarse.from.shape.size(); ++dim) {
     const Splits &before = coarse.from.sharding.dims[dim], &after = coarse.to.sharding.dims[dim];
     if (before == after && !isShifted(coarse, dim))
-      unchanged *= longestShare(mesh, coarse.from.shape[dim], before);
+      unchanged *= largestShard(mesh, coarse.from.shape[dim], before);
     else
       addCluster(clusters, {{dim}, axesOf(before), axesOf(after)});
   }

@@ -1,7 +1,7 @@
 // Who sends what to whom when a tensor changes its layout.
 //
-// A device takes from itself what it has. What the others want of a tile is laid end to end, in the
-// group's order, and cut into equal parts: one for each of the tile's replicas to send.
+// A device copies locally what it already has. The requests of the other devices for a tile are
+// concatenated in the group's order, and divided evenly among the tile's replicas, which send them.
 #pragma once
 
 #include "sharding/Collective.h"

@@ -12,25 +12,26 @@ inline int64_t select(bool condition, int64_t ifTrue, int64_t ifFalse) {
   return condition ? ifTrue : ifFalse;
 }
 
-/// The global index of element `local` of `device`'s share, or `size` if that element is padding.
+/// The global index of element `local` of `device`'s local shard, or `size` if that element is
+/// padding.
 template <typename Index>
 Index globalIndex(const Mesh &mesh, int64_t size, std::span<const Split> splits, Index device,
                   Index local) {
   if (splits.empty())
     return local;
   const Split &split = splits.front();
-  int64_t share = split.share(size), count = split.axis.size;
-  Index inShare = globalIndex(mesh, share, splits.subspan(1), device, local);
+  int64_t shardSize = split.shardSize(size), count = split.axis.size;
+  Index inShard = globalIndex(mesh, shardSize, splits.subspan(1), device, local);
   Index place = device / mesh.stride(split.axis) % count;
 
-  Index index = place * share + inShare;
+  Index index = place * shardSize + inShard;
   if (split.placement == Placement::Zigzag) {
-    int64_t chunk = share / 2;
-    index = select(inShare < chunk, place, place * -1 + (2 * count - 2)) * chunk + inShare;
+    int64_t chunk = shardSize / 2;
+    index = select(inShard < chunk, place, place * -1 + (2 * count - 2)) * chunk + inShard;
   }
   if (!isPadded(size, Splits(splits.begin(), splits.end())))
     return index;
-  return select(inShare < share && index < size, index, size);
+  return select(inShard < shardSize && index < size, index, size);
 }
 
 /// Where `device` holds element `global`, or -1 if another device holds it.
@@ -40,18 +41,18 @@ Index localIndex(const Mesh &mesh, int64_t size, std::span<const Split> splits, 
   Index index = global;
   auto held = global < size;
   for (const Split &split : splits) {
-    int64_t share = split.share(size), count = split.axis.size;
+    int64_t shardSize = split.shardSize(size), count = split.axis.size;
     Index place = device / mesh.stride(split.axis) % count;
     if (split.placement == Placement::Zigzag) {
-      int64_t chunk = share / 2;
+      int64_t chunk = shardSize / 2;
       Index number = index / chunk;
       held = held && select(number < count, number, number * -1 + (2 * count - 1)) == place;
       index = select(number < count, index % chunk, index % chunk + chunk);
     } else {
-      held = held && index / share == place;
-      index = index % share;
+      held = held && index / shardSize == place;
+      index = index % shardSize;
     }
-    size = share;
+    size = shardSize;
   }
   return select(held, index, -1);
 }

@@ -15,7 +15,7 @@ using Synonym = std::pair<std::string_view, std::string_view>;
 constexpr Synonym kMeshAxes[] = {{"data", "dp"}, {"tensor", "tp"},   {"model", "tp"},
                                  {"mp", "tp"},   {"sequence", "sp"}, {"context", "sp"}};
 
-/// `activation_embed` and `activation_kv` are left out: MaxText cuts them otherwise than the
+/// `activation_embed` and `activation_kv` are left out: MaxText shards them differently from the
 /// weights' `embed` and `kv`, and here one name serves both.
 constexpr Synonym kLogicalAxes[] = {{"activation_batch", "batch"},
                                     {"activation_batch_no_exp", "batch"},
@@ -40,7 +40,7 @@ static std::string locate(const std::string &path, const YAML::Mark &mark) {
   return path + ":" + std::to_string(mark.line + 1) + ":" + std::to_string(mark.column + 1) + ": ";
 }
 
-/// MaxText's name for an axis stays beside ours, so that the mesh may use either.
+/// Adds our name for a mesh axis and MaxText's, so that the mesh may use either.
 static void addAxis(Rule &rule, const YAML::Node &node) {
   std::string theirs = lowercase(trim(node.Scalar()));
   if (theirs == "none")
@@ -81,7 +81,8 @@ static Rules readTable(const YAML::Node &root, const std::string &path) {
         entry.IsSequence() && entry.size() > 0 && entry[0].Scalar().starts_with("activation_");
   for (const YAML::Node &entry : table) {
     Rule rule = readRule(entry, path);
-    // Such a table means `embed` for weights only. Placed last, it leaves activations their axes.
+    // In such a table `embed` applies to weights only. It goes last, so that the activations' rules
+    // take their axes first.
     Rules &list = hasActivationNames && rule.name == "embed" ? last : rules;
     if (std::ranges::count(list, rule) == 0)
       list.push_back(std::move(rule));

@@ -130,7 +130,7 @@ Mesh parseMesh(std::string_view text, std::optional<int64_t> devices) {
 }
 
 static std::vector<std::pair<std::string, Rules>> presets() {
-  // Megatron's first form keeps the norms whole along tp.
+  // Megatron without sequence parallelism: the norms are replicated along tp.
   Rules megatron = defaultRules();
   std::erase(megatron, Rule{"length", {"sp", "tp"}});
   Rules fullySharded = defaultRules();
@@ -167,7 +167,7 @@ static Rule parseRule(std::string_view item, const std::string &where) {
   std::string_view axes = trim(item.substr(sign + (sign == arrow ? 2 : 1)));
   if (axes.empty())
     throw InputError(where + quote(item) + " names no mesh axis; write " + std::string(name) +
-                     "=none to keep it whole");
+                     "=none to replicate it");
 
   Rule rule{lowercase(name), {}};
   if (lowercase(axes) == "none")

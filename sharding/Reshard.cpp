@@ -1,9 +1,9 @@
 // A shortest-path search from one sharding to another.
 //
-// One exchange does any reshard that needs no combining, and sends close to the least possible, so
-// a detour never pays. The search therefore only undoes cuts that the target lacks and makes those
-// that it wants next. The exception is a partial value, where any cut that shrinks the tile before
-// or while it is combined may pay for the exchange that puts things right afterwards.
+// One exchange does any reshard that needs no reduction, and sends close to the minimum, so a
+// detour never pays. The search therefore only removes splits that the target lacks, and adds those
+// that it needs next. The exception is a partial value: a split that shrinks the tile before or
+// during the reduction may save more than the final exchange costs.
 #include "sharding/Reshard.h"
 
 #include "sharding/AxisSets.h"
@@ -19,11 +19,11 @@ namespace mw {
 /// Libraries tune the named collectives, so an exchange must send clearly less to be chosen.
 constexpr double kExchangePenalty = 1.25;
 
-/// Whether cutting `size` elements by `head` and then by `tail`, the next part of the same axis,
-/// puts them where one cut over both does. With padding it may not: 5 over 4 devices are
-/// 2 + 2 + 1 + 0, but over 2 x 2 they are (2 + 1) + (2 + 0).
+/// Whether sharding `size` elements by `head` and then by `tail`, the next part of the same axis,
+/// puts them where one split over both does. With padding it may not: 5 over 4 devices are 2 + 2 +
+/// 1 + 0, but over 2 x 2 they are (2 + 1) + (2 + 0).
 static bool nests(int64_t size, Split head, Split tail) {
-  return head.share(size) == tail.axis.size * tail.share(head.share(size));
+  return head.shardSize(size) == tail.axis.size * tail.shardSize(head.shardSize(size));
 }
 
 /// Whether `canonical(splits)` puts the elements where `splits` do.
@@ -39,12 +39,12 @@ static bool survivesJoining(int64_t size, const Splits &splits) {
         return false;
       joined.axis.size *= next.axis.size;
     }
-    size = joined.share(size);
+    size = joined.shardSize(size);
   }
   return true;
 }
 
-/// The same cuts, parted wherever one of `others` begins or ends and the parts nest.
+/// The same splits, divided into sub-axes at the boundaries of `others` wherever the parts nest.
 static Splits refine(int64_t size, const Splits &splits, std::span<const Axis> others) {
   Splits parts;
   for (Split split : splits) {
@@ -63,11 +63,11 @@ static Splits refine(int64_t size, const Splits &splits, std::span<const Axis> o
       if (!nests(size, head, tail))
         continue;
       parts.push_back(head);
-      size = head.share(size);
+      size = head.shardSize(size);
       split = tail;
     }
     parts.push_back(split);
-    size = split.share(size);
+    size = split.shardSize(size);
   }
   return parts;
 }
@@ -86,7 +86,7 @@ struct Cost {
   double elements = 0;
   int steps = 0;
 
-  /// Sums of the same terms in another order count as equal.
+  /// Costs that differ only by rounding count as equal.
   bool operator<(const Cost &other) const {
     if (std::max(elements, other.elements) > std::min(elements, other.elements) * (1 + 1e-9))
       return elements < other.elements;
@@ -94,20 +94,20 @@ struct Cost {
   }
 };
 
-/// A sharding, with the cheapest known way to it.
-struct Node {
+/// A sharding, with the cheapest known path to it.
+struct SearchNode {
   Sharding sharding;
   int64_t tile = 0;
   Cost cost;
-  const Node *previous = nullptr;
+  const SearchNode *previous = nullptr;
   CollectiveKind kind = CollectiveKind::Slice;
   std::vector<Axis> axes;
   bool expanded = false;
 };
 
-class Planner {
+class ReshardPlanner {
 public:
-  Planner(const Mesh &mesh, const Shape &shape, const Sharding &from, const Sharding &to)
+  ReshardPlanner(const Mesh &mesh, const Shape &shape, const Sharding &from, const Sharding &to)
       : mesh(mesh), shape(shape), from(from), to(to), goal(refine(shape, to, from)),
         maxTile(std::max(tileSize(from), tileSize(to))) {
     nodes.push_back({refine(shape, from, to), tileSize(from)});
@@ -121,45 +121,47 @@ private:
   std::vector<Axis> uncombined(const Sharding &sharding) const {
     return subtract(sharding.partial, goal.partial);
   }
-  /// The cuts that the goal adds to a dimension. None while it has cuts that the goal lacks.
-  std::span<const Split> missingCuts(const Sharding &sharding, size_t dim) const;
+  /// The splits that the goal adds to a dimension. Empty while the dimension has splits that the
+  /// goal lacks.
+  std::span<const Split> missingSplits(const Sharding &sharding, size_t dim) const;
 
-  void offer(const Node &node, CollectiveKind kind, std::vector<Axis> axes, Sharding next);
-  void offerCuts(const Node &node, CollectiveKind kind, Sharding next, size_t dim,
-                 std::span<const Split> cuts);
-  void offerSlice(const Node &node);
-  void offerUncuts(const Node &node, size_t dim);
-  void offerReductions(const Node &node);
-  const Node *searchNamedPath();
+  void offer(const SearchNode &node, CollectiveKind kind, std::vector<Axis> axes, Sharding next);
+  void offerSplits(const SearchNode &node, CollectiveKind kind, Sharding next, size_t dim,
+                   std::span<const Split> added);
+  void offerSlice(const SearchNode &node);
+  void offerGathers(const SearchNode &node, size_t dim);
+  void offerReductions(const SearchNode &node);
+  const SearchNode *searchNamedPath();
 
-  Layout layoutOf(const Node &node) const;
-  std::vector<Collective> stepsTo(const Node &last) const;
+  Layout layoutOf(const SearchNode &node) const;
+  std::vector<Collective> stepsTo(const SearchNode &last) const;
 
   const Mesh &mesh;
   const Shape &shape;
   const Sharding &from, &to;
   Sharding goal;
   int64_t maxTile;
-  std::deque<Node> nodes;
+  std::deque<SearchNode> nodes;
 };
 
 } // namespace
 
-int64_t Planner::tileSize(const Sharding &sharding) const {
+int64_t ReshardPlanner::tileSize(const Sharding &sharding) const {
   int64_t size = 1;
   for (size_t dim = 0; dim < shape.size(); ++dim)
     size *= localSize(shape[dim], sharding.dims[dim]);
   return size;
 }
 
-std::span<const Split> Planner::missingCuts(const Sharding &sharding, size_t dim) const {
+std::span<const Split> ReshardPlanner::missingSplits(const Sharding &sharding, size_t dim) const {
   auto [ours, wanted] = std::ranges::mismatch(sharding.dims[dim], goal.dims[dim]);
   if (ours != sharding.dims[dim].end())
     return {};
   return {wanted, goal.dims[dim].end()};
 }
 
-void Planner::offer(const Node &node, CollectiveKind kind, std::vector<Axis> axes, Sharding next) {
+void ReshardPlanner::offer(const SearchNode &node, CollectiveKind kind, std::vector<Axis> axes,
+                           Sharding next) {
   int64_t tile = tileSize(next);
   if (tile > maxTile)
     return;
@@ -174,40 +176,41 @@ void Planner::offer(const Node &node, CollectiveKind kind, std::vector<Axis> axe
   auto buffers = static_cast<double>(passesOverBuffer(kind) * std::max(node.tile, tile));
   double sent = buffers - buffers / static_cast<double>(groupSize(axes));
   Cost cost{node.cost.elements + sent, node.cost.steps + 1};
-  auto known = std::ranges::find(nodes, next, &Node::sharding);
+  auto known = std::ranges::find(nodes, next, &SearchNode::sharding);
   if (known == nodes.end())
     nodes.push_back({std::move(next), tile, cost, &node, kind, std::move(axes)});
   else if (!known->expanded && cost < known->cost)
     *known = {std::move(next), tile, cost, &node, kind, std::move(axes)};
 }
 
-/// Offers the step that ends by adding `cuts` to a dimension of `next`.
-void Planner::offerCuts(const Node &node, CollectiveKind kind, Sharding next, size_t dim,
-                        std::span<const Split> cuts) {
-  if (cuts.empty())
+/// Offers the step that ends by adding `added` to a dimension of `next`.
+void ReshardPlanner::offerSplits(const SearchNode &node, CollectiveKind kind, Sharding next,
+                                 size_t dim, std::span<const Split> added) {
+  if (added.empty())
     return;
-  next.dims[dim].insert(next.dims[dim].end(), cuts.begin(), cuts.end());
-  offer(node, kind, axesOf({cuts.begin(), cuts.end()}), std::move(next));
+  next.dims[dim].insert(next.dims[dim].end(), added.begin(), added.end());
+  offer(node, kind, axesOf({added.begin(), added.end()}), std::move(next));
 }
 
-/// One slice makes all the missing cuts that it can.
-void Planner::offerSlice(const Node &node) {
+/// One slice adds all the missing splits whose axes are free.
+void ReshardPlanner::offerSlice(const SearchNode &node) {
   Sharding next = node.sharding;
   std::vector<Axis> used = next.usedAxes(), axes;
   for (size_t dim = 0; dim < shape.size(); ++dim) {
-    for (const Split &cut : missingCuts(node.sharding, dim)) {
-      if (conflicts(used, cut.axis))
+    for (const Split &split : missingSplits(node.sharding, dim)) {
+      if (conflicts(used, split.axis))
         break;
-      next.dims[dim].push_back(cut);
-      axes.push_back(cut.axis);
+      next.dims[dim].push_back(split);
+      axes.push_back(split.axis);
     }
   }
   if (!axes.empty())
     offer(node, CollectiveKind::Slice, std::move(axes), std::move(next));
 }
 
-/// Undoes last cuts that the goal lacks, or moves them to a dimension that misses them.
-void Planner::offerUncuts(const Node &node, size_t dim) {
+/// Removes trailing splits that the goal lacks by an all-gather, or moves them by an all-to-all to
+/// a dimension that needs them.
+void ReshardPlanner::offerGathers(const SearchNode &node, size_t dim) {
   const Splits &splits = node.sharding.dims[dim];
   auto unwanted = std::ranges::mismatch(splits, goal.dims[dim]).in1;
   for (auto first = unwanted; first != splits.end(); ++first) {
@@ -215,47 +218,48 @@ void Planner::offerUncuts(const Node &node, size_t dim) {
     Sharding next = node.sharding;
     next.dims[dim].resize(first - splits.begin());
     for (size_t other = 0; other < shape.size(); ++other) {
-      std::span<const Split> cuts = missingCuts(node.sharding, other);
-      cuts = cuts.first(std::min(cuts.size(), axes.size()));
-      if (std::ranges::equal(cuts, axes, {}, &Split::axis))
-        offerCuts(node, CollectiveKind::AllToAll, next, other, cuts);
+      std::span<const Split> added = missingSplits(node.sharding, other);
+      added = added.first(std::min(added.size(), axes.size()));
+      if (std::ranges::equal(added, axes, {}, &Split::axis))
+        offerSplits(node, CollectiveKind::AllToAll, next, other, added);
     }
     offer(node, CollectiveKind::AllGather, std::move(axes), std::move(next));
   }
 }
 
-void Planner::offerReductions(const Node &node) {
+void ReshardPlanner::offerReductions(const SearchNode &node) {
   const Sharding &sharding = node.sharding;
   std::vector<Axis> pending = uncombined(sharding);
   if (pending.empty())
     return;
   offer(node, CollectiveKind::AllReduce, pending, sharding);
 
-  Splits pendingCuts, freeCuts;
+  Splits pendingSplits, freeSplits;
   for (Axis axis : pending)
-    pendingCuts.push_back({axis});
+    pendingSplits.push_back({axis});
   std::vector<Axis> used = sharding.usedAxes();
   for (const Splits &splits : goal.dims)
     for (const Split &split : splits)
       if (!conflicts(used, split.axis))
-        freeCuts.push_back(split);
+        freeSplits.push_back(split);
 
   for (size_t dim = 0; dim < shape.size(); ++dim) {
-    std::span<const Split> missing = missingCuts(sharding, dim);
-    auto end = std::ranges::find_if(missing, [&](Split cut) { return !covers(pending, cut.axis); });
-    offerCuts(node, CollectiveKind::ReduceScatter, sharding, dim, {missing.begin(), end});
+    std::span<const Split> missing = missingSplits(sharding, dim);
+    auto end =
+        std::ranges::find_if(missing, [&](Split split) { return !covers(pending, split.axis); });
+    offerSplits(node, CollectiveKind::ReduceScatter, sharding, dim, {missing.begin(), end});
     if (shape[dim] == 1)
       continue;
-    offerCuts(node, CollectiveKind::ReduceScatter, sharding, dim, pendingCuts);
-    offerCuts(node, CollectiveKind::Slice, sharding, dim, freeCuts);
+    offerSplits(node, CollectiveKind::ReduceScatter, sharding, dim, pendingSplits);
+    offerSplits(node, CollectiveKind::Slice, sharding, dim, freeSplits);
   }
 }
 
 /// Dijkstra's search. Returns the goal's node, or null if only an exchange reaches it.
-const Node *Planner::searchNamedPath() {
+const SearchNode *ReshardPlanner::searchNamedPath() {
   while (true) {
-    Node *nearest = nullptr;
-    for (Node &node : nodes)
+    SearchNode *nearest = nullptr;
+    for (SearchNode &node : nodes)
       if (!node.expanded && (!nearest || node.cost < nearest->cost))
         nearest = &node;
     if (!nearest || nearest->sharding == goal)
@@ -264,11 +268,11 @@ const Node *Planner::searchNamedPath() {
     offerSlice(*nearest);
     offerReductions(*nearest);
     for (size_t dim = 0; dim < shape.size(); ++dim)
-      offerUncuts(*nearest, dim);
+      offerGathers(*nearest, dim);
   }
 }
 
-Layout Planner::layoutOf(const Node &node) const {
+Layout ReshardPlanner::layoutOf(const SearchNode &node) const {
   if (!node.previous)
     return {shape, from};
   if (node.sharding == goal)
@@ -287,23 +291,23 @@ static std::vector<Axis> joined(std::span<const Axis> axes) {
   return axesOf(canonical(splits));
 }
 
-std::vector<Collective> Planner::stepsTo(const Node &last) const {
+std::vector<Collective> ReshardPlanner::stepsTo(const SearchNode &last) const {
   std::vector<Collective> steps;
-  for (const Node *node = &last; node->previous; node = node->previous)
+  for (const SearchNode *node = &last; node->previous; node = node->previous)
     steps.push_back({node->kind, joined(node->axes), layoutOf(*node->previous), layoutOf(*node)});
   std::ranges::reverse(steps);
   return steps;
 }
 
-std::vector<Collective> Planner::plan() {
+std::vector<Collective> ReshardPlanner::plan() {
   if (nodes.front().sharding == goal) // The two differ only in how they list partial axes.
     return {{CollectiveKind::Slice, {}, {shape, from}, {shape, to}}};
 
-  const Node *last = searchNamedPath();
+  const SearchNode *last = searchNamedPath();
   Cost best = last ? last->cost : Cost{std::numeric_limits<double>::infinity()};
   std::optional<Collective> closing;
-  for (const Node &node : nodes) {
-    // An exchange starts as soon as nothing is left to combine.
+  for (const SearchNode &node : nodes) {
+    // An exchange is tried from each node at which the last reduction has just ended.
     if (!node.expanded || !uncombined(node.sharding).empty() ||
         (node.previous && uncombined(node.previous->sharding).empty()))
       continue;
@@ -332,7 +336,7 @@ std::vector<Collective> planReshard(const Mesh &mesh, const Shape &shape, const 
                                     const Sharding &to) {
   if (from == to)
     return {};
-  return Planner(mesh, shape, from, to).plan();
+  return ReshardPlanner(mesh, shape, from, to).plan();
 }
 
 Collective planShift(const Mesh &, const Layout &from, const Layout &to, const Shape &offsets) {

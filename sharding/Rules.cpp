@@ -29,7 +29,7 @@ Rules servingRules() {
           {"kv", {}}};
 }
 
-/// The smallest major part of `offered` that leaves as short a share of `size` as all of it.
+/// The smallest major part of `offered` that gives as small a local shard of `size` as all of it.
 static Splits usefulPart(int64_t size, const Splits &offered) {
   int64_t shortest = localSize(size, offered);
   Splits taken;
@@ -41,7 +41,7 @@ static Splits usefulPart(int64_t size, const Splits &offered) {
            (split.axis.size % part != 0 || ceilDiv(size, part) > shortest))
       ++part;
     taken.push_back({split.axis.head(part)});
-    size = taken.back().share(size);
+    size = taken.back().shardSize(size);
   }
   return taken;
 }
@@ -62,7 +62,7 @@ private:
   std::vector<Axis> meshAxes(const Rule &rule) const;
   std::string whyTaken(Axis axis) const;
   std::string whyBlocked(const Rule &rule, std::span<const Axis> axes) const;
-  RuleOutcome cut(size_t number, size_t dim, const std::vector<Axis> &axes);
+  RuleOutcome shard(size_t number, size_t dim, const std::vector<Axis> &axes);
 
   const Mesh &mesh;
   std::span<const std::string> names;
@@ -110,8 +110,8 @@ std::string Resolver::whyBlocked(const Rule &rule, std::span<const Axis> axes) c
   return "";
 }
 
-/// Cuts a dimension across what is left of `axes`.
-RuleOutcome Resolver::cut(size_t number, size_t dim, const std::vector<Axis> &axes) {
+/// Shards a dimension across the parts of `axes` that are still free.
+RuleOutcome Resolver::shard(size_t number, size_t dim, const std::vector<Axis> &axes) {
   Splits offered;
   for (Axis axis : subtract(axes, result.sharding.usedAxes()))
     offered.push_back({axis});
@@ -121,7 +121,7 @@ RuleOutcome Resolver::cut(size_t number, size_t dim, const std::vector<Axis> &ax
   std::string size = std::to_string(shape[dim]);
   Splits taken = usefulPart(shape[dim], offered);
   if (taken.empty())
-    return {number, dim, false, "a size of " + size + " cannot be cut"};
+    return {number, dim, false, "a size of " + size + " cannot be sharded"};
   result.sharding.dims[dim] = taken;
 
   std::vector<std::string> notes;
@@ -149,7 +149,7 @@ void Resolver::apply(const Rule &rule, size_t number) {
     else if (rule.axes.empty())
       outcome.fired = true;
     else if (blocked.empty())
-      outcome = cut(number, dim, axes);
+      outcome = shard(number, dim, axes);
     if (outcome.fired)
       claims[dim] = &rule;
     result.outcomes.push_back(std::move(outcome));

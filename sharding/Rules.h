@@ -5,8 +5,8 @@
 
 namespace mw {
 
-/// Cut the dimensions called `name` across `axes`, major first. No axes means: leave them whole.
-/// The one axis `rest` stands for all that the tensor has not used yet.
+/// Shards the dimensions called `name` across `axes`, major first. With no axes they are
+/// replicated. The one axis `rest` stands for all axes that the tensor does not use yet.
 struct Rule {
   static constexpr const char *kRest = "rest";
 
@@ -41,9 +41,9 @@ struct ResolvedRules {
 /// A rule fires on a dimension that no earlier rule has claimed, if none of its axes is wholly used
 /// in this tensor. Axes that the mesh lacks, or that have one device, are left out of a rule; a
 /// rule that this empties is skipped, whereas one written with no axes claims the dimension. A rule
-/// takes the smallest major part of its axes that makes the share as short as all of them would,
-/// and leaves the rest to the next dimension of the same name and to later rules: 8 kv heads take
-/// `tp:(1)8` of tp=16. If that part is nothing, as for a size of 1, the rule is skipped.
+/// takes the smallest major part of its axes that makes the local shard as small as all of them
+/// would, and leaves the rest to the next dimension of the same name and to later rules: 8 kv heads
+/// take `tp:(1)8` of tp=16. If that part is nothing, as for a size of 1, the rule is skipped.
 ResolvedRules resolveRules(const Rules &rules, const Mesh &mesh, std::span<const std::string> names,
                            const Shape &shape);
 
@@ -55,7 +55,7 @@ ResolvedRules resolveRules(const Rules &rules, const Mesh &mesh, std::span<const
 Rules defaultRules();
 
 /// The table for prefill and decoding: 2D weight-stationary (arXiv 2211.05102), in which no weight
-/// moves and sp takes a share of the widest ones. The cache takes every axis.
+/// moves and sp also shards the widest ones. The cache takes every axis.
 Rules servingRules();
 
 } // namespace mw

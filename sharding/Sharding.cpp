@@ -16,7 +16,7 @@ std::vector<Axis> axesOf(const Splits &splits) {
 
 int64_t localSize(int64_t size, const Splits &splits) {
   for (const Split &split : splits)
-    size = split.share(size);
+    size = split.shardSize(size);
   return size;
 }
 

@@ -1,4 +1,4 @@
-// How a tensor lies on a mesh.
+// How a tensor is sharded over a mesh.
 #pragma once
 
 #include "sharding/Mesh.h"
@@ -12,31 +12,31 @@ enum class Placement : uint8_t {
   Zigzag,     ///< Device i takes chunks i and 2n-1-i of 2n, which evens out causal work.
 };
 
-/// How partial values make up the whole one.
+/// The reduction that turns partial values into the full value.
 enum class Combiner : uint8_t { Sum, Max, Min };
 
-/// One cut of a dimension across an axis.
+/// The sharding of a dimension across one axis.
 struct Split {
   Axis axis;
   Placement placement = Placement::Contiguous;
 
   auto operator<=>(const Split &) const = default;
 
-  /// The length of each device's share of `size` elements, padding included.
-  int64_t share(int64_t size) const {
+  /// The size of each device's local shard of `size` elements, padding included.
+  int64_t shardSize(int64_t size) const {
     return placement == Placement::Zigzag ? 2 * ceilDiv(size, 2 * axis.size)
                                           : ceilDiv(size, axis.size);
   }
 };
 
-/// The cuts of one dimension, major first. Each cuts the share that the one before it left, and
-/// pads it at the end if it does not divide: 5 elements over [a=2, b=2] are 3 + 2, and then
-/// (2 + 1) + (2 + 0). So the last cut can always be undone within its own axis.
+/// The splits of one dimension, major first. Each divides the local shard that the one before it
+/// left, and pads it at the end if it does not divide: 5 elements over [a=2, b=2] are 3 + 2, and
+/// then (2 + 1) + (2 + 0). So an all-gather over its own axis always undoes the last split.
 using Splits = std::vector<Split>;
 
 std::vector<Axis> axesOf(const Splits &splits);
 
-/// The length of each device's share of a dimension, padding included.
+/// The size of each device's local shard of a dimension, padding included.
 int64_t localSize(int64_t size, const Splits &splits);
 
 /// Whether some device holds padding along the dimension.
@@ -48,7 +48,7 @@ Splits canonical(const Splits &splits);
 
 struct Sharding {
   std::vector<Splits> dims;
-  /// The axes, in order, over which devices hold terms of the value and not the value itself.
+  /// The axes, in order, over which devices hold partial values that have yet to be reduced.
   std::vector<Axis> partial;
   Combiner combiner = Combiner::Sum; ///< `Sum` unless the value is partial.
 
@@ -56,13 +56,13 @@ struct Sharding {
 
   static Sharding replicated(size_t rank) { return {std::vector<Splits>(rank), {}}; }
 
-  /// Every axis that cuts a dimension or over which the value is partial.
+  /// Every axis that shards a dimension or over which the value is partial.
   std::vector<Axis> usedAxes() const;
   /// Whether `axis` conflicts with none of those.
   bool isFree(Axis axis) const;
   /// Makes the value partial over `axes`, which may come in any order and in parts.
   void setPartial(std::vector<Axis> axes, Combiner how);
-  /// The same cuts, of a value that is not partial.
+  /// The same sharding, with the partial values reduced.
   Sharding reduced() const { return {dims, {}}; }
 };
 
@@ -72,8 +72,9 @@ std::string toString(const Splits &splits, const Mesh &mesh);
 std::string toString(const Sharding &sharding, const Mesh &mesh);
 std::string_view toString(Combiner combiner);
 
-/// A whole tensor's shape with its sharding. Every device holds a dense row-major *tile* of
-/// `localShape()`, whose padding may hold anything, NaN included.
+/// A tensor's global shape with its sharding. Each device holds its local shard in a dense
+/// row-major buffer of `localShape()`, called its *tile*, whose padding may hold anything, NaN
+/// included.
 struct Layout {
   Shape shape;
   Sharding sharding;

@@ -20,17 +20,17 @@ Runs runsOf(const Mesh &mesh, int64_t size, std::span<const Split> splits, int64
     return {};
   Runs runs{{0, 0, size}};
   for (const Split &split : splits) {
-    int64_t share = split.share(size), place = mesh.coordinate(device, split.axis);
+    int64_t shardSize = split.shardSize(size), place = mesh.coordinate(device, split.axis);
     Runs kept;
     if (split.placement == Placement::Zigzag) {
-      int64_t chunk = share / 2, mirror = 2 * split.axis.size - 1 - place;
+      int64_t chunk = shardSize / 2, mirror = 2 * split.axis.size - 1 - place;
       appendChunk(kept, runs, place * chunk, chunk, 0);
       appendChunk(kept, runs, mirror * chunk, chunk, chunk);
     } else {
-      appendChunk(kept, runs, place * share, share, 0);
+      appendChunk(kept, runs, place * shardSize, shardSize, 0);
     }
     runs = std::move(kept);
-    size = share;
+    size = shardSize;
   }
   return runs;
 }
@@ -120,12 +120,13 @@ int64_t Intersection::countBefore(int64_t offset) const {
   return count;
 }
 
-void Intersection::forEachStretch(int64_t first, int64_t count, const Visitor &visit) const {
+void Intersection::forEachContiguous(int64_t first, int64_t count, const Visitor &visit) const {
   if (count > 0)
     walk(dims.size() - 1, 0, 0, first, first + count, visit);
 }
 
-/// `first` and `last` count from the first element under the outer indices, and may lie outside.
+/// `first` and `last` count from the first element under the outer indices, and may be out of
+/// range.
 void Intersection::walk(size_t dim, int64_t source, int64_t target, int64_t first, int64_t last,
                         const Visitor &visit) const {
   const auto &[segments, sourceStride, targetStride, innerSize] = dims[dim];

@@ -7,7 +7,7 @@
 
 namespace mw {
 
-/// Neighbouring elements of a dimension that are also neighbours on the device.
+/// Consecutive elements of a dimension that are also consecutive on the device.
 struct Run {
   int64_t local, global, length;
 
@@ -17,10 +17,10 @@ struct Run {
 /// In rising order, both local and global. No run is empty, and padding is in none.
 using Runs = std::vector<Run>;
 
-/// `device`'s share of a dimension: Indexing.h's map, in bulk.
+/// `device`'s local shard of a dimension: the map of Indexing.h, as runs.
 Runs runsOf(const Mesh &mesh, int64_t size, std::span<const Split> splits, int64_t device);
 
-/// The same runs, numbered from global element `first` and cut off after `count` elements.
+/// The same runs, numbered from global element `first` and limited to `count` elements.
 Runs window(const Runs &runs, int64_t first, int64_t count);
 
 int64_t totalLength(const Runs &runs);
@@ -44,14 +44,14 @@ public:
 
   int64_t size() const { return elements; }
 
-  /// How many of the elements lie before `offset` in the target's buffer.
+  /// How many of the elements come before `offset` in the target's buffer.
   int64_t countBefore(int64_t offset) const;
 
-  /// Takes a stretch of elements that is contiguous in both buffers: its two offsets and length.
+  /// Takes a range of elements that is contiguous in both buffers: its two offsets and its length.
   using Visitor = std::function<void(int64_t source, int64_t target, int64_t length)>;
 
   /// Visits `count` of the elements, from number `first` on, in order.
-  void forEachStretch(int64_t first, int64_t count, const Visitor &visit) const;
+  void forEachContiguous(int64_t first, int64_t count, const Visitor &visit) const;
 
   struct Segment {
     int64_t source, target, length;

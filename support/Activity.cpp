@@ -8,7 +8,7 @@
 
 namespace mw {
 
-/// Whether there is a terminal, whose line no activity has.
+/// True if standard error is a terminal and no instance owns the line.
 static std::atomic<bool> lineIsFree = false;
 
 void Activity::showOnTerminal() { lineIsFree = ::isatty(STDERR_FILENO) != 0; }

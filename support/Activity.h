@@ -1,4 +1,4 @@
-// Shows on a terminal what long work is going on.
+// A progress line on the terminal.
 #pragma once
 
 #include <condition_variable>
@@ -8,11 +8,11 @@
 
 namespace mw {
 
-/// While the outermost one lives, and once it has taken a second, a line of standard error says
-/// what it is and for how long. The line is gone afterwards.
+/// Once the outermost instance has lived for a second, a line on standard error shows its text and
+/// the elapsed time. The destructor erases the line.
 class Activity {
 public:
-  /// A library shows nothing unless its program asks.
+  /// Turns the line on. It is off by default, so that a library prints nothing.
   static void showOnTerminal();
 
   explicit Activity(std::string what);

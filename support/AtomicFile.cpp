@@ -35,7 +35,7 @@ static std::optional<int> descriptorNamed(const fs::path &path) {
   return number;
 }
 
-/// Stops at a name for a descriptor: the file behind that belongs to whoever opened it.
+/// Stops at the name of a descriptor, whose file belongs to whoever opened it.
 static fs::path followLinks(fs::path path) {
   constexpr int kMostLinks = 40;
   for (int hop = 0; hop < kMostLinks && !descriptorNamed(path); ++hop) {
@@ -53,7 +53,7 @@ static fs::path freshNameBeside(const fs::path &path) {
          (kTemporaryPrefix + std::to_string(std::random_device()()) + kTemporarySuffix);
 }
 
-/// Not every file system can, and the file is in place either way.
+/// Errors are ignored: some file systems cannot sync a folder, and the file is in place either way.
 static void syncFolder(const fs::path &folder) {
   if (int opened = ::open(folder.c_str(), O_RDONLY | O_CLOEXEC); opened >= 0) {
     ::fsync(opened);

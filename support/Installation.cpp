@@ -10,7 +10,7 @@ std::filesystem::path ownFile() {
   link_map *object = nullptr;
   ::dladdr1(reinterpret_cast<void *>(&ownFile), &unused, reinterpret_cast<void **>(&object),
             RTLD_DL_LINKMAP);
-  // The program itself has no name there.
+  // The main program has an empty name in the link map.
   return object && *object->l_name ? std::filesystem::absolute(object->l_name)
                                    : std::filesystem::path("/proc/self/exe");
 }

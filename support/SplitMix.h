@@ -1,4 +1,4 @@
-// SplitMix64, a generator of which any number can be had without those before it.
+// SplitMix64, a counter-based generator: any number of the sequence can be computed directly.
 #pragma once
 
 #include <cstdint>

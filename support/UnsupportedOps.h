@@ -1,4 +1,4 @@
-// Lists all that a reader does not know of a model at once, rather than one op in each attempt.
+// Collects a model's unsupported ops, so that one error lists them all.
 #pragma once
 
 #include <cstdint>

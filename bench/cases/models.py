@@ -47,12 +47,12 @@ def budget(session: Session) -> Iterator[Figure]:
 def blockwise_mlp(session: Session) -> Iterator[Figure]:
     """all logits of 2,048 tokens, f32, 512 tokens at a time against all at once"""
     workload = LanguageModel(session.model_folder(), session.tokens(2048))
-    # In turns, as the difference is smaller than a busy machine's drift.
-    turns = [
+    # Alternately, as the difference is smaller than a busy machine's drift.
+    rounds = [
         [session.time(workload, "--token-block", block) for block in ("none", session.tokens(512))]
         for _ in range(1 if session.quick else 2)
     ]
-    whole, blocked = map(min, zip(*turns, strict=True))
+    whole, blocked = map(min, zip(*rounds, strict=True))
     yield Figure("cost of the blocks", blocked / whole - 1, "share", at_most=0.05)
 
 

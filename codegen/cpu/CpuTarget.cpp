@@ -12,11 +12,11 @@ namespace {
 
 class CpuTarget : public Target {
 public:
-  explicit CpuTarget(Machine machine) : machine(std::move(machine)) {}
+  explicit CpuTarget(CpuSubtarget subtarget) : subtarget(std::move(subtarget)) {}
 
   Platform platform() const override {
-    return {"cpu", machine.isEmulated ? std::string(Machine::kEmulated) : machine.cpu,
-            machine.requiredFeatures()};
+    return {"cpu", subtarget.isEmulated ? std::string(CpuSubtarget::kEmulated) : subtarget.cpu,
+            subtarget.requiredFeatures()};
   }
 
   /// A block of keys and one of values then stay in a core's cache beside the scores.
@@ -31,44 +31,44 @@ public:
                                            : *kernels.front().op->getContext();
     loadDialects(context);
     OwningOpRef<ModuleOp> module = ModuleOp::create(UnknownLoc::get(&context));
-    Builder builder(*module, machine);
+    Builder builder(*module, subtarget);
     for (const NamedKernel &kernel : kernels)
       emitterOf(kernel)->emit(builder);
-    return linkSharedLibrary(compileToObjects(*module, machine));
+    return linkSharedLibrary(compileToObjects(*module, subtarget));
   }
 
 private:
   Emitter emitterOf(const NamedKernel &kernel) const {
     Operation *op = kernel.op;
     if (auto matmul = dyn_cast<MatmulKernelOp>(op)) {
-      Emitter streaming = createFewRowsMatmulEmitter(matmul, kernel.name, machine);
-      return streaming ? std::move(streaming) : createMatmulEmitter(matmul, kernel.name, machine);
+      Emitter streaming = createFewRowsMatmulEmitter(matmul, kernel.name, subtarget);
+      return streaming ? std::move(streaming) : createMatmulEmitter(matmul, kernel.name, subtarget);
     }
     if (auto attention = dyn_cast<AttentionKernelOp>(op)) {
-      Emitter streaming = createFewQueriesAttentionEmitter(attention, kernel.name, machine);
+      Emitter streaming = createFewQueriesAttentionEmitter(attention, kernel.name, subtarget);
       return streaming ? std::move(streaming)
-                       : createAttentionEmitter(attention, kernel.name, machine);
+                       : createAttentionEmitter(attention, kernel.name, subtarget);
     }
     if (auto gradient = dyn_cast<AttentionGradKernelOp>(op))
-      return createAttentionGradEmitter(gradient, kernel.name, machine);
+      return createAttentionGradEmitter(gradient, kernel.name, subtarget);
     if (auto scatter = dyn_cast<ScatterKernelOp>(op))
       return (scatter.getInto() ? createUpdateEmitter : createScatterEmitter)(scatter, kernel.name,
-                                                                              machine);
+                                                                              subtarget);
     if (auto sort = dyn_cast<SortKernelOp>(op))
       return createSortEmitter(sort, kernel.name);
     auto map = cast<MapKernelOp>(op);
-    return map.getReduction() ? createReductionEmitter(map, kernel.name, machine)
-                              : createElementwiseEmitter(map, kernel.name, machine);
+    return map.getReduction() ? createReductionEmitter(map, kernel.name, subtarget)
+                              : createElementwiseEmitter(map, kernel.name, subtarget);
   }
 
-  Machine machine;
+  CpuSubtarget subtarget;
 };
 
 } // namespace
 } // namespace cpu
 
 std::unique_ptr<Target> createCpuTarget(std::string_view arch) {
-  return std::make_unique<cpu::CpuTarget>(cpu::Machine::named(arch));
+  return std::make_unique<cpu::CpuTarget>(cpu::CpuSubtarget::named(arch));
 }
 
 } // namespace mw

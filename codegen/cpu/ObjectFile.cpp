@@ -108,35 +108,35 @@ static void addTidyingPasses(llvm::legacy::PassManager &passes) {
 
 /// Moves the functions, in order, to modules that declare what they call in the others.
 static std::vector<OwningOpRef<ModuleOp>> split(ModuleOp module) {
-  std::vector<OwningOpRef<ModuleOp>> pieces;
+  std::vector<OwningOpRef<ModuleOp>> parts;
   llvm::StringMap<LLVM::LLVMFuncOp> functions;
   int64_t room = 0;
   for (auto function : llvm::make_early_inc_range(module.getOps<LLVM::LLVMFuncOp>())) {
     if (room <= 0) {
-      pieces.emplace_back(ModuleOp::create(module.getLoc()));
+      parts.emplace_back(ModuleOp::create(module.getLoc()));
       room = kOpsInObject;
     }
     function->remove();
-    pieces.back()->push_back(functions[function.getName()] = function);
+    parts.back()->push_back(functions[function.getName()] = function);
     function.walk([&](Operation *) { --room; });
   }
-  for (OwningOpRef<ModuleOp> &piece : pieces) {
-    SymbolTable symbols(*piece);
-    piece->walk([&](LLVM::CallOp call) {
+  for (OwningOpRef<ModuleOp> &part : parts) {
+    SymbolTable symbols(*part);
+    part->walk([&](LLVM::CallOp call) {
       if (!symbols.lookup(*call.getCallee()))
         symbols.insert(functions.at(*call.getCallee())->cloneWithoutRegions());
     });
   }
-  if (pieces.empty())
-    pieces.emplace_back(ModuleOp::create(module.getLoc()));
-  return pieces;
+  if (parts.empty())
+    parts.emplace_back(ModuleOp::create(module.getLoc()));
+  return parts;
 }
 
 /// Empty if LLVM cannot write objects.
 static std::string compileToObject(llvm::Module &module, const llvm::Target &backEnd,
-                                   const Machine &machine) {
+                                   const CpuSubtarget &subtarget) {
   std::unique_ptr<llvm::TargetMachine> target(backEnd.createTargetMachine(
-      hostTriple(), machine.cpu, machine.features, {}, llvm::Reloc::PIC_));
+      hostTriple(), subtarget.cpu, subtarget.features, {}, llvm::Reloc::PIC_));
   module.setTargetTriple(hostTriple());
   module.setDataLayout(target->createDataLayout());
   if (hostTriple().isX86())
@@ -145,7 +145,8 @@ static std::string compileToObject(llvm::Module &module, const llvm::Target &bac
   SmallString<0> object;
   llvm::raw_svector_ostream stream(object);
   LeanPassManager passes;
-  // First, or the tidying passes bring in a generic target that has no masked loads and no gathers.
+  // This comes first. Otherwise the tidying passes create a generic target, which has no masked
+  // loads and no gathers.
   passes.add(llvm::createTargetTransformInfoWrapperPass(target->getTargetIRAnalysis()));
   addTidyingPasses(passes);
   if (!target->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile))
@@ -154,17 +155,17 @@ static std::string compileToObject(llvm::Module &module, const llvm::Target &bac
 }
 
 // MLIR's context serves one thread, so this one translates while the others compile.
-std::vector<std::string> compileToObjects(ModuleOp module, const Machine &machine) {
+std::vector<std::string> compileToObjects(ModuleOp module, const CpuSubtarget &subtarget) {
   const llvm::Target &backEnd = hostBackEnd();
-  std::vector<OwningOpRef<ModuleOp>> pieces = split(module);
-  std::vector<llvm::LLVMContext> contexts(pieces.size());
-  std::vector<std::unique_ptr<llvm::Module>> translated(pieces.size());
-  std::vector<std::string> objects(pieces.size());
+  std::vector<OwningOpRef<ModuleOp>> parts = split(module);
+  std::vector<llvm::LLVMContext> contexts(parts.size());
+  std::vector<std::unique_ptr<llvm::Module>> translated(parts.size());
+  std::vector<std::string> objects(parts.size());
   llvm::DefaultThreadPool pool(llvm::hardware_concurrency(usableCores()));
-  for (size_t index = 0; index < pieces.size(); ++index) {
-    translated[index] = translate(*pieces[index], contexts[index]);
+  for (size_t index = 0; index < parts.size(); ++index) {
+    translated[index] = translate(*parts[index], contexts[index]);
     pool.async(
-        [&, index] { objects[index] = compileToObject(*translated[index], backEnd, machine); });
+        [&, index] { objects[index] = compileToObject(*translated[index], backEnd, subtarget); });
   }
   pool.wait();
   if (llvm::is_contained(objects, ""))

@@ -1,7 +1,7 @@
 // Compiles emitted functions to machine code.
 #pragma once
 
-#include "codegen/cpu/Machine.h"
+#include "codegen/cpu/CpuSubtarget.h"
 
 #include "mlir/IR/BuiltinOps.h"
 
@@ -12,6 +12,6 @@ void loadDialects(mlir::MLIRContext &context);
 
 /// Position-independent ELF objects, which are the same on any number of cores. Takes the functions
 /// out of `module`; throws a RunError if it cannot compile them.
-std::vector<std::string> compileToObjects(mlir::ModuleOp module, const Machine &machine);
+std::vector<std::string> compileToObjects(mlir::ModuleOp module, const CpuSubtarget &subtarget);
 
 } // namespace mw::cpu

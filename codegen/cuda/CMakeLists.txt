@@ -6,4 +6,4 @@ if(MW_CUDA_INCLUDE_DIR)
   target_include_directories(mw_codegen_cuda SYSTEM PRIVATE ${MW_CUDA_INCLUDE_DIR})
 endif()
 
-mw_embed(codegen/cuda/DeviceHeaders.inc device/*.cuh ${PROJECT_SOURCE_DIR}/runtime/cuda/Piece.h)
+mw_embed(codegen/cuda/DeviceHeaders.inc device/*.cuh ${PROJECT_SOURCE_DIR}/runtime/cuda/ChunkDescriptor.h)

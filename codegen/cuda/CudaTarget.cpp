@@ -16,12 +16,11 @@ constexpr EmbeddedFile kDeviceHeaders[] = {
 
 class CudaTarget : public Target {
 public:
-  explicit CudaTarget(Architecture architecture) : architecture(std::move(architecture)) {}
+  explicit CudaTarget(GpuSubtarget subtarget) : subtarget(std::move(subtarget)) {}
 
   Platform platform() const override {
-    return {"cuda", architecture.name,
-            architecture.allowsTf32 ? std::vector<std::string>{"tf32"}
-                                    : std::vector<std::string>()};
+    return {"cuda", subtarget.name,
+            subtarget.allowsTf32 ? std::vector<std::string>{"tf32"} : std::vector<std::string>()};
   }
 
   int64_t attentionBlock() const override { return 128; }
@@ -39,12 +38,12 @@ public:
     Image::Files files{{Image::kSource, source + "} // namespace mw\n"}};
     for (auto [name, text] : kDeviceHeaders)
       files[std::string(name)] = text;
-    return compileWithNvrtc(files, architecture.name).encode();
+    return compileWithNvrtc(files, subtarget.name).encode();
   }
 
 private:
   Printer print(const NamedKernel &kernel) const {
-    Printer printer(kernel, architecture);
+    Printer printer(kernel, subtarget);
     TypeSwitch<Operation *>(kernel.op)
         .Case([&](MatmulKernelOp op) { printMatmul(printer, op); })
         .Case([&](AttentionKernelOp op) { printAttention(printer, op); })
@@ -57,16 +56,16 @@ private:
     return printer;
   }
 
-  Architecture architecture;
+  GpuSubtarget subtarget;
 };
 
 } // namespace
 } // namespace cuda
 
 std::unique_ptr<Target> createCudaTarget(std::string_view arch, bool allowsTf32) {
-  cuda::Architecture architecture = cuda::Architecture::named(arch);
-  architecture.allowsTf32 = allowsTf32;
-  return std::make_unique<cuda::CudaTarget>(architecture);
+  cuda::GpuSubtarget subtarget = cuda::GpuSubtarget::named(arch);
+  subtarget.allowsTf32 = allowsTf32;
+  return std::make_unique<cuda::CudaTarget>(subtarget);
 }
 
 } // namespace mw

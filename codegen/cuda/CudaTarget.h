@@ -7,7 +7,7 @@
 
 namespace mw {
 
-/// `arch` is as `cuda::Architecture::named` takes it. Planning needs nothing of NVIDIA's, and
+/// `arch` is as `cuda::GpuSubtarget::named` takes it. Planning needs nothing of NVIDIA's, and
 /// generating code only NVRTC.
 std::unique_ptr<Target> createCudaTarget(std::string_view arch, bool allowsTf32 = false);
 

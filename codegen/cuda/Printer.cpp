@@ -4,14 +4,14 @@
 
 namespace mw::cuda {
 
-bool View::holdsPacks(int64_t count) const {
+bool DeviceView::holdsPacks(int64_t count) const {
   auto isMultiple = [&](int64_t step) { return step % count == 0; };
   return !strides.empty() && strides.back() == 1 && isMultiple(offset) &&
          llvm::all_of(ArrayRef(strides).drop_back(), isMultiple) &&
          alignment >= std::min<int64_t>(count * byteWidth(getDType(element)), 16);
 }
 
-std::string View::offsetAt(ArrayRef<std::string> indices) const {
+std::string DeviceView::offsetAt(ArrayRef<std::string> indices) const {
   std::string text = offset == 0 ? "" : std::to_string(offset);
   for (auto [stride, index] : llvm::zip_equal(strides, indices)) {
     if (stride == 0 || index == "0")
@@ -23,8 +23,8 @@ std::string View::offsetAt(ArrayRef<std::string> indices) const {
 }
 
 /// A result may share its memory with an input, so no pointer is `__restrict__`.
-Printer::Printer(const NamedKernel &kernel, const Architecture &architecture)
-    : architecture(architecture), name(kernel.name) {
+Printer::Printer(const NamedKernel &kernel, const GpuSubtarget &subtarget)
+    : subtarget(subtarget), name(kernel.name) {
   KernelOpInterface op = kernel.op;
   for (auto [index, buffer] : llvm::enumerate(op.getBuffers())) {
     bool isResult = buffer.getDefiningOp() == op;
@@ -61,8 +61,8 @@ void Printer::openThreads(StringRef suffix, int64_t count, int64_t flops) {
   line("  return;");
 }
 
-Indices Printer::indicesOf(ArrayRef<int64_t> domain) {
-  Indices indices;
+IndexExprs Printer::indicesOf(ArrayRef<int64_t> domain) {
+  IndexExprs indices;
   for (auto [dim, size] : llvm::enumerate(domain))
     indices.push_back(size == 1 ? "0" : "d" + std::to_string(dim));
   return indices;
@@ -77,13 +77,13 @@ void Printer::declareIndices(StringRef count, ArrayRef<int64_t> domain, size_t b
            size * stride == elementCount(sizes) ? "" : " % " + std::to_string(size));
 }
 
-/// A tensor lies at an aligned address, or is one of a stack of its like that does.
-View Printer::view(Value tensor, ArrayRef<int64_t> strides, int64_t offset) const {
+/// A tensor's address is aligned, or it is a slice of an aligned stack of tensors of its size.
+DeviceView Printer::view(Value tensor, ArrayRef<int64_t> strides, int64_t offset) const {
   return {nameOf(tensor), elementOf(tensor), strides.vec(), offset,
           std::gcd<int64_t>(bytesOf(tensor), 16)};
 }
 
-View Printer::addArray(Type element, ArrayRef<int64_t> shape) {
+DeviceView Printer::addArray(Type element, ArrayRef<int64_t> shape) {
   isWide |= elementCount(shape) > INT32_MAX / 2;
   int64_t start = plan.kernel.sharedBytes;
   plan.kernel.sharedBytes +=
@@ -119,12 +119,12 @@ std::string Printer::valueOf(Operation *op, ArrayRef<std::string> indices) {
   if (auto index = dyn_cast<IndexOp>(op)) {
     auto wide = llvm::map_to_vector(
         indices, [](const std::string &each) { return each == "0" ? each : "i64(" + each + ")"; });
-    return View{.strides = index.getAccess().getStrides().vec(),
-                .offset = index.getAccess().getOffset()}
+    return DeviceView{.strides = index.getAccess().getStrides().vec(),
+                      .offset = index.getAccess().getOffset()}
         .offsetAt(wide);
   }
   if (auto load = dyn_cast<LoadOp>(op)) {
-    View source = view(load.getTensor(), load.getAccess());
+    DeviceView source = view(load.getTensor(), load.getAccess());
     Value more = load.getDynamicOffset();
     return source.pointer + "[" + source.offsetAt(indices) + (more ? " + " + nameOf(more) : "") +
            "]";

@@ -2,20 +2,20 @@
 #pragma once
 
 #include "codegen/Target.h"
-#include "codegen/cuda/Architecture.h"
 #include "codegen/cuda/Expressions.h"
+#include "codegen/cuda/GpuSubtarget.h"
 #include "ir/Types.h"
 
 namespace mw::cuda {
 
 /// The expression for the position along each dimension of a domain.
-using Indices = SmallVector<std::string>;
+using IndexExprs = SmallVector<std::string>;
 
 /// The threads of a block, but in attention.
 constexpr int64_t kThreads = 256;
 
 /// Elements in memory, as the points of a domain reach them.
-struct View {
+struct DeviceView {
   std::string pointer;
   Type element;
   Shape strides;
@@ -34,9 +34,9 @@ struct View {
 
 class Printer {
 public:
-  Printer(const NamedKernel &kernel, const Architecture &architecture);
+  Printer(const NamedKernel &kernel, const GpuSubtarget &subtarget);
 
-  const Architecture &architecture;
+  const GpuSubtarget &subtarget;
   std::string name, text;
   KernelPlan plan;
   /// Whether an index into some tensor needs 64 bits.
@@ -66,16 +66,16 @@ public:
   StringRef countType() const { return isWide ? "u64" : "u32"; }
   /// Declares the positions of point number `count` among these dimensions of a domain.
   void declareIndices(StringRef count, ArrayRef<int64_t> domain, size_t begin, size_t end);
-  static Indices indicesOf(ArrayRef<int64_t> domain);
+  static IndexExprs indicesOf(ArrayRef<int64_t> domain);
 
   std::string nameOf(Value value) const { return names.at(value); }
   void bind(Value value, const std::string &expression) { names[value] = expression; }
-  View view(Value tensor, ArrayRef<int64_t> strides, int64_t offset = 0) const;
-  View view(Value tensor, AccessAttr access) const {
+  DeviceView view(Value tensor, ArrayRef<int64_t> strides, int64_t offset = 0) const;
+  DeviceView view(Value tensor, AccessAttr access) const {
     return view(tensor, access.getStrides(), access.getOffset());
   }
   /// A dense array in the workspace, at its present end.
-  View addArray(Type element, ArrayRef<int64_t> shape);
+  DeviceView addArray(Type element, ArrayRef<int64_t> shape);
 
   /// Prints what these values of a region depend on, and gives their names. `loaded` has
   /// expressions for some of its loads.

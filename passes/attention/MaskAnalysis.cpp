@@ -52,7 +52,7 @@ private:
   llvm::SmallDenseMap<Value, ConstantIntRanges, 16> ranges;
 };
 
-enum class Verdict : uint8_t {
+enum class Coverage : uint8_t {
   Masked,    ///< No pair is seen.
   Settled,   ///< Some may be, and no part of the rectangle would be classified otherwise.
   Unsettled, ///< A part might be.
@@ -83,24 +83,24 @@ public:
     }
   }
 
-  Verdict classify(Positions queries, Positions keys) const {
+  Coverage classify(Positions queries, Positions keys) const {
     if (keys.low >= length)
-      return Verdict::Masked;
+      return Coverage::Masked;
     if (!bounds)
-      return keys.high < length ? Verdict::Settled : Verdict::Unsettled;
+      return keys.high < length ? Coverage::Settled : Coverage::Unsettled;
     InferredRanges ranges(oneSided, queries, keys);
     DenseMap<Value, int64_t> values =
         bounds->evaluate([&](Value input) { return ranges.boundsOf(input); });
     if (values.at(bounds->seesAny()) == 0)
-      return Verdict::Masked;
+      return Coverage::Masked;
     auto isDecided = [&](Value condition) {
       if (auto [low, high] = bounds->boundsOf(condition); low)
         return values.at(low) == values.at(high);
       Interval<int64_t> range = ranges.boundsOf(condition);
       return range.low == range.high;
     };
-    return keys.high < length && llvm::all_of(conditions, isDecided) ? Verdict::Settled
-                                                                     : Verdict::Unsettled;
+    return keys.high < length && llvm::all_of(conditions, isDecided) ? Coverage::Settled
+                                                                     : Coverage::Unsettled;
   }
 
 private:
@@ -112,28 +112,29 @@ private:
 };
 
 /// Some whole tiles of a run.
-struct Tiles {
+struct TileRange {
   const TiledRun &run;
   int64_t begin, end;
 
-  explicit Tiles(const TiledRun &run) : Tiles(run, 0, ceilDiv(run.size, run.tile)) {}
-  Tiles(const TiledRun &run, int64_t begin, int64_t end) : run(run), begin(begin), end(end) {}
+  explicit TileRange(const TiledRun &run) : TileRange(run, 0, ceilDiv(run.size, run.tile)) {}
+  TileRange(const TiledRun &run, int64_t begin, int64_t end) : run(run), begin(begin), end(end) {}
 
   int64_t count() const { return end - begin; }
   int64_t elements() const { return std::min(end * run.tile, run.size) - begin * run.tile; }
   Positions positions() const {
     return {run.position(begin * run.tile), run.position(begin * run.tile + elements() - 1)};
   }
-  Tiles front() const { return {run, begin, begin + count() / 2}; }
-  Tiles back() const { return {run, begin + count() / 2, end}; }
+  TileRange front() const { return {run, begin, begin + count() / 2}; }
+  TileRange back() const { return {run, begin + count() / 2, end}; }
 };
 
 /// Halves the rectangle only along the mask's edges, so a causal mask takes linear time.
-int64_t countPairs(const RectangleClassifier &mask, const Tiles &queries, const Tiles &keys) {
-  Verdict verdict = mask.classify(queries.positions(), keys.positions());
-  if (verdict == Verdict::Masked)
+int64_t countPairs(const RectangleClassifier &mask, const TileRange &queries,
+                   const TileRange &keys) {
+  Coverage coverage = mask.classify(queries.positions(), keys.positions());
+  if (coverage == Coverage::Masked)
     return 0;
-  if (verdict == Verdict::Settled || (queries.count() == 1 && keys.count() == 1))
+  if (coverage == Coverage::Settled || (queries.count() == 1 && keys.count() == 1))
     return queries.elements() * keys.elements();
   if (keys.count() == 1 || (queries.count() > 1 && queries.elements() > keys.elements()))
     return countPairs(mask, queries.front(), keys) + countPairs(mask, queries.back(), keys);
@@ -143,7 +144,7 @@ int64_t countPairs(const RectangleClassifier &mask, const Tiles &queries, const 
 } // namespace
 
 int64_t countUnmaskedPairs(AnyAttention op, const TiledRun &queries, const TiledRun &keys) {
-  return countPairs(RectangleClassifier(op), Tiles(queries), Tiles(keys));
+  return countPairs(RectangleClassifier(op), TileRange(queries), TileRange(keys));
 }
 
 bool maySee(AnyAttention op, int64_t query, int64_t key) {
@@ -158,16 +159,16 @@ bool maySee(AnyAttention op, int64_t query, int64_t key) {
 SmallVector<double> unmaskedShares(AnyAttention op, int64_t parts) {
   constexpr int64_t kTilesAcross = 64;
   int64_t queries = op.getSize(ScoreDim::Query), keys = op.getSize(ScoreDim::Key);
-  int64_t share = ceilDiv(queries, parts);
+  int64_t partLength = ceilDiv(queries, parts);
   TiledRun allKeys{keys, ceilDiv(keys, kTilesAcross), [](int64_t index) { return index; }};
-  SmallVector<double> shares;
-  for (int64_t first = 0; first < queries; first += share) {
-    TiledRun part{std::min(share, queries - first), ceilDiv(queries, kTilesAcross),
+  SmallVector<double> fractions;
+  for (int64_t first = 0; first < queries; first += partLength) {
+    TiledRun part{std::min(partLength, queries - first), ceilDiv(queries, kTilesAcross),
                   [&](int64_t index) { return first + index; }};
-    shares.push_back(static_cast<double>(countUnmaskedPairs(op, part, allKeys)) /
-                     static_cast<double>(part.size) / static_cast<double>(keys));
+    fractions.push_back(static_cast<double>(countUnmaskedPairs(op, part, allKeys)) /
+                        static_cast<double>(part.size) / static_cast<double>(keys));
   }
-  return shares;
+  return fractions;
 }
 
 } // namespace mw

@@ -22,8 +22,8 @@ namespace {
 constexpr int64_t kCopyTaskSize = 1 << 19;
 
 /// What all devices of a process use.
-struct Shared {
-  explicit Shared(const DeviceSetting &setting)
+struct ProcessResources {
+  explicit ProcessResources(const DeviceSetting &setting)
       : library(setting.executable),
         waiting(setting.range.count() * setting.threadsPerDevice <= setting.processes.cores()
                     ? Waiting::SpinFirst
@@ -45,7 +45,7 @@ struct Shared {
 
 class CpuDevice final : public ScheduleWalker {
 public:
-  CpuDevice(const DeviceSetting &setting, int64_t id, std::shared_ptr<Shared> given)
+  CpuDevice(const DeviceSetting &setting, int64_t id, std::shared_ptr<ProcessResources> given)
       : ScheduleWalker(setting, id), shared(std::move(given)),
         pool(setting.threadsPerDevice, shared->waiting) {
     auto allocate = [&](int64_t bytes) { return blocks.emplace_back(bytes).data(); };
@@ -61,8 +61,8 @@ public:
 
   void load(size_t argument, const HostTensor &tensor, const Intersection &ours) override {
     DType dtype = executable.arguments[argument].spec.dtype;
-    inPieces(ours.size(), [&](int64_t first, int64_t count) {
-      ours.forEachStretch(first, count, [&](int64_t from, int64_t to, int64_t length) {
+    inChunks(ours.size(), [&](int64_t first, int64_t count) {
+      ours.forEachContiguous(first, count, [&](int64_t from, int64_t to, int64_t length) {
         convertElements(tensor.dtype, tensor.data.get() + from * byteWidth(tensor.dtype), dtype,
                         arguments[argument] + to * byteWidth(dtype), length);
       });
@@ -89,9 +89,9 @@ private:
     int64_t flops = 0;
   };
 
-  /// Shares `work(first, count)` over the range from 0 to `size` among the pool's threads.
+  /// Runs `work(first, count)` on the pool's threads, over chunks of the range from 0 to `size`.
   template <typename Work>
-  void inPieces(int64_t size, Work work) {
+  void inChunks(int64_t size, Work work) {
     pool.run(ceilDiv(size, kCopyTaskSize), [&](int64_t task, int) {
       int64_t first = task * kCopyTaskSize;
       work(first, std::min(kCopyTaskSize, size - first));
@@ -125,7 +125,7 @@ private:
   void execute(const step::Copy &copy) override {
     std::byte *source = resolve(copy.source), *target = resolve(copy.target);
     if (source != target)
-      inPieces(copy.bytes, [&](int64_t first, int64_t count) {
+      inChunks(copy.bytes, [&](int64_t first, int64_t count) {
         std::memcpy(target + first, source + first, count);
       });
   }
@@ -139,7 +139,7 @@ private:
       lastTime = trace.emplace_back(TraceEvent{&step, *lastTime, traceTime()}).end;
   }
 
-  std::shared_ptr<Shared> shared;
+  std::shared_ptr<ProcessResources> shared;
   const int64_t workspace = workspaceBytes(executable);
   std::vector<MappedMemory> blocks;
   std::vector<ThreadState> threadStates;
@@ -153,7 +153,7 @@ private:
 } // namespace
 
 static Devices makeCpuDevices(const DeviceSetting &setting) {
-  auto shared = std::make_shared<Shared>(setting);
+  auto shared = std::make_shared<ProcessResources>(setting);
   Devices devices;
   for (int64_t id = setting.range.first; id < setting.range.end; ++id)
     devices.push_back(std::make_unique<CpuDevice>(setting, id, shared));

@@ -20,7 +20,7 @@ GroupTransfer::GroupTransfer(const Mesh &mesh, const Transfer &transfer,
     : kind(transfer.collective.kind), combiner(transfer.collective.from.sharding.combiner),
       dtype(transfer.dtype), sources(members.size()), targets(members.size()) {
   const Collective &collective = transfer.collective;
-  // These two take a tile as it is, whichever elements it holds.
+  // These two move a tile as a flat buffer, whichever elements it holds.
   bool opaque = kind == CollectiveKind::Permute || kind == CollectiveKind::AllReduce;
   int64_t tileSize = elementCount(collective.from.localShape()), count = std::ssize(members);
   std::unordered_map<int64_t, int64_t> places;
@@ -56,7 +56,7 @@ void GroupTransfer::run(int64_t task) const {
   const Message &message = tasks[task];
   int64_t width = byteWidth(dtype);
   Intersection common(sourceTiles[message.sender], targetTiles[message.receiver]);
-  common.forEachStretch(
+  common.forEachContiguous(
       message.first, message.count, [&](int64_t from, int64_t to, int64_t length) {
         std::byte *target = targets[message.receiver] + to * width;
         if (combines(kind))

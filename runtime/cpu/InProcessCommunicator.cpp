@@ -17,10 +17,10 @@ namespace {
 /// Copying this much takes less time than waking a thread to do it.
 constexpr int64_t kTrivialBytes = 16 << 10;
 
-/// Where a group meets for one transfer, round after round.
-class Meeting {
+/// The rendezvous of one group for one transfer. Each execution of the transfer is a round.
+class Rendezvous {
 public:
-  explicit Meeting(GroupTransfer transfer)
+  explicit Rendezvous(GroupTransfer transfer)
       : transfer(std::move(transfer)), roundsStarted(this->transfer.memberCount()) {}
 
   /// Returns the number of threads that could now help with the round.
@@ -75,42 +75,42 @@ public:
       : waiting(waiting),
         progress(progressThreads, [this](int) { makeProgress(); }, [this] { stop(); }) {
     for (const Transfer &transfer : transfers)
-      addMeetings(mesh, transfer);
+      addRendezvous(mesh, transfer);
   }
 
   void start(int64_t device, size_t transfer, const std::byte *source, std::byte *target) override {
-    auto [meeting, place] = seats[transfer][device];
-    int64_t helpers = std::min<int64_t>(meeting->arrive(place, source, target), progress.size());
+    auto [rendezvous, place] = memberships[transfer][device];
+    int64_t helpers = std::min<int64_t>(rendezvous->arrive(place, source, target), progress.size());
     for (; helpers > 0; --helpers)
-      callForHelp(meeting);
+      callForHelp(rendezvous);
   }
 
   void wait(int64_t device, size_t transfer) override {
-    auto [meeting, place] = seats[transfer][device];
-    meeting->wait(place, waiting);
+    auto [rendezvous, place] = memberships[transfer][device];
+    rendezvous->wait(place, waiting);
   }
 
 private:
-  struct Seat {
-    Meeting *meeting = nullptr;
+  struct Membership {
+    Rendezvous *rendezvous = nullptr;
     size_t place = 0;
   };
 
-  void addMeetings(const Mesh &mesh, const Transfer &transfer) {
-    std::vector<Seat> &row = seats.emplace_back(mesh.deviceCount());
+  void addRendezvous(const Mesh &mesh, const Transfer &transfer) {
+    std::vector<Membership> &row = memberships.emplace_back(mesh.deviceCount());
     for (int64_t device = 0; device < mesh.deviceCount(); ++device) {
-      if (row[device].meeting)
+      if (row[device].rendezvous)
         continue;
       std::vector<int64_t> members = mesh.group(device, transfer.collective.axes);
-      Meeting &meeting = meetings.emplace_back(GroupTransfer(mesh, transfer, members));
+      Rendezvous &rendezvous = allRendezvous.emplace_back(GroupTransfer(mesh, transfer, members));
       for (size_t place = 0; place < members.size(); ++place)
-        row[members[place]] = {&meeting, place};
+        row[members[place]] = {&rendezvous, place};
     }
   }
 
-  void callForHelp(Meeting *meeting) {
+  void callForHelp(Rendezvous *rendezvous) {
     std::unique_lock lock(mutex);
-    calls.push_back(meeting);
+    calls.push_back(rendezvous);
     lock.unlock();
     called.notify_one();
   }
@@ -121,10 +121,10 @@ private:
       called.wait(lock, [&] { return stopping || !calls.empty(); });
       if (stopping)
         return;
-      Meeting *meeting = calls.front();
+      Rendezvous *rendezvous = calls.front();
       calls.pop_front();
       lock.unlock();
-      meeting->help();
+      rendezvous->help();
     }
   }
 
@@ -135,12 +135,12 @@ private:
   }
 
   Waiting waiting;
-  std::deque<Meeting> meetings;
-  std::vector<std::vector<Seat>> seats; ///< By transfer, then by device.
+  std::deque<Rendezvous> allRendezvous;
+  std::vector<std::vector<Membership>> memberships; ///< By transfer, then by device.
 
   std::mutex mutex;
   std::condition_variable called;
-  std::deque<Meeting *> calls;
+  std::deque<Rendezvous *> calls;
   bool stopping = false;
   Threads progress;
 };

@@ -9,7 +9,7 @@
 
 namespace mw {
 
-/// `progressThreads` move data while the devices compute; a device that waits lends a hand.
+/// `progressThreads` move data while the devices compute; a device that waits helps them.
 std::unique_ptr<Communicator> makeInProcessCommunicator(const Mesh &mesh,
                                                         std::span<const Transfer> transfers,
                                                         int progressThreads, Waiting waiting);

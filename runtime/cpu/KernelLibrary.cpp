@@ -14,8 +14,9 @@ namespace mw {
   throw RunError("cannot load the compiled kernels: " + reason);
 }
 
-/// The loader knows a library by its path, which here holds a descriptor's number. So the
-/// descriptor stays open for as long as the library is loaded, or the next would be taken for it.
+/// The loader identifies a library by its path, which here holds a descriptor's number. The
+/// descriptor therefore stays open while the library is loaded, so that no other library gets the
+/// same path.
 class KernelLibrary::SharedObject {
 public:
   SharedObject() : descriptor(memfd_create("meshwright-kernels", MFD_CLOEXEC)) {

@@ -1,6 +1,6 @@
 // Reads a manifest, and sees to it that every number in it refers to something.
 
-#include "runtime/Order.h"
+#include "runtime/Deadlock.h"
 #include "runtime/format/Manifest.h"
 #include "runtime/format/Manifest.pb.h"
 #include "runtime/tensors/StoredTensor.h"
@@ -27,7 +27,7 @@ Enum named(const std::string &name, Enum last) {
   throw InputError("its manifest has the unknown word '" + name + "'");
 }
 
-class Decoder {
+class ManifestDecoder {
 public:
   Executable run(const format::Manifest &in) && {
     std::vector<Mesh::Dimension> axes;
@@ -186,7 +186,7 @@ private:
     case format::Step::kStoreDeviceId:
       return step::StoreDeviceId{at(in.store_device_id())};
     case format::Step::kLoop:
-      return step::Loop{in.loop().turns(), in.loop().reverse(),
+      return step::Loop{in.loop().trip_count(), in.loop().reverse(),
                         schedule(in.loop().body(), loops + 1)};
     case format::Step::kWhileLoop:
       return step::While{at(in.while_loop().condition()),
@@ -211,8 +211,8 @@ std::pair<Executable, std::string> decodeManifest(std::string_view bytes) {
   if (bytes.size() > INT32_MAX ||
       !manifest.ParseFromArray(bytes.begin(), static_cast<int>(bytes.size())))
     throw InputError("its manifest is malformed");
-  Executable executable = Decoder().run(manifest);
-  if (std::string fault = findDisorder(executable); !fault.empty())
+  Executable executable = ManifestDecoder().run(manifest);
+  if (std::string fault = findDeadlock(executable); !fault.empty())
     throw InputError("its schedule could hang: " + fault);
   return {std::move(executable), manifest.report()};
 }

@@ -17,10 +17,10 @@ static void encode(const Split &split, format::Axes *out) {
   axis->set_zigzag(split.placement == Placement::Zigzag);
 }
 
-template <typename Cut>
-static void encode(const std::vector<Cut> &cuts, format::Axes *out) {
-  for (const Cut &cut : cuts)
-    encode(Split{cut}, out);
+template <typename AxisOrSplit>
+static void encode(const std::vector<AxisOrSplit> &items, format::Axes *out) {
+  for (const AxisOrSplit &item : items)
+    encode(Split{item}, out);
 }
 
 static void encode(const Layout &layout, format::Layout *out) {
@@ -136,7 +136,7 @@ struct StepEncoder {
     encode(step.target, out->mutable_store_device_id());
   }
   void operator()(const step::Loop &step) const {
-    out->mutable_loop()->set_turns(step.turns);
+    out->mutable_loop()->set_trip_count(step.tripCount);
     out->mutable_loop()->set_reverse(step.reverse);
     encodeAll(step.body, out->mutable_loop()->mutable_body());
   }

@@ -22,7 +22,7 @@ public:
   /// These return at once. A message has less than 2 GiB, and the same size at both ends.
   virtual Request send(int to, int tag, std::span<const std::byte> bytes) = 0;
   virtual Request receive(int from, int tag, std::span<std::byte> bytes) = 0;
-  /// Makes progress. Once it has said yes, the request is gone.
+  /// Makes progress. After it returns true, the request is no longer valid.
   virtual bool isDone(Request request) = 0;
 
   /// Ends all processes.

@@ -1,7 +1,7 @@
 #include "runtime/network/NetworkCommunicator.h"
 
 #include "runtime/Threads.h"
-#include "runtime/network/Operation.h"
+#include "runtime/network/NetworkTransfer.h"
 #include "support/Error.h"
 
 #include <algorithm>
@@ -20,13 +20,13 @@ public:
                       std::span<const Transfer> transfers)
       : processes(processes), own(processes.devicesOf(processes.rank(), mesh.deviceCount())),
         progress(1, [this](int) { makeProgress(); }, [this] { stop(); }) {
-    int64_t tags = Operation::tagsNeeded(processes, mesh), next = 1;
+    int64_t tags = NetworkTransfer::tagsNeeded(processes, mesh), next = 1;
     if (tags * std::ssize(transfers) >= processes.network().largestTag())
       throw RunError("MPI has too few tags for " + std::to_string(own.count()) +
                      " devices in each process; start more processes");
     for (const Transfer &transfer : transfers) {
       for (int64_t device = own.first; device < own.end; ++device)
-        slots.emplace_back(Operation(processes, mesh, transfer, device, next));
+        slots.emplace_back(NetworkTransfer(processes, mesh, transfer, device, next));
       next += tags;
     }
   }
@@ -57,9 +57,9 @@ public:
 
 private:
   struct Slot {
-    explicit Slot(Operation operation) : operation(std::move(operation)) {}
+    explicit Slot(NetworkTransfer operation) : operation(std::move(operation)) {}
 
-    Operation operation;
+    NetworkTransfer operation;
     std::mutex mutex;
     std::atomic<bool> isDone = true;
   };

@@ -47,7 +47,7 @@ static int64_t launchedProcesses() {
   return 1;
 }
 
-/// The plugin lies beside this code's own file, or in the `lib` beside that folder.
+/// The plugin is beside this code's own file, or in the `lib` beside that folder.
 static ConnectFunction loadPlugin() {
   std::filesystem::path folder = std::filesystem::canonical(ownFile()).parent_path();
   for (const char *place : {".", "../lib"}) {

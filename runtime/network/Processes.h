@@ -26,23 +26,24 @@ public:
   explicit Processes(std::unique_ptr<Network> network = nullptr,
                      double timeoutSeconds = kDefaultTimeout);
 
-  /// This process's job: it alone, until `join` is called.
+  /// This process's job, which holds only this process until `join` is called.
   static Processes &job();
   /// If mpirun or srun started this process among others, makes those the job. Throws a RunError.
   static void join(double timeoutSeconds = kDefaultTimeout);
-  /// Waits for the others, and is alone again.
+  /// Waits for the other processes, and returns to a job of one process.
   static void leave();
 
-  /// While one lives, this process has a job of its own.
+  /// While an instance lives, this process is a job by itself.
   class Apart;
 
   int rank() const { return link ? link->rank() : 0; }
   int size() const { return link ? link->size() : 1; }
   bool isFirst() const { return rank() == 0; }
-  /// This one included.
+  /// The number of the job's processes on this host.
   int onThisHost() const { return neighbours; }
   int rankOnThisHost() const { return earlierNeighbours; }
-  /// Its share of the cores that it may use, which is all unless the host's processes contend.
+  /// The cores for this process: all that it may use, divided among the host's processes if they
+  /// compete for them.
   int cores() const;
   bool hasNetwork() const { return link != nullptr; }
   Network &network() const { return *link; }
@@ -55,7 +56,7 @@ public:
   /// This process's. Throws an InputError unless all have as many.
   DeviceRange ownDevices(int64_t devices) const;
 
-  /// Only the first process writes files, and the others go through the motions.
+  /// Only the first process writes files. The others write to /dev/null.
   std::filesystem::path outputPath(const std::filesystem::path &path) const {
     return isFirst() ? path : "/dev/null";
   }
@@ -64,12 +65,11 @@ public:
   void send(int to, std::span<const std::byte> bytes, const char *what) const;
   void receive(int from, std::span<std::byte> bytes, const char *what) const;
   void broadcast(std::span<std::byte> bytes, const char *what) const;
-  /// Each one's, by rank.
+  /// Every process's string, by rank.
   std::vector<std::string> allGather(const std::string &own, const char *what) const;
   int64_t maximum(int64_t own, const char *what) const;
 
-  /// Polls until `isDone`. If that outlasts the timeout, says what `describe` gives and ends the
-  /// job.
+  /// Polls until `isDone`. After the timeout, it prints `describe()` and aborts the job.
   void await(const std::function<bool()> &isDone,
              const std::function<std::string()> &describe) const;
 

@@ -7,7 +7,7 @@
 
 namespace mw {
 
-/// `network`, but each process's messages take turns on a link of this rate before they set off.
+/// Wraps `network`, and delays each process's messages as if they queued for a link of this rate.
 std::unique_ptr<Network> slowDown(std::unique_ptr<Network> network, double bytesPerSecond);
 
 } // namespace mw

@@ -48,7 +48,7 @@ struct Matrices {
   /// Dense and column-major, after the transposition.
   template <typename T>
   std::vector<T> read(int64_t batch, bool asTf32) const {
-    std::vector<T> stored(height * width), turned(transposed ? stored.size() : 0);
+    std::vector<T> stored(height * width), flipped(transposed ? stored.size() : 0);
     for (int64_t index = 0; index < width; ++index)
       mw::convertElements(dtype, column(batch, index), sizeof(T) == 4 ? DType::F32 : DType::F64,
                           reinterpret_cast<std::byte *>(&stored[index * height]), height);
@@ -56,16 +56,16 @@ struct Matrices {
       for (T &value : stored)
         value = asTf32 ? std::bit_cast<float>((std::bit_cast<uint32_t>(value) + 0x1000) & ~0x1FFFU)
                        : value;
-    for (size_t index = 0; index < turned.size(); ++index)
-      turned[index] = stored[index % width * height + index / width];
-    return transposed ? turned : stored;
+    for (size_t index = 0; index < flipped.size(); ++index)
+      flipped[index] = stored[index % width * height + index / width];
+    return transposed ? flipped : stored;
   }
 };
 
 template <typename T>
 void multiply(const Matrices &a, const Matrices &b, const Matrices &c, int64_t depth,
               int64_t batches, bool asTf32) {
-  // As tiles of a real kernel do, it sums in runs.
+  // Sums in runs, as the tiles of a real kernel do.
   constexpr int64_t kRun = 64;
   for (int64_t batch = 0; batch < batches; ++batch) {
     std::vector<T> left = a.read<T>(batch, asTf32), right = b.read<T>(batch, asTf32);
@@ -132,9 +132,9 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(
   if (scalar(alpha) != 1 || scalar(beta) != 0 || !handle->hasWorkspace)
     fault("only plain products with a workspace are simulated");
 
-  bool turnsA = opA != CUBLAS_OP_N, turnsB = opB != CUBLAS_OP_N;
-  Matrices a{addressA, dtypeOf(typeA), turnsA, turnsA ? k : m, turnsA ? m : k, leadingA, strideA};
-  Matrices b{addressB, dtypeOf(typeB), turnsB, turnsB ? n : k, turnsB ? k : n, leadingB, strideB};
+  bool flipsA = opA != CUBLAS_OP_N, flipsB = opB != CUBLAS_OP_N;
+  Matrices a{addressA, dtypeOf(typeA), flipsA, flipsA ? k : m, flipsA ? m : k, leadingA, strideA};
+  Matrices b{addressB, dtypeOf(typeB), flipsB, flipsB ? n : k, flipsB ? k : n, leadingB, strideB};
   Matrices c{addressC, dtypeOf(typeC), false, m, n, leadingC, strideC};
   if (std::min({m, n, k, batches}) <= 0 || !a.bind(batches) || !b.bind(batches) || !c.bind(batches))
     return refuse(CUBLAS_STATUS_INVALID_VALUE,

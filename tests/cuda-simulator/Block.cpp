@@ -21,15 +21,15 @@ constexpr size_t kStackBytes = 256 << 10, kMostThreads = 1024;
 
 struct Thread {
   enum State : uint8_t { Ready, AtWarp, AtBlock, Done } state = Ready;
-  Place place;
+  ThreadContext place;
   context::fiber fiber, scheduler;
   /// Where each copy in flight goes, and what it carries.
   std::vector<std::pair<void *, std::array<char, 16>>> copies;
 };
 
 struct Warp {
-  Lanes lanes{};
-  void (*work)(const Lanes &) = nullptr;
+  LaneData lanes{};
+  void (*work)(const LaneData &) = nullptr;
   int arrived = 0;
 };
 
@@ -41,7 +41,7 @@ struct Stack {
   void deallocate(context::stack_context &) const {}
 };
 
-struct Block {
+struct ThreadBlock {
   std::vector<Thread> threads;
   std::vector<Warp> warps;
   size_t sharedMemoryBytes;
@@ -56,8 +56,8 @@ struct Block {
   void runWarp(size_t warp, bool backwards) {
     std::span<Thread> lanes = std::span(threads).subspan(warp * kWarpSize, kWarpSize);
     for (bool ran = true; std::exchange(ran, false);) {
-      for (int turn = 0; turn < kWarpSize; ++turn) {
-        current = &lanes[backwards ? kWarpSize - 1 - turn : turn];
+      for (int step = 0; step < kWarpSize; ++step) {
+        current = &lanes[backwards ? kWarpSize - 1 - step : step];
         if (current->state != Thread::Ready)
           continue;
         current->fiber = std::move(current->fiber).resume();
@@ -70,8 +70,8 @@ struct Block {
 
   void run(bool backwards) {
     for (size_t waiting = 1; waiting > 0;) {
-      for (size_t turn = 0; turn < warps.size(); ++turn)
-        runWarp(backwards ? warps.size() - 1 - turn : turn, backwards);
+      for (size_t step = 0; step < warps.size(); ++step)
+        runWarp(backwards ? warps.size() - 1 - step : step, backwards);
       waiting = std::ranges::count(threads, Thread::AtBlock, &Thread::state);
       if (waiting != 0 && waiting != threads.size())
         fault("only some threads of a block reach a barrier");
@@ -82,7 +82,7 @@ struct Block {
   }
 };
 
-thread_local Block *block = nullptr;
+thread_local ThreadBlock *block = nullptr;
 
 } // namespace
 
@@ -91,13 +91,13 @@ void fault(const char *what) {
   std::_Exit(70);
 }
 
-void runGrid(const Entry &entry, void **arguments, unsigned blocks, unsigned threads,
+void runGrid(const KernelEntry &entry, void **arguments, unsigned blocks, unsigned threads,
              size_t sharedMemoryBytes) {
   thread_local const mw::MappedMemory stacks(kMostThreads * kStackBytes, /*hugePages=*/false);
   if (threads % kWarpSize != 0)
     fault("blocks must be whole warps");
-  Block own{std::vector<Thread>(threads), std::vector<Warp>(threads / kWarpSize),
-            sharedMemoryBytes};
+  ThreadBlock own{std::vector<Thread>(threads), std::vector<Warp>(threads / kWarpSize),
+                  sharedMemoryBytes};
   block = &own;
   void *aligned = nullptr;
   if (::posix_memalign(&aligned, 128, sharedMemoryBytes) != 0)
@@ -124,11 +124,11 @@ void runGrid(const Entry &entry, void **arguments, unsigned blocks, unsigned thr
   block = nullptr;
 }
 
-const Place &place() { return block->current->place; }
+const ThreadContext &place() { return block->current->place; }
 
 void meetBlock() { block->pause(Thread::AtBlock); }
 
-void meetWarp(void *own, void (*work)(const Lanes &)) {
+void meetWarp(void *own, void (*work)(const LaneData &)) {
   unsigned thread = block->current->place.thread.x;
   Warp &warp = block->warps[thread / kWarpSize];
   if (warp.arrived > 0 && warp.work != work)
@@ -151,7 +151,7 @@ void requireSharedChunk(const void *address) {
     fault("an address is not of 16 aligned bytes of shared memory");
 }
 
-/// Until the wait, the place holds neither what it did nor what it will.
+/// Until the wait, the destination holds garbage.
 void copyAsync(void *to, const void *from, bool real) {
   requireSharedChunk(to);
   if (reinterpret_cast<uintptr_t>(from) % 16 != 0)

@@ -11,12 +11,12 @@ namespace simulator {
 constexpr int kWarpSize = 32;
 
 /// Each warp runs as far ahead as its barriers let it, so that a missing one shows.
-void runGrid(const Entry &entry, void **arguments, unsigned blocks, unsigned threads,
+void runGrid(const KernelEntry &entry, void **arguments, unsigned blocks, unsigned threads,
              size_t sharedMemoryBytes);
 
-using Lanes = std::array<void *, kWarpSize>;
+using LaneData = std::array<void *, kWarpSize>;
 /// Returns when all lanes have come with their `own` data, and the last has done `work` for all.
-void meetWarp(void *own, void (*work)(const Lanes &));
+void meetWarp(void *own, void (*work)(const LaneData &));
 
 /// Faults unless these are 16 aligned bytes of the block's shared memory.
 void requireSharedChunk(const void *address);

@@ -41,7 +41,7 @@ template <typename Instruction>
 static int compareLoad(bool transposed) {
   auto layout = cute::upcast<16>(typename cute::Copy_Traits<Instruction>::DstLayout());
   return countDifferences(layout, [&](int lane, int value) {
-    Element element = elementOfLoad(lane, value % 2, transposed);
+    MatrixElement element = elementOfLoad(lane, value % 2, transposed);
     return (value / 2 * 8 + element.row) * 8 + element.column;
   });
 }

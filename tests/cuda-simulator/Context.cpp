@@ -58,22 +58,22 @@ std::byte *locate(CUdeviceptr address, size_t bytes, bool own) {
   return reinterpret_cast<std::byte *>(address & ~kDeviceBit);
 }
 
-std::shared_ptr<Work> enqueue(CUstream stream, std::function<void()> action) {
+std::shared_ptr<StreamWork> enqueue(CUstream stream, std::function<void()> action) {
   if (!stream || stream->context != currentContext())
     fault("a stream is not of the current context");
-  auto work = std::make_shared<Work>(std::move(stream->frontier), std::move(action),
-                                     stream->context, stream->graph);
+  auto work = std::make_shared<StreamWork>(std::move(stream->frontier), std::move(action),
+                                           stream->context, stream->graph);
   stream->frontier = {work};
   if (stream->graph)
     stream->graph->work.push_back(work);
   return work;
 }
 
-void complete(const std::shared_ptr<Work> &work) {
+void complete(const std::shared_ptr<StreamWork> &work) {
   static const mw::Stopwatch clock;
   // Chains are as long as a schedule, so this does not recurse.
-  for (std::vector<std::shared_ptr<Work>> path{work}; !path.empty();) {
-    std::shared_ptr<Work> top = path.back();
+  for (std::vector<std::shared_ptr<StreamWork>> path{work}; !path.empty();) {
+    std::shared_ptr<StreamWork> top = path.back();
     std::scoped_lock lock(top->context->mutex);
     if (top->isDone) {
       path.pop_back();

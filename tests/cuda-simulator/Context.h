@@ -36,9 +36,9 @@ inline std::byte *locate(const void *address, size_t bytes) {
   return locate(reinterpret_cast<CUdeviceptr>(address), bytes);
 }
 
-struct Work {
+struct StreamWork {
   /// What it waits for in other streams comes first.
-  std::vector<std::shared_ptr<Work>> after;
+  std::vector<std::shared_ptr<StreamWork>> after;
   std::function<void()> action;
   CUcontext context;
   CUgraph graph = nullptr;
@@ -48,9 +48,9 @@ struct Work {
   double finishedAt = 0;
 };
 
-std::shared_ptr<Work> enqueue(CUstream stream, std::function<void()> action);
+std::shared_ptr<StreamWork> enqueue(CUstream stream, std::function<void()> action);
 /// Does `work`, after all that it depends on.
-void complete(const std::shared_ptr<Work> &work);
+void complete(const std::shared_ptr<StreamWork> &work);
 
 } // namespace simulator
 
@@ -64,7 +64,7 @@ struct CUctx_st {
 struct CUstream_st {
   CUcontext context;
   /// What the next work comes after.
-  std::vector<std::shared_ptr<simulator::Work>> frontier;
+  std::vector<std::shared_ptr<simulator::StreamWork>> frontier;
   /// The graph that it is being captured into.
   CUgraph graph = nullptr;
 };
@@ -72,6 +72,6 @@ struct CUstream_st {
 struct CUgraph_st {
   std::vector<CUstream> streams;
   /// The last is the end of the graph.
-  std::vector<std::shared_ptr<simulator::Work>> work;
+  std::vector<std::shared_ptr<simulator::StreamWork>> work;
 };
 // NOLINTEND(readability-identifier-naming)

@@ -13,11 +13,11 @@ using namespace simulator;
 // NOLINTBEGIN(readability-identifier-naming): cuda.h names these.
 struct CUevent_st {
   std::mutex mutex;
-  std::shared_ptr<Work> work;
+  std::shared_ptr<StreamWork> work;
 };
 
 struct CUgraphExec_st {
-  std::vector<std::shared_ptr<Work>> work;
+  std::vector<std::shared_ptr<StreamWork>> work;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -178,7 +178,8 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
   if (CUgraph graph = event->work->graph; graph && !stream->graph && !graph->streams.empty()) {
     graph->streams.push_back(stream);
     stream->graph = graph;
-    complete(std::make_shared<Work>(std::exchange(stream->frontier, {}), nullptr, stream->context));
+    complete(std::make_shared<StreamWork>(std::exchange(stream->frontier, {}), nullptr,
+                                          stream->context));
   }
   if (event->work->graph != stream->graph)
     return refuse(CUDA_ERROR_STREAM_CAPTURE_ISOLATION, "a wait crosses the edge of a capture");
@@ -212,7 +213,7 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
     if (!(*work)->isDone)
       return refuse(CUDA_ERROR_STREAM_CAPTURE_UNJOINED,
                     "a captured stream does not rejoin the first");
-    for (const std::shared_ptr<Work> &earlier : (*work)->after)
+    for (const std::shared_ptr<StreamWork> &earlier : (*work)->after)
       earlier->isDone = true;
   }
   for (CUstream each : std::exchange((*graph)->streams, {}))
@@ -228,7 +229,7 @@ CUresult cuGraphLaunch(CUgraphExec instance, CUstream stream) {
   if (setting("SIMULATED_VERBOSE", 0) != 0)
     std::fputs("CUDA simulator: a graph is launched\n", stderr);
   return queue(stream, [instance] {
-    for (const std::shared_ptr<Work> &work : instance->work) {
+    for (const std::shared_ptr<StreamWork> &work : instance->work) {
       work->awaited = 0;
       work->isDone = false;
     }
@@ -239,8 +240,8 @@ CUresult cuGraphLaunch(CUgraphExec instance, CUstream stream) {
 CUresult cuGraphExecDestroy(CUgraphExec instance) { return destroy(instance); }
 
 CUresult cuGraphDestroy(CUgraph graph) {
-  // Or each would destroy the one before it, and the stack overflow.
-  for (const std::shared_ptr<Work> &work : graph->work)
+  // Otherwise each would destroy its predecessor recursively, and overflow the stack.
+  for (const std::shared_ptr<StreamWork> &work : graph->work)
     work->after.clear();
   return destroy(graph);
 }

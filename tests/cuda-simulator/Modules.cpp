@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 
 // NOLINTBEGIN(readability-identifier-naming): cuda.h names these.
 struct CUfunc_st {
-  const Entry *entry = nullptr;
+  const KernelEntry *entry = nullptr;
   unsigned mostThreads = 1024;
   size_t mostSharedMemory = 48 << 10;
   CUcontext context = currentContext();
@@ -44,8 +44,8 @@ static void *compileForHost(mw::cuda::Image image, const CUmod_st &module) {
   std::string &main = image.files["main.cpp"] =
       "#include \"Ptx.cuh\"\n#include \"kernels.cu\"\nusing namespace mw;\n";
   for (const auto &[name, function] : module.functions)
-    main += "extern \"C\" const simulator::Entry entry_" + name + " = simulator::EntryOf<" + name +
-            ">::kEntry;\n";
+    main += "extern \"C\" const simulator::KernelEntry entry_" + name + " = simulator::EntryOf<" +
+            name + ">::kEntry;\n";
   std::string flags = "-std=c++17 -O1 -w -shared -fPIC -nostdlib++ -fno-exceptions "
                       "-fno-strict-aliasing -mllvm -pragma-unroll-threshold=0";
   // Padding may hold anything, and converting garbage does no harm on a GPU.
@@ -93,7 +93,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *data) {
   }
   void *library = compileForHost(image, *made);
   for (auto &[name, function] : made->functions)
-    function.entry = static_cast<const Entry *>(::dlsym(library, ("entry_" + name).c_str()));
+    function.entry = static_cast<const KernelEntry *>(::dlsym(library, ("entry_" + name).c_str()));
   *module = made.release();
   return CUDA_SUCCESS;
 }
@@ -131,7 +131,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned gridY, un
   if (function->context != currentContext())
     return refuse(CUDA_ERROR_INVALID_HANDLE, "a kernel is not of the current context");
 
-  const Entry &entry = *function->entry;
+  const KernelEntry &entry = *function->entry;
   std::vector<std::vector<std::byte>> values;
   size_t total = 0;
   for (int index = 0; index < entry.parameters; ++index) {

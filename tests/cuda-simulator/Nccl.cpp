@@ -28,7 +28,7 @@ struct ncclComm { // NOLINT(readability-identifier-naming)
 
   fs::path nextFile(bool isSend, int peer) {
     int from = isSend ? rank : peer, to = isSend ? peer : rank;
-    const char *folder = std::getenv("SIMULATED_MAIL");
+    const char *folder = std::getenv("SIMULATED_MESSAGES");
     if (!folder)
       fault("NCCL is simulated only under scripts/with-cuda-simulator");
     return fs::path(folder) / (name + "." + std::to_string(from) + "." + std::to_string(to) + "." +
@@ -38,7 +38,7 @@ struct ncclComm { // NOLINT(readability-identifier-naming)
 
 namespace {
 
-struct Message {
+struct NcclMessage {
   ncclComm_t communicator;
   bool isSend;
   /// Both ends must give the same.
@@ -65,7 +65,7 @@ bool await(ncclComm_t communicator, const fs::path &file, bool toExist) {
   return communicator->state == ncclSuccess;
 }
 
-void exchange(const std::vector<Message> &group) {
+void exchange(const std::vector<NcclMessage> &group) {
   std::vector<std::pair<ncclComm_t, fs::path>> sent;
   for (const auto &[communicator, isSend, purpose, peer, data, bytes] : group) {
     if (!isSend)
@@ -93,9 +93,9 @@ void exchange(const std::vector<Message> &group) {
     await(communicator, file, false);
 }
 
-std::vector<Message> gathering(ncclComm_t communicator, char purpose, std::byte *own,
-                               std::byte *all, size_t bytes) {
-  std::vector<Message> group;
+std::vector<NcclMessage> gathering(ncclComm_t communicator, char purpose, std::byte *own,
+                                   std::byte *all, size_t bytes) {
+  std::vector<NcclMessage> group;
   for (int peer = 0; peer < communicator->size; ++peer) {
     group.push_back({communicator, true, purpose, peer, own, bytes});
     group.push_back({communicator, false, purpose, peer, all + peer * bytes, bytes});
@@ -112,11 +112,11 @@ std::vector<T> gatherOnHost(ncclComm_t communicator, T own) {
 }
 
 thread_local int depth = 0;
-thread_local std::vector<Message> grouped;
+thread_local std::vector<NcclMessage> grouped;
 thread_local CUstream groupStream = nullptr;
 
-ncclResult_t post(std::vector<Message> messages, ncclDataType_t type, CUstream stream) {
-  for (const Message &message : messages)
+ncclResult_t post(std::vector<NcclMessage> messages, ncclDataType_t type, CUstream stream) {
+  for (const NcclMessage &message : messages)
     if (type != ncclUint8 || message.peer < 0 || message.peer >= message.communicator->size ||
         (groupStream && groupStream != stream))
       return refuse(ncclInvalidArgument, "a message's type, peer or stream is wrong");

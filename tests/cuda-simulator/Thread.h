@@ -7,20 +7,20 @@ struct Coordinates {
   unsigned x;
 };
 
-struct Place {
+struct ThreadContext {
   Coordinates thread, block, blockSize;
   char *sharedMemory;
 };
 
 /// A kernel, as its library exports it.
-struct Entry {
+struct KernelEntry {
   int parameters;
   const unsigned long *sizes;
   const bool *arePointers;
   void (*run)(void **arguments);
 };
 
-[[gnu::const]] const Place &place();
+[[gnu::const]] const ThreadContext &place();
 /// Ends the process, as a fault ends a CUDA context.
 [[noreturn]] void fault(const char *what);
 

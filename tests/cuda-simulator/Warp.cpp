@@ -28,7 +28,7 @@ float widen(unsigned short bits, bool isBF16) {
 /// Calls `work(all)` once, where `all[lane]` is that lane's `own`.
 template <typename T, typename Work>
 static void together(T &own, Work) {
-  meetWarp(&own, [](const Lanes &lanes) {
+  meetWarp(&own, [](const LaneData &lanes) {
     Work()([&](int lane) -> T & { return *static_cast<T *>(lanes[lane]); });
   });
 }
@@ -68,7 +68,7 @@ void loadMatrices(unsigned *to, const void *row, bool transposed) {
   together(own, [](auto of) {
     for (int lane = 0; lane < kWarpSize; ++lane)
       for (int value = 0; value < 8; ++value) {
-        Element element = elementOfLoad(lane, value % 2, of(0).transposed);
+        MatrixElement element = elementOfLoad(lane, value % 2, of(0).transposed);
         of(lane).values[value] = of(value / 2 * 8 + element.row).row[element.column];
       }
   });

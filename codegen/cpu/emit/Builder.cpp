@@ -93,8 +93,8 @@ Variable Builder::variable(Type type, Expr initial) {
 // Functions
 //===------------------------------------------------------------------------------------------===//
 
-Builder::Builder(ModuleOp module, const Machine &machine)
-    : machine(machine), i1(IntegerType::get(module.getContext(), 1)),
+Builder::Builder(ModuleOp module, const CpuSubtarget &subtarget)
+    : subtarget(subtarget), i1(IntegerType::get(module.getContext(), 1)),
       i8(IntegerType::get(module.getContext(), 8)), i16(IntegerType::get(module.getContext(), 16)),
       i32(IntegerType::get(module.getContext(), 32)),
       i64(IntegerType::get(module.getContext(), 64)),

@@ -1,7 +1,7 @@
 // Builds functions with the control flow and the memory of C.
 #pragma once
 
-#include "codegen/cpu/Machine.h"
+#include "codegen/cpu/CpuSubtarget.h"
 #include "codegen/cpu/emit/Expr.h"
 
 namespace mw::cpu {
@@ -41,9 +41,9 @@ private:
 /// Appends to a module of `arith`, `math` and `llvm` ops.
 class Builder {
 public:
-  Builder(ModuleOp module, const Machine &machine);
+  Builder(ModuleOp module, const CpuSubtarget &subtarget);
 
-  const Machine &machine;
+  const CpuSubtarget &subtarget;
   const Type i1, i8, i16, i32, i64, i128, f16, f32, f64, pointer;
 
   //===-- Functions ---------------------------------------------------------------------------===//

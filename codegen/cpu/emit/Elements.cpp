@@ -24,7 +24,7 @@ Type heldType(Type element) {
 
 static Expr widenF16(Expr stored) {
   Builder &b = stored.builder();
-  if (b.machine.convertsF16)
+  if (b.subtarget.convertsF16)
     return convert(bitcast(stored, b.f16), b.f32);
   Expr bits = zeroExtend(stored, b.i32);
   Expr magnitude = bits & (kF16Sign - 1);
@@ -42,7 +42,7 @@ static Expr addRounding(Expr bits, int64_t dropped) {
 
 static Expr narrowToF16(Expr x) {
   Builder &b = x.builder();
-  if (b.machine.convertsF16)
+  if (b.subtarget.convertsF16)
     return bitcast(convert(x, b.f16), b.i16);
   Expr magnitude = abs(x);
   Expr normal =
@@ -90,7 +90,7 @@ std::array<Expr, 2> splitPair(Expr pair) {
 
 Expr addPairProducts(Expr a, Expr b, Expr sums) {
   Builder &builder = sums.builder();
-  if (!builder.machine.dotsBF16 || builder.machine.isEmulated) {
+  if (!builder.subtarget.dotsBF16 || builder.subtarget.isEmulated) {
     // In the instruction's order.
     for (size_t half : {1, 0})
       sums = multiplyAdd(splitPair(a)[half], splitPair(b)[half], sums);

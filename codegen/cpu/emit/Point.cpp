@@ -9,7 +9,7 @@ namespace mw::cpu {
 // Axes
 //===------------------------------------------------------------------------------------------===//
 
-Axis::Axis(ArrayRef<int64_t> domain, ArrayRef<size_t> dimensions) {
+LoopAxis::LoopAxis(ArrayRef<int64_t> domain, ArrayRef<size_t> dimensions) {
   for (size_t dim : dimensions) {
     if (domain[dim] == 1)
       continue;
@@ -18,13 +18,13 @@ Axis::Axis(ArrayRef<int64_t> domain, ArrayRef<size_t> dimensions) {
   }
 }
 
-Axis Axis::range(ArrayRef<int64_t> domain, size_t begin, size_t end) {
+LoopAxis LoopAxis::range(ArrayRef<int64_t> domain, size_t begin, size_t end) {
   return {domain, llvm::to_vector(llvm::seq(begin, end))};
 }
 
-int64_t Axis::size() const { return elementCount(sizes); }
+int64_t LoopAxis::size() const { return elementCount(sizes); }
 
-SmallVector<Axis::Run> Axis::runs(ArrayRef<int64_t> strides) const {
+SmallVector<LoopAxis::Run> LoopAxis::runs(ArrayRef<int64_t> strides) const {
   SmallVector<Run> result;
   for (auto [dim, size] : llvm::reverse(llvm::zip_equal(dims, sizes))) {
     int64_t step = dim < strides.size() ? strides[dim] : 0;
@@ -38,17 +38,17 @@ SmallVector<Axis::Run> Axis::runs(ArrayRef<int64_t> strides) const {
   return result;
 }
 
-std::optional<int64_t> Axis::stride(ArrayRef<int64_t> strides) const {
+std::optional<int64_t> LoopAxis::stride(ArrayRef<int64_t> strides) const {
   SmallVector<Run> all = runs(strides);
   return all.size() == 1 ? std::optional(all[0].stride) : std::nullopt;
 }
 
-std::optional<int64_t> Axis::laneStride(ArrayRef<int64_t> strides, int lanes) const {
+std::optional<int64_t> LoopAxis::laneStride(ArrayRef<int64_t> strides, int lanes) const {
   Run innermost = runs(strides)[0];
   return innermost.size % lanes == 0 ? innermost.stride : stride(strides);
 }
 
-Expr Axis::offset(ArrayRef<int64_t> strides, Expr index) const {
+Expr LoopAxis::offset(ArrayRef<int64_t> strides, Expr index) const {
   SmallVector<Run> all = runs(strides);
   Expr sum = 0;
   int64_t inner = 1;
@@ -62,11 +62,11 @@ Expr Axis::offset(ArrayRef<int64_t> strides, Expr index) const {
   return sum;
 }
 
-Span Span::piece(const Axis &axis, int64_t length, Expr index) {
-  return all(axis).pieceAt(length >= axis.size() ? 0 : index * length, length);
+Span Span::chunk(const LoopAxis &axis, int64_t length, Expr index) {
+  return all(axis).chunkAt(length >= axis.size() ? 0 : index * length, length);
 }
 
-Span Span::pieceAt(Expr start, int64_t length) const {
+Span Span::chunkAt(Expr start, int64_t length) const {
   Expr taken = granule % length == 0 ? length : min(count - start, length);
   return {axis, first + start, taken, taken.known().value_or(std::gcd(granule, length))};
 }
@@ -79,7 +79,7 @@ void forEachVector(Builder &b, const Span &span, int lanes, function_ref<void(La
   };
   if (span.granule % lanes == 0)
     return b.loop(0, span.count, lanes, whole);
-  if (b.machine.cheapMasks)
+  if (b.subtarget.cheapMasks)
     return b.loop(0, span.count, lanes, partial);
   Expr wholeCount = span.count & -lanes;
   b.loop(0, wholeCount, lanes, whole);
@@ -90,13 +90,13 @@ void forEachVector(Builder &b, const Span &span, int lanes, function_ref<void(La
 // Points
 //===------------------------------------------------------------------------------------------===//
 
-Point Point::with(const Axis &axis, Expr index) const {
+Point Point::with(const LoopAxis &axis, Expr index) const {
   Point result = *this;
   result.scalars.emplace_back(axis, index);
   return result;
 }
 
-Point Point::with(const Axis &axis, Lanes indices) const {
+Point Point::with(const LoopAxis &axis, Lanes indices) const {
   Point result = *this;
   result.vectorAxis = axis;
   result.vector = indices;
@@ -120,7 +120,7 @@ Expr Point::offsets(Builder &b, ArrayRef<int64_t> strides) const {
   // Vectors of i32 divide far faster than those of i64.
   Type narrow = llvm::isInt<31>(vectorAxis.size()) ? b.i32 : b.i64;
   Expr indices = convert(b.typed(vector.first), narrow) + b.iota(narrow, vector.count);
-  return with(Axis(), Lanes{0}).offset(strides) + vectorAxis.offset(strides, indices);
+  return with(LoopAxis(), Lanes{0}).offset(strides) + vectorAxis.offset(strides, indices);
 }
 
 void forEachRowVector(Builder &b, const Point &base, const Span &rows, const Span &columns,
@@ -137,10 +137,10 @@ void forEachRowVector(Builder &b, const Point &base, const Span &rows, const Spa
 // Views
 //===------------------------------------------------------------------------------------------===//
 
-View::View(Expr address, Type element, ArrayRef<int64_t> strides, int64_t offset)
+TensorView::TensorView(Expr address, Type element, ArrayRef<int64_t> strides, int64_t offset)
     : origin(Pointer{address, storedType(element)} + offset), element(element), strides(strides) {}
 
-static Expr loadStored(const View &view, const Point &point, Expr shift) {
+static Expr loadStored(const TensorView &view, const Point &point, Expr shift) {
   Builder &b = view.origin.address.builder();
   auto [first, lanes, mask] = point.lanes();
   std::optional<int64_t> step = point.laneStride(view.strides);
@@ -157,13 +157,13 @@ static Expr loadStored(const View &view, const Point &point, Expr shift) {
   return (start + b.iota(b.i64, lanes, *step)).load(lanes, mask);
 }
 
-View View::pairedAlong(size_t dim) const {
-  View paired = *this;
+TensorView TensorView::pairedAlong(size_t dim) const {
+  TensorView paired = *this;
   paired.partner = std::exchange(paired.strides[dim], 2 * strides[dim]);
   return paired;
 }
 
-Expr View::load(const Point &point, Expr shift) const {
+Expr TensorView::load(const Point &point, Expr shift) const {
   if (partner == 1 && point.laneStride(strides) == 2 && shift.lanes() == 1)
     return (at(point) + shift).as(heldType(element)).load(point.lanes().count, point.lanes().mask);
   if (partner)
@@ -172,7 +172,7 @@ Expr View::load(const Point &point, Expr shift) const {
   return fromStored(loadStored(*this, point, shift), element);
 }
 
-void View::store(const Point &point, Expr value, Expr shift) const {
+void TensorView::store(const Point &point, Expr value, Expr shift) const {
   Builder &b = origin.address.builder();
   Expr stored = toStored(value, element);
   std::optional<int64_t> step = shift.lanes() > 1 ? std::nullopt : point.laneStride(strides);

@@ -6,17 +6,17 @@
 namespace mw::cpu {
 
 /// Some dimensions of a domain, counted through by one index in row-major order.
-class Axis {
+class LoopAxis {
 public:
   /// Dimensions that an access steps through evenly.
   struct Run {
     int64_t size, stride;
   };
 
-  Axis() = default;
+  LoopAxis() = default;
   /// Dimensions of size 1 are left out.
-  Axis(ArrayRef<int64_t> domain, ArrayRef<size_t> dimensions);
-  static Axis range(ArrayRef<int64_t> domain, size_t begin, size_t end);
+  LoopAxis(ArrayRef<int64_t> domain, ArrayRef<size_t> dimensions);
+  static LoopAxis range(ArrayRef<int64_t> domain, size_t begin, size_t end);
 
   ArrayRef<size_t> dimensions() const { return dims; }
   int64_t size() const;
@@ -46,16 +46,16 @@ struct Lanes {
 /// Consecutive indices of an axis. On an axis of several dimensions, one that is taken in vectors
 /// starts at a multiple of their length.
 struct Span {
-  Axis axis;
+  LoopAxis axis;
   Expr first, count;
   /// `count` is a multiple of this.
   int64_t granule = 1;
 
-  static Span all(const Axis &axis) { return {axis, 0, axis.size(), axis.size()}; }
-  /// Piece number `index` when the axis is cut every `length` indices.
-  static Span piece(const Axis &axis, int64_t length, Expr index);
-  /// Likewise for this span, but found by where it starts.
-  Span pieceAt(Expr start, int64_t length) const;
+  static Span all(const LoopAxis &axis) { return {axis, 0, axis.size(), axis.size()}; }
+  /// Chunk number `index`, when the axis is divided into chunks of `length` indices.
+  static Span chunk(const LoopAxis &axis, int64_t length, Expr index);
+  /// The chunk of this span that begins `start` indices into it.
+  Span chunkAt(Expr start, int64_t length) const;
 };
 
 /// Covers `span` with vectors. `body` also gets the distance from the span's first index, and is
@@ -65,8 +65,8 @@ void forEachVector(Builder &b, const Span &span, int lanes, function_ref<void(La
 /// An index on each of some axes, and perhaps a vector of them on one more. It is 0 on the others.
 class Point {
 public:
-  Point with(const Axis &axis, Expr index) const;
-  Point with(const Axis &axis, Lanes indices) const;
+  Point with(const LoopAxis &axis, Expr index) const;
+  Point with(const LoopAxis &axis, Lanes indices) const;
 
   /// What a tensor with these strides has here, in the first lane, before its own offset.
   Expr offset(ArrayRef<int64_t> strides) const;
@@ -78,8 +78,8 @@ public:
   const Lanes &lanes() const { return vector; }
 
 private:
-  SmallVector<std::pair<Axis, Expr>, 0> scalars;
-  Axis vectorAxis;
+  SmallVector<std::pair<LoopAxis, Expr>, 0> scalars;
+  LoopAxis vectorAxis;
   Lanes vector{0};
 };
 
@@ -87,20 +87,20 @@ private:
 void forEachRowVector(Builder &b, const Point &base, const Span &rows, const Span &columns,
                       int lanes, function_ref<void(const Point &, Expr, Expr)> body);
 
-/// A tensor as a kernel reaches it. Elements come and go as they are held (Elements.h).
-struct View {
+/// A strided view of a tensor. Loads and stores convert between stored and held types (Elements.h).
+struct TensorView {
   Pointer origin;
   Type element;
   SmallVector<int64_t> strides;
-  /// If it is loaded as pairs (Elements.h): how far the second half lies from the first.
+  /// If it is loaded as pairs (Elements.h): the distance from the first half to the second.
   std::optional<int64_t> partner;
 
-  View(Expr address, Type element, ArrayRef<int64_t> strides, int64_t offset = 0);
+  TensorView(Expr address, Type element, ArrayRef<int64_t> strides, int64_t offset = 0);
 
   /// For bf16: index i along `dim` is then the pair of elements 2i and 2i + 1.
-  View pairedAlong(size_t dim) const;
+  TensorView pairedAlong(size_t dim) const;
   /// Whether a vector along `axis` is one plain load.
-  bool liesAlong(const Axis &axis, int lanes) const {
+  bool isContiguousAlong(const LoopAxis &axis, int lanes) const {
     return axis.laneStride(strides, lanes) == (partner == 1 ? 2 : 1);
   }
 

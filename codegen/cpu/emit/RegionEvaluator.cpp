@@ -35,7 +35,7 @@ SmallVector<Expr> RegionEvaluator::evaluateYield(Region &region) {
                              [&](Value yielded) { return evaluate(yielded); });
 }
 
-void RegionEvaluator::hoist(Region &region, const Axis &axis) {
+void RegionEvaluator::hoist(Region &region, const LoopAxis &axis) {
   DenseSet<Value> varying = valuesVaryingAlong(region, axis);
   for (Operation &op : region.getOps())
     for (Value result : op.getResults())
@@ -49,7 +49,7 @@ static AccessAttr accessOf(Operation &op) {
       .Default([](Operation *) { return AccessAttr(); });
 }
 
-DenseSet<Value> valuesVaryingAlong(Region &region, const Axis &axis) {
+DenseSet<Value> valuesVaryingAlong(Region &region, const LoopAxis &axis) {
   DenseSet<Value> varying(region.args_begin(), region.args_end());
   for (Operation &op : region.getOps()) {
     AccessAttr access = accessOf(op);

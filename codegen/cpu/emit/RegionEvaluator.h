@@ -20,7 +20,7 @@ public:
   SmallVector<Expr> evaluateYield(Region &region);
 
   /// Emits now all of `region` that a loop along `axis` would only repeat.
-  void hoist(Region &region, const Axis &axis);
+  void hoist(Region &region, const LoopAxis &axis);
 
 private:
   Expr emit(Operation *op);
@@ -31,7 +31,7 @@ private:
 };
 
 /// The values of `region` that may change along `axis`. Its arguments always may.
-DenseSet<Value> valuesVaryingAlong(Region &region, const Axis &axis);
+DenseSet<Value> valuesVaryingAlong(Region &region, const LoopAxis &axis);
 
 /// The strides of the region's loads and indices.
 SmallVector<ArrayRef<int64_t>> stridesIn(Region &region);

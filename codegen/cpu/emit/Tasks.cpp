@@ -15,20 +15,20 @@ Task::Task(Builder &b, KernelOpInterface op, ArrayRef<Expr> arguments)
     addresses.try_emplace(tensor, (Pointer{arguments[0], b.pointer} + index).load());
 }
 
-View Task::view(Value tensor, ArrayRef<int64_t> strides, int64_t offset) const {
+TensorView Task::view(Value tensor, ArrayRef<int64_t> strides, int64_t offset) const {
   return {addresses.at(tensor), elementOf(tensor), strides, offset};
 }
 
-View Task::view(Value tensor, AccessAttr access) const {
+TensorView Task::view(Value tensor, AccessAttr access) const {
   return view(tensor, access.getStrides(), access.getOffset());
 }
 
-Stage::Stage(std::string symbol, int64_t units, int64_t unitCost)
+ParallelStage::ParallelStage(std::string symbol, int64_t units, int64_t unitCost)
     : symbol(std::move(symbol)), units(units),
-      unitsPerTask(evenPiece(units, ceilDiv(kTaskCycles, std::max<int64_t>(unitCost, 1)), 1)) {}
+      unitsPerTask(evenChunk(units, ceilDiv(kTaskCycles, std::max<int64_t>(unitCost, 1)), 1)) {}
 
-Expr Stage::emitTask(const Task &task, function_ref<void(const Task &, Expr)> body) const {
-  Span mine = Span::piece(Axis::range(units, 0, 1), unitsPerTask, task.number);
+Expr ParallelStage::emitTask(const Task &task, function_ref<void(const Task &, Expr)> body) const {
+  Span mine = Span::chunk(LoopAxis::range(units, 0, 1), unitsPerTask, task.number);
   task.b.loop(mine.count, [&](Expr index) { body(task, mine.first + index); });
   return task.countedFlops();
 }
@@ -37,21 +37,21 @@ static void defineEntryPoint(Builder &b, StringRef symbol, Builder::FunctionBody
   b.exportFunction(symbol, {b.pointer, b.pointer, b.pointer, b.i64}, body);
 }
 
-void Stage::emit(Builder &b, KernelOpInterface op,
-                 function_ref<void(const Task &, Expr)> body) const {
+void ParallelStage::emit(Builder &b, KernelOpInterface op,
+                         function_ref<void(const Task &, Expr)> body) const {
   defineEntryPoint(b, symbol,
                    [&](ArrayRef<Expr> given) { return emitTask(Task(b, op, given), body); });
 }
 
-std::vector<Kernel::Stage> Stage::describeRounds(int64_t rounds) const {
+std::vector<Kernel::Stage> ParallelStage::describeRounds(int64_t rounds) const {
   std::vector<Kernel::Stage> stages(rounds, describe());
   for (int64_t round = 1; round < rounds; ++round)
     stages[round].symbol += "_round" + std::to_string(round);
   return stages;
 }
 
-void Stage::emitRounds(Builder &b, KernelOpInterface op, int64_t rounds,
-                       function_ref<void(const Task &, Expr, Expr)> body) const {
+void ParallelStage::emitRounds(Builder &b, KernelOpInterface op, int64_t rounds,
+                               function_ref<void(const Task &, Expr, Expr)> body) const {
   auto anyRound = [&](ArrayRef<Expr> given) {
     Expr flops = emitTask(Task(b, op, given),
                           [&](const Task &task, Expr unit) { body(task, unit, given[4]); });

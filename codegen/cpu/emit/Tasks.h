@@ -14,8 +14,8 @@ public:
   Builder &b;
   const Expr shared, local, number;
 
-  View view(Value tensor, ArrayRef<int64_t> strides, int64_t offset = 0) const;
-  View view(Value tensor, AccessAttr access) const;
+  TensorView view(Value tensor, ArrayRef<int64_t> strides, int64_t offset = 0) const;
+  TensorView view(Value tensor, AccessAttr access) const;
 
   /// Adds to what the task reports.
   void countFlops(Expr count) const { flops.set(flops.get() + count); }
@@ -27,11 +27,11 @@ private:
 };
 
 /// Independent units of work, in tasks that are long enough to be worth handing to a thread.
-class Stage {
+class ParallelStage {
 public:
-  Stage() = default;
+  ParallelStage() = default;
   /// `unitCost` is roughly in cycles.
-  Stage(std::string symbol, int64_t units, int64_t unitCost);
+  ParallelStage(std::string symbol, int64_t units, int64_t unitCost);
 
   Kernel::Stage describe() const { return {symbol, ceilDiv(units, unitsPerTask)}; }
 
@@ -91,8 +91,8 @@ public:
 
 inline int64_t bytesOfScalar(Type type) { return ceilDiv(type.getIntOrFloatBitWidth(), 8); }
 
-/// The length of the fewest equal pieces, none longer than about `limit`, that cover `size`.
-inline int64_t evenPiece(int64_t size, int64_t limit, int64_t multiple) {
+/// The length of the fewest equal chunks, none longer than about `limit`, that cover `size`.
+inline int64_t evenChunk(int64_t size, int64_t limit, int64_t multiple) {
   return roundUp(ceilDiv(size, ceilDiv(size, limit)), multiple);
 }
 

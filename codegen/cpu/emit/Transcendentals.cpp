@@ -61,7 +61,7 @@ Expr exp(Expr x) {
   // exp r, for |r| <= ln 2 / 2.
   Expr power = polynomial(
       r, {1.0, 1.00000003, 0.499999942, 0.166664309, 0.041668004, 0.008374185, 0.00138436182});
-  // 2^n may lie outside the normal numbers, but its two halves do not.
+  // 2^n may be outside the normal numbers, but its two halves do not.
   Expr exponents =
       bitcast(rounded, x.builder().i32) + (2 * kBias - std::bit_cast<int32_t>(float{kRounder}));
   Expr half = exponents >> 1;

@@ -1,6 +1,6 @@
 // Attention kernels: one pass over the keys, with a running softmax.
 //
-// Vectors lie along the queries, so scores are [key, query] and outputs [e, query]. The softmax
+// Vectors run along the queries, so scores are [key, query] and outputs [e, query]. The softmax
 // then never combines lanes, and keys and values are only ever broadcast, so they need no
 // transposing. A unit of work is several tiles of queries, of any groups of one head, which share
 // each tile of keys and values while it is packed.
@@ -20,18 +20,18 @@ namespace {
 /// of tiles of queries on every machine, so that little is wasted along a causal diagonal.
 constexpr int64_t kMostKeys = 96;
 /// A unit's queries and outputs should stay in the second-level cache. Each unit packs all keys
-/// anew, so units are cut short only to make enough of them.
+/// anew, so units are made smaller only to make enough of them.
 constexpr int64_t kUnitBytes = 384 << 10, kFewestTiles = 4, kWantedUnits = 32;
 
 class AttentionEmitter : public KernelEmitter, AttentionDomain {
 public:
-  AttentionEmitter(AttentionKernelOp op, const std::string &name, const Machine &machine);
+  AttentionEmitter(AttentionKernelOp op, const std::string &name, const CpuSubtarget &subtarget);
 
   KernelPlan plan() const override;
   void emit(Builder &b) const override;
 
 private:
-  /// A tile of queries of one group, and what it has gathered so far.
+  /// A tile of queries of one group, with its running softmax.
   struct QueryTile {
     const Task &task;
     Expr slot; ///< Its place in the unit.
@@ -50,7 +50,7 @@ private:
   void finish(const QueryTile &tile) const;
 
   void packKeys(const Task &task, const Point &head, const Span &keySpan) const;
-  SmallVector<Lookahead> lookAhead(const QueryTile &tile, Expr key) const;
+  SmallVector<Prefetch> prefetchKeys(const QueryTile &tile, Expr key) const;
   void attend(const QueryTile &tile, const Span &keySpan, Expr seesAll) const;
   void rewriteScores(const QueryTile &tile, const Span &keySpan, Region &region,
                      function_ref<Expr(RegionEvaluator &, Expr)> rewrite) const;
@@ -64,10 +64,10 @@ private:
   SmallVector<Expr, 2> partsOf(Expr packed) const {
     return takesPairs ? llvm::to_vector<2>(splitPair(packed)) : SmallVector<Expr, 2>{packed};
   }
-  View keyView(const Task &task) const {
+  TensorView keyView(const Task &task) const {
     return view(task, op.getKey(), op.getKeyAccess(), kKeyDims);
   }
-  View valueView(const Task &task) const {
+  TensorView valueView(const Task &task) const {
     return view(task, op.getValue(), op.getValueAccess(), kValueDims);
   }
   Panel scoresOf(const Task &task) const { return {scores.in(task.local), width}; }
@@ -87,19 +87,19 @@ private:
 
   Workspace local;
   Workspace::Array tileStates, packedKeys, packedValues, scores, factors;
-  Stage stage;
+  ParallelStage stage;
 };
 
 AttentionEmitter::AttentionEmitter(AttentionKernelOp op, const std::string &name,
-                                   const Machine &machine)
+                                   const CpuSubtarget &subtarget)
     : AttentionDomain(op.getSizes(), op.getQuery()), op(op) {
   auto block = static_cast<int64_t>(op.getBlock());
   keyTile = std::min({block, keys.size(), kMostKeys});
   scoreTile =
-      RegisterTile::choose(machine, element, keyTile, std::min(block, queries.size()), flops());
+      RegisterTile::choose(subtarget, element, keyTile, std::min(block, queries.size()), flops());
   outputTile =
-      RegisterTile::choose(machine, element, features.size(), scoreTile.columns(), flops());
-  takesPairs = suitsPairs(op, machine);
+      RegisterTile::choose(subtarget, element, features.size(), scoreTile.columns(), flops());
+  takesPairs = suitsPairs(op, subtarget);
   scoreTile.takesPairs = outputTile.takesPairs = takesPairs;
   lanes = static_cast<int>(scoreTile.lanes);
   width = scoreTile.columns();
@@ -114,7 +114,7 @@ AttentionEmitter::AttentionEmitter(AttentionKernelOp op, const std::string &name
   tiles = ceilDiv(queries.size(), queryTile) * groups.size();
   int64_t fitting = ceilDiv(kUnitBytes, stateSize * bytesOfScalar(element));
   int64_t sharing = std::max(kFewestTiles, tiles * heads.size() / kWantedUnits);
-  tilesPerUnit = evenPiece(tiles, std::min(fitting, sharing), 1);
+  tilesPerUnit = evenChunk(tiles, std::min(fitting, sharing), 1);
 
   int64_t paddedKeys = roundUp(roundUp(keyTile, scoreTile.rows), lanes);
   tileStates = local.add(element, tilesPerUnit * stateSize);
@@ -122,8 +122,8 @@ AttentionEmitter::AttentionEmitter(AttentionKernelOp op, const std::string &name
   packedValues = local.add(element, paddedKeys * valuePitch);
   scores = local.add(element, std::max(paddedKeys, paddedFeatures) * width);
   factors = local.add(element, width);
-  stage = Stage(name, heads.size() * ceilDiv(tiles, tilesPerUnit),
-                tilesPerUnit * stateSize * keys.size() / lanes);
+  stage = ParallelStage(name, heads.size() * ceilDiv(tiles, tilesPerUnit),
+                        tilesPerUnit * stateSize * keys.size() / lanes);
 }
 
 KernelPlan AttentionEmitter::plan() const {
@@ -142,7 +142,7 @@ void AttentionEmitter::emitUnit(const Task &task, Expr unit) const {
   Digits digits(unit);
   Point head = Point().with(heads, digits.take(heads.size()));
   // Under a causal mask the last queries have the most to do, so they go first.
-  Span mine = Span::piece(Axis::range(tiles, 0, 1), tilesPerUnit,
+  Span mine = Span::chunk(LoopAxis::range(tiles, 0, 1), tilesPerUnit,
                           ceilDiv(tiles, tilesPerUnit) - 1 - digits.rest());
   auto forEachTile = [&](function_ref<void(const QueryTile &)> body) {
     b.loop(mine.count, [&](Expr slot) { body(queryTileAt(task, head, mine.first + slot, slot)); });
@@ -150,7 +150,7 @@ void AttentionEmitter::emitUnit(const Task &task, Expr unit) const {
 
   forEachTile([&](const QueryTile &tile) { start(tile); });
   b.loop(ceilDiv(keys.size(), keyTile), [&](Expr index) {
-    Span keySpan = Span::piece(keys, keyTile, index);
+    Span keySpan = Span::chunk(keys, keyTile, index);
     TileClassifier classifier(task, op.getMask(), head, queryRows, queries, keySpan);
     Variable packed = b.variable(b.i1, false);
     forEachTile([&](const QueryTile &tile) {
@@ -172,7 +172,7 @@ AttentionEmitter::QueryTile AttentionEmitter::queryTileAt(const Task &task, cons
   return {.task = task,
           .slot = slot,
           .group = head.with(groups, index % groups.size()),
-          .span = Span::piece(queries, queryTile, index / groups.size()),
+          .span = Span::chunk(queries, queryTile, index / groups.size()),
           .queries = state,
           .outputs = {state.at(paddedDepth), width},
           .maxima = state.at(statistics),
@@ -192,7 +192,7 @@ void AttentionEmitter::start(const QueryTile &tile) const {
   pack(denseView(task, state[0], kOutputDims), tile.group, Span::all(features), tile.span,
        tile.outputs);
   for (auto [tensor, row] : {std::pair(state[1], tile.maxima), std::pair(state[2], tile.sums)})
-    pack(denseView(task, tensor, kStatisticDims), tile.group, Span::all(Axis()), tile.span,
+    pack(denseView(task, tensor, kStatisticDims), tile.group, Span::all(LoopAxis()), tile.span,
          {row, width});
 }
 
@@ -201,10 +201,10 @@ void AttentionEmitter::finish(const QueryTile &tile) const {
   // The scores' room is free now, and takes the outputs as [query, e].
   Panel rows{scores.in(task.local), paddedFeatures};
   Span slots{queries, 0, tile.span.count, tile.span.granule};
-  pack(View(tile.outputs.data.address, element, spread({1, width}, {Query, E})), {}, slots,
+  pack(TensorView(tile.outputs.data.address, element, spread({1, width}, {Query, E})), {}, slots,
        Span::all(features), rows);
 
-  View output = denseView(task, op.getOutput(), kOutputDims);
+  TensorView output = denseView(task, op.getOutput(), kOutputDims);
   task.b.loop(tile.span.count, [&](Expr slot) {
     Point query = tile.group.with(queries, tile.span.first + slot);
     Expr sum = (tile.sums + slot).load();
@@ -227,11 +227,12 @@ void AttentionEmitter::packKeys(const Task &task, const Point &head, const Span 
     pack(valueView(task), head, keySpan, Span::all(features), valuesOf(task));
 }
 
-/// The unit's tiles of queries take turns to fetch a line of each key and value, from `key` on.
-SmallVector<Lookahead> AttentionEmitter::lookAhead(const QueryTile &tile, Expr key) const {
+/// The unit's tiles of queries each prefetch a different cache line of each key and value, from
+/// `key` on.
+SmallVector<Prefetch> AttentionEmitter::prefetchKeys(const QueryTile &tile, Expr key) const {
   Point first = tile.group.with(keys, key);
-  return {lookAheadInTurns(keyView(tile.task), first, Key, depth, tile.slot),
-          lookAheadInTurns(valueView(tile.task), first, Key, features, tile.slot)};
+  return {prefetchOneLine(keyView(tile.task), first, Key, depth, tile.slot),
+          prefetchOneLine(valueView(tile.task), first, Key, features, tile.slot)};
 }
 
 void AttentionEmitter::attend(const QueryTile &tile, const Span &keySpan, Expr seesAll) const {
@@ -242,7 +243,7 @@ void AttentionEmitter::attend(const QueryTile &tile, const Span &keySpan, Expr s
                         .panel = tile.queries,
                         .depth = stepsAlong(D).size(),
                         .sums = scoresOf(task).from(key),
-                        .lookaheads = lookAhead(tile, keySpan.first + key + keyTile)});
+                        .prefetches = prefetchKeys(tile, keySpan.first + key + keyTile)});
   });
 
   if (Region &score = op.getScore(); !score.empty())
@@ -373,8 +374,8 @@ void AttentionEmitter::addSeenValues(const QueryTile &tile, Expr keyCount) const
 } // namespace
 
 Emitter createAttentionEmitter(AttentionKernelOp op, const std::string &name,
-                               const Machine &machine) {
-  return std::make_unique<AttentionEmitter>(op, name, machine);
+                               const CpuSubtarget &subtarget) {
+  return std::make_unique<AttentionEmitter>(op, name, subtarget);
 }
 
 } // namespace mw::cpu

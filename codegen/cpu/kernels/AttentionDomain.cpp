@@ -15,16 +15,17 @@ Shape AttentionDomain::spread(ArrayRef<int64_t> strides, ArrayRef<Dim> dims) {
   return result;
 }
 
-View AttentionDomain::view(const Task &task, Value tensor, AccessAttr access, ArrayRef<Dim> dims) {
+TensorView AttentionDomain::view(const Task &task, Value tensor, AccessAttr access,
+                                 ArrayRef<Dim> dims) {
   return task.view(tensor, spread(access.getStrides(), dims), access.getOffset());
 }
 
-View AttentionDomain::denseView(const Task &task, Value tensor, ArrayRef<Dim> dims) const {
+TensorView AttentionDomain::denseView(const Task &task, Value tensor, ArrayRef<Dim> dims) const {
   auto shape = llvm::map_to_vector(dims, [&](Dim dim) { return sizes[dim]; });
   return task.view(tensor, spread(rowMajorStrides(shape), dims));
 }
 
-Axis AttentionDomain::stepsAlong(Dim dim) const {
+LoopAxis AttentionDomain::stepsAlong(Dim dim) const {
   Shape steps = sizes.vec();
   steps[dim] /= takesPairs ? 2 : 1;
   return {steps, {dim}};
@@ -45,10 +46,10 @@ void ScoreTile::forEach(ArrayRef<Region *> regions,
   });
 }
 
-Lookahead lookAheadInTurns(const View &view, const Point &first, AttentionDomain::Dim across,
-                           const Axis &along, Expr turn) {
+Prefetch prefetchOneLine(const TensorView &view, const Point &first, AttentionDomain::Dim across,
+                         const LoopAxis &along, Expr phase) {
   int64_t line = kCacheLine / bytesOfScalar(view.origin.element);
-  Expr start = turn % ceilDiv(along.size(), line) * line;
+  Expr start = phase % ceilDiv(along.size(), line) * line;
   return {view.at(first.with(along, start)), view.strides[across], 1};
 }
 

@@ -25,17 +25,19 @@ public:
 
   /// Strides over `dims`, as strides over all the kernel's dimensions.
   static Shape spread(ArrayRef<int64_t> strides, ArrayRef<Dim> dims);
-  static View view(const Task &task, Value tensor, AccessAttr access, ArrayRef<Dim> dims);
-  View denseView(const Task &task, Value tensor, ArrayRef<Dim> dims) const;
+  static TensorView view(const Task &task, Value tensor, AccessAttr access, ArrayRef<Dim> dims);
+  TensorView denseView(const Task &task, Value tensor, ArrayRef<Dim> dims) const;
 
   template <typename Op>
-  bool suitsPairs(Op op, const Machine &machine) const {
-    return machine.dotsBF16 && elementOf(op.getQuery()).isBF16() && depth.size() % 2 == 0 &&
+  bool suitsPairs(Op op, const CpuSubtarget &subtarget) const {
+    return subtarget.dotsBF16 && elementOf(op.getQuery()).isBF16() && depth.size() % 2 == 0 &&
            op.getDropout().empty() && op.getScale().convertToDouble() > 0;
   }
   /// What a product over `dim` steps along, and an operand as that product loads it.
-  Axis stepsAlong(Dim dim) const;
-  View along(Dim dim, const View &view) const { return takesPairs ? view.pairedAlong(dim) : view; }
+  LoopAxis stepsAlong(Dim dim) const;
+  TensorView along(Dim dim, const TensorView &view) const {
+    return takesPairs ? view.pairedAlong(dim) : view;
+  }
   /// The steps of a product over so many queries or keys.
   Expr stepsOver(Expr count) const { return takesPairs ? (count + 1) / 2 : count; }
 
@@ -43,12 +45,12 @@ public:
   /// The type of scores and of all sums.
   Type element;
   /// `heads` includes the batch, and `queryRows` is the groups and the queries.
-  Axis heads, groups, queries, queryRows, keys, depth, features;
+  LoopAxis heads, groups, queries, queryRows, keys, depth, features;
   /// Whether each step of a product takes a pair of bf16 (Elements.h).
   bool takesPairs = false;
 };
 
-/// Some queries of one group against some keys. Vectors lie along the columns, which may be either.
+/// Some queries of one group against some keys. Vectors run along the columns, which may be either.
 struct ScoreTile {
   const Task &task;
   Point group;
@@ -61,9 +63,10 @@ struct ScoreTile {
                function_ref<void(RegionEvaluator &, Expr, Expr)> body) const;
 };
 
-/// Fetches one line from each row of a register tile. Over successive `turn`s these are all the
-/// lines of the rows, which start at `first` and lie `along` one dimension, `across` another.
-Lookahead lookAheadInTurns(const View &view, const Point &first, AttentionDomain::Dim across,
-                           const Axis &along, Expr turn);
+/// Prefetches one cache line from each row of a register tile. Successive values of `phase` cover
+/// all lines of the rows, which start at `first`, run `along` one dimension, and are stacked
+/// `across` another.
+Prefetch prefetchOneLine(const TensorView &view, const Point &first, AttentionDomain::Dim across,
+                         const LoopAxis &along, Expr phase);
 
 } // namespace mw::cpu

@@ -1,14 +1,14 @@
 // Attention's backward kernel, which recomputes the weights a tile at a time.
 //
-// Every pair of a query and a key adds to the gradients of both, so work that runs at once must
-// share neither. A head's tiles of queries and of keys are each dealt out into n hands, like cards,
-// which gives all hands about the same work under any usual mask. There are n rounds, and in round
-// r a unit takes hand i of the keys and hand i + r of the queries. It adds straight to the results,
-// in an order that the shapes alone decide.
+// Every pair of a query and a key adds to the gradients of both, so concurrent units must share
+// neither. A head's tiles of queries and of keys are each assigned round-robin to n stripes, which
+// get about the same work under any usual mask. There are n rounds, and in round r a unit takes
+// stripe i of the keys and stripe i + r of the queries. It adds directly to the results, in an
+// order that the shapes alone decide.
 //
-// Vectors lie along the keys, so scores are [query, key]. A unit keeps a batch of tiles of keys
-// packed, with their gradients, and passes its queries across them. Those are the more numerous
-// when they are grouped, and need no transposing.
+// Vectors run along the keys, so scores are [query, key]. A unit keeps a batch of tiles of keys
+// packed, with their gradients, and passes its queries across them. The queries need no
+// transposing, and outnumber the keys in grouped-query attention.
 //
 // Where the machine multiplies pairs of bf16, an operand is paired once for each of its products,
 // along what that sums. The weights and the scores' gradients are then rounded to bf16, as they are
@@ -26,13 +26,14 @@ namespace {
 constexpr int64_t kMostQueries = 96;
 /// A batch of keys should stay in the second-level cache. Each batch packs all queries anew.
 constexpr int64_t kBatchBytes = 384 << 10;
-/// Each round packs all queries and keys anew, so hands are small only where units are scarce.
-constexpr int64_t kWantedGradUnits = 32, kKeysInHand = 512, kFewestUnits = 8,
-                  kFewestKeysInHand = 128;
+/// Each round packs all queries and keys anew, so stripes are small only where units are scarce.
+constexpr int64_t kWantedGradUnits = 32, kKeysInStripe = 512, kFewestUnits = 8,
+                  kFewestKeysInStripe = 128;
 
 class AttentionGradEmitter : public KernelEmitter, AttentionDomain {
 public:
-  AttentionGradEmitter(AttentionGradKernelOp op, const std::string &name, const Machine &machine);
+  AttentionGradEmitter(AttentionGradKernelOp op, const std::string &name,
+                       const CpuSubtarget &subtarget);
 
   KernelPlan plan() const override;
   void emit(Builder &b) const override;
@@ -55,7 +56,7 @@ private:
   };
 
   int64_t flopsPerPair() const { return 2 * (3 * depth.size() + 2 * features.size()); }
-  int64_t chooseHands() const;
+  int64_t chooseStripes() const;
 
   void emitUnit(const Task &task, Expr unit, Expr round) const;
   QueryTile queryTileAt(const Task &task, const Point &head, Expr index) const;
@@ -67,17 +68,18 @@ private:
   void packKeys(const KeyTile &tile) const;
   void addKeyGrads(const KeyTile &tile, Expr round) const;
 
-  void meet(const QueryTile &asking, const KeyTile &asked, Expr seesAll, Expr isFirst) const;
+  void processTile(const QueryTile &ofQueries, const KeyTile &ofKeys, Expr seesAll,
+                   Expr isFirst) const;
   void weigh(const ScoreTile &tile, bool masks) const;
   void pairWeights(const ScoreTile &tile) const;
 
   /// Pairs cannot be scaled exactly, so their products are.
   Expr earlyScale() const { return takesPairs ? Expr(1) : scale; }
   Expr lateScale() const { return takesPairs ? scale : Expr(1); }
-  View queryView(const Task &task) const {
+  TensorView queryView(const Task &task) const {
     return view(task, op.getQuery(), op.getQueryAccess(), kQueryDims);
   }
-  View outputGradView(const Task &task) const {
+  TensorView outputGradView(const Task &task) const {
     return view(task, op.getOutputGrad(), op.getOutputGradAccess(), kOutputDims);
   }
   /// [query, d or e], for the product that sums over `dim`.
@@ -107,7 +109,7 @@ private:
   int64_t width, paddedQueries, paddedDepth, paddedFeatures;
   int64_t queryPitch, outputPitch, keyStateSize;
   /// For each head. Tiles of queries have the groups innermost.
-  int64_t queryTiles, keyTiles, hands, tilesPerBatch;
+  int64_t queryTiles, keyTiles, stripes, tilesPerBatch;
 
   Workspace local;
   Workspace::Array keyStates, queryGrads, weights;
@@ -115,25 +117,25 @@ private:
   std::array<Workspace::Array, 2> packedQueries, outputGrads, scoreGrads;
   /// For each query: what its scores are lowered by, 1 / sum, and delta.
   Workspace::Array shifts, inverses, deltas;
-  Stage stage;
+  ParallelStage stage;
 };
 
 AttentionGradEmitter::AttentionGradEmitter(AttentionGradKernelOp op, const std::string &name,
-                                           const Machine &machine)
+                                           const CpuSubtarget &subtarget)
     : AttentionDomain(op.getSizes(), op.getQuery()), op(op),
       scale(op.getScale().convertToDouble()) {
   auto block = static_cast<int64_t>(op.getBlock());
   int64_t flops = flopsPerPair() * pairs();
   queryTile = std::min({block, queries.size(), kMostQueries});
   scoreTile =
-      RegisterTile::choose(machine, element, queryTile, std::min(block, keys.size()), flops);
+      RegisterTile::choose(subtarget, element, queryTile, std::min(block, keys.size()), flops);
   lanes = static_cast<int>(scoreTile.lanes);
   width = scoreTile.columns();
   keyTile = std::min({block, keys.size(), width});
-  queryGradTile = RegisterTile::chooseEven(machine, element, queryTile, depth.size(), flops);
-  keyGradTile = RegisterTile::choose(machine, element, depth.size(), width, flops);
-  valueGradTile = RegisterTile::choose(machine, element, features.size(), width, flops);
-  takesPairs = suitsPairs(op, machine) && features.size() % 2 == 0;
+  queryGradTile = RegisterTile::chooseEven(subtarget, element, queryTile, depth.size(), flops);
+  keyGradTile = RegisterTile::choose(subtarget, element, depth.size(), width, flops);
+  valueGradTile = RegisterTile::choose(subtarget, element, features.size(), width, flops);
+  takesPairs = suitsPairs(op, subtarget) && features.size() % 2 == 0;
   for (RegisterTile *tile : {&scoreTile, &queryGradTile, &keyGradTile, &valueGradTile})
     tile->takesPairs = takesPairs;
 
@@ -149,9 +151,9 @@ AttentionGradEmitter::AttentionGradEmitter(AttentionGradKernelOp op, const std::
 
   queryTiles = ceilDiv(queries.size(), queryTile) * groups.size();
   keyTiles = ceilDiv(keys.size(), keyTile);
-  hands = chooseHands();
+  stripes = chooseStripes();
   int64_t fitting = ceilDiv(kBatchBytes, keyStateSize * bytesOfScalar(element));
-  tilesPerBatch = evenPiece(ceilDiv(keyTiles, hands), fitting, 1);
+  tilesPerBatch = evenChunk(ceilDiv(keyTiles, stripes), fitting, 1);
 
   auto addOperand = [&](int64_t pitch) {
     Workspace::Array first = local.add(element, paddedQueries * pitch);
@@ -165,14 +167,14 @@ AttentionGradEmitter::AttentionGradEmitter(AttentionGradKernelOp op, const std::
   scoreGrads = addOperand(width);
   for (Workspace::Array *statistic : {&shifts, &inverses, &deltas})
     *statistic = local.add(element, paddedQueries);
-  int64_t units = heads.size() * hands;
-  stage = Stage(name, units, flops / (units * hands * 2 * lanes));
+  int64_t units = heads.size() * stripes;
+  stage = ParallelStage(name, units, flops / (units * stripes * 2 * lanes));
 }
 
-int64_t AttentionGradEmitter::chooseHands() const {
+int64_t AttentionGradEmitter::chooseStripes() const {
   int64_t count = 1;
   for (; heads.size() * count < kWantedGradUnits; count *= 2) {
-    int64_t fewestKeys = heads.size() * count < kFewestUnits ? kFewestKeysInHand : kKeysInHand;
+    int64_t fewestKeys = heads.size() * count < kFewestUnits ? kFewestKeysInStripe : kKeysInStripe;
     if (2 * count > std::min(queryTiles, keys.size() / fewestKeys))
       break;
   }
@@ -180,14 +182,14 @@ int64_t AttentionGradEmitter::chooseHands() const {
 }
 
 KernelPlan AttentionGradEmitter::plan() const {
-  return {.kernel = {.stages = stage.describeRounds(hands), .localBytes = local.bytes()},
+  return {.kernel = {.stages = stage.describeRounds(stripes), .localBytes = local.bytes()},
           .flops = flopsPerPair() * pairs(),
           .queryTile = queryTile,
           .keyTile = keyTile};
 }
 
 void AttentionGradEmitter::emit(Builder &b) const {
-  stage.emitRounds(b, op, hands,
+  stage.emitRounds(b, op, stripes,
                    [&](const Task &task, Expr unit, Expr round) { emitUnit(task, unit, round); });
 }
 
@@ -195,31 +197,32 @@ void AttentionGradEmitter::emitUnit(const Task &task, Expr unit, Expr round) con
   Builder &b = task.b;
   Digits digits(unit);
   Point head = Point().with(heads, digits.take(heads.size()));
-  Expr keyHand = digits.rest(), queryHand = (keyHand + round) % hands;
+  Expr keyStripe = digits.rest(), queryStripe = (keyStripe + round) % stripes;
   auto forEachQueryTile = [&](function_ref<void(const QueryTile &)> body) {
-    b.loop(queryHand, queryTiles, hands, [&](Expr index) { body(queryTileAt(task, head, index)); });
+    b.loop(queryStripe, queryTiles, stripes,
+           [&](Expr index) { body(queryTileAt(task, head, index)); });
   };
 
   b.when(round == 0,
          [&] { forEachQueryTile([&](const QueryTile &tile) { startQueryGrads(tile); }); });
-  b.loop(keyHand, keyTiles, hands * tilesPerBatch, [&](Expr first) {
+  b.loop(keyStripe, keyTiles, stripes * tilesPerBatch, [&](Expr first) {
     auto forEachKeyTile = [&](function_ref<void(const KeyTile &)> body) {
-      b.loop(min((keyTiles + hands - 1 - first) / hands, tilesPerBatch),
-             [&](Expr slot) { body(keyTileAt(task, head, first + slot * hands, slot)); });
+      b.loop(min((keyTiles + stripes - 1 - first) / stripes, tilesPerBatch),
+             [&](Expr slot) { body(keyTileAt(task, head, first + slot * stripes, slot)); });
     };
     forEachKeyTile([&](const KeyTile &tile) { packKeys(tile); });
-    forEachQueryTile([&](const QueryTile &asking) {
+    forEachQueryTile([&](const QueryTile &ofQueries) {
       Variable packed = b.variable(b.i1, false);
-      forEachKeyTile([&](const KeyTile &asked) {
-        auto verdict = TileClassifier(task, op.getMask(), head, queryRows, queries, asked.span)
-                           .classify(asking.group, asking.span);
+      forEachKeyTile([&](const KeyTile &ofKeys) {
+        auto verdict = TileClassifier(task, op.getMask(), head, queryRows, queries, ofKeys.span)
+                           .classify(ofQueries.group, ofQueries.span);
         b.when(verdict.seesAny, [&] {
-          b.when(~packed.get(), [&] { packQueries(asking); });
-          meet(asking, asked, verdict.seesAll, ~packed.get());
+          b.when(~packed.get(), [&] { packQueries(ofQueries); });
+          processTile(ofQueries, ofKeys, verdict.seesAll, ~packed.get());
           packed.set(true);
         });
       });
-      b.when(packed.get(), [&] { addQueryGrads(asking); });
+      b.when(packed.get(), [&] { addQueryGrads(ofQueries); });
     });
     forEachKeyTile([&](const KeyTile &tile) { addKeyGrads(tile, round); });
   });
@@ -230,7 +233,7 @@ AttentionGradEmitter::queryTileAt(const Task &task, const Point &head, Expr inde
   return {.task = task,
           .index = index,
           .group = head.with(groups, index % groups.size()),
-          .span = Span::piece(queries, queryTile, index / groups.size())};
+          .span = Span::chunk(queries, queryTile, index / groups.size())};
 }
 
 AttentionGradEmitter::KeyTile AttentionGradEmitter::keyTileAt(const Task &task, const Point &head,
@@ -240,7 +243,7 @@ AttentionGradEmitter::KeyTile AttentionGradEmitter::keyTileAt(const Task &task, 
   return {.task = task,
           .slot = slot,
           .head = head,
-          .span = Span::piece(keys, keyTile, index),
+          .span = Span::chunk(keys, keyTile, index),
           .keys = state,
           .values = {state.at(paddedDepth), width},
           .keyGrads = {state.at(both), width},
@@ -287,10 +290,10 @@ void AttentionGradEmitter::packQueries(const QueryTile &tile) const {
 
 void AttentionGradEmitter::addQueryGrads(const QueryTile &tile) const {
   const Task &task = tile.task;
-  View result = denseView(task, op.getQueryGrad(), kQueryDims);
+  TensorView result = denseView(task, op.getQueryGrad(), kQueryDims);
   task.b.loop(0, depth.size(), queryGradTile.columns(), [&](Expr start) {
     Panel sums = queryGradsOf(task, start);
-    Span some = Span::all(depth).pieceAt(start, sums.pitch);
+    Span some = Span::all(depth).chunkAt(start, sums.pitch);
     forEachRowVector(
         task.b, tile.group, tile.span, some, lanes, [&](const Point &point, Expr row, Expr column) {
           result.store(point, result.load(point) + sums.at(row, column).load(lanes) * lateScale());
@@ -300,14 +303,14 @@ void AttentionGradEmitter::addQueryGrads(const QueryTile &tile) const {
 
 void AttentionGradEmitter::packKeys(const KeyTile &tile) const {
   const Task &task = tile.task;
-  View keyView = view(task, op.getKey(), op.getKeyAccess(), kKeyDims);
-  View valueView = view(task, op.getValue(), op.getValueAccess(), kValueDims);
+  TensorView keyView = view(task, op.getKey(), op.getKeyAccess(), kKeyDims);
+  TensorView valueView = view(task, op.getValue(), op.getValueAccess(), kValueDims);
   fill(tile.keys.data, keyStateSize, 0);
   pack(along(D, keyView), tile.head, Span::all(stepsAlong(D)), tile.span, tile.keys);
   pack(along(E, valueView), tile.head, Span::all(stepsAlong(E)), tile.span, tile.values);
   int64_t columns = queryGradTile.columns();
   task.b.loop(0, depth.size(), columns, [&](Expr start) {
-    Span some = Span::all(depth).pieceAt(start, columns);
+    Span some = Span::all(depth).chunkAt(start, columns);
     Panel rows{tile.keyRows + start * width, columns};
     if (takesPairs)
       packPairsOfRows(keyView, tile.head, tile.span, some, rows);
@@ -318,10 +321,11 @@ void AttentionGradEmitter::packKeys(const KeyTile &tile) const {
 
 void AttentionGradEmitter::addKeyGrads(const KeyTile &tile, Expr round) const {
   const Task &task = tile.task;
-  auto add = [&](const Panel &sums, const View &result, Dim dim, const Axis &axis, Expr factor) {
+  auto add = [&](const Panel &sums, const TensorView &result, Dim dim, const LoopAxis &axis,
+                 Expr factor) {
     // The weights' room is free now, and takes the sums with a row for each key.
     Panel rows{weights.in(task.local), roundUp(axis.size(), lanes)};
-    pack(View(sums.data.address, element, spread({1, width}, {Key, dim})), {},
+    pack(TensorView(sums.data.address, element, spread({1, width}, {Key, dim})), {},
          {keys, 0, tile.span.count, tile.span.granule}, Span::all(axis), rows, factor);
     forEachRowVector(task.b, tile.head, tile.span, Span::all(axis), lanes,
                      [&](const Point &point, Expr row, Expr column) {
@@ -337,37 +341,37 @@ void AttentionGradEmitter::addKeyGrads(const KeyTile &tile, Expr round) const {
 // One tile of scores
 //===------------------------------------------------------------------------------------------===//
 
-void AttentionGradEmitter::meet(const QueryTile &asking, const KeyTile &asked, Expr seesAll,
-                                Expr isFirst) const {
-  const Task &task = asking.task;
+void AttentionGradEmitter::processTile(const QueryTile &ofQueries, const KeyTile &ofKeys,
+                                       Expr seesAll, Expr isFirst) const {
+  const Task &task = ofQueries.task;
   Builder &b = task.b;
-  Expr queryCount = asking.span.count;
-  // The tiles of keys take turns to fetch the next queries, and these queries' gradients.
-  QueryTile next = queryTileAt(task, asked.head, asking.index + hands);
-  auto ahead = [&](const View &view, const QueryTile &tile, Expr row, const Axis &axis) {
-    return lookAheadInTurns(view, tile.group.with(queries, tile.span.first + row), Query, axis,
-                            asked.slot);
+  Expr queryCount = ofQueries.span.count;
+  // The tiles of keys each prefetch a part of the next queries, and of these queries' gradients.
+  QueryTile next = queryTileAt(task, ofKeys.head, ofQueries.index + stripes);
+  auto ahead = [&](const TensorView &view, const QueryTile &tile, Expr row, const LoopAxis &axis) {
+    return prefetchOneLine(view, tile.group.with(queries, tile.span.first + row), Query, axis,
+                           ofKeys.slot);
   };
 
-  auto multiplyRows = [&](const Panel &rows, const View &source, Dim dim, const Panel &panel,
+  auto multiplyRows = [&](const Panel &rows, const TensorView &source, Dim dim, const Panel &panel,
                           const Panel &sums) {
     b.loop(0, queryCount, scoreTile.rows, [&](Expr row) {
       scoreTile.multiply({.scalars = {rows.at(row), rows.pitch, 1},
                           .panel = panel,
                           .depth = stepsAlong(dim).size(),
                           .sums = sums.from(row),
-                          .lookaheads = {ahead(source, next, row, {sizes, {dim}})}});
+                          .prefetches = {ahead(source, next, row, {sizes, {dim}})}});
     });
   };
-  multiplyRows(queriesOf(task, D), queryView(task), D, asked.keys, weightsOf(task));
-  multiplyRows(outputGradsOf(task, E), outputGradView(task), E, asked.values, scoreGradsOf(task));
+  multiplyRows(queriesOf(task, D), queryView(task), D, ofKeys.keys, weightsOf(task));
+  multiplyRows(outputGradsOf(task, E), outputGradView(task), E, ofKeys.values, scoreGradsOf(task));
 
-  ScoreTile tile{task, asking.group, asking.span, asked.span, lanes};
+  ScoreTile tile{task, ofQueries.group, ofQueries.span, ofKeys.span, lanes};
   b.when(seesAll, [&] { weigh(tile, /*masks=*/false); }, [&] { weigh(tile, /*masks=*/true); });
   if (takesPairs)
     pairWeights(tile);
 
-  auto addColumns = [&](const RegisterTile &registers, const Panel &rows, const Axis &axis,
+  auto addColumns = [&](const RegisterTile &registers, const Panel &rows, const LoopAxis &axis,
                         const Panel &panel, const Panel &sums) {
     b.loop(0, axis.size(), registers.rows, [&](Expr column) {
       registers.multiply({.scalars = {rows.at(0, column), 1, rows.pitch},
@@ -379,22 +383,22 @@ void AttentionGradEmitter::meet(const QueryTile &asking, const KeyTile &asked, E
     });
   };
   addColumns(valueGradTile, outputGradsOf(task, Query), features, weightsOf(task),
-             asked.valueGrads);
-  addColumns(keyGradTile, queriesOf(task, Query), depth, scoreGradsOf(task), asked.keyGrads);
+             ofKeys.valueGrads);
+  addColumns(keyGradTile, queriesOf(task, Query), depth, scoreGradsOf(task), ofKeys.keyGrads);
 
-  View result = denseView(task, op.getQueryGrad(), kQueryDims);
+  TensorView result = denseView(task, op.getQueryGrad(), kQueryDims);
   b.loop(0, depth.size(), queryGradTile.columns(), [&](Expr start) {
     b.loop(0, queryCount, queryGradTile.rows, [&](Expr row) {
       queryGradTile.multiply({.scalars = {scoreGradsOf(task, Key).at(row), width, 1},
-                              .panel = {asked.keyRows + start * width, queryGradTile.columns()},
-                              .depth = stepsOver(asked.span.count),
+                              .panel = {ofKeys.keyRows + start * width, queryGradTile.columns()},
+                              .depth = stepsOver(ofKeys.span.count),
                               .sums = queryGradsOf(task, start).from(row),
                               .adds = ~isFirst,
-                              .lookaheads = {ahead(result, asking, row, depth)},
+                              .prefetches = {ahead(result, ofQueries, row, depth)},
                               .isShallow = true});
     });
   });
-  task.countFlops(queryCount * asked.span.count * flopsPerPair());
+  task.countFlops(queryCount * ofKeys.span.count * flopsPerPair());
 }
 
 /// Turns the scores into the weights that the values had, and the weights' gradients into the
@@ -402,8 +406,8 @@ void AttentionGradEmitter::meet(const QueryTile &asking, const KeyTile &asked, E
 void AttentionGradEmitter::weigh(const ScoreTile &tile, bool masks) const {
   const Task &task = tile.task;
   Region &score = op.getScore(), &mask = op.getMask(), &dropout = op.getDropout();
-  // A weight this faint is lost in any sum, but would lead to subnormal numbers, which are slow.
-  double faintest = element.isF32() ? -56 : -448;
+  // A weight this small is lost in any sum, but would lead to subnormal numbers, which are slow.
+  double smallestExponent = element.isF32() ? -56 : -448;
   SmallVector<Region *> regions{&score, &dropout};
   if (masks)
     regions.push_back(&mask);
@@ -417,7 +421,7 @@ void AttentionGradEmitter::weigh(const ScoreTile &tile, bool masks) const {
       changed = evaluator.evaluateYield(score);
     }
     Expr exponent = task.b.as(vectorOf(element, lanes), changed[0] - ofRow(shifts));
-    Expr vanishes = exponent < faintest;
+    Expr vanishes = exponent < smallestExponent;
     if (masks)
       vanishes = vanishes | ~evaluator.evaluateYield(mask)[0];
 
@@ -465,8 +469,8 @@ void AttentionGradEmitter::pairWeights(const ScoreTile &tile) const {
 } // namespace
 
 Emitter createAttentionGradEmitter(AttentionGradKernelOp op, const std::string &name,
-                                   const Machine &machine) {
-  return std::make_unique<AttentionGradEmitter>(op, name, machine);
+                                   const CpuSubtarget &subtarget) {
+  return std::make_unique<AttentionGradEmitter>(op, name, subtarget);
 }
 
 } // namespace mw::cpu

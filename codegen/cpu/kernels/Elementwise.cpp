@@ -1,20 +1,20 @@
 // Map kernels that do not reduce.
 #include "codegen/cpu/emit/RegionEvaluator.h"
 #include "codegen/cpu/kernels/Families.h"
-#include "codegen/cpu/kernels/Sweep.h"
+#include "codegen/cpu/kernels/LoopNest.h"
 
 namespace mw::cpu {
 namespace {
 
-constexpr int64_t kLongestPiece = 8192;
+constexpr int64_t kLongestChunk = 8192;
 
 class ElementwiseEmitter : public KernelEmitter {
 public:
-  ElementwiseEmitter(MapKernelOp op, const std::string &name, const Machine &machine)
+  ElementwiseEmitter(MapKernelOp op, const std::string &name, const CpuSubtarget &subtarget)
       : op(op), body(op.getBody()), domain(op.getDomain()), results(op.getResults()),
-        lanes(machine.lanes(sizeof(float))),
-        sweep(domain, stridesIn(body), 0, domain.size(), lanes, kLongestPiece),
-        stage(name, sweep.pieces(), sweep.pieceCost(body, lanes)) {}
+        lanes(subtarget.lanes(sizeof(float))),
+        nest(domain, stridesIn(body), 0, domain.size(), lanes, kLongestChunk),
+        stage(name, nest.chunks(), nest.chunkCost(body, lanes)) {}
 
   KernelPlan plan() const override {
     return {.kernel = {.stages = {stage.describe()}},
@@ -22,16 +22,16 @@ public:
   }
 
   void emit(Builder &b) const override {
-    stage.emit(b, op, [&](const Task &task, Expr piece) { emitPiece(task, piece); });
+    stage.emit(b, op, [&](const Task &task, Expr chunk) { emitChunk(task, chunk); });
   }
 
 private:
-  void emitPiece(const Task &task, Expr piece) const {
-    auto [row, span] = sweep.piece({}, piece);
+  void emitChunk(const Task &task, Expr chunk) const {
+    auto [row, span] = nest.chunk({}, chunk);
     RegionEvaluator atRow(task, row);
-    atRow.hoist(body, sweep.inner);
+    atRow.hoist(body, nest.inner);
     forEachVector(task.b, span, lanes, [&](Lanes indices, Expr) {
-      Point point = row.with(sweep.inner, indices);
+      Point point = row.with(nest.inner, indices);
       // All loads come before any store, since a result may replace an operand.
       SmallVector<Expr> values = atRow.at(point).evaluateYield(body);
       for (auto [result, value] : llvm::zip_equal(results, values))
@@ -45,14 +45,15 @@ private:
   ArrayRef<int64_t> domain;
   ValueRange results;
   int lanes;
-  Sweep sweep;
-  Stage stage;
+  LoopNest nest;
+  ParallelStage stage;
 };
 
 } // namespace
 
-Emitter createElementwiseEmitter(MapKernelOp op, const std::string &name, const Machine &machine) {
-  return std::make_unique<ElementwiseEmitter>(op, name, machine);
+Emitter createElementwiseEmitter(MapKernelOp op, const std::string &name,
+                                 const CpuSubtarget &subtarget) {
+  return std::make_unique<ElementwiseEmitter>(op, name, subtarget);
 }
 
 } // namespace mw::cpu

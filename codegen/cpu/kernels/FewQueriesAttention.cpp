@@ -3,10 +3,10 @@
 // Reading the keys and values is then most of the work, so all groups and queries of a head are the
 // rows of one tile, and share one pass. Scores are [row, key] and outputs [row, e].
 //
-// Threads share out the keys. Runs of them are dealt into hands, like cards, so that the hands get
-// about the same work however full a cache is. A unit takes one hand for some heads whose keys lie
-// side by side, and leaves an (output, max, sum) triple for each row. A second stage merges the
-// triples in the order of the hands.
+// The keys are split among the threads. Runs of keys are assigned round-robin to stripes, which get
+// about the same work however full a cache is. A unit takes one stripe for some heads whose keys
+// are adjacent in memory, and leaves an (output, max, sum) triple for each row. A second stage
+// merges the triples in the order of the stripes.
 #include "codegen/cpu/emit/Elements.h"
 #include "codegen/cpu/emit/Transcendentals.h"
 #include "codegen/cpu/kernels/AttentionDomain.h"
@@ -19,20 +19,20 @@ namespace {
 
 constexpr int64_t kFewQueries = 12, kMostQueryRows = 128, kMostRowsToStream = 8,
                   kWidestToStream = 256;
-/// Memory is idle while a tile is weighed, so tiles are short.
+/// Memory is idle during a tile's softmax, so tiles are short.
 constexpr int64_t kVectorsInTile = 4, kKeysInRun = 256, kWantedRunUnits = 16;
-/// Memory is read quickly in pieces of this size.
+/// Memory is read quickly in contiguous blocks of this size.
 constexpr int64_t kAdjacentBytes = 2 << 10;
 
 class FewQueriesEmitter : public KernelEmitter, AttentionDomain {
 public:
-  FewQueriesEmitter(AttentionKernelOp op, const std::string &name, const Machine &machine);
+  FewQueriesEmitter(AttentionKernelOp op, const std::string &name, const CpuSubtarget &subtarget);
 
   KernelPlan plan() const override;
   void emit(Builder &b) const override;
 
 private:
-  /// What the rows of one head have gathered from one hand.
+  /// The running softmax of one head's rows over one stripe.
   struct Triples {
     Panel outputs;
     Pointer maxima, sums;
@@ -40,7 +40,7 @@ private:
 
   int64_t flopsPerPair() const { return 2 * (depth.size() + features.size()); }
 
-  void takeHand(const Task &task, Expr unit) const;
+  void takeStripe(const Task &task, Expr unit) const;
   void computeScores(const Task &task, const Point &head, const Span &keySpan,
                      const Panel &scaledQueries) const;
   void streamScores(const Task &task, const Point &head, const Span &keySpan,
@@ -49,10 +49,11 @@ private:
                 const Triples &triples) const;
   void addValues(const Task &task, Expr keyCount, const Panel &outputs) const;
   void addSeenValues(const Task &task, Expr keyCount, const Panel &outputs) const;
-  void mergeHands(const Task &task, Expr unit) const;
+  void mergeStripes(const Task &task, Expr unit) const;
 
-  Triples triplesOf(const Task &task, Expr head, Expr hand) const {
-    Panel outputs{allTriples.in(task.shared) + (head * hands + hand) * triplesSize, paddedFeatures};
+  Triples triplesOf(const Task &task, Expr head, Expr stripe) const {
+    Panel outputs{allTriples.in(task.shared) + (head * stripes + stripe) * triplesSize,
+                  paddedFeatures};
     return {outputs, outputs.at(paddedRows), outputs.at(paddedRows) + paddedRows};
   }
   Panel scoresOf(const Task &task) const { return {scores.in(task.local), paddedKeys}; }
@@ -62,22 +63,22 @@ private:
 
   RegisterTile scoreTile, outputTile;
   int lanes;
-  int64_t keyTile, runLength, hands, headsPerUnit;
+  int64_t keyTile, runLength, stripes, headsPerUnit;
   int64_t paddedRows, paddedKeys, paddedDepth, paddedFeatures, queriesSize, triplesSize;
 
   Workspace shared, local;
   Workspace::Array allTriples, packedQueries, packedKeys, packedValues, scores, factors;
-  Stage stage, mergingStage;
+  ParallelStage stage, mergingStage;
 };
 
 FewQueriesEmitter::FewQueriesEmitter(AttentionKernelOp op, const std::string &name,
-                                     const Machine &machine)
+                                     const CpuSubtarget &subtarget)
     : AttentionDomain(op.getSizes(), op.getQuery()), op(op) {
   int64_t rows = queryRows.size(), flops = flopsPerPair() * pairs();
-  lanes = machine.lanes(bytesOfScalar(element));
+  lanes = subtarget.lanes(bytesOfScalar(element));
   keyTile = std::min({static_cast<int64_t>(op.getBlock()), keys.size(), kVectorsInTile * lanes});
-  scoreTile = RegisterTile::chooseEven(machine, element, rows, keyTile, flops);
-  outputTile = RegisterTile::chooseEven(machine, element, rows, features.size(), flops);
+  scoreTile = RegisterTile::chooseEven(subtarget, element, rows, keyTile, flops);
+  outputTile = RegisterTile::chooseEven(subtarget, element, rows, features.size(), flops);
   paddedRows = roundUp(rows, scoreTile.rows);
   paddedKeys = roundUp(keyTile, scoreTile.columns());
   paddedDepth = roundUp(depth.size(), lanes);
@@ -87,19 +88,20 @@ FewQueriesEmitter::FewQueriesEmitter(AttentionKernelOp op, const std::string &na
 
   int64_t keyBytes = depth.size() * bytesOfScalar(elementOf(op.getKey()));
   bool interleaved = spread(op.getKeyAccess().getStrides(), kKeyDims)[Head] == depth.size();
-  headsPerUnit = interleaved ? evenPiece(sizes[Head], ceilDiv(kAdjacentBytes, keyBytes), 1) : 1;
+  headsPerUnit = interleaved ? evenChunk(sizes[Head], ceilDiv(kAdjacentBytes, keyBytes), 1) : 1;
   int64_t teams = ceilDiv(heads.size(), headsPerUnit);
   runLength = roundUp(kKeysInRun, keyTile);
-  hands = std::min(ceilDiv(kWantedRunUnits, teams), ceilDiv(keys.size(), runLength));
+  stripes = std::min(ceilDiv(kWantedRunUnits, teams), ceilDiv(keys.size(), runLength));
 
-  allTriples = shared.add(element, heads.size() * hands * triplesSize);
+  allTriples = shared.add(element, heads.size() * stripes * triplesSize);
   packedQueries = local.add(element, headsPerUnit * queriesSize);
   packedKeys = local.add(element, paddedDepth * paddedKeys);
   packedValues = local.add(element, paddedKeys * paddedFeatures);
   scores = local.add(element, paddedRows * paddedKeys);
-  factors = local.add(element, hands);
-  stage = Stage(name, teams * hands, headsPerUnit * keyBytes * keys.size() / hands / 2);
-  mergingStage = Stage(name + "_merge", heads.size() * rows, hands * (16 + paddedFeatures / 4));
+  factors = local.add(element, stripes);
+  stage = ParallelStage(name, teams * stripes, headsPerUnit * keyBytes * keys.size() / stripes / 2);
+  mergingStage =
+      ParallelStage(name + "_merge", heads.size() * rows, stripes * (16 + paddedFeatures / 4));
 }
 
 KernelPlan FewQueriesEmitter::plan() const {
@@ -112,19 +114,19 @@ KernelPlan FewQueriesEmitter::plan() const {
 }
 
 void FewQueriesEmitter::emit(Builder &b) const {
-  stage.emit(b, op, [&](const Task &task, Expr unit) { takeHand(task, unit); });
-  mergingStage.emit(b, op, [&](const Task &task, Expr unit) { mergeHands(task, unit); });
+  stage.emit(b, op, [&](const Task &task, Expr unit) { takeStripe(task, unit); });
+  mergingStage.emit(b, op, [&](const Task &task, Expr unit) { mergeStripes(task, unit); });
 }
 
-void FewQueriesEmitter::takeHand(const Task &task, Expr unit) const {
+void FewQueriesEmitter::takeStripe(const Task &task, Expr unit) const {
   Builder &b = task.b;
-  Expr hand = unit % hands;
-  Span team = Span::piece(heads, headsPerUnit, unit / hands);
+  Expr stripe = unit % stripes;
+  Span team = Span::chunk(heads, headsPerUnit, unit / stripes);
   auto forEachHead = [&](function_ref<void(const Point &, const Panel &, const Triples &)> body) {
     b.loop(team.count, [&](Expr slot) {
       body(Point().with(heads, team.first + slot),
            {packedQueries.in(task.local) + slot * queriesSize, paddedDepth},
-           triplesOf(task, team.first + slot, hand));
+           triplesOf(task, team.first + slot, stripe));
     });
   };
 
@@ -154,9 +156,9 @@ void FewQueriesEmitter::takeHand(const Task &task, Expr unit) const {
       });
     });
   };
-  b.loop(hand * runLength, keys.size(), hands * runLength, [&](Expr start) {
-    Span run = Span::all(keys).pieceAt(start, runLength);
-    b.loop(0, run.count, keyTile, [&](Expr key) { attend(run.pieceAt(key, keyTile)); });
+  b.loop(stripe * runLength, keys.size(), stripes * runLength, [&](Expr start) {
+    Span run = Span::all(keys).chunkAt(start, runLength);
+    b.loop(0, run.count, keyTile, [&](Expr key) { attend(run.chunkAt(key, keyTile)); });
   });
 }
 
@@ -164,7 +166,7 @@ void FewQueriesEmitter::computeScores(const Task &task, const Point &head, const
                                       const Panel &scaledQueries) const {
   if (queryRows.size() <= kMostRowsToStream && depth.size() % lanes == 0 &&
       std::max(depth.size(), features.size()) <= kWidestToStream &&
-      view(task, op.getKey(), op.getKeyAccess(), kKeyDims).liesAlong(depth, lanes))
+      view(task, op.getKey(), op.getKeyAccess(), kKeyDims).isContiguousAlong(depth, lanes))
     return streamScores(task, head, keySpan, scaledQueries);
   Panel panel{packedKeys.in(task.local), paddedKeys};
   pack(view(task, op.getKey(), op.getKeyAccess(), kKeyDims), head, Span::all(depth), keySpan,
@@ -179,13 +181,13 @@ void FewQueriesEmitter::computeScores(const Task &task, const Point &head, const
   });
 }
 
-/// With very few rows, each key is multiplied where it lies. Meanwhile its value and the next
-/// tile's key are fetched, so that memory is never idle.
+/// With very few rows, each key is multiplied in place, without packing. Meanwhile its value and
+/// the next tile's key are fetched, so that memory is never idle.
 void FewQueriesEmitter::streamScores(const Task &task, const Point &head, const Span &keySpan,
                                      const Panel &scaledQueries) const {
   Builder &b = task.b;
-  View keyView = view(task, op.getKey(), op.getKeyAccess(), kKeyDims);
-  View valueView = view(task, op.getValue(), op.getValueAccess(), kValueDims);
+  TensorView keyView = view(task, op.getKey(), op.getKeyAccess(), kKeyDims);
+  TensorView valueView = view(task, op.getValue(), op.getValueAccess(), kValueDims);
   int64_t line = kCacheLine / bytesOfScalar(keyView.origin.element);
   b.loop(keySpan.count, [&](Expr index) {
     Point key = head.with(keys, keySpan.first + index);
@@ -209,7 +211,8 @@ void FewQueriesEmitter::streamScores(const Task &task, const Point &head, const 
 /// A row that has seen no key would otherwise subtract -inf from -inf.
 Expr shiftFor(Expr largest) { return select(largest == -kInfinity, 0, largest); }
 
-/// Turns a row's scores into weights under its new maximum, and brings its triple under that too.
+/// Turns a row's scores into weights under its new maximum, and rescales its triple to that
+/// maximum.
 void FewQueriesEmitter::weighRow(const Task &task, const Point &head, const Span &keySpan, Expr row,
                                  const Triples &triples) const {
   Builder &b = task.b;
@@ -286,26 +289,27 @@ void FewQueriesEmitter::addSeenValues(const Task &task, Expr keyCount, const Pan
   });
 }
 
-void FewQueriesEmitter::mergeHands(const Task &task, Expr unit) const {
+void FewQueriesEmitter::mergeStripes(const Task &task, Expr unit) const {
   Builder &b = task.b;
   Expr head = unit / queryRows.size(), row = unit % queryRows.size();
   Point query = Point().with(heads, head).with(queryRows, row);
   auto statistic = [&](Value tensor) { return denseView(task, tensor, kStatisticDims); };
-  auto forEachHand = [&](function_ref<void(const Triples &, Pointer)> body) {
-    b.loop(hands,
-           [&](Expr hand) { body(triplesOf(task, head, hand), factors.in(task.local) + hand); });
+  auto forEachStripe = [&](function_ref<void(const Triples &, Pointer)> body) {
+    b.loop(stripes, [&](Expr stripe) {
+      body(triplesOf(task, head, stripe), factors.in(task.local) + stripe);
+    });
   };
 
   OperandRange state = op.getState();
   Expr before = state.empty() ? -kInfinity : statistic(state[1]).load(query);
   Variable largest = b.variable(element, before);
-  forEachHand([&](const Triples &triples, Pointer) {
+  forEachStripe([&](const Triples &triples, Pointer) {
     largest.set(max((triples.maxima + row).load(), largest.get()));
   });
   Expr shift = shiftFor(largest.get());
   Expr kept = state.empty() ? 0 : expOfNonPositive(before - shift);
   Variable total = b.variable(element, state.empty() ? 0 : statistic(state[2]).load(query) * kept);
-  forEachHand([&](const Triples &triples, Pointer factor) {
+  forEachStripe([&](const Triples &triples, Pointer factor) {
     factor.store(expOfNonPositive((triples.maxima + row).load() - shift));
     total.set(multiplyAdd((triples.sums + row).load(), factor.load(), total.get()));
   });
@@ -313,12 +317,12 @@ void FewQueriesEmitter::mergeHands(const Task &task, Expr unit) const {
   statistic(op.getMax()).store(query, largest.get());
   statistic(op.getSum()).store(query, sum);
 
-  View output = denseView(task, op.getOutput(), kOutputDims);
+  TensorView output = denseView(task, op.getOutput(), kOutputDims);
   forEachVector(b, Span::all(features), lanes, [&](Lanes indices, Expr feature) {
     Point point = query.with(features, indices);
     Expr start = state.empty() ? 0 : denseView(task, state[0], kOutputDims).load(point) * kept;
     Variable merged = b.variable(vectorOf(element, lanes), start);
-    forEachHand([&](const Triples &triples, Pointer factor) {
+    forEachStripe([&](const Triples &triples, Pointer factor) {
       Expr value = triples.outputs.at(row, feature).load(lanes);
       merged.set(multiplyAdd(value, factor.load(), merged.get()));
     });
@@ -332,12 +336,12 @@ void FewQueriesEmitter::mergeHands(const Task &task, Expr unit) const {
 } // namespace
 
 Emitter createFewQueriesAttentionEmitter(AttentionKernelOp op, const std::string &name,
-                                         const Machine &machine) {
+                                         const CpuSubtarget &subtarget) {
   AttentionDomain domain(op.getSizes(), op.getQuery());
   if (domain.queries.size() > std::min(kFewQueries, static_cast<int64_t>(op.getBlock())) ||
       domain.queryRows.size() > kMostQueryRows)
     return nullptr;
-  return std::make_unique<FewQueriesEmitter>(op, name, machine);
+  return std::make_unique<FewQueriesEmitter>(op, name, subtarget);
 }
 
 } // namespace mw::cpu

@@ -1,8 +1,8 @@
 // Matmul kernels with so few rows that reading the right operand is most of the work.
 //
-// That operand is never packed: it is read once, as a few streams that lie far apart. The processor
-// fetches those ahead by itself, and half again as fast as it does neighbouring rows.
-// Its vectors lie along the depth or along the columns, and there is an emitter for each case.
+// That operand is never packed: it is read once, as a few streams that are far apart. The hardware
+// prefetches those, about 1.5 times as fast as it does neighbouring rows. Its vectors run along the
+// depth or along the columns, and there is an emitter for each case.
 #include "codegen/cpu/emit/Elements.h"
 #include "codegen/cpu/kernels/Families.h"
 #include "codegen/cpu/kernels/MatmulDomain.h"
@@ -20,7 +20,8 @@ class DotProductsEmitter : public KernelEmitter, MatmulDomain {
 public:
   static constexpr int64_t kMostRows = 20;
 
-  DotProductsEmitter(const MatmulDomain &domain, const std::string &name, const Machine &machine);
+  DotProductsEmitter(const MatmulDomain &domain, const std::string &name,
+                     const CpuSubtarget &subtarget);
 
   KernelPlan plan() const override {
     return {.kernel = {.stages = {stage.describe()}, .localBytes = local.bytes()},
@@ -49,31 +50,31 @@ private:
   bool takesPairs;
   Workspace local;
   Workspace::Array laneSums, sums;
-  Stage stage;
+  ParallelStage stage;
 };
 
 DotProductsEmitter::DotProductsEmitter(const MatmulDomain &domain, const std::string &name,
-                                       const Machine &machine)
-    : MatmulDomain(domain), lanes(machine.lanes(bytesOfScalar(element))),
-      tileRows(evenPiece(rows.size(), machine.vectorRegisters / 2 / kTileColumns, 1)) {
+                                       const CpuSubtarget &subtarget)
+    : MatmulDomain(domain), lanes(subtarget.lanes(bytesOfScalar(element))),
+      tileRows(evenChunk(rows.size(), subtarget.vectorRegisters / 2 / kTileColumns, 1)) {
   int64_t columnBytes = depth.size() * right.elementBytes();
   blockColumns =
-      evenPiece(columns.size(), std::min(ceilDiv(kBlockBytes, columnBytes), kMostColumns),
+      evenChunk(columns.size(), std::min(ceilDiv(kBlockBytes, columnBytes), kMostColumns),
                 roundUp(lanes, kTileColumns));
   takesPairs = depth.size() % 2 == 0 && depth.stride(left.access.getStrides()) == 1 &&
                depth.stride(right.access.getStrides()) == 1 && takePairs();
   bool slices = passes() > 1 && depth.size() > 2 * kLongestSlice;
-  sliceDepth = evenPiece(depth.size(), slices ? kLongestSlice : depth.size(), lanes);
+  sliceDepth = evenChunk(depth.size(), slices ? kLongestSlice : depth.size(), lanes);
   laneSums = local.add(element, passes() * tileRows * kTileColumns * lanes);
   sums = local.add(element, rows.size() * blockColumns);
-  stage = Stage(name, batches.size() * ceilDiv(columns.size(), blockColumns),
-                blockColumns * columnBytes / kBytesPerCycle);
+  stage = ParallelStage(name, batches.size() * ceilDiv(columns.size(), blockColumns),
+                        blockColumns * columnBytes / kBytesPerCycle);
 }
 
 void DotProductsEmitter::emitUnit(const Task &task, Expr unit) const {
   Digits digits(unit);
   Span mine =
-      Span::piece(columns, blockColumns, digits.take(ceilDiv(columns.size(), blockColumns)));
+      Span::chunk(columns, blockColumns, digits.take(ceilDiv(columns.size(), blockColumns)));
   Point batch = Point().with(batches, digits.rest());
   Panel results{sums.in(task.local), blockColumns};
   Expr apart = (mine.count + (kTileColumns - 1)) / kTileColumns;
@@ -81,7 +82,7 @@ void DotProductsEmitter::emitUnit(const Task &task, Expr unit) const {
     task.b.loop(ceilDiv(depth.size(), sliceDepth), [&](Expr slice) {
       task.b.loop(0, rows.size(), tileRows, [&](Expr row) {
         multiplyTile(task, batch, row, mine.first + column, apart,
-                     Span::piece(depth, sliceDepth, slice));
+                     Span::chunk(depth, sliceDepth, slice));
       });
     });
     task.b.loop(rows.size(), [&](Expr row) {
@@ -98,7 +99,7 @@ void DotProductsEmitter::emitUnit(const Task &task, Expr unit) const {
 void DotProductsEmitter::multiplyTile(const Task &task, const Point &batch, Expr row, Expr column,
                                       Expr apart, const Span &slice) const {
   Builder &b = task.b;
-  auto linesFrom = [&](const Axis &axis, Expr first, Expr step, int64_t count) {
+  auto linesFrom = [&](const LoopAxis &axis, Expr first, Expr step, int64_t count) {
     return llvm::map_to_vector(llvm::seq(count), [&](int64_t index) {
       return batch.with(axis, min(first + step * index, axis.size() - 1));
     });
@@ -114,12 +115,12 @@ void DotProductsEmitter::multiplyTile(const Task &task, const Point &batch, Expr
         total.set(laneSumsAt(task, row, static_cast<int64_t>(index)).load(lanes));
     });
 
-  View streamed = right.in(task);
-  // Several passes over the rows share out the next slice to fetch, or memory would be busy
-  // during the first alone.
-  int64_t share = ceilDiv(kTileColumns, passes()), ahead = sliceDepth * (takesPairs ? 2 : 1);
-  auto fetched = linesFrom(columns, column + row / tileRows * share % kTileColumns * apart, apart,
-                           passes() > 1 ? share : 0);
+  TensorView streamed = right.in(task);
+  // The passes over the rows each prefetch a part of the next slice. Otherwise memory would be busy
+  // only during the first.
+  int64_t perPass = ceilDiv(kTileColumns, passes()), ahead = sliceDepth * (takesPairs ? 2 : 1);
+  auto fetched = linesFrom(columns, column + row / tileRows * perPass % kTileColumns * apart, apart,
+                           passes() > 1 ? perPass : 0);
   forEachVector(b, slice, lanes, [&](Lanes indices, Expr) {
     SmallVector<Expr> factors;
     for (const Point &start : myColumns)
@@ -137,13 +138,15 @@ void DotProductsEmitter::multiplyTile(const Task &task, const Point &batch, Expr
     laneSumsAt(task, row, static_cast<int64_t>(index)).store(total.get());
 }
 
-/// Adds up multiples of the right operand's rows. Cutting its columns finely would break those
-/// into short pieces, so units are made by cutting the depth, and a second stage adds the parts.
+/// Adds up multiples of the right operand's rows. Narrow blocks of columns would read those rows in
+/// short chunks, so the depth is split among the units (split-k), and a second stage adds the
+/// parts.
 class ScaledRowsEmitter : public KernelEmitter, MatmulDomain {
 public:
   static constexpr int64_t kMostRows = 8;
 
-  ScaledRowsEmitter(const MatmulDomain &domain, const std::string &name, const Machine &machine);
+  ScaledRowsEmitter(const MatmulDomain &domain, const std::string &name,
+                    const CpuSubtarget &subtarget);
 
   KernelPlan plan() const override {
     return {.kernel = {.stages = {stage.describe(), combiningStage.describe()},
@@ -176,44 +179,44 @@ private:
   int64_t blockColumns, sumsPitch, partDepth, parts;
   Workspace shared, local;
   Workspace::Array partSums, packedLeft;
-  Stage stage, combiningStage;
+  ParallelStage stage, combiningStage;
 };
 
 ScaledRowsEmitter::ScaledRowsEmitter(const MatmulDomain &domain, const std::string &name,
-                                     const Machine &machine)
+                                     const CpuSubtarget &subtarget)
     : MatmulDomain(domain), lanes(static_cast<int>(kCacheLine / bytesOfScalar(element))),
-      streams(8 * machine.vectorBytes / kCacheLine),
-      blockColumns(evenPiece(columns.size(), kMostColumns, lanes)),
+      streams(8 * subtarget.vectorBytes / kCacheLine),
+      blockColumns(evenChunk(columns.size(), kMostColumns, lanes)),
       sumsPitch(spreadingPitch(blockColumns, lanes)) {
   int64_t blocks = batches.size() * ceilDiv(columns.size(), blockColumns);
   int64_t longest =
       std::clamp(ceilDiv(depth.size(), ceilDiv(kWantedUnits, blocks)), kShortestPart, kLongestPart);
-  partDepth = evenPiece(depth.size(), longest, lanes);
+  partDepth = evenChunk(depth.size(), longest, lanes);
   parts = ceilDiv(depth.size(), partDepth);
   partSums = shared.add(element, blocks * parts * rows.size() * sumsPitch);
   packedLeft = local.add(element, roundUp(rows.size(), lanes) * spreadingPitch(partDepth, lanes));
-  stage =
-      Stage(name, blocks * parts, partDepth * blockColumns * right.elementBytes() / kBytesPerCycle);
-  combiningStage = Stage(name + "_combine", blocks, parts * rows.size() * blockColumns / 4);
+  stage = ParallelStage(name, blocks * parts,
+                        partDepth * blockColumns * right.elementBytes() / kBytesPerCycle);
+  combiningStage = ParallelStage(name + "_combine", blocks, parts * rows.size() * blockColumns / 4);
 }
 
 std::pair<Point, Span> ScaledRowsEmitter::blockAt(Expr index) const {
   Digits digits(index);
   Span span =
-      Span::piece(columns, blockColumns, digits.take(ceilDiv(columns.size(), blockColumns)));
+      Span::chunk(columns, blockColumns, digits.take(ceilDiv(columns.size(), blockColumns)));
   return {Point().with(batches, digits.rest()), span};
 }
 
 void ScaledRowsEmitter::sumPart(const Task &task, Expr unit) const {
   Builder &b = task.b;
   auto [batch, mine] = blockAt(unit / parts);
-  Span part = Span::piece(depth, partDepth, unit % parts);
+  Span part = Span::chunk(depth, partDepth, unit % parts);
   Panel scalars{packedLeft.in(task.local), spreadingPitch(partDepth, lanes)},
       sums = sumsOf(task, unit);
   pack(left.in(task), batch, Span::all(rows), part, scalars);
   fill(sums.data, rows.size() * sumsPitch, 0);
 
-  View streamed = right.in(task);
+  TensorView streamed = right.in(task);
   Expr apart = part.count / streams;
   int64_t ahead = depth.runs(streamed.strides)[0].stride;
   auto addSteps = [&](Expr first, int64_t steps) {
@@ -255,21 +258,22 @@ void ScaledRowsEmitter::combineParts(const Task &task, Expr block) const {
 } // namespace
 
 Emitter createFewRowsMatmulEmitter(MatmulKernelOp op, const std::string &name,
-                                   const Machine &machine) {
+                                   const CpuSubtarget &subtarget) {
   MatmulDomain domain(op);
   if (domain.columns.size() < domain.rows.size())
     domain.transpose();
-  int lanes = machine.lanes(bytesOfScalar(domain.element));
-  auto liesAlong = [&](const MatmulDomain::Operand &operand, const Axis &axis) {
+  int lanes = subtarget.lanes(bytesOfScalar(domain.element));
+  auto isContiguousAlong = [&](const MatmulDomain::Operand &operand, const LoopAxis &axis) {
     return axis.size() >= lanes && axis.laneStride(operand.access.getStrides(), lanes) == 1;
   };
-  if (domain.rows.size() <= DotProductsEmitter::kMostRows && liesAlong(domain.left, domain.depth) &&
-      liesAlong(domain.right, domain.depth))
-    return std::make_unique<DotProductsEmitter>(domain, name, machine);
+  if (domain.rows.size() <= DotProductsEmitter::kMostRows &&
+      isContiguousAlong(domain.left, domain.depth) && isContiguousAlong(domain.right, domain.depth))
+    return std::make_unique<DotProductsEmitter>(domain, name, subtarget);
   // A shallow product's partial sums would be about as large as its operand.
   if (domain.rows.size() <= ScaledRowsEmitter::kMostRows &&
-      liesAlong(domain.right, domain.columns) && domain.depth.size() >= 8 * domain.rows.size())
-    return std::make_unique<ScaledRowsEmitter>(domain, name, machine);
+      isContiguousAlong(domain.right, domain.columns) &&
+      domain.depth.size() >= 8 * domain.rows.size())
+    return std::make_unique<ScaledRowsEmitter>(domain, name, subtarget);
   return nullptr;
 }
 

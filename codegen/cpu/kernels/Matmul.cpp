@@ -4,7 +4,7 @@
 // right operand into panels, which stay in the second-level cache, and then passes strips of the
 // left operand, one register tile high, across them. Each tile is finished as soon as it is summed.
 //
-// A transposed left operand, as in a weight's gradient, has one short piece of each strip in each
+// A transposed left operand, as in a weight's gradient, has one short segment of each strip in each
 // of many distant cache lines, which evict one another. So it is packed in bands one line wide, and
 // each tile fetches and packs a slice of the next band.
 #include "codegen/cpu/kernels/Families.h"
@@ -17,15 +17,15 @@ namespace {
 
 /// The panels should take under half of the second-level cache, which grows with the vectors.
 constexpr int64_t kPanelBytesPerVectorByte = 8 << 10, kMostPanels = 8;
-/// Each block of rows packs the panels anew, so blocks are cut short only to make enough units.
+/// Each block of rows packs the panels anew, so blocks are made smaller only to make enough units.
 constexpr int64_t kMostRows = 1024, kFewestRows = 256, kWantedMatmulUnits = 16;
 /// With so few rows, packing a deep weight would take about as long as multiplying by it.
 constexpr int64_t kMostRowsToSwap = 64, kLeastWeightToSwap = 1024;
-constexpr size_t kMostLookaheads = 2;
+constexpr size_t kMostPrefetches = 2;
 
 class MatmulEmitter : public KernelEmitter, MatmulDomain {
 public:
-  MatmulEmitter(MatmulKernelOp op, const std::string &name, const Machine &machine);
+  MatmulEmitter(MatmulKernelOp op, const std::string &name, const CpuSubtarget &subtarget);
 
   KernelPlan plan() const override;
   void emit(Builder &b) const override;
@@ -38,7 +38,7 @@ private:
     Span rows, columns, depth;
   };
 
-  void chooseBlocks(const Machine &machine);
+  void chooseBlocks(const CpuSubtarget &subtarget);
   int64_t units() const;
 
   void emitUnit(const Task &task, Expr unit) const;
@@ -50,13 +50,13 @@ private:
   RegisterTile::Scalars loadStrip(const Block &block, Expr row) const;
   Span sliceOfNextBand(const Block &block, Expr row, Expr column) const;
   void packBand(const Block &block, Expr band, const Span &slice) const;
-  SmallVector<Lookahead> lookAtLeft(const Block &block, Expr row, Expr column) const;
-  SmallVector<Lookahead> lookAtEpilogue(const Block &block, Expr row, Expr column) const;
+  SmallVector<Prefetch> prefetchLeft(const Block &block, Expr row, Expr column) const;
+  SmallVector<Prefetch> prefetchEpilogue(const Block &block, Expr row, Expr column) const;
 
   Pointer panelAt(const Block &block, Expr column) const {
     return panels.in(block.task.local) + column * blockDepth;
   }
-  /// Bands take turns in two buffers.
+  /// Bands are double-buffered.
   Panel bandAt(const Block &block, Expr band) const {
     return {packedLeft.in(block.task.local) + band % 2 * (blockDepth * leftPitch), leftPitch};
   }
@@ -73,22 +73,23 @@ private:
 
   Workspace local;
   Workspace::Array panels, packedLeft, sums;
-  Stage stage;
+  ParallelStage stage;
 };
 
-MatmulEmitter::MatmulEmitter(MatmulKernelOp op, const std::string &name, const Machine &machine)
+MatmulEmitter::MatmulEmitter(MatmulKernelOp op, const std::string &name,
+                             const CpuSubtarget &subtarget)
     : MatmulDomain(op) {
-  isSwapped = rows.size() > machine.lanes(bytesOfScalar(element)) &&
+  isSwapped = rows.size() > subtarget.lanes(bytesOfScalar(element)) &&
               rows.size() <= kMostRowsToSwap &&
               std::min(columns.size(), depth.size()) >= kLeastWeightToSwap &&
               depth.stride(right.access.getStrides()) == 1;
   if (isSwapped)
     transpose();
-  tile = (isSwapped ? RegisterTile::chooseEven
-                    : RegisterTile::choose)(machine, element, rows.size(), columns.size(), flops());
+  tile = (isSwapped ? RegisterTile::chooseEven : RegisterTile::choose)(
+      subtarget, element, rows.size(), columns.size(), flops());
   ArrayRef<int64_t> strides = left.access.getStrides();
   std::optional<int64_t> depthStride = depth.stride(strides);
-  tile.takesPairs = machine.dotsBF16 && takePairs();
+  tile.takesPairs = subtarget.dotsBF16 && takePairs();
   bool holdsOperands =
       tile.takesPairs ? !oddDepth && depthStride == 1 && rows.stride(strides).value_or(1) % 2 == 0
                       : elementOf(left.tensor) == element;
@@ -96,7 +97,7 @@ MatmulEmitter::MatmulEmitter(MatmulKernelOp op, const std::string &name, const M
     reading = Reading::Bands;
   else if (holdsOperands && rows.stride(strides) && depthStride && std::abs(*depthStride) <= 1)
     reading = Reading::InPlace;
-  chooseBlocks(machine);
+  chooseBlocks(subtarget);
 
   panels = local.add(element, blockDepth * blockColumns);
   if (reading == Reading::Strips) {
@@ -108,36 +109,37 @@ MatmulEmitter::MatmulEmitter(MatmulKernelOp op, const std::string &name, const M
     packedLeft = local.add(element, 2 * blockDepth * leftPitch);
   }
   sums = local.add(element, splitsDepth() ? blockRows * blockColumns : tile.rows * tile.columns());
-  stage = Stage(name, units(), (blockRows + 16) * blockColumns * depth.size() / (2 * tile.lanes));
+  stage = ParallelStage(name, units(),
+                        (blockRows + 16) * blockColumns * depth.size() / (2 * tile.lanes));
 }
 
-void MatmulEmitter::chooseBlocks(const Machine &machine) {
+void MatmulEmitter::chooseBlocks(const CpuSubtarget &subtarget) {
   int64_t bytes = bytesOfScalar(element);
   bool readsInPlace = reading == Reading::InPlace;
   // The bytes of one row of a strip. Where the cache is small, a short one leaves room for more
-  // panels. A depth of up to twice this is not cut if it is read in place.
-  int64_t depthBytes = machine.vectorBytes >= 64 ? 3 << 10 : 1 << 10;
+  // panels. A depth of up to twice this is not split if it is read in place.
+  int64_t depthBytes = subtarget.vectorBytes >= 64 ? 3 << 10 : 1 << 10;
   bool wholeDepth = readsInPlace && depth.size() * bytes <= 2 * depthBytes;
-  blockDepth = evenPiece(depth.size(), wholeDepth ? depth.size() : depthBytes / bytes, tile.lanes);
-  int64_t fitting = kPanelBytesPerVectorByte * machine.vectorBytes / (blockDepth * bytes);
+  blockDepth = evenChunk(depth.size(), wholeDepth ? depth.size() : depthBytes / bytes, tile.lanes);
+  int64_t fitting = kPanelBytesPerVectorByte * subtarget.vectorBytes / (blockDepth * bytes);
   // A single strip uses each panel once, so it is best used straight after it is packed.
   int64_t mostPanels =
       rows.size() <= tile.rows ? 1 : std::clamp<int64_t>(fitting / tile.columns(), 1, kMostPanels);
   // Each block of columns packs the strips anew, unless they are read in place.
   int64_t fewestPanels = isSwapped ? kMostPanels : readsInPlace ? 1 : kMostPanels / 2;
-  auto cut = [&](int64_t mostRows) {
-    blockRows = evenPiece(rows.size(), mostRows, reading == Reading::Bands ? 16 : tile.rows);
+  auto setBlocks = [&](int64_t mostRows) {
+    blockRows = evenChunk(rows.size(), mostRows, reading == Reading::Bands ? 16 : tile.rows);
     blockRows = roundUp(blockRows, tile.rows);
-    blockColumns = evenPiece(columns.size(), mostPanels * tile.columns(), tile.columns());
+    blockColumns = evenChunk(columns.size(), mostPanels * tile.columns(), tile.columns());
   };
-  cut(kMostRows);
+  setBlocks(kMostRows);
   while (units() < kWantedMatmulUnits && mostPanels > fewestPanels) {
     --mostPanels;
-    cut(kMostRows);
+    setBlocks(kMostRows);
   }
   for (int64_t mostRows = kMostRows / 2; units() < kWantedMatmulUnits && mostRows >= kFewestRows;
        mostRows /= 2)
-    cut(mostRows);
+    setBlocks(mostRows);
 }
 
 int64_t MatmulEmitter::units() const {
@@ -156,12 +158,12 @@ void MatmulEmitter::emitUnit(const Task &task, Expr unit) const {
   Builder &b = task.b;
   Digits digits(unit);
   Span myColumns =
-      Span::piece(columns, blockColumns, digits.take(ceilDiv(columns.size(), blockColumns)));
-  Span myRows = Span::piece(rows, blockRows, digits.take(ceilDiv(rows.size(), blockRows)));
+      Span::chunk(columns, blockColumns, digits.take(ceilDiv(columns.size(), blockColumns)));
+  Span myRows = Span::chunk(rows, blockRows, digits.take(ceilDiv(rows.size(), blockRows)));
   Point batch = Point().with(batches, digits.rest());
 
   b.loop(ceilDiv(depth.size(), blockDepth), [&](Expr index) {
-    Block block{task, batch, myRows, myColumns, Span::piece(depth, blockDepth, index)};
+    Block block{task, batch, myRows, myColumns, Span::chunk(depth, blockDepth, index)};
     packPanels(block);
     if (reading == Reading::Bands)
       packBand(block, 0, block.depth);
@@ -184,20 +186,20 @@ void MatmulEmitter::packDepthRows(const Block &block, const Operand &operand, co
   if (oddDepth)
     block.task.b.when(whole.count < slice.count, [&] {
       pack(operand.unpaired(block.task), block.batch.with(*oddDepth, oddDepth->size() - 1),
-           Span::all(Axis()), across, panel.from(whole.count));
+           Span::all(LoopAxis()), across, panel.from(whole.count));
     });
 }
 
 void MatmulEmitter::packPanels(const Block &block) const {
   Builder &b = block.task.b;
-  View source = right.in(block.task);
-  // Memory is read fastest in the order in which it lies.
-  bool byRows = source.liesAlong(columns, static_cast<int>(tile.lanes));
+  TensorView source = right.in(block.task);
+  // Memory is read fastest in the order of its addresses.
+  bool byRows = source.isContiguousAlong(columns, static_cast<int>(tile.lanes));
   int64_t rowsAtOnce = byRows ? kRowsFetchedAhead : blockDepth;
   b.loop(0, block.depth.count, rowsAtOnce, [&](Expr start) {
-    Span slice = block.depth.pieceAt(start, rowsAtOnce);
+    Span slice = block.depth.chunkAt(start, rowsAtOnce);
     b.loop(0, block.columns.count, tile.columns(), [&](Expr column) {
-      Span some = block.columns.pieceAt(column, tile.columns());
+      Span some = block.columns.chunkAt(column, tile.columns());
       Panel panel{panelAt(block, column) + start * tile.columns(), tile.columns()};
       // Idle lanes are computed too, and would be slow if they held subnormal numbers.
       b.when(some.count <= tile.columns() - tile.lanes,
@@ -218,7 +220,7 @@ Span MatmulEmitter::sliceOfNextBand(const Block &block, Expr row, Expr column) c
 
 void MatmulEmitter::packBand(const Block &block, Expr band, const Span &slice) const {
   block.task.b.when(band * bandRows < block.rows.count, [&] {
-    packDepthRows(block, left, slice, block.rows.pieceAt(band * bandRows, bandRows),
+    packDepthRows(block, left, slice, block.rows.chunkAt(band * bandRows, bandRows),
                   {bandAt(block, band).at(slice.first - block.depth.first), leftPitch});
   });
 }
@@ -226,7 +228,7 @@ void MatmulEmitter::packBand(const Block &block, Expr band, const Span &slice) c
 RegisterTile::Scalars MatmulEmitter::loadStrip(const Block &block, Expr row) const {
   if (reading == Reading::Bands)
     return {bandAt(block, row / bandRows).at(0, row % bandRows), 1, leftPitch};
-  View source = left.in(block.task);
+  TensorView source = left.in(block.task);
   Expr first = block.rows.first + row;
   if (int64_t each = tile.takesPairs ? 2 : 1; reading == Reading::InPlace)
     return {source.at(block.batch.with(rows, first).with(depth, block.depth.first)).as(element),
@@ -236,7 +238,7 @@ RegisterTile::Scalars MatmulEmitter::loadStrip(const Block &block, Expr row) con
   Span whole = wholePairs(block.depth);
   block.task.b.loop(tile.rows, [&](Expr index) {
     Point start = block.batch.with(rows, first + index);
-    pack(source, start, Span::all(Axis()), whole, packed.from(index));
+    pack(source, start, Span::all(LoopAxis()), whole, packed.from(index));
     if (oddDepth)
       block.task.b.when(whole.count < block.depth.count, [&] {
         packed.at(index, whole.count)
@@ -249,47 +251,47 @@ RegisterTile::Scalars MatmulEmitter::loadStrip(const Block &block, Expr row) con
 void MatmulEmitter::multiplyStrip(const Block &block, Expr row) const {
   Builder &b = block.task.b;
   // A short last strip is moved up to be whole, and the rows that it repeats are dropped.
-  Span strip = block.rows.pieceAt(row, tile.rows);
+  Span strip = block.rows.chunkAt(row, tile.rows);
   Expr repeated = reading == Reading::Bands ? 0 : tile.rows - strip.count;
   RegisterTile::Scalars scalars = loadStrip(block, row - repeated);
   Expr isLast = block.depth.first + block.depth.count == depth.size();
 
   b.loop(0, block.columns.count, tile.columns(), [&](Expr column) {
     Panel tileSums{sums.in(block.task.local), tile.columns()};
-    SmallVector<Lookahead> lookaheads = lookAtEpilogue(block, row, column);
+    SmallVector<Prefetch> prefetches = prefetchEpilogue(block, row, column);
     if (splitsDepth()) {
       tileSums.data = tileSums.data + (row * blockColumns + column * tile.rows);
-      for (Lookahead &early : lookaheads)
+      for (Prefetch &early : prefetches)
         early.start.address = select(isLast, early.start.address, block.task.local);
-      lookaheads.push_back(
-          {tileSums.data, tile.columns(), tile.vectors * b.machine.vectorBytes / kCacheLine});
+      prefetches.push_back(
+          {tileSums.data, tile.columns(), tile.vectors * b.subtarget.vectorBytes / kCacheLine});
     }
-    llvm::append_range(lookaheads, lookAtLeft(block, row, column));
+    llvm::append_range(prefetches, prefetchLeft(block, row, column));
     tile.multiply({.scalars = scalars,
                    .panel = {panelAt(block, column), tile.columns()},
                    .depth = block.depth.count,
                    .sums = tileSums,
                    .adds = block.depth.first != 0,
-                   .lookaheads = lookaheads});
+                   .prefetches = prefetches});
     if (reading == Reading::Bands)
       packBand(block, row / bandRows + 1, sliceOfNextBand(block, row, column));
     b.when(isLast, [&] {
-      finish(block.task, block.batch, strip, block.columns.pieceAt(column, tile.columns()),
+      finish(block.task, block.batch, strip, block.columns.chunkAt(column, tile.columns()),
              tileSums.from(repeated));
     });
   });
 }
 
-/// A tile's share of the next strip or band.
-SmallVector<Lookahead> MatmulEmitter::lookAtLeft(const Block &block, Expr row, Expr column) const {
-  View source = left.in(block.task);
+/// The part of the next strip or band that this tile prefetches.
+SmallVector<Prefetch> MatmulEmitter::prefetchLeft(const Block &block, Expr row, Expr column) const {
+  TensorView source = left.in(block.task);
   int64_t tiles = blockColumns / tile.columns();
   if (reading != Reading::Bands) {
-    int64_t share = ceilDiv(blockDepth, tiles);
+    int64_t perTile = ceilDiv(blockDepth, tiles);
     Point start = block.batch.with(rows, block.rows.first + row + tile.rows)
-                      .with(depth, block.depth.first + column / tile.columns() * share);
+                      .with(depth, block.depth.first + column / tile.columns() * perTile);
     return {{source.at(start), rows.runs(source.strides)[0].stride,
-             ceilDiv(share * (tile.takesPairs ? 4 : left.elementBytes()), kCacheLine)}};
+             ceilDiv(perTile * (tile.takesPairs ? 4 : left.elementBytes()), kCacheLine)}};
   }
 
   Expr lastRow = block.rows.first + (row / bandRows + 2) * bandRows - 1;
@@ -298,7 +300,7 @@ SmallVector<Lookahead> MatmulEmitter::lookAtLeft(const Block &block, Expr row, E
   int64_t stride = depth.runs(source.strides)[0].stride;
   int64_t lines = ceilDiv(blockDepth, tiles * (bandRows / tile.rows));
   int64_t streams = std::min<int64_t>(ceilDiv(lines, ceilDiv(blockDepth, 8)), 2);
-  SmallVector<Lookahead> result;
+  SmallVector<Prefetch> result;
   for (int64_t stream = 0; stream < streams; ++stream)
     result.push_back({start + stream * stride, streams * stride,
                       ceilDiv(lines, streams * tile.rows),
@@ -306,19 +308,19 @@ SmallVector<Lookahead> MatmulEmitter::lookAtLeft(const Block &block, Expr row, E
   return result;
 }
 
-SmallVector<Lookahead> MatmulEmitter::lookAtEpilogue(const Block &block, Expr row,
-                                                     Expr column) const {
-  SmallVector<Lookahead> result;
+SmallVector<Prefetch> MatmulEmitter::prefetchEpilogue(const Block &block, Expr row,
+                                                      Expr column) const {
+  SmallVector<Prefetch> result;
   Point corner =
       block.batch.with(rows, block.rows.first + row).with(columns, block.columns.first + column);
-  auto add = [&](const View &view) {
+  auto add = [&](const TensorView &view) {
     result.push_back({view.at(corner), rows.runs(view.strides)[0].stride,
                       ceilDiv(tile.columns() * bytesOfScalar(view.origin.element), kCacheLine)});
   };
   add(block.task.view(op.getResult(), resultStrides));
   for (LoadOp load : op.getEpilogue().getOps<LoadOp>()) {
-    View view = block.task.view(load.getTensor(), load.getAccess());
-    if (result.size() < kMostLookaheads && rows.moves(view.strides) && columns.moves(view.strides))
+    TensorView view = block.task.view(load.getTensor(), load.getAccess());
+    if (result.size() < kMostPrefetches && rows.moves(view.strides) && columns.moves(view.strides))
       add(view);
   }
   return result;
@@ -326,8 +328,9 @@ SmallVector<Lookahead> MatmulEmitter::lookAtEpilogue(const Block &block, Expr ro
 
 } // namespace
 
-Emitter createMatmulEmitter(MatmulKernelOp op, const std::string &name, const Machine &machine) {
-  return std::make_unique<MatmulEmitter>(op, name, machine);
+Emitter createMatmulEmitter(MatmulKernelOp op, const std::string &name,
+                            const CpuSubtarget &subtarget) {
+  return std::make_unique<MatmulEmitter>(op, name, subtarget);
 }
 
 } // namespace mw::cpu

@@ -17,10 +17,10 @@ MatmulDomain::MatmulDomain(MatmulKernelOp op)
     if (domain[dim] > 1)
       (inLeft == inRight ? batchDims : inLeft ? rowDims : columnDims).push_back(dim);
   }
-  batches = Axis(domain, batchDims);
-  rows = Axis(domain, rowDims);
-  columns = Axis(domain, columnDims);
-  depth = Axis::range(domain, kept, domain.size());
+  batches = LoopAxis(domain, batchDims);
+  rows = LoopAxis(domain, rowDims);
+  columns = LoopAxis(domain, columnDims);
+  depth = LoopAxis::range(domain, kept, domain.size());
   resultStrides = rowMajorStrides(domain.take_front(kept));
   if (!rowDims.empty() && (columnDims.empty() || rowDims.back() > columnDims.back()))
     transpose();
@@ -44,14 +44,14 @@ bool MatmulDomain::takePairs() {
   }
   left.pairedDim = right.pairedDim = depth.dimensions().back();
   domain[*left.pairedDim] = ceilDiv(domain[*left.pairedDim], 2);
-  depth = Axis(domain, depth.dimensions());
+  depth = LoopAxis(domain, depth.dimensions());
   return true;
 }
 
 void MatmulDomain::finish(const Task &task, const Point &batch, const Span &someRows,
                           const Span &someColumns, const Panel &sums) const {
   Region &epilogue = op.getEpilogue();
-  View result = task.view(op.getResult(), resultStrides);
+  TensorView result = task.view(op.getResult(), resultStrides);
   task.b.loop(someRows.count, [&](Expr row) {
     Point start = batch.with(rows, someRows.first + row);
     RegionEvaluator atRow(task, start);

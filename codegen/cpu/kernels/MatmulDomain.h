@@ -15,8 +15,8 @@ public:
     AccessAttr access;
     std::optional<size_t> pairedDim;
 
-    View unpaired(const Task &task) const { return task.view(tensor, access); }
-    View in(const Task &task) const {
+    TensorView unpaired(const Task &task) const { return task.view(tensor, access); }
+    TensorView in(const Task &task) const {
       return pairedDim ? unpaired(task).pairedAlong(*pairedDim) : unpaired(task);
     }
     int64_t elementBytes() const;
@@ -40,9 +40,9 @@ public:
   /// The type of the sums.
   Type element;
   Operand left, right;
-  Axis batches, rows, columns, depth;
+  LoopAxis batches, rows, columns, depth;
   /// If an odd depth was halved: the depth as it was. Its last element then has no partner.
-  std::optional<Axis> oddDepth;
+  std::optional<LoopAxis> oddDepth;
   Shape resultStrides;
 };
 

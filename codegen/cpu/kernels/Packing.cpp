@@ -1,4 +1,5 @@
-// Packs by plain vector copies, or through transposed squares where the source lies the other way.
+// Packs by plain vector copies, or through transposed squares where the source is contiguous along
+// the rows' axis.
 #include "codegen/cpu/kernels/Packing.h"
 
 #include "codegen/cpu/emit/Elements.h"
@@ -9,7 +10,7 @@ namespace mw::cpu {
 static constexpr int64_t kFewestToTranspose = 2048;
 
 static int lanesOf(Pointer data) {
-  return data.address.builder().machine.lanes(bytesOfScalar(data.element));
+  return data.address.builder().subtarget.lanes(bytesOfScalar(data.element));
 }
 
 int Panel::lanes() const { return lanesOf(data); }
@@ -49,7 +50,7 @@ static void transposeSquare(Pointer square, Pointer target, int64_t pitch) {
       });
 }
 
-static void packStraight(const View &source, const Point &base, const Span &rows,
+static void packStraight(const TensorView &source, const Point &base, const Span &rows,
                          const Span &columns, const Panel &panel, Expr factor) {
   Builder &b = panel.data.address.builder();
   Type vector = vectorOf(panel.data.element, panel.lanes());
@@ -64,7 +65,7 @@ static void packStraight(const View &source, const Point &base, const Span &rows
                    });
 }
 
-static void packTransposed(const View &source, const Point &base, const Span &rows,
+static void packTransposed(const TensorView &source, const Point &base, const Span &rows,
                            const Span &columns, const Panel &panel, Expr factor) {
   Builder &b = panel.data.address.builder();
   int64_t lanes = panel.lanes();
@@ -73,7 +74,7 @@ static void packTransposed(const View &source, const Point &base, const Span &ro
   if (columns.granule % lanes != 0)
     fill(square.data, lanes * lanes, 0);
   b.loop(0, columns.count, lanes, [&](Expr column) {
-    Span some = columns.pieceAt(column, lanes);
+    Span some = columns.chunkAt(column, lanes);
     forEachVector(b, rows, panel.lanes(), [&](Lanes indices, Expr row) {
       b.loop(some.count, [&](Expr line) {
         Point point = base.with(columns.axis, some.first + line).with(rows.axis, indices);
@@ -85,16 +86,16 @@ static void packTransposed(const View &source, const Point &base, const Span &ro
   });
 }
 
-void pack(const View &source, const Point &base, const Span &rows, const Span &columns,
+void pack(const TensorView &source, const Point &base, const Span &rows, const Span &columns,
           const Panel &panel, Expr factor) {
-  bool transposes = !source.liesAlong(columns.axis, panel.lanes()) &&
-                    source.liesAlong(rows.axis, panel.lanes()) &&
+  bool transposes = !source.isContiguousAlong(columns.axis, panel.lanes()) &&
+                    source.isContiguousAlong(rows.axis, panel.lanes()) &&
                     rows.axis.size() * columns.axis.size() >= kFewestToTranspose;
   (transposes ? packTransposed : packStraight)(source, base, rows, columns, panel, factor);
 }
 
-void packPairsOfRows(const View &source, const Point &base, const Span &rows, const Span &columns,
-                     const Panel &panel) {
+void packPairsOfRows(const TensorView &source, const Point &base, const Span &rows,
+                     const Span &columns, const Panel &panel) {
   Builder &b = panel.data.address.builder();
   b.loop((rows.count + 1) / 2, [&](Expr row) {
     forEachVector(b, columns, panel.lanes(), [&](Lanes indices, Expr column) {

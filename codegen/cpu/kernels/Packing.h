@@ -26,13 +26,13 @@ inline int64_t spreadingPitch(int64_t columns, int64_t lanes) {
 /// Copies the block of `source` that `rows` and `columns` span, seen from `base`, times `factor`,
 /// to the start of `panel`. Both are rounded up to whole vectors there, and what that adds holds
 /// anything.
-void pack(const View &source, const Point &base, const Span &rows, const Span &columns,
+void pack(const TensorView &source, const Point &base, const Span &rows, const Span &columns,
           const Panel &panel, Expr factor = 1);
 
 /// Likewise for bf16, but each row of `panel` takes a pair of rows (Elements.h). An odd last row is
 /// paired with itself.
-void packPairsOfRows(const View &source, const Point &base, const Span &rows, const Span &columns,
-                     const Panel &panel);
+void packPairsOfRows(const TensorView &source, const Point &base, const Span &rows,
+                     const Span &columns, const Panel &panel);
 
 /// Sets `count` elements, rounded up to whole vectors.
 void fill(Pointer target, Expr count, Expr value);

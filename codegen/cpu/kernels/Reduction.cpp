@@ -3,7 +3,7 @@
 #include "codegen/cpu/emit/RegionEvaluator.h"
 #include "codegen/cpu/kernels/Accumulator.h"
 #include "codegen/cpu/kernels/Families.h"
-#include "codegen/cpu/kernels/Sweep.h"
+#include "codegen/cpu/kernels/LoopNest.h"
 #include "ir/Types.h"
 
 namespace mw::cpu {
@@ -15,7 +15,7 @@ constexpr int64_t kWantedParts = 64, kShortestPart = 1 << 16;
 
 class ReductionEmitter : public KernelEmitter {
 public:
-  ReductionEmitter(MapKernelOp op, const std::string &name, const Machine &machine);
+  ReductionEmitter(MapKernelOp op, const std::string &name, const CpuSubtarget &subtarget);
 
   KernelPlan plan() const override;
   void emit(Builder &b) const override;
@@ -29,7 +29,7 @@ private:
 
   void reduceAlongRow(const Task &task, Expr unit) const;
   void combineParts(const Task &task, Expr row) const;
-  void reduceAcrossRows(const Task &task, Expr piece) const;
+  void reduceAcrossRows(const Task &task, Expr chunk) const;
   void accumulateRunning(const Task &task, Expr row) const;
 
   SmallVector<Variable> startTotals(Builder &b, int count) const;
@@ -38,27 +38,28 @@ private:
   MapKernelOp op;
   Region &body;
   int lanes;
-  Axis kept, reduced;
+  LoopAxis kept, reduced;
   Shape resultStrides;
   SmallVector<Accumulator> accumulators;
 
   Method method = Method::Running;
-  Sweep sweep;
-  Stage stage;
+  LoopNest nest;
+  ParallelStage stage;
 
   // Along rows, a long row is reduced in parts, whose totals a second stage combines.
-  int64_t parts = 1, piecesPerPart = 1;
+  int64_t parts = 1, chunksPerPart = 1;
   Workspace shared;
   SmallVector<Workspace::Array> partTotals;
-  Stage combiningStage;
+  ParallelStage combiningStage;
 };
 
-ReductionEmitter::ReductionEmitter(MapKernelOp op, const std::string &name, const Machine &machine)
-    : op(op), body(op.getBody()), lanes(machine.lanes(sizeof(float))) {
+ReductionEmitter::ReductionEmitter(MapKernelOp op, const std::string &name,
+                                   const CpuSubtarget &subtarget)
+    : op(op), body(op.getBody()), lanes(subtarget.lanes(sizeof(float))) {
   ArrayRef<int64_t> domain = op.getDomain();
   size_t keptDims = domain.size() - op.getReducedDims();
-  kept = Axis::range(domain, 0, keptDims);
-  reduced = Axis::range(domain, keptDims, domain.size());
+  kept = LoopAxis::range(domain, 0, keptDims);
+  reduced = LoopAxis::range(domain, keptDims, domain.size());
   resultStrides = rowMajorStrides(op.getCumulative() ? domain : domain.take_front(keptDims));
   Reduction reduction = op.getReduction().value_or(Reduction::Sum);
   for (Value result : op.getResults()) {
@@ -68,35 +69,35 @@ ReductionEmitter::ReductionEmitter(MapKernelOp op, const std::string &name, cons
   }
 
   if (op.getCumulative()) {
-    stage = Stage(name, kept.size(), 4 * reduced.size());
+    stage = ParallelStage(name, kept.size(), 4 * reduced.size());
     return;
   }
 
-  Sweep along(domain, stridesIn(body), keptDims, domain.size(), lanes, kLongestRun);
-  Sweep across(domain, stridesIn(body), 0, keptDims, lanes, kMostColumns);
+  LoopNest along(domain, stridesIn(body), keptDims, domain.size(), lanes, kLongestRun);
+  LoopNest across(domain, stridesIn(body), 0, keptDims, lanes, kMostColumns);
   auto terms = static_cast<double>(reduced.size());
   // Along rows, each result also pays for combining its lanes.
   int64_t alongCost = std::llround(along.pointCost(body, lanes) * terms) + lanes;
   int64_t acrossCost = std::llround(across.pointCost(body, lanes) * terms);
   if (acrossCost < alongCost && kept.size() > 1) {
     method = Method::AcrossRows;
-    sweep = across;
-    stage =
-        Stage(name, sweep.pieces(), acrossCost * std::min(sweep.pieceLength, sweep.inner.size()));
+    nest = across;
+    stage = ParallelStage(name, nest.chunks(),
+                          acrossCost * std::min(nest.chunkLength, nest.inner.size()));
     return;
   }
 
   method = Method::AlongRows;
-  sweep = along;
+  nest = along;
   int64_t wanted = std::min(kWantedParts / kept.size(), reduced.size() / kShortestPart);
-  piecesPerPart = ceilDiv(sweep.pieces(), std::max<int64_t>(wanted, 1));
-  parts = ceilDiv(sweep.pieces(), piecesPerPart);
-  stage = Stage(name, kept.size() * parts, alongCost / parts);
+  chunksPerPart = ceilDiv(nest.chunks(), std::max<int64_t>(wanted, 1));
+  parts = ceilDiv(nest.chunks(), chunksPerPart);
+  stage = ParallelStage(name, kept.size() * parts, alongCost / parts);
   if (parts == 1)
     return;
   for (const Accumulator &accumulator : accumulators)
     partTotals.push_back(shared.add(accumulator.type, kept.size() * parts));
-  combiningStage = Stage(name + "_combine", kept.size(), parts);
+  combiningStage = ParallelStage(name + "_combine", kept.size(), parts);
 }
 
 KernelPlan ReductionEmitter::plan() const {
@@ -129,7 +130,7 @@ SmallVector<Variable> ReductionEmitter::startTotals(Builder &b, int count) const
 
 void ReductionEmitter::store(const Task &task, size_t result, const Point &point,
                              Expr total) const {
-  View view = task.view(op->getResult(result), resultStrides);
+  TensorView view = task.view(op->getResult(result), resultStrides);
   view.store(point, roundTo(total, view.element));
 }
 
@@ -137,13 +138,13 @@ void ReductionEmitter::reduceAlongRow(const Task &task, Expr unit) const {
   Builder &b = task.b;
   Point result = Point().with(kept, unit / parts);
   SmallVector<Variable> totals = startTotals(b, lanes);
-  Span part = Span::piece(Axis::range(sweep.pieces(), 0, 1), piecesPerPart, unit % parts);
+  Span part = Span::chunk(LoopAxis::range(nest.chunks(), 0, 1), chunksPerPart, unit % parts);
   b.loop(part.count, [&](Expr index) {
-    auto [row, span] = sweep.piece(result, part.first + index);
+    auto [row, span] = nest.chunk(result, part.first + index);
     RegionEvaluator atRow(task, row);
-    atRow.hoist(body, sweep.inner);
+    atRow.hoist(body, nest.inner);
     forEachVector(b, span, lanes, [&](Lanes indices, Expr) {
-      SmallVector<Expr> terms = atRow.at(row.with(sweep.inner, indices)).evaluateYield(body);
+      SmallVector<Expr> terms = atRow.at(row.with(nest.inner, indices)).evaluateYield(body);
       for (auto [accumulator, total, term] : llvm::zip_equal(accumulators, totals, terms)) {
         Expr counted = indices.mask ? select(indices.mask, term, accumulator.identity()) : term;
         total.set(accumulator.combine(total.get(), counted));
@@ -173,15 +174,15 @@ void ReductionEmitter::combineParts(const Task &task, Expr row) const {
   }
 }
 
-void ReductionEmitter::reduceAcrossRows(const Task &task, Expr piece) const {
+void ReductionEmitter::reduceAcrossRows(const Task &task, Expr chunk) const {
   Builder &b = task.b;
-  auto [row, span] = sweep.piece({}, piece);
-  SmallVector<View> totals;
+  auto [row, span] = nest.chunk({}, chunk);
+  SmallVector<TensorView> totals;
   for (const Accumulator &accumulator : accumulators) {
     Type type = accumulator.type;
-    totals.emplace_back(b.stack(storedType(type), sweep.pieceLength).address, type, 1);
+    totals.emplace_back(b.stack(storedType(type), nest.chunkLength).address, type, 1);
   }
-  Axis columns = Axis::range(sweep.pieceLength, 0, 1);
+  LoopAxis columns = LoopAxis::range(nest.chunkLength, 0, 1);
   auto column = [&](Expr start) { return Point().with(columns, Lanes{start, lanes}); };
 
   b.loop(0, span.count, lanes, [&](Expr start) {
@@ -191,16 +192,16 @@ void ReductionEmitter::reduceAcrossRows(const Task &task, Expr piece) const {
   b.loop(reduced.size(), [&](Expr index) {
     Point termRow = row.with(reduced, index);
     RegionEvaluator atRow(task, termRow);
-    atRow.hoist(body, sweep.inner);
+    atRow.hoist(body, nest.inner);
     forEachVector(b, span, lanes, [&](Lanes indices, Expr start) {
-      SmallVector<Expr> terms = atRow.at(termRow.with(sweep.inner, indices)).evaluateYield(body);
+      SmallVector<Expr> terms = atRow.at(termRow.with(nest.inner, indices)).evaluateYield(body);
       for (auto [accumulator, total, term] : llvm::zip_equal(accumulators, totals, terms))
         total.store(column(start), accumulator.combine(total.load(column(start)), term));
     });
   });
   forEachVector(b, span, lanes, [&](Lanes indices, Expr start) {
     for (auto [index, total] : llvm::enumerate(totals))
-      store(task, index, row.with(sweep.inner, indices), total.load(column(start)));
+      store(task, index, row.with(nest.inner, indices), total.load(column(start)));
   });
   task.countFlops(span.count * (reduced.size() * countFloatOps(body)));
 }
@@ -220,8 +221,9 @@ void ReductionEmitter::accumulateRunning(const Task &task, Expr row) const {
 
 } // namespace
 
-Emitter createReductionEmitter(MapKernelOp op, const std::string &name, const Machine &machine) {
-  return std::make_unique<ReductionEmitter>(op, name, machine);
+Emitter createReductionEmitter(MapKernelOp op, const std::string &name,
+                               const CpuSubtarget &subtarget) {
+  return std::make_unique<ReductionEmitter>(op, name, subtarget);
 }
 
 } // namespace mw::cpu

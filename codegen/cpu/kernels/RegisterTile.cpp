@@ -11,21 +11,21 @@ static constexpr int64_t kLongestProductRun = 256;
 static constexpr int64_t kFewestFlopsToTune = 1 << 22;
 
 /// Three quarters of the registers hold sums; the rest hold a row of the panel and a broadcast.
-static RegisterTile fitTile(const Machine &machine, int64_t mostVectors, Type element, int64_t rows,
-                            int64_t columns, int64_t flops) {
-  int64_t lanes = machine.lanes(bytesOfScalar(element));
-  return {evenPiece(rows, machine.vectorRegisters * 3 / 4 / mostVectors, 1),
-          evenPiece(ceilDiv(columns, lanes), mostVectors, 1), lanes, flops >= kFewestFlopsToTune};
+static RegisterTile fitTile(const CpuSubtarget &subtarget, int64_t mostVectors, Type element,
+                            int64_t rows, int64_t columns, int64_t flops) {
+  int64_t lanes = subtarget.lanes(bytesOfScalar(element));
+  return {evenChunk(rows, subtarget.vectorRegisters * 3 / 4 / mostVectors, 1),
+          evenChunk(ceilDiv(columns, lanes), mostVectors, 1), lanes, flops >= kFewestFlopsToTune};
 }
 
-RegisterTile RegisterTile::choose(const Machine &machine, Type element, int64_t rows,
+RegisterTile RegisterTile::choose(const CpuSubtarget &subtarget, Type element, int64_t rows,
                                   int64_t columns, int64_t flops) {
-  return fitTile(machine, 3, element, rows, columns, flops);
+  return fitTile(subtarget, 3, element, rows, columns, flops);
 }
 
-RegisterTile RegisterTile::chooseEven(const Machine &machine, Type element, int64_t rows,
+RegisterTile RegisterTile::chooseEven(const CpuSubtarget &subtarget, Type element, int64_t rows,
                                       int64_t columns, int64_t flops) {
-  return fitTile(machine, machine.vectorRegisters / 8, element, rows, columns, flops);
+  return fitTile(subtarget, subtarget.vectorRegisters / 8, element, rows, columns, flops);
 }
 
 /// Adds one outer product to `sums`, which are in row-major order.
@@ -43,7 +43,7 @@ static void emitStep(const RegisterTile &tile, const RegisterTile::Scalars &scal
   }
 }
 
-/// Takes the steps from `first` to `product.depth`. `ahead` has four values for each lookahead:
+/// Takes the steps from `first` to `product.depth`. `ahead` has four values for each prefetch:
 /// its address, the bytes between rows, its last line and the bytes between lines.
 static void emitRun(const RegisterTile &tile, const RegisterTile::Product &product, Expr first,
                     ArrayRef<Expr> ahead) {
@@ -64,14 +64,14 @@ static void emitRun(const RegisterTile &tile, const RegisterTile::Product &produ
     }
   };
   if (tile.tuned)
-    b.loop(first / kUnrolledSteps, product.depth / kUnrolledSteps, 1, [&](Expr turn) {
+    b.loop(first / kUnrolledSteps, product.depth / kUnrolledSteps, 1, [&](Expr iteration) {
       for (size_t index = 0; index < ahead.size(); index += 4) {
-        Expr line = min(turn / tile.rows, ahead[index + 2]);
+        Expr line = min(iteration / tile.rows, ahead[index + 2]);
         (Pointer{ahead[index], b.i8} +
-         (turn % tile.rows * ahead[index + 1] + line * ahead[index + 3]))
+         (iteration % tile.rows * ahead[index + 1] + line * ahead[index + 3]))
             .prefetch();
       }
-      emitSteps(turn * kUnrolledSteps, kUnrolledSteps);
+      emitSteps(iteration * kUnrolledSteps, kUnrolledSteps);
     });
   b.loop(tile.tuned ? product.depth & -kUnrolledSteps : first, product.depth, 1,
          [&](Expr step) { emitSteps(step, 1); });
@@ -107,7 +107,7 @@ static void callRun(const RegisterTile &tile, const RegisterTile::Product &produ
                               b.as(b.i1, adds)};
   size_t fixed = arguments.size();
   if (tile.tuned)
-    for (auto [start, rowStride, lines, lineBytes] : product.lookaheads)
+    for (auto [start, rowStride, lines, lineBytes] : product.prefetches)
       arguments.append(
           {start.address, rowStride * bytesOfScalar(start.element), lines - 1, lineBytes});
 

@@ -7,9 +7,9 @@ namespace mw::cpu {
 
 constexpr int64_t kCacheLine = 64;
 
-/// Memory that will be needed soon: some cache lines from each of as many rows as a tile has. A
-/// tile fetches them a few at a time while it computes, because a burst of fetches would stall it.
-struct Lookahead {
+/// A prefetch of some cache lines from each of as many rows as a tile has. The tile issues them a
+/// few at a time while it computes, because a burst would stall it.
+struct Prefetch {
   Pointer start;
   int64_t rowStride, lines;
   int64_t bytesBetweenLines = kCacheLine;
@@ -23,10 +23,10 @@ struct RegisterTile {
   bool takesPairs = false;
 
   /// The best tile for a product with this many rows and columns, in a kernel of so many flops.
-  static RegisterTile choose(const Machine &machine, Type element, int64_t rows, int64_t columns,
-                             int64_t flops);
+  static RegisterTile choose(const CpuSubtarget &subtarget, Type element, int64_t rows,
+                             int64_t columns, int64_t flops);
   /// Likewise, but with an even number of vectors, which suits a few columns that are a power of 2.
-  static RegisterTile chooseEven(const Machine &machine, Type element, int64_t rows,
+  static RegisterTile chooseEven(const CpuSubtarget &subtarget, Type element, int64_t rows,
                                  int64_t columns, int64_t flops);
 
   int64_t columns() const { return vectors * lanes; }
@@ -46,7 +46,7 @@ struct RegisterTile {
     Expr adds = false;
     /// What they held is first scaled by these, one for each column.
     std::optional<Pointer> factors;
-    SmallVector<Lookahead> lookaheads;
+    SmallVector<Prefetch> prefetches;
     /// Whether the depth, though it is not known, is no more than a tile of attention.
     bool isShallow = false;
   };

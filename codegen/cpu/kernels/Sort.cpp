@@ -104,7 +104,7 @@ private:
     return ceilDiv(runs.runLength(), kMergeSegment);
   }
 
-  Stage stageAt(size_t level) const {
+  ParallelStage stageAt(size_t level) const {
     const SortRuns &runs = stages[level];
     int64_t count = runs.rows * runs.runsPerRow();
     if (level == 0)

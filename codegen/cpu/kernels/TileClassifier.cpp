@@ -3,7 +3,7 @@
 namespace mw::cpu {
 
 TileClassifier::TileClassifier(const Task &task, Region &mask, const Point &head,
-                               const Axis &queryRows, const Axis &tileAxis, Span keys)
+                               const LoopAxis &queryRows, const LoopAxis &tileAxis, Span keys)
     : task(task), keys(std::move(keys)) {
   if (mask.empty())
     return;
@@ -22,8 +22,8 @@ Interval<Expr> TileClassifier::scan(Value input, const Point &base, const Span &
     return {only, only};
   }
   const Span &inner = sides == TileSides::Queries ? queries : keys;
-  Span outer = sides == TileSides::Both ? queries : Span::all(Axis());
-  int lanes = b.machine.lanes(sizeof(int64_t));
+  Span outer = sides == TileSides::Both ? queries : Span::all(LoopAxis());
+  int lanes = b.subtarget.lanes(sizeof(int64_t));
   Variable low = b.variable(vectorOf(b.i64, lanes), INT64_MAX);
   Variable high = b.variable(vectorOf(b.i64, lanes), INT64_MIN);
   b.loop(outer.count, [&](Expr index) {

@@ -11,8 +11,8 @@ class TileClassifier {
 public:
   /// Tiles of queries extend along `tileAxis`, which is all or part of `queryRows`. What does not
   /// change along `queryRows` is scanned here, once for all of them.
-  TileClassifier(const Task &task, Region &mask, const Point &head, const Axis &queryRows,
-                 const Axis &tileAxis, Span keys);
+  TileClassifier(const Task &task, Region &mask, const Point &head, const LoopAxis &queryRows,
+                 const LoopAxis &tileAxis, Span keys);
 
   struct Verdict {
     Expr seesAny, seesAll;

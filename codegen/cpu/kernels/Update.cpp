@@ -4,7 +4,7 @@
 
 #include "codegen/cpu/emit/RegionEvaluator.h"
 #include "codegen/cpu/kernels/Families.h"
-#include "codegen/cpu/kernels/Sweep.h"
+#include "codegen/cpu/kernels/LoopNest.h"
 #include "ir/Types.h"
 
 namespace mw::cpu {
@@ -14,17 +14,18 @@ constexpr int64_t kUpdatedTogether = 128, kCopiedParts = 16;
 
 class UpdateEmitter : public KernelEmitter {
 public:
-  UpdateEmitter(ScatterKernelOp op, const std::string &name, const Machine &machine)
-      : op(op), lanes(machine.lanes(sizeof(float))),
-        colliding(Axis::range(op.getDomain(), 0, op.getCollidingDims())),
-        places(Axis::range(typeOf(op.getResult()).getNumElements(), 0, 1)),
+  UpdateEmitter(ScatterKernelOp op, const std::string &name, const CpuSubtarget &subtarget)
+      : op(op), lanes(subtarget.lanes(sizeof(float))),
+        colliding(LoopAxis::range(op.getDomain(), 0, op.getCollidingDims())),
+        places(LoopAxis::range(typeOf(op.getResult()).getNumElements(), 0, 1)),
         partLength(roundUp(ceilDiv(places.size(), kCopiedParts), lanes)) {
     SmallVector<ArrayRef<int64_t>> accesses = stridesIn(op.getBody());
     accesses.push_back(op.getAccess().getStrides());
-    sweep = Sweep(op.getDomain(), accesses, op.getCollidingDims(), op.getDomain().size(), lanes,
-                  kUpdatedTogether);
-    copying = Stage(name + "_copy", ceilDiv(places.size(), partLength), 1);
-    writing = Stage(name, sweep.pieces(), colliding.size() * sweep.pieceCost(op.getBody(), lanes));
+    nest = LoopNest(op.getDomain(), accesses, op.getCollidingDims(), op.getDomain().size(), lanes,
+                    kUpdatedTogether);
+    copying = ParallelStage(name + "_copy", ceilDiv(places.size(), partLength), 1);
+    writing =
+        ParallelStage(name, nest.chunks(), colliding.size() * nest.chunkCost(op.getBody(), lanes));
   }
 
   KernelPlan plan() const override {
@@ -34,34 +35,34 @@ public:
 
   void emit(Builder &b) const override {
     copying.emit(b, op, [&](const Task &task, Expr part) { copy(task, part); });
-    writing.emit(b, op, [&](const Task &task, Expr piece) { write(task, piece); });
+    writing.emit(b, op, [&](const Task &task, Expr chunk) { write(task, chunk); });
   }
 
 private:
   void copy(const Task &task, Expr part) const {
-    View from = task.view(op.getInto(), 1), to = task.view(op.getResult(), 1);
+    TensorView from = task.view(op.getInto(), 1), to = task.view(op.getResult(), 1);
     task.b.when(task.b.differ(from.origin, to.origin), [&] {
-      forEachVector(task.b, Span::piece(places, partLength, part), lanes, [&](Lanes indices, Expr) {
+      forEachVector(task.b, Span::chunk(places, partLength, part), lanes, [&](Lanes indices, Expr) {
         Point place = Point().with(places, indices);
         to.store(place, from.load(place));
       });
     });
   }
 
-  void write(const Task &task, Expr piece) const {
+  void write(const Task &task, Expr chunk) const {
     Region &body = op.getBody();
-    View result = task.view(op.getResult(), op.getAccess());
-    auto [row, span] = sweep.piece({}, piece);
+    TensorView result = task.view(op.getResult(), op.getAccess());
+    auto [row, span] = nest.chunk({}, chunk);
     task.b.loop(colliding.size(), [&](Expr index) {
       Point start = row.with(colliding, index);
       forEachVector(task.b, span, lanes, [&](Lanes indices, Expr) {
         SmallVector<Expr> yielded =
-            RegionEvaluator(task, start.with(sweep.inner, indices)).evaluateYield(body);
+            RegionEvaluator(task, start.with(nest.inner, indices)).evaluateYield(body);
         Expr shift = yielded[1], isKept = shift >= 0;
         if (shift.lanes() > 1)
           indices.mask = indices.mask ? indices.mask & isKept : isKept;
         task.b.when(shift.lanes() > 1 ? 1 : isKept,
-                    [&] { result.store(start.with(sweep.inner, indices), yielded[0], shift); });
+                    [&] { result.store(start.with(nest.inner, indices), yielded[0], shift); });
       });
     });
     task.countFlops(span.count * (colliding.size() * countFloatOps(body)));
@@ -69,16 +70,17 @@ private:
 
   mutable ScatterKernelOp op;
   int lanes;
-  Axis colliding, places;
+  LoopAxis colliding, places;
   int64_t partLength;
-  Sweep sweep;
-  Stage copying, writing;
+  LoopNest nest;
+  ParallelStage copying, writing;
 };
 
 } // namespace
 
-Emitter createUpdateEmitter(ScatterKernelOp op, const std::string &name, const Machine &machine) {
-  return std::make_unique<UpdateEmitter>(op, name, machine);
+Emitter createUpdateEmitter(ScatterKernelOp op, const std::string &name,
+                            const CpuSubtarget &subtarget) {
+  return std::make_unique<UpdateEmitter>(op, name, subtarget);
 }
 
 } // namespace mw::cpu

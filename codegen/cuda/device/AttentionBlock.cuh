@@ -36,13 +36,13 @@ struct Tiling {
   static constexpr bool kHoldsRows = HoldsRows;
 };
 
-/// Hands out shared memory. The compiler's sizes for these kernels follow the calls.
+/// A bump allocator of shared memory. The compiler's `sharedMemoryOf` mirrors the calls.
 class SharedMemory {
 public:
   template <typename T>
   __device__ T *take(i32 count) {
     T *taken = reinterpret_cast<T *>(next);
-    next += piecesOf(count * sizeof(T), 128) * 128;
+    next += ceilDivide(count * sizeof(T), 128) * 128;
     return taken;
   }
 
@@ -54,12 +54,12 @@ template <typename Problem, typename Tiles>
 class AttentionBlock {
 public:
   static constexpr i32 kRows = Problem::kQueries * Problem::kGroups, kKeys = Problem::kKeys;
-  static constexpr i32 kRowTiles = piecesOf(kRows, Tiles::kRows),
-                       kKeyTiles = piecesOf(kKeys, Tiles::kKeys);
-  /// Parts that hold rows deal the keys out like cards, and so have as much to do however full a
+  static constexpr i32 kRowTiles = ceilDivide(kRows, Tiles::kRows),
+                       kKeyTiles = ceilDivide(kKeys, Tiles::kKeys);
+  /// Parts that hold rows take the tiles of keys round-robin, and so get equal work however full a
   /// cache is. Parts that hold keys each take all the rows.
-  static constexpr i32 kHands = Tiles::kHoldsRows ? Tiles::kParts : 1;
-  static constexpr i32 kVisits = piecesOf(Tiles::kHoldsRows ? kKeyTiles : kRowTiles, kHands);
+  static constexpr i32 kStripes = Tiles::kHoldsRows ? Tiles::kParts : 1;
+  static constexpr i32 kVisits = ceilDivide(Tiles::kHoldsRows ? kKeyTiles : kRowTiles, kStripes);
 
   /// Classifies all its visits by the mask, and counts the flops of those that it will make.
   __device__ AttentionBlock(const Problem &problem, SharedMemory &memory, u64 *flops)
@@ -103,7 +103,7 @@ public:
     return (Tiles::kHoldsRows ? held : visit) * Tiles::kRows;
   }
   __device__ i32 firstKey(i32 visit = 0) const {
-    return (Tiles::kHoldsRows ? visit * kHands + part : held) * Tiles::kKeys;
+    return (Tiles::kHoldsRows ? visit * kStripes + part : held) * Tiles::kKeys;
   }
   __device__ i32 rowCount(i32 visit = 0) const {
     return minimum(+Tiles::kRows, kRows - firstRow(visit));
@@ -136,7 +136,7 @@ public:
   i32 part;
 
 private:
-  static constexpr i32 kWords = piecesOf(kVisits, kWarpSize);
+  static constexpr i32 kWords = ceilDivide(kVisits, kWarpSize);
 
   __device__ Verdict classify(i32 visit) const {
     if (visit >= kVisits || keyCount(visit) <= 0)

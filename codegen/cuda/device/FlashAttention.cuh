@@ -78,7 +78,7 @@ __device__ void flashAttention(const Problem &problem,
         score =
             score == 0 ? 0 : score * problem.dropout(block.pair(visit, Scores::line(half), key));
     });
-    // A row that does give weight to such a key must not pass for finite.
+    // A row that gives weight to such a key must come out as NaN.
     if (spoilt != 0) {
       slot = 0;
       scores.forEach([&](i32, i32, f32 &weight) {

@@ -47,7 +47,7 @@ __device__ void flashQueryGrad(const Problem &problem, Gradients<f32> gradients,
 }
 
 /// Scores are transposed here, so that a warp's lines are keys. The registers hold the sums of so
-/// many columns, and wider heads are cut into parts.
+/// many columns, and wider heads are split into parts.
 constexpr i32 kColumnsOfPart = 128;
 
 template <typename Tiles, typename Problem>

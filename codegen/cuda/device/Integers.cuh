@@ -14,6 +14,8 @@ using u64 = unsigned long long;
 
 constexpr i32 kWarpSize = 32;
 
-__host__ __device__ constexpr i32 piecesOf(i32 size, i32 piece) { return (size - 1) / piece + 1; }
+__host__ __device__ constexpr i32 ceilDivide(i32 size, i32 divisor) {
+  return (size - 1) / divisor + 1;
+}
 
 } // namespace mw

@@ -8,12 +8,12 @@ namespace mw {
 
 /// The elements of a [Lines, Width] result that this thread keeps. Neighbours are coalesced.
 template <typename Real, i32 Lines, i32 Width, i32 Threads>
-struct Share {
-  Real elements[piecesOf(Lines * Width, Threads)] = {};
+struct ThreadElements {
+  Real elements[ceilDivide(Lines * Width, Threads)] = {};
 
   template <typename Visit>
   __device__ void forEach(i32 lines, Visit visit) {
-    for (i32 slot = 0; slot < piecesOf(Lines * Width, Threads); ++slot)
+    for (i32 slot = 0; slot < ceilDivide(Lines * Width, Threads); ++slot)
       if (i32 index = slot * Threads + threadIdx.x; index < lines * Width)
         visit(index / Width, index % Width, elements[slot]);
   }
@@ -46,7 +46,7 @@ __device__ void plainAttention(const Problem &problem,
   auto *softmaxes = memory.take<RunningSoftmax<Real>>(Tiles::kRows);
   const i32 own = threadIdx.x, rowCount = block.rowCount();
 
-  Share<Real, Tiles::kRows, Problem::kE, Tiles::kThreads> outputs;
+  ThreadElements<Real, Tiles::kRows, Problem::kE, Tiles::kThreads> outputs;
   outputs.forEach(rowCount, [&](i32 row, i32 e, Real &output) {
     output = rows.firstOutput(block.rowIndex(0, row), e);
   });
@@ -124,7 +124,7 @@ template <typename Tiles, typename Problem, typename Real>
 __device__ void plainQueryGrad(const Problem &problem, Gradients<Real> gradients, u64 *flops) {
   SharedMemory memory;
   const AttentionBlock<Problem, Tiles> block(problem, memory, flops);
-  Share<Real, Tiles::kRows, Problem::kD, Tiles::kThreads> sums;
+  ThreadElements<Real, Tiles::kRows, Problem::kD, Tiles::kThreads> sums;
   forEachWeighedTile(block, memory, gradients,
                      [&](i32 visit, const Real *, const Real *scoreGrads) {
                        sums.forEach(block.rowCount(), [&](i32 row, i32 d, Real &sum) {
@@ -145,8 +145,8 @@ template <typename Tiles, typename Problem, typename Real>
 __device__ void plainKeyGrad(const Problem &problem, Gradients<Real> gradients) {
   SharedMemory memory;
   const AttentionBlock<Problem, Tiles> block(problem, memory, nullptr);
-  Share<Real, Tiles::kKeys, Problem::kD, Tiles::kThreads> keySums;
-  Share<Real, Tiles::kKeys, Problem::kE, Tiles::kThreads> valueSums;
+  ThreadElements<Real, Tiles::kKeys, Problem::kD, Tiles::kThreads> keySums;
+  ThreadElements<Real, Tiles::kKeys, Problem::kE, Tiles::kThreads> valueSums;
   forEachWeighedTile(block, memory, gradients,
                      [&](i32 visit, const Real *weights, const Real *scoreGrads) {
                        keySums.forEach(block.keyCount(), [&](i32 key, i32 d, Real &sum) {

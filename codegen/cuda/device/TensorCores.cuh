@@ -6,11 +6,11 @@
 namespace mw {
 
 /// Each line is chunks of 16 bytes, whose order is swizzled by the line's number. So the same chunk
-/// of eight lines, which is what `loadMatrices` reads, lies in eight different banks.
+/// of eight lines, which is what `loadMatrices` reads, is in eight different banks.
 template <typename T, i32 Lines, i32 Columns>
 struct SharedTile {
   /// Of 16 columns. Those past the last hold zeros.
-  static constexpr i32 kSteps = piecesOf(Columns, 16), kPitch = piecesOf(Columns, 64) * 64;
+  static constexpr i32 kSteps = ceilDivide(Columns, 16), kPitch = ceilDivide(Columns, 64) * 64;
   T *data;
 
   __device__ static SharedTile in(SharedMemory &memory, i32 stages = 1) {
@@ -43,7 +43,7 @@ struct SharedTile {
 /// quad have the whole of them.
 template <i32 Columns>
 struct WarpSums {
-  static constexpr i32 kSlots = piecesOf(Columns, 16) * 8;
+  static constexpr i32 kSlots = ceilDivide(Columns, 16) * 8;
   f32 sums[kSlots / 4][4] = {};
 
   __device__ f32 &operator[](i32 slot) { return sums[slot / 4][slot % 4]; }
@@ -93,7 +93,7 @@ struct WarpSums {
   }
 
   /// Adds the product of `weights`, rounded to `T`, with the columns of `right` from `first` on.
-  /// Two neighbouring matrices of sums lie in the registers just as one left operand does.
+  /// Two neighbouring matrices of sums have the register layout of one left operand.
   template <typename T, i32 Depth, i32 Width>
   __device__ void addWeighted(WarpSums<Depth> &weights, SharedTile<T, Depth, Width> right,
                               i32 first = 0) {

@@ -1,7 +1,7 @@
 // The kernels with which the runtime packs, unpacks and combines the messages of a collective.
 #pragma once
 
-#include "Piece.h"
+#include "ChunkDescriptor.h"
 #include "Reductions.cuh"
 
 namespace mw {
@@ -10,17 +10,17 @@ struct Offsets {
   i64 source, target;
 };
 
-__device__ inline Offsets locate(const Piece &piece, i64 element) {
+__device__ inline Offsets locate(const ChunkDescriptor &chunk, i64 element) {
   Offsets offsets{0, 0};
-  i64 rest = piece.first + element;
-  for (i32 dim = 0; dim < piece.rank; ++dim) {
-    const Piece::Dimension &dimension = piece.dimensions[dim];
+  i64 rest = chunk.first + element;
+  for (i32 dim = 0; dim < chunk.rank; ++dim) {
+    const ChunkDescriptor::Dimension &dimension = chunk.dimensions[dim];
     i64 index = rest / dimension.innerSize, segment = dimension.firstSegment;
     rest -= index * dimension.innerSize;
-    while (index >= piece.segments[segment].length)
-      index -= piece.segments[segment++].length;
-    offsets.source += (piece.segments[segment].source + index) * dimension.sourceStride;
-    offsets.target += (piece.segments[segment].target + index) * dimension.targetStride;
+    while (index >= chunk.segments[segment].length)
+      index -= chunk.segments[segment++].length;
+    offsets.source += (chunk.segments[segment].source + index) * dimension.sourceStride;
+    offsets.target += (chunk.segments[segment].target + index) * dimension.targetStride;
   }
   return offsets;
 }
@@ -33,14 +33,14 @@ __device__ void moveWord(i32 bytes, const u8 *from, u8 *to) {
     moveWord<Bytes / 2>(bytes, from, to);
 }
 
-extern "C" __global__ void movePiece(const __grid_constant__ Piece piece, const u8 *source,
-                                     u8 *target, Packed packed) {
-  const i64 element = threadInGrid() * piece.run;
-  if (element >= piece.count)
+extern "C" __global__ void movePiece(const __grid_constant__ ChunkDescriptor chunk,
+                                     const u8 *source, u8 *target, Packed packed) {
+  const i64 element = threadInGrid() * chunk.run;
+  if (element >= chunk.count)
     return;
-  const Offsets at = locate(piece, element);
-  moveWord(piece.run * piece.width, source + (packed == Source ? element : at.source) * piece.width,
-           target + (packed == Target ? element : at.target) * piece.width);
+  const Offsets at = locate(chunk, element);
+  moveWord(chunk.run * chunk.width, source + (packed == Source ? element : at.source) * chunk.width,
+           target + (packed == Target ? element : at.target) * chunk.width);
 }
 
 template <typename T, typename Wide>
@@ -57,37 +57,36 @@ __device__ void combineAs(Reduction kind, const u8 *term, i64 stride, i32 count,
   storeAligned(target, T(total));
 }
 
-/// As runtime/Combine.h says. The terms are packed, `stride` bytes apart. `dtype` counts as
-/// `DType`.
-extern "C" __global__ void combinePiece(const __grid_constant__ Piece piece, const u8 *terms,
-                                        i64 stride, i32 count, u8 *target, i32 dtype,
-                                        i32 combiner) {
+/// Reduces as runtime/Combine.h says. The terms are packed, `stride` bytes apart.
+extern "C" __global__ void combinePiece(const __grid_constant__ ChunkDescriptor chunk,
+                                        const u8 *terms, i64 stride, i32 count, u8 *target,
+                                        ReducedType dtype, i32 combiner) {
   const i64 element = threadInGrid();
-  if (element >= piece.count)
+  if (element >= chunk.count)
     return;
   const auto kind = Reduction(combiner);
-  terms += element * piece.width;
-  target += locate(piece, element).target * piece.width;
+  terms += element * chunk.width;
+  target += locate(chunk, element).target * chunk.width;
   switch (dtype) {
-  case 0:
+  case ReducedType::Bool:
     return combineAs<u8, i64>(kind == Sum ? Max : kind, terms, stride, count, target);
-  case 1:
+  case ReducedType::U8:
     return combineAs<u8, i64>(kind, terms, stride, count, target);
-  case 2:
+  case ReducedType::I8:
     return combineAs<i8, i64>(kind, terms, stride, count, target);
-  case 3:
+  case ReducedType::I16:
     return combineAs<i16, i64>(kind, terms, stride, count, target);
-  case 4:
+  case ReducedType::I32:
     return combineAs<i32, i64>(kind, terms, stride, count, target);
-  case 5:
+  case ReducedType::I64:
     return combineAs<i64, i64>(kind, terms, stride, count, target);
-  case 6:
+  case ReducedType::F16:
     return combineAs<f16, f32>(kind, terms, stride, count, target);
-  case 7:
+  case ReducedType::BF16:
     return combineAs<bf16, f32>(kind, terms, stride, count, target);
-  case 8:
+  case ReducedType::F32:
     return combineAs<f32, f32>(kind, terms, stride, count, target);
-  default:
+  case ReducedType::F64:
     return combineAs<f64, f64>(kind, terms, stride, count, target);
   }
 }

@@ -54,7 +54,7 @@ private:
            (tiling.holdsRows ? ceilDiv(rows, tiling.rows) : ceilDiv(keys, tiling.keys));
   }
   int64_t sharedMemoryOf(const Tiling &tiling) const;
-  Indices indicesOf(StringRef letters) const;
+  IndexExprs indicesOf(StringRef letters) const;
 };
 
 template <typename Op>
@@ -68,8 +68,8 @@ AttentionPrinter<Op>::AttentionPrinter(Printer &out, Op op)
 }
 
 template <typename Op>
-Indices AttentionPrinter<Op>::indicesOf(StringRef letters) const {
-  Indices indices;
+IndexExprs AttentionPrinter<Op>::indicesOf(StringRef letters) const {
+  IndexExprs indices;
   for (char letter : letters) {
     std::string index = letter == 'c' ? "column" : std::string("at.") + letter;
     indices.push_back(out.isWide ? "i64(" + index + ")" : index);
@@ -96,7 +96,7 @@ void AttentionPrinter<Op>::printProblem() {
 
   bool chunked = d % 8 == 0 && e % 8 == 0, resumes, normalises = false;
   auto printAddress = [&](StringRef name, Value tensor, AccessAttr access, StringRef letters) {
-    View view = out.view(tensor, access);
+    DeviceView view = out.view(tensor, access);
     chunked &= view.holdsPacks(8);
     out.line("__device__ const Element *{0}(Pair at, i32 column) const {{ return &{1}; }", name,
              view.at(indicesOf(letters)));
@@ -119,7 +119,7 @@ void AttentionPrinter<Op>::printProblem() {
 
 template <typename Op>
 void AttentionPrinter<Op>::printRegions() {
-  Indices indices = indicesOf("bhgqk");
+  IndexExprs indices = indicesOf("bhgqk");
   auto printRegion = [&](const char *signature, Region &region, const std::string &ifEmpty) {
     out.open("__device__ {0} const", signature);
     SmallVector<std::string> yielded = region.empty()
@@ -188,7 +188,7 @@ Tiling AttentionPrinter<Op>::chooseTiling(bool holdsRows) const {
   while (true) {
     Tiling tiling =
         split({holdsRows, 2 * held, holdsRows ? held : passing, holdsRows ? passing : held});
-    if (sharedMemoryOf(tiling) <= out.architecture.sharedMemoryBytes || held == 16)
+    if (sharedMemoryOf(tiling) <= out.subtarget.sharedMemoryBytes || held == 16)
       return tiling;
     int64_t &larger = held > passing ? held : passing;
     larger = roundUp(larger / 2, 16);
@@ -197,7 +197,7 @@ Tiling AttentionPrinter<Op>::chooseTiling(bool holdsRows) const {
 
 template <typename Op>
 void AttentionPrinter<Op>::openStage(StringRef suffix, const Tiling &tiling) {
-  if (sharedMemoryOf(tiling) > out.architecture.sharedMemoryBytes ||
+  if (sharedMemoryOf(tiling) > out.subtarget.sharedMemoryBytes ||
       std::max(rows, keys) > INT32_MAX / 2)
     throw InputError(llvm::formatv(
         "{0}: attention over {1} queries and {2} keys is too long for one GPU; shard its length",

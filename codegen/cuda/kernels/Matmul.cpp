@@ -21,10 +21,10 @@ public:
   void print();
 
 private:
-  std::optional<Line> lineOf(const Dims &dims, const View &view) const;
-  std::optional<Gemm::Matrix> describe(const View &view, const Dims &rows,
+  std::optional<Line> lineOf(const Dims &dims, const DeviceView &view) const;
+  std::optional<Gemm::Matrix> describe(const DeviceView &view, const Dims &rows,
                                        const Dims &columns) const;
-  View addMatrices(Type element, const Dims &rows, const Dims &columns, Gemm::Matrix &matrix);
+  DeviceView addMatrices(Type element, const Dims &rows, const Dims &columns, Gemm::Matrix &matrix);
   Gemm::Matrix operand(int number, const Dims &own, bool isLeft);
   void orderDepth();
 
@@ -39,7 +39,7 @@ private:
   Printer &out;
   MatmulKernelOp op;
   ArrayRef<int64_t> domain;
-  std::array<View, 2> operands;
+  std::array<DeviceView, 2> operands;
   /// cuBLAS has column-major results, so `rows` are the dimensions that the result has innermost.
   Dims batches, rows, columns, depth;
   /// Which operand has the rows.
@@ -67,12 +67,12 @@ MatmulPrinter::MatmulPrinter(Printer &out, MatmulKernelOp op)
 
 /// The sum may be taken in any order, so it follows the larger operand.
 void MatmulPrinter::orderDepth() {
-  const View &larger = operands[bytesOf(op.getRhs()) > bytesOf(op.getLhs()) ? 1 : 0];
+  const DeviceView &larger = operands[bytesOf(op.getRhs()) > bytesOf(op.getLhs()) ? 1 : 0];
   llvm::stable_sort(depth,
                     [&](size_t a, size_t b) { return larger.strides[a] > larger.strides[b]; });
 }
 
-std::optional<Line> MatmulPrinter::lineOf(const Dims &dims, const View &view) const {
+std::optional<Line> MatmulPrinter::lineOf(const Dims &dims, const DeviceView &view) const {
   Line line;
   for (size_t dim : llvm::reverse(dims)) {
     if (line.size == 1)
@@ -84,8 +84,8 @@ std::optional<Line> MatmulPrinter::lineOf(const Dims &dims, const View &view) co
   return line;
 }
 
-/// Nothing if cuBLAS cannot read such matrices where they lie.
-std::optional<Gemm::Matrix> MatmulPrinter::describe(const View &view, const Dims &rowDims,
+/// Nothing if cuBLAS cannot read such matrices in place.
+std::optional<Gemm::Matrix> MatmulPrinter::describe(const DeviceView &view, const Dims &rowDims,
                                                     const Dims &columnDims) const {
   std::optional<Line> batch = lineOf(batches, view), down = lineOf(rowDims, view),
                       across = lineOf(columnDims, view);
@@ -101,8 +101,8 @@ std::optional<Gemm::Matrix> MatmulPrinter::describe(const View &view, const Dims
 }
 
 /// Room in the workspace for dense column-major matrices.
-View MatmulPrinter::addMatrices(Type element, const Dims &rowDims, const Dims &columnDims,
-                                Gemm::Matrix &matrix) {
+DeviceView MatmulPrinter::addMatrices(Type element, const Dims &rowDims, const Dims &columnDims,
+                                      Gemm::Matrix &matrix) {
   int64_t height = elementCount(sizesOf(rowDims));
   matrix = {Gemm::kWorkspace, out.plan.kernel.sharedBytes, false, height,
             height * elementCount(sizesOf(columnDims))};
@@ -111,14 +111,14 @@ View MatmulPrinter::addMatrices(Type element, const Dims &rowDims, const Dims &c
 }
 
 Gemm::Matrix MatmulPrinter::operand(int number, const Dims &own, bool isLeft) {
-  View source = operands[number];
+  DeviceView source = operands[number];
   if (std::optional<Gemm::Matrix> inPlace =
           isLeft ? describe(source, own, depth) : describe(source, depth, own)) {
     inPlace->buffer = number;
     return *inPlace;
   }
   Gemm::Matrix matrix;
-  View packed = addMatrices(source.element, depth, own, matrix);
+  DeviceView packed = addMatrices(source.element, depth, own, matrix);
   matrix.transposed = isLeft;
   Dims order = llvm::to_vector(llvm::concat<const size_t>(batches, own, depth));
   source.strides = pick(source.strides, order);
@@ -137,7 +137,7 @@ bool onlyRounds(MatmulKernelOp op) {
 
 void MatmulPrinter::print() {
   ArrayRef<int64_t> kept = domain.drop_back(op.getContractedDims());
-  View result = out.view(op.getResult(), rowMajorStrides(kept));
+  DeviceView result = out.view(op.getResult(), rowMajorStrides(kept));
   auto count = [&](const Dims &dims) { return elementCount(sizesOf(dims)); };
   Gemm gemm{count(rows),
             count(columns),
@@ -145,11 +145,11 @@ void MatmulPrinter::print() {
             count(batches),
             getDType(operands[0].element),
             getDType(result.element),
-            out.architecture.allowsTf32};
+            out.subtarget.allowsTf32};
   gemm.a = operand(left, rows, /*isLeft=*/true);
   gemm.b = operand(1 - left, columns, /*isLeft=*/false);
 
-  std::optional<View> sums;
+  std::optional<DeviceView> sums;
   if (auto direct = describe(result, rows, columns);
       direct && !direct->transposed && onlyRounds(op)) {
     gemm.c = *direct;

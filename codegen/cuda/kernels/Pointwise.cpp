@@ -5,9 +5,9 @@
 
 namespace mw::cuda {
 
-int64_t choosePackLength(ArrayRef<int64_t> domain, ArrayRef<View> views, Region *body) {
+int64_t choosePackLength(ArrayRef<int64_t> domain, ArrayRef<DeviceView> views, Region *body) {
   int64_t narrowest = 4;
-  for (const View &view : views)
+  for (const DeviceView &view : views)
     narrowest = std::min(narrowest, byteWidth(getDType(view.element)));
   if (body)
     for (LoadOp load : body->getOps<LoadOp>())
@@ -15,13 +15,13 @@ int64_t choosePackLength(ArrayRef<int64_t> domain, ArrayRef<View> views, Region 
   return domain.empty() ? 1 : std::gcd<int64_t>(domain.back(), narrowest == 4 ? 4 : 8);
 }
 
-void printPack(Printer &out, ArrayRef<int64_t> domain, int64_t length, ArrayRef<View> inputs,
+void printPack(Printer &out, ArrayRef<int64_t> domain, int64_t length, ArrayRef<DeviceView> inputs,
                Region *body, function_ref<void(ArrayRef<std::string>)> use) {
-  Indices first = Printer::indicesOf(domain), indices = first;
+  IndexExprs first = Printer::indicesOf(domain), indices = first;
   if (length > 1)
     indices.back() = "(" + first.back() + " + next)";
   int packs = 0;
-  auto preload = [&](const View &view) -> std::optional<std::string> {
+  auto preload = [&](const DeviceView &view) -> std::optional<std::string> {
     if (length == 1 || !view.holdsPacks(length))
       return std::nullopt;
     out.line("const auto pack{0} = loadPack<{1}>(&{2});", packs, length, view.at(first));
@@ -29,7 +29,7 @@ void printPack(Printer &out, ArrayRef<int64_t> domain, int64_t length, ArrayRef<
   };
 
   auto values = llvm::map_to_vector(
-      inputs, [&](const View &view) { return preload(view).value_or(view.at(indices)); });
+      inputs, [&](const DeviceView &view) { return preload(view).value_or(view.at(indices)); });
   DenseMap<Value, std::string> loaded;
   if (body) {
     for (auto [argument, value] : llvm::zip_equal(body->getArguments(), values))
@@ -50,8 +50,9 @@ void printPack(Printer &out, ArrayRef<int64_t> domain, int64_t length, ArrayRef<
 }
 
 /// All loads come before any store, since a result may replace an operand.
-void printPointwise(Printer &out, StringRef suffix, ArrayRef<int64_t> domain, ArrayRef<View> inputs,
-                    Region *body, ArrayRef<View> outputs, int64_t flops) {
+void printPointwise(Printer &out, StringRef suffix, ArrayRef<int64_t> domain,
+                    ArrayRef<DeviceView> inputs, Region *body, ArrayRef<DeviceView> outputs,
+                    int64_t flops) {
   int64_t length = choosePackLength(domain, outputs, body);
   out.openThreads(suffix, elementCount(domain) / length, flops);
   out.line("const {0} point = thread * {1};", out.countType(), length);

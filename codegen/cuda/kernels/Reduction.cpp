@@ -1,5 +1,6 @@
 // Map kernels that reduce. A team of threads shares each result, and combines its totals through
-// shuffles and shared memory. Few, long results are cut into parts, which a second stage combines.
+// shuffles and shared memory. Few, long results are split into parts, which a second stage
+// combines.
 
 #include "codegen/FloatOps.h"
 #include "codegen/cuda/kernels/Families.h"
@@ -12,7 +13,7 @@ namespace {
 
 /// Enough to fill any GPU.
 constexpr int64_t kEnoughBlocks = 512;
-/// What a thread must still have to do, for a result to be cut into parts.
+/// The fewest terms that a thread must be left with when a result is split into parts.
 constexpr int64_t kFewestTerms = 64;
 
 /// The threads that work on one result.
@@ -27,7 +28,7 @@ struct Team {
 struct Terms {
   Shape domain;
   size_t keptDims;
-  SmallVector<View> inputs;
+  SmallVector<DeviceView> inputs;
   Region *body = nullptr;
 
   int64_t results() const { return elementCount(ArrayRef(domain).take_front(keptDims)); }
@@ -56,7 +57,7 @@ Team chooseTeam(const Terms &terms) {
 
 /// `outputs` are dense [result, part].
 void printStage(Printer &out, StringRef suffix, const Terms &terms, const Team &team,
-                ArrayRef<Total> totals, ArrayRef<View> outputs, int64_t flops) {
+                ArrayRef<Total> totals, ArrayRef<DeviceView> outputs, int64_t flops) {
   int64_t threads = team.acrossResults
                         ? kThreads
                         : std::min(kThreads, roundUp(terms.results() * team.members, 32));
@@ -95,7 +96,7 @@ void printStage(Printer &out, StringRef suffix, const Terms &terms, const Team &
 
 /// A warp takes each row, 32 terms at a time.
 void printCumulative(Printer &out, const Terms &terms, ArrayRef<Total> totals,
-                     ArrayRef<View> outputs, int64_t flops) {
+                     ArrayRef<DeviceView> outputs, int64_t flops) {
   out.openThreads("", 32 * terms.results(), flops);
   out.line("const {0} row = thread / kWarpSize;", out.countType());
   out.declareIndices("row", terms.domain, 0, terms.keptDims);
@@ -126,7 +127,7 @@ void printReduction(Printer &out, MapKernelOp op) {
   int64_t flops = countFloatOps(op.getBody()) * elementCount(terms.domain);
   out.isWide |= terms.results() > INT32_MAX / 64;
   SmallVector<Total> totals;
-  SmallVector<View> results, partials;
+  SmallVector<DeviceView> results, partials;
   for (Value result : op.getResults()) {
     totals.push_back({*op.getReduction(), elementOf(result), terms.count()});
     results.push_back(out.view(result, 1));

@@ -32,8 +32,8 @@ void printScatter(Printer &out, ScatterKernelOp op) {
   // Sums of 16-bit floats are kept as f32, and rounded once.
   bool widens = !op.getInto() && total.reduction == Reduction::Sum && total.element.isFloat() &&
                 total.type() != total.element;
-  View result = out.view(op.getResult(), 1),
-       totals = widens ? out.addArray(total.type(), size) : result;
+  DeviceView result = out.view(op.getResult(), 1),
+             totals = widens ? out.addArray(total.type(), size) : result;
 
   if (op.getInto()) {
     printCopy(out, op);
@@ -50,12 +50,12 @@ void printScatter(Printer &out, ScatterKernelOp op) {
   out.declareIndices("column", domain, colliding, domain.size());
   out.open("for ({0} step = 0; step < {1}; ++step)", out.countType(), steps);
   out.declareIndices("step", domain, 0, colliding);
-  Indices indices = Printer::indicesOf(domain), ofStep = indices, ofColumn = indices;
+  IndexExprs indices = Printer::indicesOf(domain), ofStep = indices, ofColumn = indices;
   std::fill(ofStep.begin() + colliding, ofStep.end(), "0");
   std::fill_n(ofColumn.begin(), colliding, "0");
   ValueRange yielded = Printer::yieldsOf(op.getBody());
   std::string shift = out.print(yielded[1], indices)[0];
-  View access = out.view(op.getResult(), op.getAccess());
+  DeviceView access = out.view(op.getResult(), op.getAccess());
   out.line("const i64 row = {0} + ({1});", shift, access.offsetAt(ofStep));
   out.line("if ({0}u32(u64(row) * 0x9E3779B97F4A7C15 >> 32) % {1} != owner)",
            op.getInto() ? shift + " < 0 || " : "", owners);

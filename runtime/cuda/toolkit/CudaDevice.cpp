@@ -1,4 +1,4 @@
-// Gives each of a process's devices a GPU, and links them.
+// Gives each of a process's devices a GPU, and connects them.
 
 #include "runtime/cuda/CudaDevice.h"
 
@@ -9,7 +9,7 @@
 
 namespace mw::cuda {
 
-/// The devices of a host take its GPUs in turn.
+/// The devices of a host are assigned to its GPUs round-robin.
 static int ordinalOf(const Processes &processes, DeviceRange range, int64_t device) {
   return static_cast<int>((processes.rankOnThisHost() * range.count() + device - range.first) %
                           Gpu::count());

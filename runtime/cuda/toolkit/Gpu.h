@@ -16,7 +16,7 @@ inline CUdeviceptr onGpu(const std::byte *address) {
 
 class Gpu {
 public:
-  /// Also makes it this thread's.
+  /// Also makes the context current on this thread.
   explicit Gpu(int ordinal);
   Gpu(const Gpu &) = delete;
   Gpu &operator=(const Gpu &) = delete;
@@ -33,18 +33,18 @@ public:
   std::string identity() const;
   int64_t freeBytes() const;
 
-  // What these make lasts as long as this object.
+  // The resources that these create are released with this object.
 
   std::byte *allocate(int64_t bytes);
   /// An urgent stream's kernels get the first multiprocessors that fall free.
   CUstream createStream(bool urgent = false);
   CUevent createEvent(bool timed = false);
   void load(const Image &image);
-  /// `undo` runs at the end, before those that were given earlier.
+  /// Registers a clean-up. The destructor runs them in reverse order.
   void own(std::function<void()> undo) { undoing.push_back(std::move(undo)); }
 
   CUfunction function(const std::string &symbol, int64_t sharedMemoryBytes = 0) const;
-  /// `parameters` point to the kernel's, and may go on after them.
+  /// `parameters` point to the kernel's arguments. Any beyond those are ignored.
   static void launch(CUfunction function, int64_t blocks, int64_t threads,
                      int64_t sharedMemoryBytes, CUstream stream, std::span<void *> parameters);
 

@@ -39,8 +39,8 @@ GpuDevice::GpuDevice(const DeviceSetting &setting, int64_t id, int ordinal, cons
 
 void GpuDevice::connect(const Connector &connector) {
   gpu.enter();
-  links = connector(gpu, id, communicating);
-  courier.emplace(executable, id, gpu, communicating, staging, *links);
+  transport = connector(gpu, id, communicating);
+  transferQueue.emplace(executable, id, gpu, communicating, staging, *transport);
 }
 
 //===------------------------------------------------------------------------------------------===//
@@ -56,7 +56,7 @@ void GpuDevice::fill(std::byte value) {
   driver().cuStreamSynchronize(computing);
 }
 
-/// All that lies between two of the elements in the tile is padding, and is written too.
+/// The padding between the loaded elements is written too.
 void GpuDevice::load(size_t argument, const HostTensor &tensor, const Intersection &ours) {
   gpu.enter();
   DType dtype = executable.arguments[argument].spec.dtype;
@@ -64,14 +64,14 @@ void GpuDevice::load(size_t argument, const HostTensor &tensor, const Intersecti
   for (int64_t first = 0; first < ours.size(); first += kElementsLoadedAtOnce) {
     std::optional<int64_t> low;
     onHost.clear();
-    ours.forEachStretch(first, std::min(kElementsLoadedAtOnce, ours.size() - first),
-                        [&](int64_t from, int64_t to, int64_t length) {
-                          low = low.value_or(to);
-                          onHost.resize((to + length - *low) * width, filler);
-                          convertElements(tensor.dtype,
-                                          tensor.data.get() + from * byteWidth(tensor.dtype), dtype,
-                                          &onHost[(to - *low) * width], length);
-                        });
+    ours.forEachContiguous(first, std::min(kElementsLoadedAtOnce, ours.size() - first),
+                           [&](int64_t from, int64_t to, int64_t length) {
+                             low = low.value_or(to);
+                             onHost.resize((to + length - *low) * width, filler);
+                             convertElements(tensor.dtype,
+                                             tensor.data.get() + from * byteWidth(tensor.dtype),
+                                             dtype, &onHost[(to - *low) * width], length);
+                           });
     driver().cuMemcpyHtoDAsync(onGpu(arguments[argument] + *low * width), onHost.data(),
                                onHost.size(), computing);
     driver().cuStreamSynchronize(computing);
@@ -106,11 +106,11 @@ std::string GpuDevice::describePending() {
 }
 
 void GpuDevice::await() {
-  if (!links)
+  if (!transport)
     return driver().cuStreamSynchronize(computing);
   auto isDone = [&] {
     CUresult status = driver().cuStreamQuery.unchecked(computing);
-    links->poll();
+    transport->poll();
     if (status == CUDA_ERROR_NOT_READY && *failed)
       throw RunError("another device has failed");
     driver().cuStreamQuery.check(status == CUDA_ERROR_NOT_READY ? CUDA_SUCCESS : status);
@@ -156,7 +156,7 @@ DeviceRecord GpuDevice::run(bool traces) try {
   // The host reads the condition of a while loop or a branch, so no graph can hold one.
   if (!graph && steps > 0 && steps <= kMostStepsInGraph &&
       !hasStep<step::While, step::Branch>(executable.schedule) &&
-      (!links || links->canBeCaptured()))
+      (!transport || transport->canBeCaptured()))
     capture();
   double begin = traceTime();
   if (traces) {
@@ -213,7 +213,7 @@ void GpuDevice::execute(const step::Start &start) {
   driver().cuStreamWaitEvent(communicating, started, 0);
   driver().cuMemsetD32Async(onGpu(counters + offsetof(Counters, transfer)), start.transfer, 1,
                             communicating);
-  courier->queue(start.transfer, resolve(start.source), resolve(start.target));
+  transferQueue->queue(start.transfer, resolve(start.source), resolve(start.target));
   driver().cuEventRecord(arrived[start.transfer], communicating);
 }
 

@@ -3,7 +3,7 @@
 
 #include "runtime/ScheduleWalker.h"
 #include "runtime/cuda/toolkit/Blas.h"
-#include "runtime/cuda/toolkit/Courier.h"
+#include "runtime/cuda/toolkit/TransferQueue.h"
 
 namespace mw::cuda {
 
@@ -57,8 +57,8 @@ private:
   std::vector<std::span<std::byte>> blocks;
   std::byte *counters = nullptr, *staging = nullptr, filler{};
   Multiplier multiply;
-  std::unique_ptr<Links> links;
-  std::optional<Courier> courier;
+  std::unique_ptr<GpuTransport> transport;
+  std::optional<TransferQueue> transferQueue;
   std::vector<std::byte> onHost;
 
   /// What queuing the schedule found: the flops that no kernel counts, and its steps.

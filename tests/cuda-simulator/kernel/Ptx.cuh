@@ -46,7 +46,7 @@ MW_MATH(tan) MW_MATH(tanh) MW_MATH(trunc)
   return 1 / sqrt(x);
 }
 inline int __clzll(u64 x) { return x == 0 ? 64 : __builtin_clzll(x); }
-/// There is none for floats, so that no kernel comes to use one.
+/// There is no overload for floats, since their atomic sums are not deterministic.
 inline void atomicAdd(u64 *total, u64 term) { *total += term; }
 
 inline char *sharedMemory() { return simulator::place().sharedMemory; }
@@ -112,8 +112,8 @@ struct EntryOf<Kernel, void (*)(Parameters...)> {
   };
   static constexpr unsigned long kSizes[] = {sizeof(Parameters)...};
   static constexpr bool kArePointers[] = {__is_pointer(Parameters)...};
-  static constexpr Entry kEntry{sizeof...(Parameters), kSizes, kArePointers,
-                                __make_integer_seq<Call, int, sizeof...(Parameters)>::run};
+  static constexpr KernelEntry kEntry{sizeof...(Parameters), kSizes, kArePointers,
+                                      __make_integer_seq<Call, int, sizeof...(Parameters)>::run};
 };
 
 } // namespace simulator

@@ -1,5 +1,5 @@
 // Attention kernels and their gradients against a dense softmax.
-#include "codegen/cpu/Machine.h"
+#include "codegen/cpu/CpuSubtarget.h"
 #include "tests/unit/codegen/CompiledKernel.h"
 
 namespace mw::test {
@@ -163,7 +163,7 @@ double roundingOfWeights(const std::string &arch, const Problem &problem) {
 }
 
 bool dotsBF16(const std::string &arch, const Problem &problem) {
-  return !isGpu(arch) && cpu::Machine::named(arch).dotsBF16 && problem.element == "bf16";
+  return !isGpu(arch) && cpu::CpuSubtarget::named(arch).dotsBF16 && problem.element == "bf16";
 }
 
 /// A CPU's dot products of bf16 do the same. In the forward pass they round under a maximum that is
@@ -518,7 +518,7 @@ TEST_P(Attention, UsualHeadsInSixteenBits) {
   }
 }
 
-TEST_P(Attention, GradientsOfOneHeadAreSharedOutInRounds) {
+TEST_P(Attention, GradientsOfOneHeadAreSplitIntoRounds) {
   Problem problem{.groups = 2, .queries = 130, .keys = 530, .d = 3, .e = 2, .block = 24};
   problem.mask = kCausal;
   problem.drops = true;

@@ -1,7 +1,7 @@
 // The harness of the CPU back end's tests.
 #include "tests/unit/codegen/CompiledKernel.h"
 
-#include "codegen/cpu/Machine.h"
+#include "codegen/cpu/CpuSubtarget.h"
 #include "codegen/cuda/CudaTarget.h"
 #include "ir/Types.h"
 #include "runtime/Instance.h"
@@ -246,7 +246,7 @@ std::vector<Numbers> CompiledKernel::run(const std::vector<Numbers> &arguments,
 std::vector<std::string> OnEachArch::architectures() {
   if (const char *asked = std::getenv("MESHWRIGHT_TEST_ARCH"))
     return {asked};
-  std::vector<std::string> runnable{"native", std::string(cpu::Machine::kEmulated)};
+  std::vector<std::string> runnable{"native", std::string(cpu::CpuSubtarget::kEmulated)};
   for (const char *arch : {"x86-64-v3", "x86-64"}) {
     try {
       requireHostRuns(createCpuTarget(arch)->platform());

@@ -1,4 +1,4 @@
-// Compiles a kernel from its text and runs it on tensors that lie against inaccessible pages.
+// Compiles a kernel from its text and runs it on tensors that border on inaccessible pages.
 #pragma once
 
 #include "codegen/cpu/CpuTarget.h"

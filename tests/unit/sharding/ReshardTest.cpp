@@ -9,7 +9,7 @@
 namespace mw {
 namespace {
 
-/// The axes of the cuts that, made after `coarse`, put a dimension's elements where `fine` does.
+/// The axes of the splits that, made after `coarse`, put a dimension's elements where `fine` does.
 std::optional<std::vector<Axis>> addedCuts(const Mesh &mesh, int64_t size, const Splits &coarse,
                                            const Splits &fine) {
   Splits extended = coarse, added;
@@ -24,7 +24,7 @@ std::optional<std::vector<Axis>> addedCuts(const Mesh &mesh, int64_t size, const
   return axesOf(added);
 }
 
-/// For each dimension that gains or loses last cuts, their axes in the order of a group.
+/// For each dimension that gains or loses last splits, their axes in the order of a group.
 struct Changes {
   std::vector<std::vector<int64_t>> gained, lost;
   std::vector<Axis> allGained;
@@ -107,9 +107,9 @@ TEST(Reshard, RandomPairsOnALargerMesh) {
     Sharding sharding = Sharding::replicated(3);
     for (Axis part : parts) {
       Placement placement = random() % 4 ? Placement::Contiguous : Placement::Zigzag;
-      if (size_t use = random() % 5; use < 3)
-        sharding.dims[use].push_back({part, placement});
-      else if (use == 3 && mayBePartial)
+      if (size_t role = random() % 5; role < 3)
+        sharding.dims[role].push_back({part, placement});
+      else if (role == 3 && mayBePartial)
         sharding.partial.push_back(part);
     }
     sharding.partial = unite(sharding.partial);
@@ -146,38 +146,39 @@ std::string planOf(const Shape &shape, const Sharding &from, const Sharding &to)
   return join(steps, ", ");
 }
 
-Sharding cut(const Splits &rows, const Splits &columns, const std::vector<Axis> &partial = {}) {
+Sharding sharded(const Splits &rows, const Splits &columns, const std::vector<Axis> &partial = {}) {
   return {{rows, columns}, partial};
 }
 
 TEST(Reshard, PrefersOneNamedCollective) {
-  EXPECT_EQ(planOf({16, 16}, cut({a}, {}), cut({a}, {})), "");
-  EXPECT_EQ(planOf({16, 16}, cut({}, {}), cut({a}, {b})), "slice a b 0");
-  EXPECT_EQ(planOf({16, 16}, cut({a, b}, {}), cut({}, {})), "all-gather a b 240");
-  EXPECT_EQ(planOf({16, 16}, cut({aZigzag}, {}), cut({}, {})), "all-gather a 192");
-  EXPECT_EQ(planOf({16, 16}, cut({a}, {}), cut({}, {a})), "all-to-all a 48");
-  EXPECT_EQ(planOf({16, 16}, cut({}, {}, {kA}), cut({}, {})), "all-reduce a 384");
-  EXPECT_EQ(planOf({16, 16}, cut({b}, {}, {kA}), cut({b, a}, {})), "reduce-scatter a 48");
+  EXPECT_EQ(planOf({16, 16}, sharded({a}, {}), sharded({a}, {})), "");
+  EXPECT_EQ(planOf({16, 16}, sharded({}, {}), sharded({a}, {b})), "slice a b 0");
+  EXPECT_EQ(planOf({16, 16}, sharded({a, b}, {}), sharded({}, {})), "all-gather a b 240");
+  EXPECT_EQ(planOf({16, 16}, sharded({aZigzag}, {}), sharded({}, {})), "all-gather a 192");
+  EXPECT_EQ(planOf({16, 16}, sharded({a}, {}), sharded({}, {a})), "all-to-all a 48");
+  EXPECT_EQ(planOf({16, 16}, sharded({}, {}, {kA}), sharded({}, {})), "all-reduce a 384");
+  EXPECT_EQ(planOf({16, 16}, sharded({b}, {}, {kA}), sharded({b, a}, {})), "reduce-scatter a 48");
 }
 
 TEST(Reshard, SendsWhileTheTileIsSmall) {
-  EXPECT_EQ(planOf({16, 16}, cut({a}, {}), cut({}, {b})), "slice b 0, all-gather a 48");
-  EXPECT_EQ(planOf({16, 16}, cut({b}, {}, {kA}), cut({}, {})),
+  EXPECT_EQ(planOf({16, 16}, sharded({a}, {}), sharded({}, {b})), "slice b 0, all-gather a 48");
+  EXPECT_EQ(planOf({16, 16}, sharded({b}, {}, {kA}), sharded({}, {})),
             "reduce-scatter a 48, all-gather b a 240");
-  EXPECT_EQ(planOf({16, 16}, cut({}, {}, {kA}), cut({b}, {})), "slice b 0, all-reduce a 96");
-  EXPECT_EQ(planOf({16, 16}, cut({}, {}, {kA}), cut({a, b}, {})),
+  EXPECT_EQ(planOf({16, 16}, sharded({}, {}, {kA}), sharded({b}, {})),
+            "slice b 0, all-reduce a 96");
+  EXPECT_EQ(planOf({16, 16}, sharded({}, {}, {kA}), sharded({a, b}, {})),
             "slice b 0, reduce-scatter a 48, all-to-all b 12");
 }
 
 TEST(Reshard, GathersASubAxisOnlyIfTheTilesNest) {
-  EXPECT_EQ(planOf({7, 4}, cut({a}, {}), cut({aMajor}, {})), "all-gather a:(2)2 8");
-  EXPECT_EQ(planOf({5, 4}, cut({a}, {}), cut({aMajor}, {})), "exchange a 12");
+  EXPECT_EQ(planOf({7, 4}, sharded({a}, {}), sharded({aMajor}, {})), "all-gather a:(2)2 8");
+  EXPECT_EQ(planOf({5, 4}, sharded({a}, {}), sharded({aMajor}, {})), "exchange a 12");
 }
 
 TEST(Reshard, ExchangesWhatNoNamedCollectiveCanDo) {
-  EXPECT_EQ(planOf({16, 16}, cut({a}, {b}), cut({b}, {a})), "exchange a b 16");
-  EXPECT_EQ(planOf({32, 8}, cut({b, a}, {}), cut({b, aZigzag}, {})), "exchange a 16");
-  EXPECT_EQ(planOf({16, 16}, cut({a}, {}), cut({b}, {})), "exchange a b 48");
+  EXPECT_EQ(planOf({16, 16}, sharded({a}, {b}), sharded({b}, {a})), "exchange a b 16");
+  EXPECT_EQ(planOf({32, 8}, sharded({b, a}, {}), sharded({b, aZigzag}, {})), "exchange a 16");
+  EXPECT_EQ(planOf({16, 16}, sharded({a}, {}), sharded({b}, {})), "exchange a b 48");
 }
 
 TEST(Reshard, PricesThousandsOfDevices) {
@@ -185,13 +186,15 @@ TEST(Reshard, PricesThousandsOfDevices) {
   Split whole{{0, 1, 4096}}, zigzag{whole.axis, Placement::Zigzag};
   Shape shape{1 << 20, 4096};
   int64_t tile = int64_t{256} * 4096 * 2;
-  EXPECT_EQ(reshardBytes(mesh, shape, DType::BF16, cut({whole}, {}), cut({zigzag}, {})), tile);
-  EXPECT_EQ(reshardBytes(mesh, shape, DType::BF16, cut({whole}, {}), cut({}, {})), tile * 4095);
+  EXPECT_EQ(reshardBytes(mesh, shape, DType::BF16, sharded({whole}, {}), sharded({zigzag}, {})),
+            tile);
+  EXPECT_EQ(reshardBytes(mesh, shape, DType::BF16, sharded({whole}, {}), sharded({}, {})),
+            tile * 4095);
 }
 
 TEST(Reshard, AShiftSendsOnlyItsHalo) {
   Mesh mesh({{"a", 4}, {"b", 4}});
-  Layout layout{{64, 40}, cut({a}, {b})};
+  Layout layout{{64, 40}, sharded({a}, {b})};
   Collective shift = planShift(mesh, layout, layout, {3, 0});
   EXPECT_EQ(shift.axes, std::vector{kA});
   EXPECT_EQ(sentBytes(mesh, shift, DType::F32), 3 * 10 * 4);

@@ -41,7 +41,7 @@ TEST(Rules, ASmallDimensionLeavesASubAxis) {
             "[tp:(8)2], [tp:(1)8] | fired: takes only tp:(1)8, since the size is 8"
             " | fired: takes what is left, tp:(8)2");
   EXPECT_EQ(resolve("x=a,y=a", "a=2", {"x", "y"}, {1, 4}),
-            "[], [a] | skipped: a size of 1 cannot be cut");
+            "[], [a] | skipped: a size of 1 cannot be sharded");
 }
 
 TEST(Rules, TheRestGoesToTheNextDimensionOfTheSameName) {

@@ -10,7 +10,7 @@
 
 namespace mw {
 
-/// All shardings of `rank` dimensions in which each of `parts` is unused, partial or a cut.
+/// All shardings of `rank` dimensions in which each of `parts` is unused, partial or a split.
 inline std::set<Sharding> allShardings(size_t rank, const std::vector<Axis> &parts,
                                        const std::vector<Placement> &placements) {
   std::vector<Sharding> shardings{Sharding::replicated(rank)};

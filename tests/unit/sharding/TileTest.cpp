@@ -50,7 +50,7 @@ OffsetPairs commonOffsets(const std::vector<int64_t> &source, const std::vector<
   return pairs;
 }
 
-TEST(Intersection, VisitsTheCommonElementsInOrderAndInAnyPieces) {
+TEST(Intersection, VisitsTheCommonElementsInOrderAndInAnyRanges) {
   SmallMesh small = smallMeshes().front();
   small.shapes = {{5, 7}, {4, 6}};
   const Mesh &mesh = small.mesh;
@@ -58,11 +58,11 @@ TEST(Intersection, VisitsTheCommonElementsInOrderAndInAnyPieces) {
     OffsetPairs visited;
     Intersection common(Tile::of(mesh, from, 1), Tile::of(mesh, to, 4));
     for (int64_t first = 0; first < common.size(); first += 5)
-      common.forEachStretch(first, std::min<int64_t>(5, common.size() - first),
-                            [&](int64_t source, int64_t target, int64_t length) {
-                              for (int64_t step = 0; step < length; ++step)
-                                visited.emplace_back(source + step, target + step);
-                            });
+      common.forEachContiguous(first, std::min<int64_t>(5, common.size() - first),
+                               [&](int64_t source, int64_t target, int64_t length) {
+                                 for (int64_t step = 0; step < length; ++step)
+                                   visited.emplace_back(source + step, target + step);
+                               });
     ASSERT_EQ(visited, commonOffsets(globalOffsets(mesh, from, 1), globalOffsets(mesh, to, 4)));
     for (int64_t number = 0; number < common.size(); ++number) {
       EXPECT_EQ(common.countBefore(visited[number].second), number);
@@ -75,7 +75,7 @@ TEST(Intersection, JoinsWholeRowsIntoOneStretchPast32Bits) {
   Layout layout{{1 << 20, 1 << 10, 1 << 10}, {{{{{0, 1, 2}}}, {}, {}}}};
   Intersection common(Tile::whole(layout.shape), Tile::of(Mesh({{"a", 2}}), layout, 1));
   std::vector<Shape> stretches;
-  common.forEachStretch(0, common.size(), [&](int64_t source, int64_t target, int64_t length) {
+  common.forEachContiguous(0, common.size(), [&](int64_t source, int64_t target, int64_t length) {
     stretches.push_back({source, target, length});
   });
   EXPECT_EQ(stretches, (std::vector<Shape>{{int64_t{1} << 39, 0, int64_t{1} << 39}}));

@@ -7,7 +7,7 @@
 
 namespace mw::cuda {
 
-struct Architecture {
+struct GpuSubtarget {
   /// "sm_90".
   std::string name;
   /// The most that one block may ask for.
@@ -17,7 +17,7 @@ struct Architecture {
 
   /// An empty name or "native" is this machine's first GPU, or sm_80 if it has none. Throws an
   /// InputError.
-  static Architecture named(std::string_view name);
+  static GpuSubtarget named(std::string_view name);
 };
 
 } // namespace mw::cuda

@@ -1,4 +1,4 @@
-#include "codegen/cuda/Architecture.h"
+#include "codegen/cuda/GpuSubtarget.h"
 
 #include "runtime/cuda/CudaDevice.h"
 #include "support/Error.h"
@@ -8,7 +8,7 @@
 
 namespace mw::cuda {
 
-Architecture Architecture::named(std::string_view given) {
+GpuSubtarget GpuSubtarget::named(std::string_view given) {
   constexpr int kOldest = 80;
   std::string name = lowercase(trim(given));
   if (name.empty() || name == "native")

@@ -13,7 +13,7 @@ class Triple;
 
 namespace mw::cpu {
 
-struct Machine {
+struct CpuSubtarget {
   /// As LLVM spells them. `features` adds to, or takes from, what `cpu` implies.
   std::string cpu, features;
 
@@ -25,13 +25,13 @@ struct Machine {
   bool convertsF16 = false;
   /// Whether an instruction adds the products of pairs of bf16 to sums of f32.
   bool dotsBF16 = false;
-  /// Whether this host stands in for a machine with AVX-512 and that instruction, so that any host
-  /// can test the kernels that such a machine gets.
+  /// Whether this host emulates a CPU with AVX-512 and that instruction, so that any host can test
+  /// the kernels that such a CPU gets.
   bool isEmulated = false;
   static constexpr std::string_view kEmulated = "emulated-avx512";
 
   /// This host if `arch` is empty or "native". Throws an InputError for a name that LLVM lacks.
-  static Machine named(std::string_view arch);
+  static CpuSubtarget named(std::string_view arch);
 
   /// Its family, and the extensions that its code may use.
   std::vector<std::string> requiredFeatures() const;
@@ -39,7 +39,7 @@ struct Machine {
   int lanes(int64_t elementBytes) const { return static_cast<int>(vectorBytes / elementBytes); }
 };
 
-/// Every machine is of the host's family.
+/// Every subtarget is of the host's family.
 llvm::Triple hostTriple();
 const llvm::Target &hostBackEnd();
 

@@ -1,4 +1,4 @@
-#include "runtime/Order.h"
+#include "runtime/Deadlock.h"
 
 #include <set>
 
@@ -40,7 +40,7 @@ struct Verifier {
 
 } // namespace
 
-std::string findDisorder(const Executable &executable) {
+std::string findDeadlock(const Executable &executable) {
   Verifier verifier{executable};
   verifier.walk(executable.schedule);
   return verifier.fault;

@@ -1,18 +1,18 @@
-#include "runtime/Phases.h"
+#include "runtime/TransferPhases.h"
 
 #include "sharding/Exchange.h"
 
 #include <algorithm>
 
-namespace mw::route {
+namespace mw {
 
-std::optional<std::pair<int64_t, int64_t>> contiguousAt(const Intersection &common, int64_t first,
-                                                        int64_t count) {
-  // Both offsets rise with every element, so the two ends tell.
+std::optional<std::pair<int64_t, int64_t>> contiguousOffsets(const Intersection &common,
+                                                             int64_t first, int64_t count) {
+  // Both offsets increase with every element, so it is enough to compare the two ends.
   auto offsetsOf = [&](int64_t element) {
     std::pair<int64_t, int64_t> offsets;
-    common.forEachStretch(element, 1,
-                          [&](int64_t from, int64_t to, int64_t) { offsets = {from, to}; });
+    common.forEachContiguous(element, 1,
+                             [&](int64_t from, int64_t to, int64_t) { offsets = {from, to}; });
     return offsets;
   };
   auto low = offsetsOf(first), high = offsetsOf(first + count - 1);
@@ -21,13 +21,13 @@ std::optional<std::pair<int64_t, int64_t>> contiguousAt(const Intersection &comm
              : std::nullopt;
 }
 
-static std::vector<Phase> planReduction(const Mesh &mesh, const Collective &collective,
-                                        int64_t device) {
+static std::vector<TransferPhase> planReduction(const Mesh &mesh, const Collective &collective,
+                                                int64_t device) {
   std::vector<int64_t> members = mesh.group(device, collective.axes);
   bool scatters = collective.kind == CollectiveKind::ReduceScatter;
   int64_t size = elementCount(collective.from.localShape()), count = std::ssize(members);
-  // The part that the member at `place` is to combine, as a parcel to or from `peer`.
-  auto partOf = [&](int64_t place, int64_t peer) -> Parcel {
+  // The part that the member at `place` is to combine, as a message to or from `peer`.
+  auto partOf = [&](int64_t place, int64_t peer) -> PeerMessage {
     if (!scatters)
       return {peer,
               {Tile::whole({size}), Tile::whole({size})},
@@ -38,7 +38,7 @@ static std::vector<Phase> planReduction(const Mesh &mesh, const Collective &coll
     return {peer, common, 0, common.size()};
   };
   int64_t own = std::ranges::find(members, device) - members.begin();
-  std::vector<Phase> phases{{.combines = true}, {.forwards = true}};
+  std::vector<TransferPhase> phases{{.combines = true}, {.forwards = true}};
   for (int64_t place = 0; place < count; ++place) {
     phases[0].receives.push_back(partOf(own, members[place]));
     if (place == own)
@@ -52,23 +52,24 @@ static std::vector<Phase> planReduction(const Mesh &mesh, const Collective &coll
   return phases;
 }
 
-static Phase planHop(const Mesh &mesh, const Collective &collective, int64_t device) {
+static TransferPhase planHop(const Mesh &mesh, const Collective &collective, int64_t device) {
   std::vector<int64_t> members = mesh.group(device, collective.axes);
   int64_t count = std::ssize(members), place = std::ranges::find(members, device) - members.begin();
   Tile flat = Tile::whole({elementCount(collective.from.localShape())});
   auto with = [&](int64_t step) {
-    return Parcel{members[(place + step) % count], {flat, flat}, 0, flat.shape[0]};
+    return PeerMessage{members[(place + step) % count], {flat, flat}, 0, flat.shape[0]};
   };
-  return {count > 1 ? std::vector{with(1)} : std::vector<Parcel>(), {with(count - 1)}};
+  return {count > 1 ? std::vector{with(1)} : std::vector<PeerMessage>(), {with(count - 1)}};
 }
 
-std::vector<Phase> planPhases(const Mesh &mesh, const Collective &collective, int64_t device) {
+std::vector<TransferPhase> planPhases(const Mesh &mesh, const Collective &collective,
+                                      int64_t device) {
   if (collective.kind == CollectiveKind::AllReduce ||
       collective.kind == CollectiveKind::ReduceScatter)
     return planReduction(mesh, collective, device);
   if (collective.kind == CollectiveKind::Permute)
     return {planHop(mesh, collective, device)};
-  Phase only;
+  TransferPhase only;
   for (auto [sender, receiver, first, length] : routeMessages(mesh, collective, device)) {
     if (sender != device && receiver != device)
       continue;
@@ -82,4 +83,4 @@ std::vector<Phase> planPhases(const Mesh &mesh, const Collective &collective, in
   return {only};
 }
 
-} // namespace mw::route
+} // namespace mw

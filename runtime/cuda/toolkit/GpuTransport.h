@@ -1,4 +1,4 @@
-// How one GPU's bytes reach the others of a mesh.
+// Point-to-point transfers between the GPUs of a mesh.
 #pragma once
 
 #include "runtime/Device.h"
@@ -8,7 +8,7 @@
 
 namespace mw::cuda {
 
-struct Letter {
+struct DeviceMessage {
   /// A device of the mesh.
   int64_t peer;
   std::byte *data;
@@ -16,15 +16,15 @@ struct Letter {
 };
 
 /// Each call queues work on the device's stream for communication. All devices call in one order.
-class Links {
+class GpuTransport {
 public:
-  virtual ~Links() = default;
+  virtual ~GpuTransport() = default;
 
-  /// The letters are all under way at once. `transfer` says in which group they are.
-  virtual void exchange(size_t transfer, std::span<const Letter> sends,
-                        std::span<const Letter> receives) = 0;
-  /// Lays every member's `bytes` end to end in `target`, and says whether it has a way of its own
-  /// to.
+  /// Sends and receives these messages concurrently, within the group of `transfer`.
+  virtual void exchange(size_t transfer, std::span<const DeviceMessage> sends,
+                        std::span<const DeviceMessage> receives) = 0;
+  /// Concatenates every member's `bytes` in `target`. Returns false if the transport has no native
+  /// all-gather.
   virtual bool gather(size_t transfer, const std::byte *source, std::byte *target, int64_t bytes) {
     return false;
   }
@@ -35,7 +35,8 @@ public:
 };
 
 /// Each of a process's devices calls this once, and all at the same time.
-using Connector = std::function<std::unique_ptr<Links>(Gpu &gpu, int64_t device, CUstream stream)>;
+using Connector =
+    std::function<std::unique_ptr<GpuTransport>(Gpu &gpu, int64_t device, CUstream stream)>;
 
 /// NCCL, for devices that each have a GPU of their own. Throws a RunError.
 Connector connectByNccl(const DeviceSetting &setting);

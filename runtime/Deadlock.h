@@ -1,4 +1,4 @@
-// Shows that a schedule cannot hang.
+// Checks that a schedule cannot deadlock.
 #pragma once
 
 #include "runtime/Executable.h"
@@ -7,7 +7,8 @@ namespace mw {
 
 /// All devices walk one schedule, and agree on its trip counts and conditions, so they start
 /// transfers in one order. Since a start never blocks, every wait then ends, provided that starts
-/// and waits pair up on every path. This says where they do not, or gives an empty string.
-std::string findDisorder(const Executable &executable);
+/// and waits pair up on every path. Returns a message about the first pair that does not, or an
+/// empty string.
+std::string findDeadlock(const Executable &executable);
 
 } // namespace mw

@@ -1,4 +1,4 @@
-#include "runtime/Order.h"
+#include "runtime/Deadlock.h"
 
 #include <gmock/gmock.h>
 
@@ -10,11 +10,11 @@ using testing::HasSubstr;
 
 std::string faultOf(Schedule schedule) {
   Transfer gather{{CollectiveKind::AllGather, {{0, 1, 2}}}, DType::F32, "model.mlir:3:1"};
-  return findDisorder(
+  return findDeadlock(
       {.mesh = Mesh({{"tp", 2}}), .transfers = {gather, gather}, .schedule = std::move(schedule)});
 }
 
-TEST(Order, TransfersMayOverlapEachOtherAndWholeLoops) {
+TEST(Deadlock, TransfersMayOverlapEachOtherAndWholeLoops) {
   EXPECT_EQ(faultOf({step::Start{0}, step::Loop{3, false, {step::Start{1}, step::Wait{1}}},
                      step::Wait{0}}),
             "");
@@ -23,7 +23,7 @@ TEST(Order, TransfersMayOverlapEachOtherAndWholeLoops) {
             "");
 }
 
-TEST(Order, EachBodyOfABranchPairsItsOwnTransfers) {
+TEST(Deadlock, EachBodyOfABranchPairsItsOwnTransfers) {
   Schedule paired{step::Start{1}, step::Wait{1}};
   EXPECT_EQ(faultOf({step::Start{0}, step::Branch{{}, paired, paired}, step::Wait{0}}), "");
   EXPECT_THAT(faultOf({step::Branch{{}, {step::Start{0}}, {}}, step::Wait{0}}),
@@ -32,7 +32,7 @@ TEST(Order, EachBodyOfABranchPairsItsOwnTransfers) {
               HasSubstr("in a loop or a branch"));
 }
 
-TEST(Order, NamesATransferThatWouldHang) {
+TEST(Deadlock, NamesATransferThatWouldHang) {
   EXPECT_EQ(faultOf({step::Wait{0}}),
             "the all-gather over tp at model.mlir:3:1 is waited for, but has not been started");
   EXPECT_THAT(faultOf({step::Start{0}}), HasSubstr("never waited for"));

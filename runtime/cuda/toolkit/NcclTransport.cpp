@@ -1,6 +1,7 @@
-// Links through NCCL, with a communicator for each set of mesh axes that a collective runs over.
+// The transport through NCCL, with a communicator for each set of mesh axes that a collective runs
+// over.
 
-#include "runtime/cuda/toolkit/Links.h"
+#include "runtime/cuda/toolkit/GpuTransport.h"
 
 #include <algorithm>
 
@@ -36,12 +37,13 @@ const Nccl &nccl() {
   return loaded;
 }
 
-class NcclLinks final : public Links {
+class NcclTransport final : public GpuTransport {
 public:
-  NcclLinks(const Executable &executable, ncclUniqueId id, Gpu &gpu, int64_t device,
-            CUstream stream)
+  NcclTransport(const Executable &executable, ncclUniqueId id, Gpu &gpu, int64_t device,
+                CUstream stream)
       : stream(stream) {
-    // Every run has waited for its work, and unlike destroying, aborting never waits for a peer.
+    // Aborting never waits for a peer, whereas destroying may. Every run has already waited for its
+    // work.
     auto keep = [&](ncclComm_t made) { gpu.own([made] { nccl().ncclCommAbort.unchecked(made); }); };
     ncclComm_t world = nullptr;
     nccl().ncclCommInitRank(&world, static_cast<int>(executable.mesh.deviceCount()), id,
@@ -59,8 +61,8 @@ public:
     }
   }
 
-  void exchange(size_t transfer, std::span<const Letter> sends,
-                std::span<const Letter> receives) override {
+  void exchange(size_t transfer, std::span<const DeviceMessage> sends,
+                std::span<const DeviceMessage> receives) override {
     const Group &group = *groupOf[transfer];
     nccl().ncclGroupStart();
     for (auto [peer, data, bytes] : sends)
@@ -109,7 +111,7 @@ Connector connectByNccl(const DeviceSetting &setting) {
     nccl().ncclGetUniqueId(&id);
   setting.processes.broadcast(std::as_writable_bytes(std::span(&id, 1)), "joining the GPUs");
   return [id, &executable = setting.executable](Gpu &gpu, int64_t device, CUstream stream) {
-    return std::make_unique<NcclLinks>(executable, id, gpu, device, stream);
+    return std::make_unique<NcclTransport>(executable, id, gpu, device, stream);
   };
 }
 

@@ -1,11 +1,12 @@
-// What the kernels of Transfers.cuh are told. The host and the device both compile this file, and
-// executables hold those kernels, so its layout is part of their format.
+// The parameters of the kernels in Transfers.cuh. Both the host and the device compile this file.
+// Stored executables hold those kernels, so their names, and the layouts and values here, are part
+// of the executable format.
 #pragma once
 
 namespace mw {
 
-/// Some of the elements that two tiles have in common: `Intersection`, without pointers.
-struct Piece {
+/// A range of the elements that two tiles have in common: an `Intersection` without pointers.
+struct ChunkDescriptor {
   static constexpr int kMostDimensions = 17, kMostSegments = 96;
 
   struct Dimension {
@@ -24,7 +25,20 @@ struct Piece {
   Segment segments[kMostSegments];
 };
 
-/// The sides of a move on which the piece's elements simply follow each other.
+/// The side of a copy, if any, on which the chunk is densely packed.
 enum Packed : unsigned char { Neither, Source, Target };
+
+enum class ReducedType : int {
+  Bool,
+  U8,
+  I8,
+  I16,
+  I32,
+  I64,
+  F16,
+  BF16,
+  F32,
+  F64
+}; // NOLINT(performance-enum-size)
 
 } // namespace mw

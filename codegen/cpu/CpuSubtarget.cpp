@@ -1,5 +1,5 @@
 // Asks LLVM what a processor can do.
-#include "codegen/cpu/Machine.h"
+#include "codegen/cpu/CpuSubtarget.h"
 
 #include "runtime/cpu/Features.h"
 #include "support/Error.h"
@@ -12,7 +12,7 @@
 
 namespace mw::cpu {
 
-using Subtarget = std::unique_ptr<llvm::MCSubtargetInfo>;
+using SubtargetInfo = std::unique_ptr<llvm::MCSubtargetInfo>;
 
 llvm::Triple hostTriple() { return llvm::Triple(llvm::sys::getProcessTriple()); }
 
@@ -28,8 +28,8 @@ const llvm::Target &hostBackEnd() {
   return *backEnd;
 }
 
-static Subtarget subtargetOf(llvm::StringRef cpu, llvm::StringRef features) {
-  return Subtarget(hostBackEnd().createMCSubtargetInfo(hostTriple(), cpu, features));
+static SubtargetInfo infoOf(llvm::StringRef cpu, llvm::StringRef features) {
+  return SubtargetInfo(hostBackEnd().createMCSubtargetInfo(hostTriple(), cpu, features));
 }
 
 static std::string hostFeatures() {
@@ -41,7 +41,7 @@ static std::string hostFeatures() {
 }
 
 static void requireKnown(const std::string &cpu) {
-  Subtarget generic = subtargetOf("", "");
+  SubtargetInfo generic = infoOf("", "");
   if (generic->isCPUStringValid(cpu))
     return;
   std::vector<std::string> known{"native"};
@@ -50,45 +50,45 @@ static void requireKnown(const std::string &cpu) {
   throw InputError("--arch: '" + cpu + "' is not a CPU architecture" + suggestion(cpu, known));
 }
 
-Machine Machine::named(std::string_view arch) {
+CpuSubtarget CpuSubtarget::named(std::string_view arch) {
   if (arch == kEmulated) {
-    Machine host = named("native");
+    CpuSubtarget host = named("native");
     host.vectorBytes = 64;
     host.vectorRegisters = 32;
     host.dotsBF16 = host.isEmulated = true;
     return host;
   }
   bool native = arch.empty() || arch == "native";
-  Machine machine;
-  machine.cpu = native ? llvm::sys::getHostCPUName().str() : std::string(arch);
-  machine.features = native ? hostFeatures() : "";
-  requireKnown(machine.cpu);
+  CpuSubtarget subtarget;
+  subtarget.cpu = native ? llvm::sys::getHostCPUName().str() : std::string(arch);
+  subtarget.features = native ? hostFeatures() : "";
+  requireKnown(subtarget.cpu);
 
   if (hostTriple().isAArch64()) {
-    machine.vectorRegisters = 32;
-    machine.convertsF16 = true;
+    subtarget.vectorRegisters = 32;
+    subtarget.convertsF16 = true;
   }
   if (!hostTriple().isX86())
-    return machine;
+    return subtarget;
 
-  Subtarget subtarget = subtargetOf(machine.cpu, machine.features);
-  if (!subtarget->checkFeatures("+64bit"))
-    throw InputError("--arch: '" + machine.cpu + "' is a 32-bit CPU; use x86-64 or a later one");
-  if (subtarget->checkFeatures("+avx"))
-    machine.vectorBytes = 32;
-  if (subtarget->checkFeatures("+avx512f")) {
-    machine.vectorBytes = 64;
-    machine.vectorRegisters = 32;
+  SubtargetInfo info = infoOf(subtarget.cpu, subtarget.features);
+  if (!info->checkFeatures("+64bit"))
+    throw InputError("--arch: '" + subtarget.cpu + "' is a 32-bit CPU; use x86-64 or a later one");
+  if (info->checkFeatures("+avx"))
+    subtarget.vectorBytes = 32;
+  if (info->checkFeatures("+avx512f")) {
+    subtarget.vectorBytes = 64;
+    subtarget.vectorRegisters = 32;
   }
-  machine.cheapMasks = subtarget->checkFeatures("+avx512bw");
-  machine.dotsBF16 = subtarget->checkFeatures("+avx512bf16");
-  machine.convertsF16 = subtarget->checkFeatures("+f16c");
-  return machine;
+  subtarget.cheapMasks = info->checkFeatures("+avx512bw");
+  subtarget.dotsBF16 = info->checkFeatures("+avx512bf16");
+  subtarget.convertsF16 = info->checkFeatures("+f16c");
+  return subtarget;
 }
 
-std::vector<std::string> Machine::requiredFeatures() const {
+std::vector<std::string> CpuSubtarget::requiredFeatures() const {
   std::vector<std::string> required{hostFamily()};
-  for (const auto &feature : subtargetOf(cpu, features)->getEnabledProcessorFeatures())
+  for (const auto &feature : infoOf(cpu, features)->getEnabledProcessorFeatures())
     if (isKernelFeature(feature.Key))
       required.emplace_back(feature.Key);
   return required;
