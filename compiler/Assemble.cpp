@@ -1,7 +1,6 @@
 #include "compiler/Assemble.h"
 
 #include "ir/Program.h"
-#include "ir/ProgramOps.h"
 #include "ir/Types.h"
 
 namespace mw {
@@ -51,7 +50,7 @@ struct Assembler {
     Schedule steps;
     for (Operation &op : block)
       llvm::TypeSwitch<Operation *>(&op)
-          .Case<KernelOpInterface, StartOp, WaitOp, CopyOp, DeviceIdOp, ScanOp>(
+          .Case<KernelOpInterface, StartOp, WaitOp, CopyOp, DeviceIdOp, ScanOp, WhileOp, IfOp>(
               [&](auto each) { steps.emplace_back(stepOf(each)); });
     return steps;
   }
@@ -80,10 +79,17 @@ struct Assembler {
 
   step::StoreDeviceId stepOf(DeviceIdOp op) { return {memory.addressOf(op)}; }
 
-  Step stepOf(ScanOp op) {
-    if (isWhile(op))
-      return step::While{memory.addressOf(op.getCarries().front()), schedule(*op.getBody())};
-    return step::Loop{op.getTurnsAttr().getInt(), op.getReverse(), schedule(*op.getBody())};
+  step::Loop stepOf(ScanOp op) {
+    return {op.getTripCount(), op.getReverse(), schedule(*op.getBody())};
+  }
+
+  step::While stepOf(WhileOp op) {
+    return {memory.addressOf(op.getPredicate()), schedule(*op.getBody())};
+  }
+
+  step::Branch stepOf(IfOp op) {
+    return {memory.addressOf(op.getCondition()), schedule(op.getThenRegion().front()),
+            schedule(op.getElseRegion().front())};
   }
 };
 

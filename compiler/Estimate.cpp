@@ -17,8 +17,9 @@ struct Timeline {
 
   Report::Estimate run(Block &block) {
     for (Operation &op : block)
-      llvm::TypeSwitch<Operation *>(&op).Case<KernelOpInterface, CopyOp, StartOp, WaitOp, ScanOp>(
-          [&](auto each) { take(each); });
+      llvm::TypeSwitch<Operation *>(&op)
+          .Case<KernelOpInterface, CopyOp, StartOp, WaitOp, DataFlowOpInterface>(
+              [&](auto each) { take(each); });
     return spent;
   }
 
@@ -51,13 +52,18 @@ struct Timeline {
     spent.exposed += std::max(arrivals.lookup(op.getFuture()) - spent.seconds(), 0.0);
   }
 
-  void take(ScanOp op) {
-    Report::Estimate turn = Timeline{flops, machine, mesh}.run(*op.getBody());
-    auto turns = static_cast<double>(op.getTurns());
-    spent.compute += turns * turn.compute;
-    spent.memory += turns * turn.memory;
-    spent.exposed += turns * turn.exposed;
-    spent.communication += turns * turn.communication;
+  /// Of a branch's regions, the slower one counts.
+  void take(DataFlowOpInterface op) {
+    Report::Estimate once{};
+    for (Region &region : op->getRegions())
+      if (Report::Estimate each = Timeline{flops, machine, mesh}.run(region.front());
+          each.seconds() > once.seconds())
+        once = each;
+    auto runs = static_cast<double>(op.getExpectedRuns());
+    spent.compute += runs * once.compute;
+    spent.memory += runs * once.memory;
+    spent.exposed += runs * once.exposed;
+    spent.communication += runs * once.communication;
   }
 };
 
@@ -71,7 +77,8 @@ Report::Estimate estimateTime(func::FuncOp fused, const LaunchFlops &flops, cons
   double rate = machine.peakFlops(computeType) /
                 static_cast<double>(machine.sharedByDevices ? mesh.deviceCount() : 1);
   if (estimate.seconds() > 0)
-    estimate.utilisation = static_cast<double>(totalFlops(flops)) / rate / estimate.seconds();
+    estimate.utilisation =
+        static_cast<double>(totalFlops(fused, flops)) / rate / estimate.seconds();
   return estimate;
 }
 

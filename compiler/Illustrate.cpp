@@ -55,7 +55,7 @@ Illustrations illustrate(const Executable &executable, func::FuncOp sharded,
       add(argument.spec, argument.sharding);
   sharded.walk([&](AttentionOp op) {
     std::optional<AttentionChoice> choice = getAttentionChoice(op, executable.mesh);
-    if (!choice || phaseOf(op.getLoc()) != Phase::Forward)
+    if (!choice || phaseOf(op.getOperation()) != Phase::Forward)
       return;
     for (auto [role, tensor] :
          {std::pair<const char *, Value>("queries", op.getQuery()), {"keys", op.getKey()}})

@@ -85,7 +85,7 @@ Lowering finish(OwningOpRef<ModuleOp> device, func::FuncOp sharded, Report repor
   assemble(fused, kernels, memory, executable);
 
   LaunchFlops flops = predictFlops(fused, kernels, sharded);
-  report.flops = totalFlops(flops);
+  report.flops = totalFlops(fused, flops);
   report.estimate = estimateTime(fused, flops, options.machine, report.dtype);
   report.blocks = describeBlocks(fused);
   report.tally(executable, countTransfers(executable));

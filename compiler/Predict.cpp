@@ -62,7 +62,7 @@ std::vector<Report::Attention> describeAttention(func::FuncOp sharded) {
   std::vector<Report::Attention> all;
   sharded.walk([&](AttentionOp op) {
     std::optional<AttentionChoice> choice = getAttentionChoice(op, mesh);
-    if (!choice || phaseOf(op.getLoc()) != Phase::Forward)
+    if (!choice || phaseOf(op.getOperation()) != Phase::Forward)
       return;
     std::vector<std::string> cuts;
     for (auto [name, splits] : llvm::zip(kDimNames, choice->splits))
@@ -80,7 +80,7 @@ std::vector<Report::Block> describeBlocks(func::FuncOp fused) {
   std::vector<Report::Block> all;
   fused.walk([&](ScanOp loop) {
     if (auto tokens = loop->getAttrOfType<IntegerAttr>(kTokenBlockAttr))
-      all.push_back({tokens.getInt(), loop.getTurnsAttr().getInt(), formatLocation(loop.getLoc())});
+      all.push_back({tokens.getInt(), loop.getTripCount(), formatLocation(loop.getLoc())});
   });
   return all;
 }
@@ -171,38 +171,49 @@ LaunchFlops predictFlops(func::FuncOp fused, const KernelTable &kernels, func::F
   return all;
 }
 
-int64_t totalFlops(const LaunchFlops &flops) {
+/// Of a branch's regions, the one with more arithmetic counts.
+static long double flopsIn(Block &block, const LaunchFlops &flops) {
   long double total = 0;
-  for (auto [op, once] : flops) {
-    long double all = once;
-    for (auto loop = op->getParentOfType<ScanOp>(); loop; loop = loop->getParentOfType<ScanOp>())
-      all *= loop.getTurns();
-    total += all;
+  for (Operation &op : block) {
+    total += flops.lookup(&op);
+    if (auto flow = dyn_cast<DataFlowOpInterface>(op)) {
+      long double once = 0;
+      for (Region &region : op.getRegions())
+        once = std::max(once, flopsIn(region.front(), flops));
+      total += once * flow.getExpectedRuns();
+    }
   }
-  return std::llround(std::min<long double>(total, INT64_MAX));
+  return total;
+}
+
+int64_t totalFlops(func::FuncOp fused, const LaunchFlops &flops) {
+  return std::llround(std::min<long double>(flopsIn(fused.front(), flops), INT64_MAX));
 }
 
 static std::string describeType(DType dtype, std::span<const int64_t> shape) {
   return std::string(toString(dtype)) + formatShape(shape);
 }
 
-/// The place of the op that fills a value's memory. For a stack or a sum, that is inside the loop.
-static Location originOf(Value value) {
-  auto loop = value.hasOneUse() ? dyn_cast<ScanOp>(*value.user_begin()) : nullptr;
-  if (loop && value.use_begin()->getOperandNumber() < loop.getNumCarries())
-    value = loop.getResult(value.use_begin()->getOperandNumber());
+/// The result of the op that fills a value's memory. For a stack or a sum, that op is inside the
+/// loop.
+static Value originOf(Value value) {
+  std::optional<DataFlowEdge> carry =
+      value.hasOneUse() ? edgeFrom(*value.use_begin()) : std::nullopt;
+  if (carry && carry->kind == DataFlowEdge::Kind::Carry)
+    value = carry->result;
   for (value = ownerOf(value);; value = ownerOf(value)) {
-    if (auto scan = value.getDefiningOp<ScanOp>())
-      value = scan.getYield()->getOperand(cast<OpResult>(value).getResultNumber());
+    if (value.getDefiningOp<DataFlowOpInterface>())
+      value = edgeInto(value)->yields.front()->get();
     else if (auto copy = value.getDefiningOp<CopyOp>())
       value = copy.getInput();
     else
-      return value.getLoc();
+      return value;
   }
 }
 
 static Report::Buffer describe(const MemoryPlan::Buffer &buffer) {
-  std::string place = formatLocation(buffer.value ? originOf(buffer.value) : buffer.op->getLoc());
+  std::string place =
+      formatLocation(buffer.value ? originOf(buffer.value).getLoc() : buffer.op->getLoc());
   if (!buffer.value)
     return {buffer.bytes, "", "the workspace of the kernel at " + place};
   RankedTensorType type = storedType(buffer.value);

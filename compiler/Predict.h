@@ -20,7 +20,7 @@ using LaunchFlops = llvm::MapVector<Operation *, double>;
 LaunchFlops predictFlops(func::FuncOp fused, const KernelTable &kernels, func::FuncOp sharded);
 
 /// Over all turns of the loops.
-int64_t totalFlops(const LaunchFlops &flops);
+int64_t totalFlops(func::FuncOp fused, const LaunchFlops &flops);
 
 void predictMemory(const Executable &executable, func::FuncOp sharded, const MemoryPlan &memory,
                    int threads, Report &report);

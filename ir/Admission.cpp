@@ -25,7 +25,9 @@ static LogicalResult admitOp(Operation *op) {
   if (auto constant = dyn_cast<arith::ConstantOp>(op);
       constant && !isa<DenseElementsAttr>(constant.getValue()))
     return op->emitOpError("must be written with dense<...>");
-  if (isa<ScanOp, GradientOp, YieldOp, func::CallOp, func::ReturnOp>(op) || getFactorRule(op))
+  if (isa<DataFlowOpInterface, DifferentiableOpInterface, GradientOp, YieldOp, func::CallOp,
+          func::ReturnOp>(op) ||
+      getFactorRule(op))
     return success();
   return op->emitOpError("cannot be used in a program");
 }
@@ -73,7 +75,23 @@ static LogicalResult admitNames(func::FuncOp entry, ArrayRef<TensorSpec> specs, 
   return success();
 }
 
+/// In generic text, `mw.scan while` is a scan with the attribute `mw.while`.
+static WalkResult upgradeToWhile(ScanOp scan) {
+  if (!scan->hasAttr(WhileOp::getOperationName()))
+    return WalkResult::advance();
+  if (!scan.getSliced().empty() || !scan.getStacks().empty())
+    return scan.emitOpError("with 'while' has no slices or stacks");
+  OpBuilder builder(scan);
+  auto loop = WhileOp::create(builder, scan.getLoc(), scan.getInits());
+  loop.getRegion().takeBody(scan.getRegion());
+  scan.replaceAllUsesWith(loop);
+  scan.erase();
+  return loop.verifyRegions();
+}
+
 LogicalResult admit(ModuleOp module) {
+  if (module.walk(upgradeToWhile).wasInterrupted())
+    return failure();
   for (Operation &op : module.getOps()) {
     if (!isa<MeshOp, RulesOp, func::FuncOp>(op))
       return op.emitOpError("cannot stand outside a function");

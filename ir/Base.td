@@ -59,10 +59,10 @@ def MW_AxesAttr : MW_Attr<"Axes", "axes"> {
 }
 
 def MW_ShardingAttr : MW_Attr<"Sharding", "sharding"> {
-  let summary = "The mesh axes that cut each dimension";
+  let summary = "The mesh axes that shard each dimension";
   let description = [{
-    `#mw.sharding<[dp], [sp zigzag, tp:(1)2], [] partial sum [fsdp]>` cuts the first dimension
-    across dp, and the second across sp in zigzag order and then across a half of tp. Each device
+    `#mw.sharding<[dp], [sp zigzag, tp:(1)2], [] partial sum [fsdp]>` shards the first dimension
+    over dp, and the second over sp in zigzag order and then over a half of tp. Each device
     holds one term of a sum over fsdp.
   }];
   let parameters = (ins "::mw::NamedSharding":$named);
@@ -119,6 +119,10 @@ def MW_FutureType : TypeDef<MW_Dialect, "Future"> {
 //===------------------------------------------------------------------------------------------===//
 
 class MW_Op<string mnemonic, list<Trait> traits = []> : Op<MW_Dialect, mnemonic, traits>;
+
+// For an op's list of traits. The op defines the interface's methods beside its verifier.
+defvar MW_Differentiable = DeclareOpInterfaceMethods<MW_DifferentiableOpInterface>;
+defvar MW_Decomposable = DeclareOpInterfaceMethods<MW_DecomposableOpInterface>;
 
 /// A pure op on whole tensors, which has a factor rule and a verifier.
 class MW_TensorOp<string mnemonic, list<Trait> traits = []>

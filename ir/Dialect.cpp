@@ -8,6 +8,24 @@
 #include "ir/op-interface.cpp.inc"
 #include "support/Spelling.h"
 
+namespace mw {
+
+/// A branch's condition has its type written only if that holds a sharding.
+static ParseResult parseCondition(OpAsmParser &parser, OpAsmParser::UnresolvedOperand &condition,
+                                  Type &type) {
+  type = RankedTensorType::get({}, parser.getBuilder().getI1Type());
+  return failure(parser.parseOperand(condition) ||
+                 (succeeded(parser.parseOptionalColon()) && parser.parseType(type)));
+}
+
+static void printCondition(OpAsmPrinter &printer, Operation *, Value condition, Type type) {
+  printer << condition;
+  if (typeOf(condition).getEncoding())
+    printer << " : " << type;
+}
+
+} // namespace mw
+
 #define GET_OP_CLASSES
 #include "ir/op.cpp.inc"
 

@@ -2,6 +2,7 @@
 // an op.
 #pragma once
 
+#include "ir/Subscripts.h"
 #include "sharding/Sharding.h"
 
 #include "mlir/IR/Operation.h"
@@ -13,14 +14,19 @@ namespace mw {
 enum class FactorKind : uint8_t {
   Parallel, ///< Nothing: the parts are independent.
   Reduced,  ///< A result without it is partial, and the rule's combiner merges the parts.
+  Merged,   ///< A result without it is whole: the op merges the parts itself, across devices.
   Indexed,  ///< A part serves the indices that fall into it. A result without it is partial.
   Windowed, ///< A part needs elements of its neighbours. The size may differ between tensors.
+  Gathered, ///< The op needs all of it, but its results are best sharded as its operands are.
   Whole,    ///< It cannot be done.
 };
 
 struct Factor {
   int64_t size;
   FactorKind kind = FactorKind::Parallel;
+
+  /// Whether the op can run on a shard of it.
+  bool isShardable() const { return kind != FactorKind::Gathered && kind != FactorKind::Whole; }
 };
 
 /// The factors whose product a dimension is, major first. A dimension of size 1 may have none.
@@ -45,6 +51,11 @@ struct FactorRule {
 
   /// The rule of `count` tensors that all have a parallel factor for each dimension of `shape`.
   static FactorRule elementwise(llvm::ArrayRef<int64_t> shape, size_t count);
+  /// The rule of an op whose tensors match dimension for dimension, with `dims` of the given kind.
+  static FactorRule matching(mlir::Operation *op, llvm::ArrayRef<int64_t> dims = {},
+                             FactorKind kind = FactorKind::Parallel);
+  /// A factor for each letter. Those that the result lacks are of the kind `absent`.
+  static FactorRule lettered(mlir::Operation *op, const Subscripts &subscripts, FactorKind absent);
 };
 
 /// The rule of an elementwise op, of a constant, or of an op with the factor interface.

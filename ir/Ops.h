@@ -1,9 +1,12 @@
 // The `mw` dialect.
 #pragma once
 
+#include "ir/DataFlow.h"
 #include "ir/FactorRule.h"
+#include "ir/IndexMap.h"
 #include "ir/NamedSharding.h"
 #include "ir/Subscripts.h"
+#include "ir/Traits.h"
 #include "sharding/Collective.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -19,6 +22,8 @@ namespace mw {
 using namespace mlir; // NOLINT(google-build-using-namespace)
 
 enum class ScoreDim : uint32_t;
+class Pullback;
+class TensorBuilder;
 
 // For the generated code below.
 bool isSupportedTensor(Type type);

@@ -1,8 +1,7 @@
-// Which part of a gradient step an op belongs to. This is kept in its location, so that it passes
-// to every op that is made from it.
+// Which part of a gradient step an op belongs to.
 #pragma once
 
-#include "mlir/IR/Location.h"
+#include "mlir/IR/Builders.h"
 
 namespace mw {
 
@@ -13,8 +12,23 @@ enum class Phase : uint8_t {
   Gradient, ///< The part of the backward pass that makes the gradients that were asked for.
 };
 
-mlir::Location inPhase(mlir::Location location, Phase phase);
-Phase phaseOf(mlir::Location location);
 llvm::StringRef toString(Phase phase);
+
+/// `mw.phase = "backward"` stands on the ops that give tensors, other than constants and those of
+/// the forward pass. A `TensorBuilder` hands it on from an op to those that replace it.
+constexpr llvm::StringLiteral kPhaseAttr = "mw.phase";
+
+Phase phaseOf(mlir::Operation *op);
+/// That of its op. Block arguments are of the forward pass.
+Phase phaseOf(mlir::Value value);
+
+/// Sets the phase of `op` and of the ops within it, and labels their locations.
+void moveToPhase(mlir::Operation *op, Phase phase);
+
+/// Gives this phase to the ops that a builder inserts.
+mlir::OpBuilder::Listener *getPhaseListener(Phase phase);
+
+/// `location`, which messages then show with the phase after it. No decision depends on the label.
+mlir::Location labelWithPhase(mlir::Location location, Phase phase);
 
 } // namespace mw

@@ -121,9 +121,9 @@ void setRules(ModuleOp module, const Rules &rules) {
 }
 
 std::string formatLocation(Location location) {
-  if (Phase phase = phaseOf(location); phase != Phase::Forward)
-    return formatLocation(cast<FusedLoc>(location).getLocations().front()) + " (" +
-           toString(phase).str() + ")";
+  if (Location plain = labelWithPhase(location, Phase::Forward); plain != location)
+    return formatLocation(plain) + " (" +
+           cast<FusedLocWith<StringAttr>>(location).getMetadata().str() + ")";
   if (auto file = location->findInstanceOf<FileLineColLoc>())
     return llvm::formatv("{0}:{1}:{2}", file.getFilename().getValue(), file.getLine(),
                          file.getColumn());

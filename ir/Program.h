@@ -14,6 +14,8 @@ constexpr llvm::StringLiteral kShardingAttr = "mw.sharding";
 constexpr llvm::StringLiteral kWeightAttr = "mw.weight";
 constexpr llvm::StringLiteral kRangeAttr = "mw.range";
 constexpr llvm::StringLiteral kUnsignedAttr = "mw.unsigned";
+/// On a constraint: the dimensions that propagation may shard further.
+constexpr llvm::StringLiteral kOpenAttr = "mw.open";
 /// On a function: its annotations are only hints, and further names are to be inferred.
 constexpr llvm::StringLiteral kInferAxesAttr = "mw.infer_axes";
 

@@ -6,7 +6,8 @@ namespace mw {
 
 static bool isScalarOp(Operation &op) {
   return isa<LoadOp, IndexOp, PositionOp>(op) ||
-         (isa_and_present<arith::ArithDialect, math::MathDialect>(op.getDialect()) &&
+         ((isa_and_present<arith::ArithDialect, math::MathDialect>(op.getDialect()) ||
+           op.hasTrait<OpTrait::Elementwise>()) &&
           op.getNumResults() == 1 && isSupportedScalar(op.getResult(0).getType()));
 }
 

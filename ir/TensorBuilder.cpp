@@ -22,6 +22,16 @@ static RankedTensorType withShape(Value like, ArrayRef<int64_t> shape) {
   return RankedTensorType::get(shape, elementOf(like));
 }
 
+void TensorBuilder::setOrigin(Operation *op) { setOrigin(op->getLoc(), phaseOf(op)); }
+
+void TensorBuilder::setOriginOf(Value value) { setOrigin(value.getLoc(), phaseOf(value)); }
+
+void TensorBuilder::setOrigin(Location location, Phase next) {
+  phase = next;
+  setLoc(labelWithPhase(location, phase));
+  setListener(getPhaseListener(phase));
+}
+
 Value TensorBuilder::constant(Type type, double value) {
   return splat(*this, type, scalarAttr(getElementTypeOrSelf(type), value));
 }
@@ -176,6 +186,12 @@ Value TensorBuilder::take(Value table, size_t dim, Value indices) {
   return gather(source + "," + result[dim] + "->" + result, table, indices);
 }
 
+Value TensorBuilder::scatterSum(StringRef spec, Value updates, Value indices,
+                                ArrayRef<int64_t> shape) {
+  return ScatterOp::create(*this, withShape(updates, shape), Reduction::Sum, spec, updates,
+                           indices);
+}
+
 Value TensorBuilder::reduce(Reduction reduction, Value input, ArrayRef<int64_t> dims) {
   RankedTensorType type = withShape(input, sizesAt(input, otherDims(rankOf(input), dims)));
   return ReduceOp::create(*this, type, reduction, input, dims);
@@ -198,6 +214,12 @@ Value TensorBuilder::transpose(Value input, ArrayRef<int64_t> permutation) {
                              permutation);
 }
 
+Value TensorBuilder::swapDims(Value input, size_t first, size_t second) {
+  auto permutation = llvm::to_vector(llvm::seq(typeOf(input).getRank()));
+  std::swap(permutation[first], permutation[second]);
+  return transpose(input, permutation);
+}
+
 Value TensorBuilder::reshape(Value input, ArrayRef<int64_t> shape) {
   if (shapeOf(input) == shape)
     return input;
@@ -214,6 +236,25 @@ Value TensorBuilder::pad(Value input, ArrayRef<int64_t> offsets, ArrayRef<int64_
                          double fill) {
   return PadOp::create(*this, withShape(input, shape), input, offsets,
                        scalarAttr(elementOf(input), fill));
+}
+
+Value TensorBuilder::reverse(Value input, ArrayRef<int64_t> dims) {
+  return ReverseOp::create(*this, input.getType(), input, dims);
+}
+
+Value TensorBuilder::join(ValueRange inputs, size_t dim) {
+  SmallVector<int64_t> shape(shapeOf(inputs.front())), offsets(shape.size());
+  for (Value input : inputs.drop_front())
+    shape[dim] += shapeOf(input)[dim];
+  Value joined;
+  for (Value input : inputs) {
+    Value placed = pad(input, offsets, shape, 0);
+    if (joined)
+      placed = select(less(iota(shape, dim), static_cast<double>(offsets[dim])), joined, placed);
+    joined = placed;
+    offsets[dim] += shapeOf(input)[dim];
+  }
+  return joined;
 }
 
 Value TensorBuilder::constrain(Value input, ArrayRef<std::string> names) {

@@ -1,6 +1,7 @@
 // Builds the dialect's ops with their result types worked out, so that graphs read like NumPy.
 #pragma once
 
+#include "ir/Phase.h"
 #include "ir/Types.h"
 
 #include "mlir/IR/Builders.h"
@@ -12,8 +13,15 @@ class TensorBuilder : public ImplicitLocOpBuilder {
 public:
   using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
 
-  /// Inserts before `op`, with its location.
-  explicit TensorBuilder(Operation *op) : ImplicitLocOpBuilder(op->getLoc(), op) {}
+  /// Inserts before `op`, and builds on its behalf.
+  explicit TensorBuilder(Operation *op) : ImplicitLocOpBuilder(op->getLoc(), op) { setOrigin(op); }
+
+  /// The ops that are built from now on stand for this one: they get its location and its phase.
+  void setOrigin(Operation *op);
+  void setOriginOf(Value value);
+  /// They get this location, labelled with this phase, and the phase.
+  void setOrigin(Location location, Phase phase);
+  Phase getPhase() const { return phase; }
 
   /// A scalar, or a tensor filled with `value`.
   Value constant(Type type, double value);
@@ -46,6 +54,8 @@ public:
   }
   /// To another element type. An i1 becomes 0 or 1, and a number becomes an i1 by being nonzero.
   Value convert(Value value, Type element);
+  /// To the type in which its sums are taken.
+  Value widen(Value value) { return convert(value, getAccumulatorType(elementOf(value))); }
   /// Any elementwise op: `apply<math::ExpOp>(x)`.
   template <typename Op, typename... Operands>
   Value apply(Operands... operands) {
@@ -57,18 +67,27 @@ public:
   Value gather(StringRef spec, Value table, Value indices);
   /// Looks up the indices, a vector, along one dimension.
   Value take(Value table, size_t dim, Value indices);
+  Value scatterSum(StringRef spec, Value updates, Value indices, ArrayRef<int64_t> shape);
   Value reduce(Reduction reduction, Value input, ArrayRef<int64_t> dims);
 
-  /// These four give back their input where they would change nothing.
+  /// These five give back their input where they would change nothing.
   Value broadcast(Value input, ArrayRef<int64_t> shape, ArrayRef<int64_t> dims);
   Value transpose(Value input, ArrayRef<int64_t> permutation);
+  Value swapDims(Value input, size_t first, size_t second);
   Value reshape(Value input, ArrayRef<int64_t> shape);
   Value slice(Value input, ArrayRef<int64_t> offsets, ArrayRef<int64_t> shape);
   /// Undoes a reduction's change of shape: repeats `input` along `dims` of `shape`.
   Value expand(Value input, ArrayRef<int64_t> shape, ArrayRef<int64_t> dims);
   Value pad(Value input, ArrayRef<int64_t> offsets, ArrayRef<int64_t> shape, double fill);
+  Value reverse(Value input, ArrayRef<int64_t> dims);
+  /// A concatenation in normal form: each input is padded to the whole, and selects pick among
+  /// them.
+  Value join(ValueRange inputs, size_t dim);
 
   Value constrain(Value input, ArrayRef<std::string> names);
+
+private:
+  Phase phase = Phase::Forward;
 };
 
 } // namespace mw

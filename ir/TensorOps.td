@@ -4,7 +4,7 @@ include "ir/Base.td"
 
 defvar MW_InputToResult = "attr-dict `:` type($input) `->` type($result)";
 
-def MW_EinsumOp : MW_TensorOp<"einsum"> {
+def MW_EinsumOp : MW_TensorOp<"einsum", [MW_Differentiable]> {
   let summary = "Multiplies two tensors, and sums over the letters that the result lacks";
   let description = [{
     ```mlir
@@ -21,7 +21,7 @@ def MW_EinsumOp : MW_TensorOp<"einsum"> {
   let extraClassDeclaration = [{ Subscripts getSubscripts() { return Subscripts(getSpec()); } }];
 }
 
-def MW_GatherOp : MW_TensorOp<"gather"> {
+def MW_GatherOp : MW_TensorOp<"gather", [MW_Pointwise, MW_Differentiable]> {
   let summary = "Looks elements up along the one letter of the table that the result lacks";
   let description = [{
     ```mlir
@@ -44,7 +44,7 @@ def MW_GatherOp : MW_TensorOp<"gather"> {
   }];
 }
 
-def MW_ScatterOp : MW_TensorOp<"scatter"> {
+def MW_ScatterOp : MW_TensorOp<"scatter", [MW_FusesOperands, MW_Differentiable]> {
   let summary = "Combines updates into the places that their indices name: a gather, transposed";
   let description = [{
     ```mlir
@@ -68,7 +68,7 @@ def MW_ScatterOp : MW_TensorOp<"scatter"> {
   }];
 }
 
-def MW_UpdateOp : MW_TensorOp<"update", [AllTypesMatch<["table", "result"]>]> {
+def MW_UpdateOp : MW_TensorOp<"update", [AllTypesMatch<["table", "result"]>, MW_FusesOperands]> {
   let summary = "A table with new elements in the places that their indices name";
   let description = [{
     ```mlir
@@ -91,7 +91,7 @@ def MW_UpdateOp : MW_TensorOp<"update", [AllTypesMatch<["table", "result"]>]> {
   }];
 }
 
-def MW_IotaOp : MW_TensorOp<"iota"> {
+def MW_IotaOp : MW_TensorOp<"iota", [MW_Cheap, MW_Pointwise]> {
   let summary = "Each element's index along one dimension";
   let description = [{
     ```mlir
@@ -102,7 +102,7 @@ def MW_IotaOp : MW_TensorOp<"iota"> {
   let assemblyFormat = "$dim attr-dict `:` type($result)";
 }
 
-def MW_BroadcastOp : MW_TensorOp<"broadcast"> {
+def MW_BroadcastOp : MW_TensorOp<"broadcast", [MW_Cheap, MW_ViewOpInterface, MW_Differentiable]> {
   let summary = "Repeats a tensor along new dimensions";
   let description = [{
     ```mlir
@@ -115,7 +115,8 @@ def MW_BroadcastOp : MW_TensorOp<"broadcast"> {
   let assemblyFormat = !strconcat("$input $dims ", MW_InputToResult);
 }
 
-def MW_TransposeOp : MW_TensorOp<"transpose"> {
+def MW_TransposeOp : MW_TensorOp<"transpose", [
+    MW_Rearranges, MW_LinearOpInterface, MW_ViewOpInterface, MW_Differentiable]> {
   let summary = "Reorders dimensions";
   let description = [{
     ```mlir
@@ -127,7 +128,9 @@ def MW_TransposeOp : MW_TensorOp<"transpose"> {
   let assemblyFormat = !strconcat("$input $permutation ", MW_InputToResult);
 }
 
-def MW_ReshapeOp : MW_TensorOp<"reshape"> {
+def MW_ReshapeOp : MW_TensorOp<"reshape", [
+    MW_Rearranges, MW_LinearOpInterface, MW_Differentiable,
+    DeclareOpInterfaceMethods<MW_ViewOpInterface, ["isView"]>]> {
   let summary = "The same elements in the same row-major order, under another shape";
   let description = [{
     ```mlir
@@ -138,8 +141,10 @@ def MW_ReshapeOp : MW_TensorOp<"reshape"> {
   let assemblyFormat = !strconcat("$input ", MW_InputToResult);
 }
 
-def MW_ReverseOp : MW_TensorOp<"reverse", [AllTypesMatch<["input", "result"]>]> {
-  let summary = "Turns dimensions back to front";
+def MW_ReverseOp : MW_TensorOp<"reverse", [
+    AllTypesMatch<["input", "result"]>, MW_Rearranges, MW_Differentiable,
+    DeclareOpInterfaceMethods<MW_ViewOpInterface, ["indexOperand"]>]> {
+  let summary = "Reverses the order of the elements along some dimensions";
   let description = [{
     ```mlir
     %y = mw.reverse %x [1] : tensor<64x2x4xf32>
@@ -149,19 +154,23 @@ def MW_ReverseOp : MW_TensorOp<"reverse", [AllTypesMatch<["input", "result"]>]> 
   let assemblyFormat = "$input $dims attr-dict `:` type($input)";
 }
 
-def MW_SliceOp : MW_TensorOp<"slice"> {
+def MW_SliceOp : MW_TensorOp<"slice", [
+    MW_Rearranges, MW_Differentiable,
+    DeclareOpInterfaceMethods<MW_ViewOpInterface, ["indexOperand"]>]> {
   let summary = "A box of the result's shape, from the given offsets on";
   let description = [{
     ```mlir
     %y = mw.slice %x [0, 1] : tensor<2x64xf32> -> tensor<2x63xf32>
     ```
-    The box lies within the input.
+    The box must be within the input.
   }];
   let arguments = (ins MW_Tensor:$input, DenseI64ArrayAttr:$offsets);
   let assemblyFormat = !strconcat("$input $offsets ", MW_InputToResult);
 }
 
-def MW_PadOp : MW_TensorOp<"pad"> {
+def MW_PadOp : MW_TensorOp<"pad", [
+    MW_Cheap, MW_Pointwise, MW_Differentiable,
+    DeclareOpInterfaceMethods<MW_LinearOpInterface, ["isLinear"]>]> {
   let summary = "Puts a tensor at the given offsets of a constant one";
   let description = [{
     ```mlir
@@ -174,7 +183,7 @@ def MW_PadOp : MW_TensorOp<"pad"> {
   let assemblyFormat = !strconcat("$input $offsets `fill` $fill ", MW_InputToResult);
 }
 
-def MW_ConcatOp : MW_TensorOp<"concat"> {
+def MW_ConcatOp : MW_TensorOp<"concat", [MW_Decomposable]> {
   let summary = "Joins tensors along a dimension";
   let description = [{
     ```mlir
@@ -185,7 +194,9 @@ def MW_ConcatOp : MW_TensorOp<"concat"> {
   let assemblyFormat = "$inputs `along` $dim attr-dict `:` type($inputs) `->` type($result)";
 }
 
-def MW_ReduceOp : MW_TensorOp<"reduce"> {
+def MW_ReduceOp : MW_TensorOp<"reduce", [
+    MW_FusesOperands, MW_Differentiable,
+    DeclareOpInterfaceMethods<MW_LinearOpInterface, ["isLinear"]>]> {
   let summary = "The sum, maximum or minimum over some dimensions, which the result lacks";
   let description = [{
     ```mlir
@@ -198,7 +209,8 @@ def MW_ReduceOp : MW_TensorOp<"reduce"> {
   let assemblyFormat = !strconcat("$reduction $input $dims ", MW_InputToResult);
 }
 
-def MW_CumsumOp : MW_TensorOp<"cumsum", [AllTypesMatch<["input", "result"]>]> {
+def MW_CumsumOp : MW_TensorOp<"cumsum", [
+    AllTypesMatch<["input", "result"]>, MW_FusesOperands, MW_Differentiable, MW_Decomposable]> {
   let summary = "The running sum along a dimension, each element included in its own";
   let description = [{
     ```mlir
@@ -209,7 +221,7 @@ def MW_CumsumOp : MW_TensorOp<"cumsum", [AllTypesMatch<["input", "result"]>]> {
   let assemblyFormat = "$input `along` $dim attr-dict `:` type($input)";
 }
 
-def MW_SoftmaxOp : MW_TensorOp<"softmax", [AllTypesMatch<["input", "result"]>]> {
+def MW_SoftmaxOp : MW_TensorOp<"softmax", [AllTypesMatch<["input", "result"]>, MW_Decomposable]> {
   let summary = "exp(x - max x) over its sum along a dimension, computed in at least f32";
   let description = [{
     ```mlir
@@ -218,4 +230,58 @@ def MW_SoftmaxOp : MW_TensorOp<"softmax", [AllTypesMatch<["input", "result"]>]> 
   }];
   let arguments = (ins MW_Tensor:$input, I64Attr:$dim);
   let assemblyFormat = "$input `along` $dim attr-dict `:` type($input)";
+}
+
+def MW_SortOp : MW_Op<"sort", [Pure, MW_Differentiable, DeclareOpInterfaceMethods<MW_FactorOpInterface>,
+    RangedTypesMatchWith<"each result is like its operand", "inputs", "results", "$_self">]> {
+  let summary = "Sorts tensors together along a dimension";
+  let description = [{
+    ```mlir
+    %experts, %rows = mw.sort %ids, %positions along 0 : tensor<64xi32>, tensor<64xi64>
+    %a, %b = mw.sort %major, %minor along 1 keys 2 descending : tensor<2x9xi32>, tensor<2x9xf32>
+    ```
+    The operands have one shape, and all are reordered alike. The first is the key. With `keys n` the
+    first n are, and each breaks the ties of those before it. The sort is stable, also when `descending`.
+    Integers are signed, false is less than true, -0 equals 0, and a NaN is greater than every number.
+  }];
+  let arguments = (ins Variadic<MW_Tensor>:$inputs, I64Attr:$dim,
+                       DefaultValuedAttr<I64Attr, "1">:$keys, UnitAttr:$descending);
+  let results = (outs Variadic<MW_Tensor>:$results);
+  let assemblyFormat = [{
+    $inputs `along` $dim (`keys` $keys^)? (`descending` $descending^)? attr-dict `:` type($inputs)
+  }];
+  let hasVerifier = 1;
+}
+
+def MW_TopKOp : MW_TensorOp<"top_k", [MW_Differentiable]> {
+  let summary = "The k largest elements along a dimension, largest first, and their indices";
+  let description = [{
+    ```mlir
+    %best, %ids = mw.top_k %logits along 1 : tensor<2x96xf32> -> tensor<2x4xf32>, tensor<2x4xi64>
+    ```
+    k is the results' size along the dimension. Elements compare as in `mw.sort`, and of equal ones the
+    first comes first. With `smallest` after the dimension, it gives the k smallest, smallest first. The
+    indices are i32 or i64. If the dimension is sharded, each device sends only its own best k.
+  }];
+  let arguments = (ins MW_Tensor:$input, I64Attr:$dim, UnitAttr:$smallest);
+  let results = (outs MW_Tensor:$values, MW_Tensor:$indices);
+  let assemblyFormat = [{
+    $input `along` $dim (`smallest` $smallest^)? attr-dict
+    `:` type($input) `->` type($values) `,` type($indices)
+  }];
+}
+
+def MW_LogisticOp : MW_Op<"logistic", [Pure, Elementwise, SameOperandsAndResultType,
+                                       MW_Differentiable, MW_Decomposable]> {
+  let summary = "1 / (1 + exp(-x)) of each element, computed in at least f32";
+  let description = [{
+    ```mlir
+    %gate = mw.logistic %x : tensor<2x64xf32>
+    ```
+    Its derivative is y (1 - y), which is finite everywhere; that of the formula is NaN where the
+    exponential overflows. Like the ops of `math`, it also takes a scalar in an attention's region.
+  }];
+  let arguments = (ins AnyTypeOf<[AnyFloat, RankedTensorOf<[AnyFloat]>]>:$input);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input)";
 }

@@ -60,16 +60,4 @@ int64_t bytesOf(Value tensor) {
   return typeOf(tensor).getNumElements() * byteWidth(getDType(tensor.getType()));
 }
 
-bool isElementwise(Operation *op) {
-  return isa_and_present<arith::ArithDialect, math::MathDialect>(op->getDialect()) &&
-         op->hasTrait<OpTrait::Elementwise>() && op->getNumResults() == 1 &&
-         isa<RankedTensorType>(op->getResult(0).getType());
-}
-
-bool isGenerated(Operation *op) {
-  if (auto constant = dyn_cast<arith::ConstantOp>(op))
-    return isa<SplatElementsAttr>(constant.getValue());
-  return isa<IotaOp>(op);
-}
-
 } // namespace mw

@@ -1,7 +1,7 @@
 // Element types and shapes of the dialect's values.
 #pragma once
 
-#include "ir/Ops.h"
+#include "ir/OpProperties.h"
 
 namespace mw {
 
@@ -19,13 +19,6 @@ inline Type elementOf(Value value) { return getElementTypeOrSelf(value.getType()
 inline ArrayRef<int64_t> shapeOf(Value tensor) { return typeOf(tensor).getShape(); }
 inline size_t rankOf(Value tensor) { return shapeOf(tensor).size(); }
 int64_t bytesOf(Value tensor);
-
-/// Whether `op` is an `arith` or `math` op that works on each element of tensors.
-bool isElementwise(Operation *op);
-
-/// Whether `op` is a splat constant or an iota: a tensor that costs nothing to make again, under
-/// any sharding.
-bool isGenerated(Operation *op);
 
 /// The two enumerations have the same cases; one is an attribute, and the other free of MLIR.
 inline Combiner toCombiner(Reduction reduction) { return static_cast<Combiner>(reduction); }

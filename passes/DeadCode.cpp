@@ -11,20 +11,15 @@ void eraseDeadOps(Operation *root) {
   });
 }
 
-/// The values that `value` is computed from, at first hand.
+/// The values that must exist for `value` to.
 static SmallVector<Value> sourcesOf(Value value) {
-  auto argument = dyn_cast<BlockArgument>(value);
-  Operation *op = argument ? argument.getOwner()->getParentOp() : value.getDefiningOp();
   SmallVector<Value> sources;
-  if (auto scan = dyn_cast<ScanOp>(op)) {
-    size_t index = argument ? argument.getArgNumber() : cast<OpResult>(value).getResultNumber();
-    if (argument)
-      sources.push_back(scan.getOperand(index));
-    if (!argument || index < scan.getNumCarries())
-      sources.push_back(scan.getYield()->getOperand(index));
-    if (index < scan.getNumCarries())
-      sources.append({scan.getCarries()[index], scan.getResult(index)});
-  } else if (!argument) {
+  if (std::optional<DataFlowEdge> edge = edgeInto(value)) {
+    sources.append(edge->sources());
+    sources.append(edge->targets());
+    if (auto op = value.getDefiningOp<DataFlowOpInterface>(); op && op.getPredicate())
+      sources.push_back(op.getPredicate());
+  } else if (Operation *op = value.getDefiningOp()) {
     op->walk([&](Operation *inner) { llvm::append_range(sources, inner->getOperands()); });
   }
   return sources;
@@ -43,27 +38,28 @@ void eraseDeadValues(func::FuncOp function) {
       dead.push_back(!live.contains(value));
     return dead;
   };
-  // First the uses go, then the ops that were only there for them, and then the values.
-  function.walk([&](ScanOp scan) {
-    scan.getYield()->eraseOperands(deadAmong(scan.getResults()));
-    size_t carries = scan.getNumCarries();
-    for (BlockArgument argument : llvm::reverse(scan.getBody()->getArguments())) {
-      size_t index = argument.getArgNumber();
-      if (!live.contains(argument) && index < carries)
-        scan.getInitsMutable().erase(index);
-      else if (!live.contains(argument))
-        scan.getSlicedMutable().erase(index - carries);
-    }
+  // First the dead edges' sources go, then the ops that only made those, and then the targets.
+  function.walk([&](DataFlowOpInterface op) {
+    SmallVector<unsigned> operands;
+    for (const DataFlowEdge &edge : op.getDataFlowEdges())
+      if (edge.operand && !live.contains(edge.targets().front()))
+        operands.push_back(edge.operand->getOperandNumber());
+    for (unsigned index : llvm::reverse(operands))
+      op.eraseEdgeOperand(index);
+    for (Region &region : op->getRegions())
+      region.front().getTerminator()->eraseOperands(deadAmong(op->getResults()));
   });
   eraseDeadOps(function);
-  SmallVector<std::pair<ScanOp, BitVector>> loops;
-  function.walk([&](ScanOp scan) {
-    scan.getBody()->eraseArguments(deadAmong(scan.getBody()->getArguments()));
-    loops.emplace_back(scan, deadAmong(scan.getResults()));
+  SmallVector<std::pair<Operation *, BitVector>> narrowed;
+  function.walk([&](DataFlowOpInterface op) {
+    for (Region &region : op->getRegions())
+      region.front().eraseArguments(deadAmong(region.getArguments()));
+    if (BitVector dead = deadAmong(op->getResults()); dead.any())
+      narrowed.emplace_back(op, dead);
   });
   IRRewriter rewriter(function);
-  for (auto &[scan, dead] : loops)
-    rewriter.eraseOpResults(scan, dead);
+  for (auto &[op, dead] : narrowed)
+    rewriter.eraseOpResults(op, dead);
 }
 
 } // namespace mw

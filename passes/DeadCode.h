@@ -8,7 +8,7 @@ namespace mw {
 /// Erases the ops under `root` whose results nothing needs.
 void eraseDeadOps(Operation *root);
 
-/// Also takes out of loops the carries, slices and stacks that no result of `function` depends on.
+/// Also removes the data-flow edges, such as a loop's carries, that no result of `function` needs.
 void eraseDeadValues(func::FuncOp function);
 
 } // namespace mw

@@ -46,6 +46,13 @@ def Differentiate : Pass<"mw-differentiate", "::mlir::func::FuncOp"> {
   let options = [Option<"remat", "remat", "std::string", "\"none\"", "As --remat, but not auto">];
 }
 
+def MarkTokens : Pass<"mw-mark-tokens", "::mlir::func::FuncOp"> {
+  let summary = "Notes which dimensions of each einsum's result run along tokens";
+  let description = [{
+    Queries and keys are tokens, and so is whatever a weight is applied to each of.
+  }];
+}
+
 def Propagate : Pass<"mw-propagate", "::mlir::func::FuncOp"> {
   let summary = "Gives every value logical names and a sharding";
   let description = [{

@@ -29,6 +29,7 @@ void buildDifferentiatePipeline(OpPassManager &manager, const PipelineOptions &o
 }
 
 void buildShardPipeline(OpPassManager &manager, const PipelineOptions &options) {
+  addToFunction(manager, createMarkTokens());
   addToFunction(manager, createPropagate());
   // A form of attention may reorder the tokens, so it is chosen before the shardings are final.
   std::string form = options.attention ? toString(*options.attention).str() : "auto";

@@ -17,11 +17,7 @@ static int64_t wideBytes(ValueRange values) {
 
 /// The memory that a live value holds. Arguments and slices are someone else's.
 static int64_t heldBytes(Value value) {
-  auto argument = dyn_cast<BlockArgument>(value);
-  if (!argument)
-    return wideBytes(value);
-  auto scan = dyn_cast<ScanOp>(argument.getOwner()->getParentOp());
-  return scan && argument.getArgNumber() < scan.getNumCarries() ? wideBytes(value) : 0;
+  return isa<OpResult>(value) || isCarry(value) ? wideBytes(value) : 0;
 }
 
 /// What an op on tensors needs while it runs, beside its operands and its results.
@@ -50,6 +46,13 @@ static int64_t pullBackScratchBytes(Operation *op) {
   bool takesSteps = isa<ScatterOp, CumsumOp, SoftmaxOp, arith::SelectOp>(op) ||
                     (reduce && reduce.getReduction() != Reduction::Sum);
   return scratchBytes(op) + (takesSteps ? (kCopies - 1) * wideBytes(op->getOperand(0)) : 0);
+}
+
+static int64_t largestOver(Operation *op, function_ref<int64_t(Block &)> bytesOfBlock) {
+  int64_t largest = 0;
+  for (Region &region : op->getRegions())
+    largest = std::max(largest, bytesOfBlock(region.front()));
+  return largest;
 }
 
 namespace {
@@ -114,6 +117,8 @@ int64_t Footprint::ofBlock(Block &block) {
 int64_t Footprint::ofOp(Operation *op) {
   if (auto scan = dyn_cast<ScanOp>(op))
     return wideBytes(scan.getStacks()) + ofBlock(*scan.getBody());
+  if (isControlFlow(op))
+    return largestOver(op, [&](Block &block) { return ofBlock(block); });
   if (auto call = dyn_cast<func::CallOp>(op))
     return ofFunction(calleeOf(call));
   if (auto gradient = dyn_cast<GradientOp>(op)) {
@@ -152,8 +157,9 @@ int64_t Footprint::ofPullBack(Block &block, Gradients &gradients) {
 int64_t Footprint::ofPullBack(Operation *op, Gradients &gradients) {
   int64_t terms = wideBytes(op->getOperands());
   if (auto scan = dyn_cast<ScanOp>(op))
-    return terms + scan.getTurnsAttr().getInt() * wideBytes(scan.getInits()) +
-           ofPullBack(*scan.getBody(), gradients);
+    terms += scan.getTripCount() * wideBytes(scan.getInits());
+  if (isControlFlow(op))
+    return terms + largestOver(op, [&](Block &block) { return ofPullBack(block, gradients); });
   if (auto call = dyn_cast<func::CallOp>(op))
     return ofPullBack(calleeOf(call).front(), gradients);
   return gradients.bytes + terms + pullBackScratchBytes(op);

@@ -1,7 +1,6 @@
 // Keeps the values of a program while its ops are evaluated one by one.
 #include "reference/Interpreter.h"
 
-#include "ir/ProgramOps.h"
 #include "ir/Types.h"
 #include "reference/Lifetimes.h"
 #include "reference/Operations.h"
@@ -16,10 +15,14 @@ func::FuncOp calleeOf(func::CallOp call) {
 }
 
 SmallVector<int64_t> indicesOf(ScanOp scan) {
-  auto indices = llvm::to_vector(llvm::seq(scan.getTurnsAttr().getInt()));
+  auto indices = llvm::to_vector(llvm::seq(scan.getTripCount()));
   if (scan.getReverse())
     std::ranges::reverse(indices);
   return indices;
+}
+
+bool isTrue(const HostTensor &condition) {
+  return integers(widen(condition, DType::Bool)).front() != 0;
 }
 
 Interpreter Interpreter::fork() const {
@@ -91,11 +94,34 @@ void Interpreter::execute(Operation *op) {
 Tensors Interpreter::resultsOf(Operation *op) {
   if (auto scan = dyn_cast<ScanOp>(op))
     return runScan(scan);
+  if (auto loop = dyn_cast<WhileOp>(op))
+    return runWhile(loop);
+  if (Block *block = blockToRun(op))
+    return runUnobserved(*block, {});
   if (auto callOp = dyn_cast<func::CallOp>(op))
     return call(calleeOf(callOp), stored(op->getOperands()));
   if (auto gradient = dyn_cast<GradientOp>(op))
     return differentiate(gradient, fork());
   return evaluateOp(op, widened(op->getOperands()));
+}
+
+Block *Interpreter::blockToRun(Operation *op) const {
+  if (auto branch = dyn_cast<IfOp>(op))
+    return &op->getRegion(isTrue(values.at(branch.getCondition())) ? 0 : 1).front();
+  return isa<RematOp>(op) ? &op->getRegion(0).front() : nullptr;
+}
+
+/// A compiled program gives no value from within these regions, so there is none to compare with.
+Tensors Interpreter::runUnobserved(Block &block, Tensors arguments) {
+  llvm::SaveAndRestore unobserved(observer, Observer());
+  return run(block, std::move(arguments));
+}
+
+Tensors Interpreter::runWhile(WhileOp loop) {
+  Tensors carries = widened(loop.getInits());
+  while (isTrue(carries.front()))
+    carries = runUnobserved(*loop.getBody(), std::move(carries));
+  return carries;
 }
 
 Tensors Interpreter::argumentsAt(ScanOp scan, int64_t index, Tensors carries) const {
@@ -106,13 +132,6 @@ Tensors Interpreter::argumentsAt(ScanOp scan, int64_t index, Tensors carries) co
 
 Tensors Interpreter::runScan(ScanOp scan) {
   Tensors carries = stored(scan.getInits()), stacks;
-  if (isWhile(scan)) {
-    // No value of these turns is observed, since a compiled program cannot stack them.
-    llvm::SaveAndRestore unobserved(observer, Observer());
-    while (integers(widen(carries.front(), DType::Bool)).front() != 0)
-      carries = run(*scan.getBody(), std::move(carries));
-    return carries;
-  }
   for (Value stack : scan.getStacks())
     stacks.push_back(
         HostTensor::allocate(wideType(getDType(stack.getType())), declaredShape(stack)));

@@ -1,4 +1,4 @@
-// Runs blocks, scans and calls.
+// Runs blocks, loops, branches and calls.
 #pragma once
 
 #include "reference/Evaluator.h"
@@ -22,6 +22,8 @@ public:
   void record(Block &block, Tensors arguments);
   void forget(ValueRange dead);
 
+  /// The branch that an `mw.if` takes now, or the body of an `mw.remat`. Null for any other op.
+  Block *blockToRun(Operation *op) const;
   /// The arguments of a scan's body at one index.
   Tensors argumentsAt(ScanOp scan, int64_t index, Tensors carries) const;
   Tensors stored(ValueRange operands) const;
@@ -31,7 +33,9 @@ private:
   void bind(Block &block, Tensors arguments);
   void execute(Operation *op);
   Tensors resultsOf(Operation *op);
+  Tensors runUnobserved(Block &block, Tensors arguments);
   Tensors runScan(ScanOp scan);
+  Tensors runWhile(WhileOp loop);
 
   Observer observer;
   /// The live values. Arguments, and slices of them, are of the type that they came in.
@@ -41,6 +45,8 @@ private:
 };
 
 func::FuncOp calleeOf(func::CallOp call);
+
+bool isTrue(const HostTensor &condition);
 
 /// The indices that a scan visits, in order.
 SmallVector<int64_t> indicesOf(ScanOp scan);

@@ -9,6 +9,7 @@
 #include "reference/numerics/Reductions.h"
 #include "support/Error.h"
 
+#include "reference/numerics/Order.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mw::reference {
@@ -92,14 +93,35 @@ static Fold foldOf(Reduction reduction) {
   return reduction == Reduction::Max ? Fold::Max : Fold::Min;
 }
 
+static SmallVector<HostTensor> evaluateSort(SortOp op, ArrayRef<HostTensor> operands) {
+  int64_t dim = op.getDimAttr().getInt();
+  HostTensor order = sortedOrder(operands.take_front(op.getKeys()), dim, op.getDescending());
+  return llvm::map_to_vector(operands,
+                             [&](const HostTensor &each) { return takeAlong(each, order, dim); });
+}
+
+static SmallVector<HostTensor> evaluateTopK(TopKOp op, ArrayRef<HostTensor> operands) {
+  int64_t dim = op.getDimAttr().getInt();
+  Shape shape = declaredShape(op.getValues());
+  HostTensor best = slice(sortedOrder(operands, dim, /*descending=*/!op.getSmallest()), shape,
+                          Shape(shape.size()));
+  return {takeAlong(operands.front(), best, dim), best};
+}
+
 SmallVector<HostTensor> evaluateOp(Operation *op, ArrayRef<HostTensor> in) {
   if (auto attention = dyn_cast<AttentionOp>(op))
     return evaluateAttention(attention, in);
+  if (auto sort = dyn_cast<SortOp>(op))
+    return evaluateSort(sort, in);
+  if (auto topK = dyn_cast<TopKOp>(op))
+    return evaluateTopK(topK, in);
+  if (isa<ConstrainOp, BarrierOp, StopGradientOp, CustomGradientOp>(op))
+    return llvm::to_vector(in.take_front(op->getNumResults()));
   auto dim = [](auto op) { return op.getDimAttr().getInt(); };
   return {
       llvm::TypeSwitch<Operation *, HostTensor>(op)
           .Case([&](arith::ConstantOp op) { return evaluateConstant(op, op.getValue()); })
-          .Case([&](ConstrainOp) { return in[0]; })
+
           .Case([&](EinsumOp op) {
             Subscripts letters = op.getSubscripts();
             return einsum({in[0], letters.lhs}, {in[1], letters.rhs}, letters.result);

@@ -13,7 +13,7 @@ namespace mw::reference {
 /// Of a tensor, or of a scalar, which counts as a tensor of rank 0.
 Shape declaredShape(Value value);
 
-/// The results of any op but a scan, a call, a gradient or a terminator, from wide operands.
+/// The results of an op that runs no block, from wide operands.
 SmallVector<HostTensor> evaluateOp(Operation *op, ArrayRef<HostTensor> operands);
 
 /// The op's clauses, with the wide values of its operands.

@@ -4,6 +4,7 @@
 #include "ir/Types.h"
 #include "reference/numerics/Derivatives.h"
 #include "reference/numerics/Einsum.h"
+#include "reference/numerics/Order.h"
 #include "reference/numerics/Reductions.h"
 
 namespace mw::reference {
@@ -17,8 +18,8 @@ static HostTensor apply(StringRef name, ArrayRef<HostTensor> operands) {
 /// The gradient of a maximum or minimum, in equal shares for the elements that equal it. `spread`
 /// takes a tensor like the result to one like the input, and `sum` takes it back.
 static HostTensor shareAmongTies(const Application &at, Transform spread, Transform sum) {
-  HostTensor ties = apply("arith.cmpf oeq", {at.operands.front(), spread(at.result)});
-  HostTensor shares = apply("arith.divf", {at.gradient, sum(ties.as(DType::F64))});
+  HostTensor ties = apply("arith.cmpf oeq", {at.operands.front(), spread(at.result())});
+  HostTensor shares = apply("arith.divf", {at.gradient(), sum(ties.as(DType::F64))});
   return apply("arith.select", {ties, spread(shares), filled({}, 0.0)});
 }
 
@@ -34,7 +35,7 @@ static HostTensor expand(const HostTensor &reduced, const Shape &shape, Dims dim
 static HostTensor ofInput(ReduceOp op, const Application &at) {
   auto spread = [&](const HostTensor &x) { return expand(x, at.operands[0].shape, op.getDims()); };
   auto sum = [&](const HostTensor &x) { return reduce(Fold::Sum, x, op.getDims(), DType::F64); };
-  return op.getReduction() == Reduction::Sum ? spread(at.gradient)
+  return op.getReduction() == Reduction::Sum ? spread(at.gradient())
                                              : shareAmongTies(at, spread, sum);
 }
 
@@ -45,74 +46,93 @@ static HostTensor ofInput(ScatterOp op, const Application &at) {
     return gather({x, letters.result}, indices, at.operands[0].shape, letters.lhs);
   };
   auto sum = [&](const HostTensor &x) {
-    return scatter(Fold::Sum, {x, letters.lhs}, indices, at.result.shape, letters.result,
+    return scatter(Fold::Sum, {x, letters.lhs}, indices, at.result().shape, letters.result,
                    DType::F64);
   };
-  return op.getReduction() == Reduction::Sum ? spread(at.gradient)
+  return op.getReduction() == Reduction::Sum ? spread(at.gradient())
                                              : shareAmongTies(at, spread, sum);
 }
 
 static HostTensor ofInput(GatherOp op, const Application &at) {
   Subscripts letters = op.getSubscripts();
-  return scatter(Fold::Sum, {at.gradient, letters.result}, {at.operands[1], letters.rhs},
+  return scatter(Fold::Sum, {at.gradient(), letters.result}, {at.operands[1], letters.rhs},
                  at.operands[0].shape, letters.lhs, DType::F64);
 }
 
 static HostTensor ofInput(TransposeOp op, const Application &at) {
-  return broadcast(at.gradient, at.operands[0].shape, op.getPermutation());
+  return broadcast(at.gradient(), at.operands[0].shape, op.getPermutation());
 }
 
 static HostTensor ofInput(PadOp op, const Application &at) {
   auto back = llvm::map_to_vector(op.getOffsets(), std::negate());
-  return pad(at.gradient, at.operands[0].shape, back, filled({}, 0.0));
+  return pad(at.gradient(), at.operands[0].shape, back, filled({}, 0.0));
 }
 
 static HostTensor ofInput(CumsumOp op, const Application &at) {
   Shape dim{op.getDimAttr().getInt()};
-  return reverse(cumsum(reverse(at.gradient, dim), dim.front(), DType::F64), dim);
+  return reverse(cumsum(reverse(at.gradient(), dim), dim.front(), DType::F64), dim);
 }
 
 static HostTensor ofInput(SoftmaxOp op, const Application &at) {
   Shape dim{op.getDimAttr().getInt()};
   HostTensor mean =
-      reduce(Fold::Sum, apply("arith.mulf", {at.gradient, at.result}), dim, DType::F64);
-  HostTensor excess = apply("arith.subf", {at.gradient, expand(mean, at.result.shape, dim)});
-  return apply("arith.mulf", {at.result, excess});
+      reduce(Fold::Sum, apply("arith.mulf", {at.gradient(), at.result()}), dim, DType::F64);
+  HostTensor excess = apply("arith.subf", {at.gradient(), expand(mean, at.result().shape, dim)});
+  return apply("arith.mulf", {at.result(), excess});
+}
+
+static HostTensor ofInput(TopKOp op, const Application &at) {
+  return putAlong(at.gradient(), at.results[1], op.getDimAttr().getInt(), at.operands[0].shape);
+}
+
+static HostTensor ofOperand(SortOp op, size_t index, const Application &at) {
+  const HostTensor &gradient = at.gradients[index];
+  if (!gradient.data)
+    return {};
+  int64_t dim = op.getDimAttr().getInt();
+  return putAlong(gradient,
+                  sortedOrder(at.operands.take_front(op.getKeys()), dim, op.getDescending()), dim,
+                  gradient.shape);
 }
 
 static HostTensor ofOperand(EinsumOp op, size_t index, const Application &at) {
   Subscripts letters = op.getSubscripts();
-  Lettered gradient{at.gradient, letters.result};
+  Lettered gradient{at.gradient(), letters.result};
   return index == 0 ? einsum(gradient, {at.operands[1], letters.rhs}, letters.lhs)
                     : einsum(gradient, {at.operands[0], letters.lhs}, letters.rhs);
 }
 
 static HostTensor ofOperand(ConcatOp op, size_t index, const Application &at) {
-  Shape corner(at.result.shape.size());
+  Shape corner(at.result().shape.size());
   for (const HostTensor &earlier : at.operands.take_front(index))
     corner[op.getDim()] += earlier.shape[op.getDim()];
-  return slice(at.gradient, at.operands[index].shape, corner);
+  return slice(at.gradient(), at.operands[index].shape, corner);
 }
 
 static HostTensor ofOperand(Operation *op, size_t index, const Application &at) {
-  const HostTensor &g = at.gradient;
+  const HostTensor &g = at.gradient();
   const Shape &shape = at.operands[index].shape;
   return llvm::TypeSwitch<Operation *, HostTensor>(op)
-      .Case<EinsumOp, ConcatOp>([&](auto op) { return ofOperand(op, index, at); })
-      .Case<ReduceOp, ScatterOp, GatherOp, TransposeOp, PadOp, CumsumOp, SoftmaxOp>(
+      .Case<EinsumOp, ConcatOp, SortOp>([&](auto op) { return ofOperand(op, index, at); })
+      .Case([&](BarrierOp) { return at.gradients[index]; })
+      .Case([](StopGradientOp) { return HostTensor(); })
+      .Case<ReduceOp, ScatterOp, GatherOp, TransposeOp, PadOp, CumsumOp, SoftmaxOp, TopKOp>(
           [&](auto op) { return ofInput(op, at); })
       .Case<ConstrainOp, ReshapeOp>([&](auto) { return reshape(g, shape); })
       .Case([&](BroadcastOp op) { return sumOfCopies(g, shape, op.getDims()); })
       .Case([&](ReverseOp op) { return reverse(g, op.getDims()); })
       .Case([&](SliceOp op) { return pad(g, shape, op.getOffsets(), filled({}, 0.0)); })
       .Default([&](Operation *op) {
-        return pullBackElementwise(op->getName().getStringRef(), index, at.operands, at.result, g);
+        return pullBackElementwise(op->getName().getStringRef(), index, at.operands, at.result(),
+                                   g);
       });
 }
 
 static SmallVector<HostTensor> ofOperands(AttentionOp op, const Application &at) {
+  if (!at.gradient().data) // The statistics have no gradient.
+    return SmallVector<HostTensor>(op.getNumOperands());
   auto [query, key, value, clauses] =
-      attentionGradients(readAttention(op, at.operands), at.gradient);
+      attentionGradients(readAttention(op, at.operands), at.gradient());
   SmallVector<HostTensor> gradients{query, key, value};
   if (op.getAlibi())
     gradients.push_back(clauses.alibi);

@@ -8,11 +8,14 @@ namespace mw::reference {
 /// What an op was given and what it gave, all wide.
 struct Application {
   ArrayRef<HostTensor> operands;
-  /// The first result, and its gradient. No other result has one.
-  HostTensor result, gradient;
+  /// A result that has no gradient has one without data.
+  ArrayRef<HostTensor> results, gradients;
+
+  const HostTensor &result() const { return results.front(); }
+  const HostTensor &gradient() const { return gradients.front(); }
 };
 
-/// The gradient of each operand of any op but a scan, a call or a gradient. Those that are zero by
+/// The gradient of each operand of an op that runs no block. Those that are zero by
 /// the op's nature, and those that are not `wanted`, may have no data.
 SmallVector<HostTensor> pullBack(Operation *op, const Application &application,
                                  function_ref<bool(Value)> wanted);

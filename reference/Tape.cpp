@@ -2,7 +2,6 @@
 // reaches it, so that the values of just one layer exist at a time.
 #include "reference/Tape.h"
 
-#include "ir/ProgramOps.h"
 #include "ir/Types.h"
 #include "reference/Pullbacks.h"
 #include "reference/numerics/Derivatives.h"
@@ -25,6 +24,8 @@ private:
   void walkBack(Operation *end);
   Tensors pullBackBlock(Block &block, Tensors arguments, Tensors ofResults);
   Tensors pullBackScan(ScanOp scan, Tensors ofResults);
+  Tensors pullBackWhile(WhileOp loop, Tensors ofResults);
+  Tensors pullBackCustom(CustomGradientOp op, Tensors ofResults);
   Tensors pullBackOp(Operation *op, Tensors ofResults);
 
   GradientOp goal;
@@ -90,8 +91,7 @@ Tensors Tape::pullBackBlock(Block &block, Tensors arguments, Tensors ofResults) 
 }
 
 Tensors Tape::pullBackScan(ScanOp scan, Tensors ofResults) {
-  if (isWhile(scan))
-    refuse(scan, "a while loop or a branch cannot be differentiated");
+
   size_t carryCount = scan.getNumCarries();
   SmallVector<int64_t> indices = indicesOf(scan);
   std::vector<Tensors> carries{interpreter.stored(scan.getInits())};
@@ -122,7 +122,33 @@ Tensors Tape::pullBackScan(ScanOp scan, Tensors ofResults) {
   return ofCarries;
 }
 
+Tensors Tape::pullBackWhile(WhileOp loop, Tensors ofResults) {
+  SmallVector<Tensors> carries{interpreter.stored(loop.getInits())};
+  while (isTrue(carries.back().front()))
+    carries.push_back(interpreter.run(*loop.getBody(), carries.back()));
+  for (carries.pop_back(); !carries.empty();)
+    ofResults = pullBackBlock(*loop.getBody(), carries.pop_back_val(), std::move(ofResults));
+  return ofResults;
+}
+
+Tensors Tape::pullBackCustom(CustomGradientOp op, Tensors ofResults) {
+  for (auto [result, gradient] : llvm::zip(op.getResults(), ofResults))
+    if (!hasData(gradient))
+      gradient = zerosLike(result);
+  Tensors ofOperands(op.getValues().size());
+  ofOperands.append(interpreter.run(*op.getBody(), std::move(ofResults)));
+  return ofOperands;
+}
+
 Tensors Tape::pullBackOp(Operation *op, Tensors ofResults) {
+  if (Block *block = interpreter.blockToRun(op)) {
+    pullBackBlock(*block, {}, std::move(ofResults));
+    return Tensors(op->getNumOperands());
+  }
+  if (auto loop = dyn_cast<WhileOp>(op))
+    return pullBackWhile(loop, std::move(ofResults));
+  if (auto custom = dyn_cast<CustomGradientOp>(op))
+    return pullBackCustom(custom, std::move(ofResults));
   if (auto scan = dyn_cast<ScanOp>(op))
     return pullBackScan(scan, std::move(ofResults));
   if (auto call = dyn_cast<func::CallOp>(op))
@@ -130,10 +156,9 @@ Tensors Tape::pullBackOp(Operation *op, Tensors ofResults) {
                          std::move(ofResults));
   if (isa<GradientOp>(op))
     refuse(op, "a gradient cannot be differentiated again");
-  if (!hasData(ofResults.front())) // Attention's statistics have no gradient.
-    return Tensors(op->getNumOperands());
   Tensors operands = interpreter.widened(op->getOperands());
-  return pullBack(op, {operands, interpreter.stored(op->getResult(0)).front(), ofResults.front()},
+  return pullBack(op, {operands, interpreter.stored(op->getResults()), ofResults},
+
                   [&](Value operand) { return varying.contains(operand); });
 }
 

@@ -1,7 +1,6 @@
 #include "frontends/stablehlo/Shardings.h"
 
 #include "frontends/stablehlo/Locations.h"
-#include "ir/ProgramOps.h"
 
 #include "mlir/Interfaces/FunctionInterfaces.h"
 

@@ -13,11 +13,18 @@ static SmallVector<ScanOp> loopsAround(Operation *op) {
   return loops;
 }
 
+/// Whether only scans are around `op`. No value can be had from within another region, which need
+/// not run a known number of times.
+static bool isReachable(Operation *op) {
+  Operation *parent = op->getParentOp();
+  return isa<func::FuncOp>(parent) || (isa<ScanOp>(parent) && isReachable(parent));
+}
+
 /// The type that holds a `value` for each time that `op` runs.
 static RankedTensorType stackedType(Value value, Operation *op) {
   Shape shape = shapeOf(value).vec();
   for (ScanOp loop : loopsAround(op))
-    shape.insert(shape.begin(), loop.getTurnsAttr().getInt());
+    shape.insert(shape.begin(), loop.getTripCount());
   return typeOf(value).clone(shape);
 }
 
@@ -44,8 +51,12 @@ struct Batches {
 std::vector<SmallVector<Value>> batchIntermediates(func::FuncOp function, int64_t bytes) {
   Batches<Value> batches{bytes};
   function.walk([&](Operation *op) {
-    if (getFactorRule(op) && !isa<arith::ConstantOp, BroadcastOp>(op))
-      batches.add(op->getResult(0), stackedType(op->getResult(0), op));
+    bool computes = getFactorRule(op) ? !isa<arith::ConstantOp, BroadcastOp>(op)
+                                      : isControlFlow(op) && !isa<ScanOp>(op);
+    if (!computes || !isReachable(op))
+      return;
+    for (Value result : isa<AttentionOp>(op) ? op->getResults().take_front() : op->getResults())
+      batches.add(result, stackedType(result, op));
   });
   return batches.all;
 }
@@ -54,7 +65,7 @@ std::vector<SmallVector<OpOperand *>> batchUsesBackwards(GradientOp gradient, in
   SmallVector<OpOperand *> uses;
   gradient->getBlock()->walk(
       gradient->getBlock()->begin(), gradient->getIterator(), [&](Operation *op) {
-        if (!getFactorRule(op))
+        if (!getFactorRule(op) || !isReachable(op))
           return;
         // A gradient by one of attention's other operands would change its form.
         for (OpOperand &use : op->getOpOperands())

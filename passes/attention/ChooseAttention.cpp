@@ -8,30 +8,12 @@
 #include "passes/propagate/FactorGroup.h"
 #include "support/Spelling.h"
 
-#include "llvm/ADT/EquivalenceClasses.h"
-
 namespace mw {
 
 #define GEN_PASS_DEF_CHOOSEATTENTION
 #include "passes/Passes.h.inc"
 
 namespace {
-
-/// One dimension of one tensor.
-using Dim = std::pair<Value, size_t>;
-
-/// Joins the dimensions that are one and the same factor somewhere.
-llvm::EquivalenceClasses<Dim> connectDims(func::FuncOp function) {
-  llvm::EquivalenceClasses<Dim> classes;
-  for (const FactorGroup &group : collectFactorGroups(function)) {
-    DenseMap<unsigned, Dim> first;
-    for (auto [tensor, dims] : llvm::zip(group.tensors, group.rule.tensors))
-      for (auto [index, factors] : llvm::enumerate(dims))
-        if (Dim dim{tensor, index}; factors.size() == 1)
-          classes.unionSets(first.try_emplace(factors.front(), dim).first->second, dim);
-  }
-  return classes;
-}
 
 /// Whether contiguous parts of the queries would have clearly unequal work, as under a causal mask.
 bool isLopsided(AttentionOp op, const Splits &queries) {
@@ -64,7 +46,7 @@ struct ChooseAttention : impl::ChooseAttentionBase<ChooseAttention> {
     if (failed(annotations))
       return signalPassFailure();
 
-    llvm::EquivalenceClasses<Dim> classes = connectDims(function);
+    DimClasses classes = connectDims(function, Products::Apart);
     DenseMap<Attribute, AttentionChoice> ofOrigin;
     WalkResult walk = function.walk([&](AnyAttention any) -> WalkResult {
       Attribute origin = any->getAttr(kOriginAttr);
@@ -123,8 +105,8 @@ struct ChooseAttention : impl::ChooseAttentionBase<ChooseAttention> {
 
   /// Everything that shares the length follows it into zigzag order, so that nothing has to move on
   /// the way into or out of the attention.
-  static void balance(AttentionOp op, AttentionChoice &choice,
-                      const llvm::EquivalenceClasses<Dim> &classes, Annotations &annotations) {
+  static void balance(AttentionOp op, AttentionChoice &choice, const DimClasses &classes,
+                      Annotations &annotations) {
     Splits queries = choice[ScoreDim::Query];
     if (choice.form == AttentionForm::Standard || queries.empty() || !isLopsided(op, queries))
       return;

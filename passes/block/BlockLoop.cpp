@@ -17,9 +17,8 @@ namespace {
 /// As a part, it is the block of one turn, and builds inside the loop.
 class LoopBuilder final : public Part {
 public:
-  LoopBuilder(const WideRegion &region, Blocks blocks, Location location)
-      : Part(location, blocks.size), region(region), blocks(blocks),
-        outside(location, location.getContext()) {}
+  LoopBuilder(const WideRegion &region, Blocks blocks, Operation *origin)
+      : Part(origin, blocks.size), region(region), blocks(blocks), outside(origin) {}
 
   Value positions() override {
     if (!ownPositions)
@@ -32,13 +31,13 @@ public:
     outside.setInsertionPointAfter(region.ops.back().first);
     createLoop();
     for (const auto &[op, cut] : region.ops) {
-      builder.setLoc(op->getLoc());
+      builder.setOrigin(op);
       if (cut.back())
         run(op, cut);
     }
     SmallVector<Value> yielded;
     for (auto [sum, carry] : llvm::zip(sums, loop.getCarries())) {
-      builder.setLoc(sum.getLoc());
+      builder.setOriginOf(sum);
       yielded.push_back(builder.add(carry, termOf(sum.getDefiningOp())));
     }
     for (Value result : stacked)
@@ -127,11 +126,11 @@ private:
       dependent->moveAfter(loop);
     outside.setInsertionPointAfter(loop);
     for (auto [sum, result] : llvm::zip(sums, loop.getResults())) {
-      outside.setLoc(sum.getLoc());
+      outside.setOriginOf(sum);
       sum.replaceAllUsesWith(outside.convert(result, elementOf(sum)));
     }
     for (auto [whole, stack] : llvm::zip(stacked, loop.getStacks())) {
-      outside.setLoc(whole.getLoc());
+      outside.setOriginOf(whole);
       whole.replaceAllUsesWith(unstack(stack, whole));
     }
     for (const auto &[op, cut] : llvm::reverse(region.ops))
@@ -149,8 +148,8 @@ private:
 
 } // namespace
 
-ScanOp buildBlockLoop(const WideRegion &region, Blocks blocks, Location location) {
-  return LoopBuilder(region, blocks, location).build();
+ScanOp buildBlockLoop(const WideRegion &region, Blocks blocks, Operation *origin) {
+  return LoopBuilder(region, blocks, origin).build();
 }
 
 } // namespace mw

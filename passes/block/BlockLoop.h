@@ -15,7 +15,8 @@ struct Blocks {
   bool areRagged() const { return turns * size != length; }
 };
 
-/// Puts a loop in place of the region's ops, which it erases.
-ScanOp buildBlockLoop(const WideRegion &region, Blocks blocks, Location location);
+/// Puts a loop in place of the region's ops, which it erases. The loop gets the location of
+/// `origin`.
+ScanOp buildBlockLoop(const WideRegion &region, Blocks blocks, Operation *origin);
 
 } // namespace mw

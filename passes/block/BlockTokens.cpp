@@ -56,7 +56,7 @@ struct BlockTokens : impl::BlockTokensBase<BlockTokens> {
       if (!region)
         continue;
       erased.insert_range(region->ops.keys());
-      ScanOp loop = buildBlockLoop(*region, blocks, seed.getLoc());
+      ScanOp loop = buildBlockLoop(*region, blocks, seed);
       loop->setAttr(kTokenBlockAttr, Builder(loop).getI64IntegerAttr(blocks.size * dims.rows));
     }
     eraseDeadOps(getOperation());

@@ -9,7 +9,7 @@ namespace mw {
 /// `size` of the tokens, with the parts of tensors that have been made for them.
 class Part {
 public:
-  Part(Location location, int64_t size) : builder(location, location.getContext()), size(size) {}
+  Part(Operation *origin, int64_t size) : builder(origin), size(size) {}
   virtual ~Part() = default;
 
   /// The index of each token among all, as a vector.

@@ -5,7 +5,7 @@
 
 namespace mw {
 
-/// On an einsum: the dimensions of its result whose logical names are batch or length.
+/// On an einsum: the dimensions of its result that run along tokens.
 constexpr llvm::StringLiteral kTokenDimsAttr = "mw.token_dims";
 
 /// On a loop over blocks: the tokens that one turn takes.

@@ -2,51 +2,54 @@
 
 namespace mw {
 
-ActivityAnalysis::ActivityAnalysis(ArrayRef<Operation *> ops, ValueRange inputs)
-    : varied(inputs.begin(), inputs.end()), parameters(varied) {
+ActivityAnalysis::ActivityAnalysis(ArrayRef<Operation *> ops, ValueRange inputs,
+                                   ValueRange parameters)
+    : varied(llvm::from_range, inputs), parameters(llvm::from_range, parameters) {
   for (Operation *op : ops)
     visit(op);
 }
 
-void ActivityAnalysis::inherit(Value value, Value source) {
-  if (varies(source) && elementOf(value).isFloat())
-    varied.insert(value);
+bool ActivityAnalysis::inherit(Value value, Value source) {
+  return varies(source) && elementOf(value).isFloat() && varied.insert(value).second;
 }
 
 void ActivityAnalysis::visit(Operation *op) {
-  if (auto scan = dyn_cast<ScanOp>(op))
-    return visit(scan);
+  if (auto flow = dyn_cast<DataFlowOpInterface>(op))
+    return followEdges(flow);
+  auto differentiable = dyn_cast<DifferentiableOpInterface>(op);
   ResultRange results = op->getResults();
   if (isa<AttentionOp>(op))
     results = results.take_front(); // The statistics have no gradient.
-  op->walk([&](Operation *inner) {
-    for (Value operand : inner->getOperands())
-      for (Value result : results)
-        inherit(result, operand);
-  });
-  if (isa<arith::ExtFOp, arith::TruncFOp, ConstrainOp, ReshapeOp, SliceOp, TransposeOp>(op) &&
+  for (Value operand :
+       differentiable ? differentiable.getDifferentiatedOperands() : op->getOperands())
+    for (Value result : results)
+      inherit(result, operand);
+  if ((isa<arith::ExtFOp, arith::TruncFOp>(op) || isRearrangement(op)) &&
       isParameter(op->getOperand(0)))
     parameters.insert(op->getResult(0));
 }
 
-void ActivityAnalysis::visit(ScanOp scan) {
-  for (auto [argument, operand] : llvm::zip(scan.getBody()->getArguments(), scan.getOperands()))
-    inherit(argument, operand);
-  for (auto [slice, stack] : llvm::zip(scan.getSlices(), scan.getSliced()))
-    if (isParameter(stack))
-      parameters.insert(slice);
+/// A carry may come to vary only after some iterations, so the regions are visited until none does.
+void ActivityAnalysis::followEdges(DataFlowOpInterface op) {
+  SmallVector<DataFlowEdge> edges = op.getDataFlowEdges();
+  for (const DataFlowEdge &edge : edges)
+    if (edge.operand && edge.yields.empty() && isParameter(edge.operand->get()))
+      parameters.insert_range(edge.targets());
 
-  OperandRange yielded = scan.getYield()->getOperands();
-  size_t known = 0;
+  auto passOn = [&] {
+    bool enteredRegion = false;
+    for (const DataFlowEdge &edge : edges)
+      for (Value source : edge.sources())
+        for (Value target : edge.targets())
+          enteredRegion |= inherit(target, source) && target == edge.argument;
+    return enteredRegion;
+  };
+  passOn();
   do {
-    for (Operation &op : scan.getBody()->without_terminator())
-      visit(&op);
-    known = varied.size();
-    for (auto [carry, next] : llvm::zip(scan.getCarries(), yielded))
-      inherit(carry, next);
-  } while (known != varied.size());
-  for (auto [result, value] : llvm::zip(scan.getResults(), yielded))
-    inherit(result, value);
+    for (Region &region : op->getRegions())
+      for (Operation &inner : region.front().without_terminator())
+        visit(&inner);
+  } while (passOn());
 }
 
 } // namespace mw

@@ -7,13 +7,15 @@ namespace mw {
 
 class ActivityAnalysis {
 public:
-  /// Follows `inputs` through `ops`, which are in program order, and through their loops.
-  ActivityAnalysis(ArrayRef<Operation *> ops, ValueRange inputs);
+  /// Follows `inputs` through `ops`, which are in program order, and through their regions.
+  /// `parameters` are those of the inputs that count as such.
+  ActivityAnalysis(ArrayRef<Operation *> ops, ValueRange inputs, ValueRange parameters);
 
   /// Whether `value` holds floats that depend on the inputs.
   bool varies(Value value) const { return varied.contains(value); }
 
-  /// Whether `value` is an input, or only a cast, a part or another arrangement of one.
+  /// Whether `value` is what the user differentiates by, or a cast, a part or a rearrangement of
+  /// it.
   bool isParameter(Value value) const { return parameters.contains(value); }
 
   /// A parameter's gradient is held in at least f32, and any other in its value's own type.
@@ -23,8 +25,9 @@ public:
 
 private:
   void visit(Operation *op);
-  void visit(ScanOp scan);
-  void inherit(Value value, Value source);
+  void followEdges(DataFlowOpInterface op);
+  /// Whether `value` did not vary before, and does now.
+  bool inherit(Value value, Value source);
 
   DenseSet<Value> varied, parameters;
 };

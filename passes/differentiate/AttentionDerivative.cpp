@@ -1,6 +1,7 @@
+#include "passes/differentiate/AttentionDerivative.h"
+
 #include "passes/attention/AttentionChoice.h"
 #include "passes/attention/DenseAttention.h"
-#include "passes/differentiate/Derivatives.h"
 
 namespace mw {
 
@@ -55,8 +56,9 @@ static LogicalResult differentiateExtras(BackwardPass &backwardPass, AttentionOp
   return success();
 }
 
-LogicalResult differentiateAttention(BackwardPass &backwardPass, AttentionOp op, Value dy) {
+LogicalResult differentiateAttention(BackwardPass &backwardPass, AttentionOp op) {
   TensorBuilder &b = backwardPass.b;
+  Value dy = backwardPass.cotangent(op.getResult());
   auto primals = [&](ValueRange values) {
     return llvm::map_to_vector(values, [&](Value value) { return backwardPass.primal(value); });
   };

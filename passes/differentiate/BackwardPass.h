@@ -1,41 +1,42 @@
-// The backward pass of one block. A value's *cotangent* is the gradient of the output by it.
+// Builds the backward pass of one block.
 #pragma once
 
-#include "ir/TensorBuilder.h"
+#include "ir/Pullback.h"
 #include "passes/differentiate/ActivityAnalysis.h"
-#include "passes/differentiate/Tape.h"
+#include "passes/differentiate/Residuals.h"
 
 namespace mw {
 
-class BackwardPass {
+class BackwardPass final : public Pullback {
 public:
-  BackwardPass(TensorBuilder &b, const ActivityAnalysis &activity, Tape &tape)
-      : b(b), activity(activity), tape(tape) {}
+  BackwardPass(TensorBuilder &b, const ActivityAnalysis &activity, Residuals &residuals)
+      : Pullback(b), activity(activity), residuals(residuals) {}
 
-  TensorBuilder &b;
   const ActivityAnalysis &activity;
 
-  /// A forward value, for use in the backward pass.
-  Value primal(Value value) { return tape.read(value); }
-
-  /// Adds to the cotangent of `value`. The term is only built if the value varies.
-  void add(Value value, function_ref<Value()> term);
-  /// All that has been added, or zeros.
-  Value cotangent(Value value);
+  Value primal(Value value) override { return residuals.read(value); }
+  void add(Value value, function_ref<Value()> term) override;
+  Value cotangent(Value value) override;
+  bool hasCotangent(Value value) const override { return cotangents.contains(value); }
+  Type cotangentElement(Value value) const override { return activity.cotangentElement(value); }
 
   /// Takes the cotangents of the ops' results to their operands, from the last op to the first.
   LogicalResult run(ArrayRef<Operation *> ops);
 
 private:
   LogicalResult visit(Operation *op);
-  LogicalResult visit(ScanOp scan);
+  LogicalResult visitScan(ScanOp scan);
+  LogicalResult visitByRecomputing(Operation *op);
+  LogicalResult pullBackCopy(Block &copy, ValueRange inputs, ValueRange originals,
+                             ValueRange seeds);
 
-  Tape &tape;
+  Residuals &residuals;
   DenseMap<Value, Value> cotangents;
 };
 
 /// The cotangents of `inputs`, given that of `output`, for code that keeps all its values and has
-/// no loops: the ops after `mark` (or from the block's start, if null) up to the builder's place.
+/// no control flow: the ops after `mark` (or from the block's start, if null) up to the builder's
+/// insertion point.
 FailureOr<SmallVector<Value>> pullBack(TensorBuilder &b, Operation *mark, Value output, Value seed,
                                        ValueRange inputs);
 

@@ -6,6 +6,7 @@
 #include "passes/Passes.h"
 #include "passes/attention/AttentionChoice.h"
 #include "passes/differentiate/BackwardPass.h"
+#include "passes/normalise/Decompose.h"
 
 namespace mw {
 
@@ -33,24 +34,28 @@ static Value layOutLike(TensorBuilder &b, Value gradient, Value input) {
 }
 
 static LogicalResult differentiate(GradientOp op, Recomputation recomputation) {
-  Kept kept = keepForBackward(op, recomputation);
-  auto ops = llvm::to_vector(
-      llvm::make_pointer_range(llvm::make_range(op->getBlock()->begin(), op->getIterator())));
-  ActivityAnalysis activity(ops, op.getInputs());
+  RematPlan plan{recomputation};
+  planForward(op, op.getInputs(), plan);
+  SmallVector<Operation *> ops = opsBefore(op);
+  ActivityAnalysis activity(ops, op.getInputs(), op.getInputs());
 
   TensorBuilder b(op);
-  Tape tape(b, op->getBlock(), &kept);
-  BackwardPass backwardPass(b, activity, tape);
+  Residuals residuals(b, op->getBlock(), &plan);
+  BackwardPass backwardPass(b, activity, residuals);
+
   backwardPass.add(op.getOutput(), [&] { return b.constantLike(op.getOutput(), 1); });
   if (failed(backwardPass.run(ops)))
     return failure();
 
   for (auto [input, result] : llvm::zip(op.getInputs(), op.getGradients())) {
-    b.setLoc(inPhase(input.getLoc(), Phase::Gradient));
+    b.setOrigin(input.getLoc(), Phase::Gradient);
     // To add it to those of other micro-batches is still to make the gradient.
-    for (Operation *user : result.getUsers())
-      if (isa<arith::AddFOp>(user))
-        user->setLoc(b.getLoc());
+    for (Operation *user : result.getUsers()) {
+      if (isa<arith::AddFOp>(user)) {
+        user->setLoc(input.getLoc());
+        moveToPhase(user, Phase::Gradient);
+      }
+    }
     result.replaceAllUsesWith(layOutLike(b, backwardPass.cotangent(input), input));
   }
   op.erase();
@@ -81,6 +86,8 @@ struct Differentiate : impl::DifferentiateBase<Differentiate> {
     for (GradientOp op : gradients)
       if (failed(differentiate(op, static_cast<Recomputation>(level - kRecomputations.begin()))))
         return signalPassFailure();
+    eraseGradientDirectives(function);
+    decompose(function);
     eraseDeadValues(function);
   }
 };

@@ -5,40 +5,33 @@
 namespace mw {
 namespace {
 
-bool isRearrangement(Operation *op) {
-  return isa_and_present<ConstrainOp, ReshapeOp, TransposeOp, SliceOp, ReverseOp>(op);
-}
-
-bool isCheap(Operation *op) {
-  return isElementwise(op) || isRearrangement(op) ||
-         isa<arith::ConstantOp, IotaOp, BroadcastOp, PadOp>(op);
-}
-
 int64_t elementsOf(Value tensor) { return typeOf(tensor).getNumElements(); }
 
 /// Decides for the results of one block's ops.
-class Policy {
+class RematPolicy {
 public:
-  Policy(ArrayRef<Operation *> ops, Recomputation level, bool inLoop)
-      : level(level), inLoop(inLoop) {
+  RematPolicy(Block *block, ArrayRef<Operation *> ops, Recomputation level, bool inLoop)
+      : block(block), level(level), inLoop(inLoop) {
     for (Operation *op : ops)
       classify(op);
     for (Operation *op : llvm::reverse(ops))
       markFeeders(op);
     // The backward pass begins where the forward pass ends, so redoing that saves nothing.
     for (Operation *op : llvm::reverse(ops)) {
-      if (inLoop || isa<ScanOp, AttentionOp>(op) ||
+      if (inLoop || isControlFlow(op) || isa<AttentionOp>(op) ||
           (isa<EinsumOp>(op) && !wide.contains(op->getResult(0))))
         break;
       tail.insert(op);
     }
   }
 
-  bool keeps(Value value) const {
+  bool saves(Value value) const {
     using enum Recomputation;
     Operation *op = value.getDefiningOp();
-    if (isa<ScanOp>(op))
+    if (isControlFlow(op))
       return true;
+    if (getForwardedValue(value))
+      return false;
     // Outside a loop nothing says where a layer ends, and only these two parts can be left out.
     if (inLoop && (level == Matmuls || level == Full))
       return level == Matmuls && isa<AttentionOp>(op);
@@ -46,13 +39,13 @@ public:
       return !isCheap(op) && (level == None || level == Attention || tail.contains(op));
     if (aroundAttention.contains(value) && (level == Attention || level == Full))
       return false;
-    return !isCheap(op) || isWorthKeeping(op);
+    return !isCheap(op) || isWorthSaving(op);
   }
 
 private:
   /// A matmul's operand may have been gathered across devices, which is not cheap to do again. A
   /// sum takes half the memory of its terms, and ends the chain of a residual stream.
-  bool isWorthKeeping(Operation *op) const {
+  bool isWorthSaving(Operation *op) const {
     if (isResident(op->getResult(0)) || isa<BroadcastOp>(op))
       return false;
     Value source = op->getOperand(0);
@@ -69,9 +62,8 @@ private:
 
   /// Whether `value` is there anyway, as a weight is, or follows cheaply from such values.
   bool isResident(Value value) const {
-    auto argument = dyn_cast<BlockArgument>(value);
-    auto scan = argument ? dyn_cast<ScanOp>(argument.getOwner()->getParentOp()) : nullptr;
-    return !computed.contains(value) && !(scan && argument.getArgNumber() < scan.getNumCarries());
+    return !computed.contains(value) &&
+           !(inLoop && value.getParentBlock() == block && isCarry(value));
   }
 
   bool widens(EinsumOp op) const {
@@ -89,15 +81,22 @@ private:
         wide.insert(einsum);
       return;
     }
-    Value result = op->getResult(0);
-    for (Value operand : op->getOperands()) {
-      if (!isResident(operand))
-        computed.insert(result);
-      if (wide.contains(operand) && 2 * elementsOf(result) >= elementsOf(operand))
-        wide.insert(result);
-      if (aroundAttention.contains(operand))
-        aroundAttention.insert(result);
+    for (Value result : op->getResults()) {
+      if (Value source = getForwardedValue(result))
+        inherit(result, source);
+      else
+        for (Value operand : op->getOperands())
+          inherit(result, operand);
     }
+  }
+
+  void inherit(Value result, Value operand) {
+    if (!isResident(operand))
+      computed.insert(result);
+    if (wide.contains(operand) && 2 * elementsOf(result) >= elementsOf(operand))
+      wide.insert(result);
+    if (aroundAttention.contains(operand))
+      aroundAttention.insert(result);
   }
 
   /// Marks what leads from the last matmuls to an attention's q, k and v.
@@ -108,6 +107,7 @@ private:
       aroundAttention.insert_range(op->getOperands());
   }
 
+  Block *block;
   Recomputation level;
   bool inLoop;
   DenseSet<Value> computed, wide, aroundAttention;
@@ -126,43 +126,51 @@ void addStatistics(AttentionOp op) {
   op.erase();
 }
 
-/// Prepares the ops before `end` in its block, and gives those of their results that are kept.
-SmallVector<Value> prepare(Operation *end, Recomputation level, bool inLoop, Kept &kept) {
-  auto before = [&] {
-    return llvm::to_vector(
-        llvm::make_pointer_range(llvm::make_range(end->getBlock()->begin(), end->getIterator())));
-  };
-  for (Operation *op : before()) {
+/// Prepares the ops before `end` in its block, and gives those of their results that are saved.
+SmallVector<Value> prepare(Operation *end, Recomputation level, bool inLoop, RematPlan &plan) {
+  for (Operation *op : opsBefore(end)) {
     if (auto attention = dyn_cast<AttentionOp>(op)) {
       addStatistics(attention);
     } else if (auto scan = dyn_cast<ScanOp>(op)) {
-      SmallVector<Value> values = prepare(scan.getYield(), level, /*inLoop=*/true, kept);
+      SmallVector<Value> values =
+          prepare(scan.getYield(), plan.recomputation, /*inLoop=*/true, plan);
       llvm::append_range(values, scan.getCarries());
       ResultRange stacks = scan.withStacked(values).getResults().take_back(values.size());
       for (auto [value, stack] : llvm::zip(values, stacks))
-        kept[value] = stack;
+        plan.saved[value] = stack;
     }
   }
 
-  SmallVector<Operation *> ops = before();
-  Policy policy(ops, level, inLoop);
+  SmallVector<Operation *> ops = opsBefore(end);
+  RematPolicy policy(end->getBlock(), ops, level, inLoop);
   SmallVector<Value> values;
   for (Operation *op : ops)
     llvm::copy_if(op->getResults(), std::back_inserter(values),
-                  [&](Value value) { return policy.keeps(value); });
+                  [&](Value value) { return policy.saves(value); });
   return values;
+}
+
+void planOutsideLoops(Operation *end, ValueRange inputs, Recomputation level, RematPlan &plan) {
+  for (Value value : prepare(end, level, /*inLoop=*/false, plan))
+    plan.saved[value] = value;
+  // What is differentiated by is there anyway, however it was made.
+  for (Value input : inputs)
+    plan.saved[input] = input;
 }
 
 } // namespace
 
-Kept keepForBackward(GradientOp gradient, Recomputation recomputation) {
-  Kept kept;
-  for (Value value : prepare(gradient, recomputation, /*inLoop=*/false, kept))
-    kept[value] = value;
-  // What is differentiated by is there anyway, however it was made.
-  for (Value input : gradient.getInputs())
-    kept[input] = input;
-  return kept;
+void planForward(Operation *end, ValueRange inputs, RematPlan &plan) {
+  planOutsideLoops(end, inputs, plan.recomputation, plan);
+}
+
+void planRecomputed(Operation *end, ValueRange inputs, RematPlan &plan) {
+  planOutsideLoops(end, inputs, Recomputation::None, plan);
+}
+
+SmallVector<Operation *> opsBefore(Operation *end) {
+  return llvm::to_vector(
+      llvm::make_pointer_range(llvm::make_range(end->getBlock()->begin(), end->getIterator())));
 }
 
 } // namespace mw

@@ -1,4 +1,4 @@
-// Prepares the forward pass, so that it keeps what the backward pass may read.
+// Decides what the forward pass saves for the backward pass, and prepares it to.
 #pragma once
 
 #include "ir/Ops.h"
@@ -6,11 +6,21 @@
 
 namespace mw {
 
-/// Where each kept value is found: in itself, or for a value of a loop's body in a new stack.
-using Kept = DenseMap<Value, Value>;
+struct RematPlan {
+  Recomputation recomputation;
+  /// Where each saved value is found: in itself, or for a value of a loop's body in a new stack.
+  DenseMap<Value, Value> saved{};
+};
 
-/// Has the attentions before `gradient` give their statistics, and the loops stack their carries
-/// and what `recomputation` keeps. Stacks that the backward pass turns out not to read are dead.
-Kept keepForBackward(GradientOp gradient, Recomputation recomputation);
+/// Plans for the ops before `end` in its block, which are differentiated by `inputs`. Attentions
+/// come to give their statistics, and scans to stack their carries and what else is saved. Stacks
+/// that the backward pass turns out not to read are dead.
+void planForward(Operation *end, ValueRange inputs, RematPlan &plan);
+
+/// The same for ops that are a recomputation already. Only within their scans is a matmul redone
+/// again.
+void planRecomputed(Operation *end, ValueRange inputs, RematPlan &plan);
+
+SmallVector<Operation *> opsBefore(Operation *end);
 
 } // namespace mw

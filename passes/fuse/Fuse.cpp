@@ -18,8 +18,8 @@ namespace {
 /// Whether `op` gives way to kernels.
 bool isFused(Operation *op) {
   return op->getNumResults() == 1 && isa<RankedTensorType>(op->getResult(0).getType()) &&
-         (isPointwise(op) || isView(op) ||
-          isa<ReshapeOp, EinsumOp, ReduceOp, CumsumOp, ScatterOp, UpdateOp>(op));
+         (isPointwise(op) || isView(op) || op->hasTrait<trait::FusesOperands>() ||
+          isa<ReshapeOp, EinsumOp>(op));
 }
 
 class Fuser {
@@ -46,6 +46,11 @@ public:
         if (!isStored(operand.get()))
           operand.set(store(operand.get()));
     }
+    // No later pass merges or fuses work.
+    function.walk([](BarrierOp barrier) {
+      barrier.replaceAllUsesWith(barrier.getInputs());
+      barrier.erase();
+    });
     eraseDeadOps(function);
   }
 
@@ -74,8 +79,8 @@ private:
   }
 
   Value alias(ReshapeOp op) {
-    OpBuilder builder(op);
-    auto copy = ReshapeOp::create(builder, op.getLoc(), op.getType(), store(op.getInput()));
+    TensorBuilder b(op);
+    auto copy = ReshapeOp::create(b, op.getType(), store(op.getInput()));
     aliases.insert(copy);
     return copy;
   }
@@ -90,9 +95,8 @@ private:
 
   MapKernelOp mapKernel(Operation *root, ArrayRef<int64_t> domain,
                         function_ref<Value(ScalarEmitter &)> body) {
-    OpBuilder builder(root);
-    auto kernel =
-        MapKernelOp::create(builder, root->getLoc(), root->getResultTypes(), domain, nullptr);
+    TensorBuilder b(root);
+    auto kernel = MapKernelOp::create(b, root->getResultTypes(), domain, nullptr);
     emit(&kernel.getBody().emplaceBlock(), root->getLoc(), body);
     return kernel;
   }
@@ -150,10 +154,10 @@ private:
       access.push_back(result.contains(letter) ? strides[result.find(letter)] : 0);
     }
 
-    OpBuilder builder(op);
-    auto kernel = ScatterKernelOp::create(builder, op.getLoc(), op.getType(), reduction, domain,
-                                          letters.size() - others.size(),
-                                          AccessAttr::get(op.getContext(), access, 0), into);
+    TensorBuilder b(op);
+    auto kernel =
+        ScatterKernelOp::create(b, op.getType(), reduction, domain, letters.size() - others.size(),
+                                AccessAttr::get(op.getContext(), access, 0), into);
     emit(&kernel.getBody().emplaceBlock(), op.getLoc(), [&](ScalarEmitter &emitter) {
       auto mapOf = [&](StringRef word) {
         return IndexMap::pick(domain.size(), placesIn(letters, word));
@@ -184,9 +188,10 @@ private:
     auto [lhs, lhsAccess] = operand(0);
     auto [rhs, rhsAccess] = operand(1);
 
-    OpBuilder builder(root);
+    TensorBuilder b(root);
+    b.setOrigin(einsum);
     auto kernel =
-        MatmulKernelOp::create(builder, einsum.getLoc(), root->getResult(0).getType(), domain,
+        MatmulKernelOp::create(b, root->getResult(0).getType(), domain,
                                domain.size() - rankOf(einsum), lhs, lhsAccess, rhs, rhsAccess);
     Block &epilogue = kernel.getEpilogue().emplaceBlock();
     Value sum = epilogue.addArgument(getAccumulatorType(elementOf(lhs)), einsum.getLoc());

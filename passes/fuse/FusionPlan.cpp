@@ -8,10 +8,6 @@ namespace mw {
 /// The longest chain of ops in one kernel.
 constexpr size_t kMaxDepth = 64;
 
-bool isPointwise(Operation *op) {
-  return isElementwise(op) || isGenerated(op) || isa<GatherOp, PadOp>(op);
-}
-
 /// Whether `use` may read any element of the tensor, and not just one that its position gives.
 static bool readsByAddress(OpOperand &use) {
   if (auto update = dyn_cast<UpdateOp>(use.getOwner()))
@@ -35,8 +31,7 @@ FusionPlan::Need FusionPlan::needOf(Value value) const {
   Need need;
   for (OpOperand &use : value.getUses()) {
     Operation *user = use.getOwner();
-    bool computes =
-        isPointwise(user) || isView(user) || isa<ReduceOp, CumsumOp, ScatterOp, UpdateOp>(user);
+    bool computes = isPointwise(user) || isView(user) || user->hasTrait<trait::FusesOperands>();
     need.stored |= !computes || readsByAddress(use) || repeatsElements(use) ||
                    user->getBlock() != value.getParentBlock();
     auto outer = inlined.find(user);

@@ -1,12 +1,9 @@
 // Decides which results are computed where they are used, and which are stored.
 #pragma once
 
-#include "passes/fuse/IndexMap.h"
+#include "ir/Types.h"
 
 namespace mw {
-
-/// Whether one element of `op`'s result can be computed by scalar code, without a loop.
-bool isPointwise(Operation *op);
 
 /// Any choice would be correct. This one stores a result wherever it would otherwise be computed
 /// more than once, unless it is only a cast.

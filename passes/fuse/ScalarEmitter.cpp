@@ -4,7 +4,7 @@ namespace mw {
 
 Located locate(Value tensor, IndexMap map, Store store) {
   while (tensor.getDefiningOp() && isView(tensor.getDefiningOp())) {
-    map = throughView(tensor.getDefiningOp(), map);
+    map = tensor.getDefiningOp<ViewOpInterface>().indexOperand(map);
     tensor = tensor.getDefiningOp()->getOperand(0);
   }
   return {store(tensor), map.flatten(shapeOf(tensor))};
@@ -25,7 +25,7 @@ void ScalarEmitter::define(Value tensor, const IndexMap &map, Value scalar) {
 
 Value ScalarEmitter::compute(Operation *op, const IndexMap &map) {
   if (isView(op))
-    return element(op->getOperand(0), throughView(op, map));
+    return element(op->getOperand(0), cast<ViewOpInterface>(op).indexOperand(map));
   if (auto gather = dyn_cast<GatherOp>(op))
     return computeGather(gather, map);
   if (auto pad = dyn_cast<PadOp>(op))
@@ -40,7 +40,9 @@ Value ScalarEmitter::compute(Operation *op, const IndexMap &map) {
   IRMapping scalars;
   for (Value operand : op->getOperands())
     scalars.map(operand, element(operand, map));
-  Value result = b.clone(*op, scalars)->getResult(0);
+  Operation *scalar = b.clone(*op, scalars);
+  scalar->setDiscardableAttrs(b.getDictionaryAttr({}));
+  Value result = scalar->getResult(0);
   result.setType(elementOf(result));
   return result;
 }

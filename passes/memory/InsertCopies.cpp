@@ -1,9 +1,10 @@
-// Copies what a loop cannot carry or stack in place.
+// Copies what a loop or a branch cannot compute in place.
 //
-// The memory plan gives a carry one piece of memory for its first value, every turn's and its last,
-// and has a turn write what it stacks straight into the stack. This pass makes that safe.
-// A carry that an inner loop only slices may be replaced by that loop's stack, a slice at a time.
-// State is never copied: where it cannot be updated in place, the pass fails.
+// The memory plan gives all the values on a data-flow edge the same memory: a carry's initial
+// value, each iteration's and its last; a stack and what each iteration yields for it; a branch's
+// result and what each region yields. This pass makes that safe. A carry that an inner loop only
+// slices may be replaced by that loop's stack, a slice at a time. State is never copied: where it
+// cannot be updated in place, the pass fails.
 
 #include "passes/Passes.h"
 #include "passes/memory/Lifetime.h"
@@ -19,48 +20,42 @@ static void copy(OpOperand &operand) {
   operand.set(CopyOp::create(builder, operand.get().getLoc(), operand.get()));
 }
 
-/// The loop overwrites a first value, so nothing else may need it: not later, and not the loop.
-static void ownFirstValues(ScanOp scan, const UpdatePlan &updates) {
-  for (OpOperand &init : scan.getInitsMutable()) {
-    Value owner = ownerOf(init.get());
-    if (updates.operands.contains(&init))
-      continue;
-    if (!isPlaceable(owner, scan->getBlock()) || lastUser(owner) != scan ||
-        countUses(owner, scan) > 1)
-      copy(init);
-  }
+/// A loop overwrites a carry's initial value, so nothing else may need it: not later, and not the
+/// loop.
+static void ownInitialValue(OpOperand &init, const UpdatePlan &updates) {
+  Operation *loop = init.getOwner();
+  Value owner = ownerOf(init.get());
+  if (!updates.operands.contains(&init) && (!isPlaceable(owner, loop->getBlock()) ||
+                                            lastUser(owner) != loop || countUses(owner, loop) > 1))
+    copy(init);
 }
 
 /// If `value` is a stack that replaces a carry of the loop around its own, then that carry's slice.
 static Value sliceReplacedBy(Value value) {
-  auto scan = value.getDefiningOp<ScanOp>();
-  auto outer = scan ? dyn_cast<ScanOp>(scan->getParentOp()) : nullptr;
-  if (!outer || !value.hasOneUse() || *value.user_begin() != outer.getYield() ||
-      !llvm::is_contained(scan.getStacks(), value))
+  Operation *loop = value.getDefiningOp();
+  if (!loop || !isLoop(loop) || !value.hasOneUse() || !edgeInto(value)->changesRank() ||
+      *value.user_begin() != loop->getBlock()->getTerminator())
     return nullptr;
-  Block::BlockArgListType carries = outer.getCarries();
-  unsigned index = value.use_begin()->getOperandNumber();
-  for (auto [sliced, slice] : llvm::zip(scan.getSliced(), scan.getSlices()))
-    if (index < carries.size() && sliced == carries[index] && sliced.hasOneUse())
-      return slice;
-  return nullptr;
+  std::optional<DataFlowEdge> outer = edgeFrom(*value.use_begin());
+  if (!outer || !outer->argument || !outer->argument.hasOneUse() ||
+      *outer->argument.user_begin() != loop)
+    return nullptr;
+  std::optional<DataFlowEdge> inner = edgeFrom(*outer->argument.use_begin());
+  return inner->changesRank() ? inner->argument : nullptr;
 }
 
-static void placeYields(ScanOp scan, const UpdatePlan &updates) {
-  Block *body = scan.getBody();
-  // For each yielded value, the one whose memory it takes, if any. Such a slice counts as a carry.
-  SmallVector<Value> carries(scan.getCarries());
-  llvm::append_range(carries, llvm::map_range(scan.getStacks(), sliceReplacedBy));
+/// `carries` has, for each yielded value, the one whose memory it takes, if any.
+static void placeYields(Block *body, ArrayRef<Value> carries, const UpdatePlan &updates) {
   auto carryOf = [&](OpOperand &yielded) { return carries[yielded.getOperandNumber()]; };
 
   // A carry that is yielded in another place is saved before any carry is overwritten.
-  for (OpOperand &yielded : scan.getYield()->getOpOperands())
+  for (OpOperand &yielded : body->getTerminator()->getOpOperands())
     if (Value owner = ownerOf(yielded.get());
         owner != carryOf(yielded) && llvm::is_contained(carries, owner))
       copy(yielded);
 
   DenseSet<Value> placed;
-  for (OpOperand &yielded : scan.getYield()->getOpOperands()) {
+  for (OpOperand &yielded : body->getTerminator()->getOpOperands()) {
     Value owner = ownerOf(yielded.get()), carry = carryOf(yielded);
     if (owner == carry || updates.operands.contains(&yielded) ||
         (carry && sliceReplacedBy(yielded.get())))
@@ -74,6 +69,19 @@ static void placeYields(ScanOp scan, const UpdatePlan &updates) {
   }
 }
 
+static void insertCopies(DataFlowOpInterface op, const UpdatePlan &updates) {
+  SmallVector<Value> carries;
+  for (const DataFlowEdge &edge : op.getDataFlowEdges()) {
+    if (edge.kind == DataFlowEdge::Kind::Carry)
+      ownInitialValue(*edge.operand, updates);
+    // A slice that its stack replaces counts as a carry.
+    if (edge.result)
+      carries.push_back(edge.argument ? Value(edge.argument) : sliceReplacedBy(edge.result));
+  }
+  for (Region &region : op->getRegions())
+    placeYields(&region.front(), carries, updates);
+}
+
 namespace {
 
 struct InsertCopies : impl::InsertCopiesBase<InsertCopies> {
@@ -83,10 +91,7 @@ struct InsertCopies : impl::InsertCopiesBase<InsertCopies> {
     if (failed(updates))
       return signalPassFailure();
     // Outer loops go last, so they see the copies that the inner ones needed.
-    getOperation().walk([&](ScanOp scan) {
-      ownFirstValues(scan, *updates);
-      placeYields(scan, *updates);
-    });
+    getOperation().walk([&](DataFlowOpInterface op) { insertCopies(op, *updates); });
   }
 };
 

@@ -18,12 +18,11 @@ int64_t storageBytes(Value value) {
   return type.getNumElements() * byteWidth(getDType(type));
 }
 
-Operation *lastUser(Value owner) {
-  Block *block = owner.getParentBlock();
-  Operation *last = owner.getDefiningOp();
+Operation *lastUser(Value owner, Block *block) {
+  Operation *last = block == owner.getParentBlock() ? owner.getDefiningOp() : nullptr;
   auto note = [&](Operation *user) {
     Operation *outer = block->findAncestorOpInBlock(*user);
-    if (!last || last->isBeforeInBlock(outer))
+    if (outer && (!last || last->isBeforeInBlock(outer)))
       last = outer;
   };
   for (SmallVector<Value> pending{owner}; !pending.empty();) {
@@ -47,12 +46,12 @@ size_t countUses(Value owner, Operation *op) {
 }
 
 bool isPlaceable(Value owner, Block *block) {
-  return isa_and_present<KernelOpInterface, StartOp, CopyOp>(owner.getDefiningOp()) &&
+  return isa_and_present<KernelOpInterface, StartOp, CopyOp, IfOp>(owner.getDefiningOp()) &&
          owner.getParentBlock() == block;
 }
 
 bool isDeadBefore(Value owner, Operation *op) {
-  Operation *last = lastUser(owner);
+  Operation *last = lastUser(owner, op->getBlock());
   return !last || last->isBeforeInBlock(op);
 }
 
@@ -73,7 +72,7 @@ static bool readsInStep(Region &region, ArrayRef<int64_t> domain, Value result, 
 
 bool canOverwrite(Value result, Value owner) {
   Operation *op = result.getDefiningOp();
-  if (storageBytes(result) != storageBytes(owner) || lastUser(owner) != op)
+  if (storageBytes(result) != storageBytes(owner) || lastUser(owner, op->getBlock()) != op)
     return false;
   if (auto kernel = dyn_cast<MapKernelOp>(op))
     return kernel.getNumResults() == 1 && !kernel.getReduction() &&

@@ -12,9 +12,10 @@ Value ownerOf(Value value);
 RankedTensorType storedType(Value value);
 int64_t storageBytes(Value value);
 
-/// The op of `owner`'s block that is the last to need its memory, or holds that op. A collective
-/// needs its source until the wait. Null for a block's argument that nothing uses.
-Operation *lastUser(Value owner);
+/// The op of `block` that is the last to need the memory of `owner`, or holds that op. A collective
+/// needs its source until the wait. Null if `block` neither computes nor uses the value.
+Operation *lastUser(Value owner, Block *block);
+inline Operation *lastUser(Value owner) { return lastUser(owner, owner.getParentBlock()); }
 
 /// How many operands of `op`, and of the ops within it, are in `owner`'s memory.
 size_t countUses(Value owner, Operation *op);
@@ -22,11 +23,11 @@ size_t countUses(Value owner, Operation *op);
 /// Whether `owner` is written by one op of `block`, which can be told where.
 bool isPlaceable(Value owner, Block *block);
 
-/// Whether nothing needs `owner` any more when `op`, of the same block, begins.
+/// Whether the block of `op` has no more need of `owner` when `op` begins.
 bool isDeadBefore(Value owner, Operation *op);
 
-/// Whether the kernel that defines `result` may write it over `owner`, which nothing needs
-/// afterwards.
+/// Whether the kernel that defines `result` may write it over `owner`, which its block does not
+/// need afterwards.
 bool canOverwrite(Value result, Value owner);
 
 } // namespace mw

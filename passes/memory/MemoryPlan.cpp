@@ -28,9 +28,11 @@ void MemoryPlan::placeBlock(Block &block, size_t depth,
     if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
       places[constant].address.argument = static_cast<int>(argumentCount + constantOps.size());
       constantOps.push_back(constant);
-    } else if (auto scan = dyn_cast<ScanOp>(op)) {
-      placeScan(scan, depth);
-      placeBlock(*scan.getBody(), depth + 1, workspace);
+    } else if (auto flow = dyn_cast<DataFlowOpInterface>(op)) {
+      for (const DataFlowEdge &edge : flow.getDataFlowEdges())
+        placeEdge(edge, depth);
+      for (Region &region : op.getRegions())
+        placeBlock(region.front(), isLoop(&op) ? depth + 1 : depth, workspace);
     } else {
       for (Value result : op.getResults())
         placeResult(result);
@@ -40,33 +42,29 @@ void MemoryPlan::placeBlock(Block &block, size_t depth,
   }
 }
 
-void MemoryPlan::placeScan(ScanOp scan, size_t depth) {
-  auto pin = [&](Value value, const Place &place) {
-    places[value] = place;
-    pinned.insert(value);
-  };
-  auto sliceOf = [&](Value stack) {
-    Place place = places.at(ownerOf(stack));
-    place.address.strides.resize(depth);
-    place.address.strides.push_back(bytesOf(stack) / scan.getTurnsAttr().getInt());
-    return place;
-  };
+/// All the values on an edge are in the same memory, or in slices of it.
+void MemoryPlan::placeEdge(const DataFlowEdge &edge, size_t depth) {
+  if (!edge.operand)
+    placeResult(edge.result);
+  Value outer = edge.operand ? edge.operand->get() : Value(edge.result);
+  Place place = places.at(ownerOf(outer));
+  if (edge.operand && edge.result) {
+    places[edge.result] = place;
+    keepUntilLastUse(edge.result);
+  }
 
-  OperandRange yielded = scan.getYield()->getOperands();
-  for (auto [init, carry, next, last] :
-       llvm::zip(scan.getInits(), scan.getCarries(), yielded, scan.getResults())) {
-    Place place = places.at(ownerOf(init));
-    pin(carry, place);
-    pin(ownerOf(next), place);
-    places[last] = place;
-    keepUntilLastUse(last);
+  if (edge.changesRank()) {
+    place.address.strides.resize(depth);
+    place.address.strides.push_back(bytesOf(outer) / shapeOf(outer).front());
   }
-  for (auto [slice, stack] : llvm::zip(scan.getSlices(), scan.getSliced()))
-    pin(slice, sliceOf(stack));
-  for (auto [next, stack] : llvm::zip(yielded.drop_front(scan.getNumCarries()), scan.getStacks())) {
-    placeResult(stack);
-    pin(ownerOf(next), sliceOf(stack));
-  }
+  auto pin = [&](Value inner) {
+    places[inner] = place;
+    pinned.insert(inner);
+  };
+  if (edge.argument)
+    pin(edge.argument);
+  for (OpOperand *yielded : edge.yields)
+    pin(ownerOf(yielded->get()));
 }
 
 void MemoryPlan::placeResult(Value result) {
@@ -83,8 +81,9 @@ void MemoryPlan::placeResult(Value result) {
     SmallVector<Value> reads = kernel.getBuffers();
     reads.pop_back_n(op->getNumResults());
     for (Value read : reads)
-      if (Value owner = ownerOf(read);
-          !buffer && !pinned.contains(owner) && canOverwrite(result, owner))
+      if (Value owner = ownerOf(read); !buffer && !pinned.contains(owner) &&
+                                       owner.getParentBlock() == op->getBlock() &&
+                                       canOverwrite(result, owner))
         buffer = places.at(owner).buffer;
   }
   places[result].buffer = buffer ? *buffer : addBuffer(storageBytes(result), result, op);

@@ -44,7 +44,7 @@ private:
   };
 
   void placeBlock(Block &block, size_t depth, function_ref<int64_t(KernelOpInterface)> workspace);
-  void placeScan(ScanOp scan, size_t depth);
+  void placeEdge(const DataFlowEdge &edge, size_t depth);
   void placeResult(Value result);
   size_t addBuffer(int64_t bytes, Value value, Operation *op);
   void keepUntilLastUse(Value owner);

@@ -31,7 +31,7 @@ struct PrintMemoryPlan : impl::PrintMemoryPlanBase<PrintMemoryPlan> {
     Builder builder(function);
     function->setAttr("mw.arena", builder.getI64IntegerAttr(plan.arenaBytes()));
     function.walk([&](Operation *op) {
-      if (!isa<KernelOpInterface, StartOp, CopyOp, ScanOp>(op))
+      if (!isa<KernelOpInterface, StartOp, CopyOp, DataFlowOpInterface>(op))
         return;
       auto places = llvm::map_to_vector(op->getResults(), [&](Value result) -> Attribute {
         return builder.getStringAttr(format(plan.addressOf(result)));

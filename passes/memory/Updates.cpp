@@ -1,8 +1,9 @@
-// A new value can take the place of the old one in three ways, which nest:
+// A new value can take the place of the old one in four ways, which nest:
 //
 //   - an op writes it once nothing needs the old one, or a kernel over each element as it reads it;
 //   - a loop carries it, and each turn puts the next value in the place of the last;
-//   - a loop slices the old one and stacks the new, and each turn replaces its slice.
+//   - a loop slices the old one and stacks the new, and each iteration replaces its slice;
+//   - a branch gives it, and each region replaces the old one or yields it as it is.
 #include "passes/memory/Updates.h"
 
 #include "ir/Program.h"
@@ -55,44 +56,55 @@ public:
     plan.operands.insert(&operand);
     if (next == old)
       return success();
-    Block *block = old.getParentBlock();
-    auto scan = next.getParentBlock() == block ? next.getDefiningOp<ScanOp>() : nullptr;
-    if ((!scan && !isPlaceable(next, block)) || !plan.heirs.try_emplace(next, old).second)
+    Block *block = operand.getOwner()->getBlock();
+    std::optional<DataFlowEdge> edge =
+        isa<OpResult>(next) && next.getParentBlock() == block ? edgeInto(next) : std::nullopt;
+    if ((!edge && !isPlaceable(next, block)) || !plan.heirs.try_emplace(next, old).second)
       return refuse(operand.getOwner(), "its new value already has a place of its own");
-    if (!scan)
+    if (!edge)
       return canOverwrite(next, old) ? success() : requireDead(old, next.getDefiningOp());
-
-    unsigned index = cast<OpResult>(next).getResultNumber();
-    return index < scan.getNumCarries() ? carry(scan, index, old) : stack(scan, index, old);
+    if (edge->kind == DataFlowEdge::Kind::Forward)
+      return branch(*edge, old);
+    return edge->changesRank() ? stack(*edge, old) : carry(*edge, old);
   }
 
 private:
-  LogicalResult carry(ScanOp scan, unsigned index, Value old) {
-    OpOperand &init = scan.getInitsMutable()[index];
+  LogicalResult carry(const DataFlowEdge &edge, Value old) {
     return success(
-        succeeded(inherit(init, old)) && succeeded(requireOnlyUse(ownerOf(init.get()), scan)) &&
-        succeeded(inherit(scan.getYield()->getOpOperand(index), scan.getCarries()[index])));
+        succeeded(inherit(*edge.operand, old)) &&
+        succeeded(requireOnlyUse(ownerOf(edge.operand->get()), edge.result.getOwner())) &&
+        succeeded(inherit(*edge.yields.front(), edge.argument)));
   }
 
-  LogicalResult stack(ScanOp scan, unsigned index, Value old) {
-    for (auto [sliced, slice] : llvm::zip(scan.getSliced(), scan.getSlices()))
-      if (ownerOf(sliced) == old)
-        return success(succeeded(requireOnlyUse(old, scan)) &&
-                       succeeded(inherit(scan.getYield()->getOpOperand(index), slice)));
-    return requireDead(old, scan);
+  LogicalResult stack(const DataFlowEdge &edge, Value old) {
+    Operation *loop = edge.result.getOwner();
+    for (const DataFlowEdge &other : getDataFlowEdges(loop))
+      if (other.kind == DataFlowEdge::Kind::Slice && ownerOf(other.operand->get()) == old)
+        return success(succeeded(requireOnlyUse(old, loop)) &&
+                       succeeded(inherit(*edge.yields.front(), other.argument)));
+    return requireDead(old, loop);
+  }
+
+  LogicalResult branch(const DataFlowEdge &edge, Value old) {
+    Operation *op = edge.result.getOwner();
+    if (lastUser(old, op->getBlock()) != op && failed(requireDead(old, op)))
+      return failure();
+    return success(llvm::all_of(
+        edge.yields, [&](OpOperand *yielded) { return succeeded(inherit(*yielded, old)); }));
   }
 
   LogicalResult requireDead(Value old, Operation *writer) {
     return isDeadBefore(old, writer) ? success() : refuseAsNeeded(old, writer);
   }
 
-  LogicalResult requireOnlyUse(Value old, ScanOp scan) {
-    return lastUser(old) == scan && countUses(old, scan) == 1 ? success()
-                                                              : refuseAsNeeded(old, scan);
+  LogicalResult requireOnlyUse(Value old, Operation *loop) {
+    return lastUser(old, loop->getBlock()) == loop && countUses(old, loop) == 1
+               ? success()
+               : refuseAsNeeded(old, loop);
   }
 
   LogicalResult refuseAsNeeded(Value old, Operation *writer) {
-    Operation *last = lastUser(old);
+    Operation *last = lastUser(old, writer->getBlock());
     if (last == writer)
       return refuse(writer, "this op reads old elements after it has written new ones");
     return refuse(writer, "its old value is still needed at " + formatLocation(last->getLoc()));

@@ -12,6 +12,8 @@
 #include "passes/propagate/Claims.h"
 #include "passes/propagate/Seeds.h"
 
+#include "llvm/ADT/StringSet.h"
+
 namespace mw {
 
 #define GEN_PASS_DEF_NAMEAXES
@@ -21,11 +23,8 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-bool isTokens(StringRef name) { return name == "batch" || name == "length"; }
-bool isHeads(StringRef name) { return name == "heads" || name == "kv_heads"; }
-
-/// The names of an attention's operand, or of its result, which is like operand 0.
-Names namesOfOperand(unsigned number) {
+/// What an attention's operand calls the dimensions that the user has not named.
+Names defaultNames(unsigned number) {
   return number == 0 ? Names{"batch", "length", "heads", "heads", "kv"}
                      : Names{"batch", "length", "kv_heads", "kv"};
 }
@@ -57,10 +56,13 @@ public:
     for (const Seed &seed : collectSeeds(function))
       if (seed.axes)
         annotations[seed.value].names = seed.axes.strings();
-    for (AttentionOp op : attentions)
-      for (unsigned number : {0, 1, 2})
-        annotations[op.getOperand(number)].names = namesOfOperand(number);
     spread();
+    for (AttentionOp op : attentions)
+      for (OpOperand &operand : op->getOpOperands().take_front(3))
+        nameOperand(operand);
+    spread();
+
+    auto isHeads = [&](StringRef name) { return headNames.contains(name); };
 
     std::vector<Projection> projections = findProjections();
     for (const Projection &each : projections) {
@@ -83,11 +85,21 @@ public:
     annotateArguments();
     for (AttentionOp op : attentions)
       for (OpOperand &operand : op->getOpOperands().take_front(3))
-        operand.set(
-            TensorBuilder(op).constrain(operand.get(), namesOfOperand(operand.getOperandNumber())));
+        operand.set(TensorBuilder(op).constrain(operand.get(), annotations[operand.get()].names));
   }
 
 private:
+  /// A name of the user's stays, but for that of the last dimension, which came from a reshape.
+  void nameOperand(OpOperand &operand) {
+    Names &names = annotations[operand.get()].names;
+    names.back().clear();
+    for (auto [name, usual] : llvm::zip(names, defaultNames(operand.getOperandNumber())))
+      if (name.empty())
+        name = usual;
+    tokenNames.insert_range(ArrayRef(names).take_front(2));
+    headNames.insert(names[2]);
+  }
+
   void spread() {
     for (bool changed = true; std::exchange(changed, false);) {
       auto visit = [&](const FactorGroup &group) {
@@ -110,7 +122,10 @@ private:
     annotations[tensor].names[largest] = name;
   }
 
-  bool holdsTokens(Value tensor) { return llvm::any_of(annotations[tensor].names, isTokens); }
+  bool holdsTokens(Value tensor) {
+    return llvm::any_of(annotations[tensor].names,
+                        [&](StringRef name) { return tokenNames.contains(name); });
+  }
 
   std::vector<Projection> findProjections() {
     std::vector<Projection> all;
@@ -142,6 +157,8 @@ private:
   func::FuncOp function;
   std::vector<FactorGroup> groups;
   Annotations annotations;
+  /// What the attentions call their batch and length, and their heads.
+  llvm::StringSet<> tokenNames, headNames;
 };
 
 struct NameAxes : impl::NameAxesBase<NameAxes> {

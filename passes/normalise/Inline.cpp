@@ -3,6 +3,7 @@
 #include "ir/Admission.h"
 #include "ir/Program.h"
 #include "passes/Passes.h"
+#include "passes/normalise/Decompose.h"
 
 namespace mw {
 
@@ -60,6 +61,7 @@ struct Inline : impl::InlineBase<Inline> {
     for (func::FuncOp function : functions)
       if (function != entry)
         function.erase();
+    eraseGradientDirectives(entry);
   }
 };
 

@@ -3,51 +3,28 @@
 #include "ir/TensorBuilder.h"
 #include "passes/DeadCode.h"
 #include "passes/Passes.h"
-#include "passes/normalise/Concatenate.h"
 #include "passes/normalise/ExpandClauses.h"
 
+#include "ir/CountedLoop.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
+#include "passes/normalise/Decompose.h"
 
 namespace mw {
 
 #define GEN_PASS_DEF_NORMALISE
 #include "passes/Passes.h.inc"
 
-/// As reductions, the softmax's dimension can be cut across devices.
-static Value expand(TensorBuilder &b, SoftmaxOp op) {
-  int64_t dim = op.getDimAttr().getInt();
-  Value x = b.convert(op.getInput(), getAccumulatorType(elementOf(op)));
-  auto across = [&](Reduction reduction, Value value) {
-    return b.expand(b.reduce(reduction, value, dim), shapeOf(x), dim);
-  };
-  Value weights = b.apply<math::ExpOp>(b.sub(x, across(Reduction::Max, x)));
-  return b.convert(b.div(weights, across(Reduction::Sum, weights)), elementOf(op));
-}
-
-static Value expand(TensorBuilder &b, ConcatOp op) {
-  return concatenate(b, op.getInputs(), op.getDim());
-}
-
-/// Kernels accumulate along the last dimension.
-static Value expand(TensorBuilder &b, CumsumOp op) {
-  size_t last = rankOf(op) - 1;
-  auto swap = llvm::to_vector(llvm::seq(typeOf(op).getRank()));
-  std::swap(swap[op.getDim()], swap[last]);
-  return b.transpose(CumsumOp::create(b, b.transpose(op.getInput(), swap), last), swap);
-}
-
-static void expandOp(Operation *op) {
-  llvm::TypeSwitch<Operation *>(op)
-      .Case<SoftmaxOp, ConcatOp, CumsumOp>([](auto each) {
-        TensorBuilder b(each);
-        each.replaceAllUsesWith(expand(b, each));
-        each.erase();
-      })
-      .Case([](AttentionOp attention) {
-        if (!attention.isNormal())
-          expandClauses(attention);
-      });
+/// The scan has the same carries. Those that only served to count are dead afterwards.
+static void raiseToScan(WhileOp loop) {
+  std::optional<CountedLoop> counted = matchCountedLoop(loop);
+  if (!counted)
+    return;
+  TensorBuilder b(loop);
+  auto scan = ScanOp::create(b, counted->tripCount, loop.getInits(), ValueRange(), TypeRange());
+  scan.getRegion().takeBody(loop.getRegion());
+  loop.replaceAllUsesWith(scan);
+  loop.erase();
 }
 
 /// Gives each use of a generated tensor, or of a scalar that is spread out, a copy of its own, just
@@ -65,18 +42,20 @@ namespace {
 struct Normalise : impl::NormaliseBase<Normalise> {
   void runOnOperation() override {
     func::FuncOp function = getOperation();
-    auto forEachOp = [&](void (*rewrite)(Operation *)) {
-      SmallVector<Operation *> ops;
-      function.walk([&](Operation *op) { ops.push_back(op); });
-      llvm::for_each(ops, rewrite);
-    };
-    forEachOp(expandOp);
-    eraseDeadOps(function);
+    function.walk(raiseToScan);
+    decompose(function);
+    function.walk([](AttentionOp attention) {
+      if (!attention.isNormal())
+        expandClauses(attention);
+    });
+    eraseDeadValues(function);
 
     IRRewriter rewriter(&getContext());
     DominanceInfo dominance;
     eliminateCommonSubExpressions(rewriter, dominance, function);
-    forEachOp(unshare);
+    SmallVector<Operation *> ops;
+    function.walk([&](Operation *op) { ops.push_back(op); });
+    llvm::for_each(ops, unshare);
   }
 };
 

@@ -6,6 +6,7 @@
 #include "passes/Passes.h"
 #include "passes/partition/AttentionKernels.h"
 #include "passes/partition/PartitionAttention.h"
+#include "passes/partition/PartitionOrder.h"
 #include "passes/reshard/ShardedType.h"
 #include "sharding/Reshard.h"
 
@@ -24,12 +25,17 @@ public:
   LogicalResult partitionBlock(Block &global, Block &local) {
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToEnd(&local);
-    tiles.map(global.getArguments(), local.getArguments());
+    for (Value argument : global.getArguments())
+      tiles.map(argument, local.addArgument(tileType(argument), argument.getLoc()));
     for (Operation &op : global) {
-      b.setLoc(op.getLoc());
+      b.setOrigin(&op);
       LogicalResult done =
           llvm::TypeSwitch<Operation *, LogicalResult>(&op)
-              .Case<ScanOp, AnyAttention>([&](auto each) { return partition(each); })
+              .Case<DataFlowOpInterface, AnyAttention>([&](auto each) { return partition(each); })
+              .Case<SortOp, TopKOp>([&](auto each) {
+                tiles.map(each.getResults(), partitionOrder(b, each, tilesOf(each->getOperands())));
+                return success();
+              })
               .Case<ReshardOp, IotaOp, GatherOp, ScatterOp, UpdateOp, SliceOp, PadOp>(
                   [&](auto each) {
                     tiles.map(each.getResult(), tileOf(each));
@@ -42,11 +48,11 @@ public:
     return success();
   }
 
+private:
   RankedTensorType tileType(Value global) {
     return RankedTensorType::get(layout(global).localShape(), elementOf(global));
   }
 
-private:
   Layout layout(Value global) { return layoutOf(global, b.mesh); }
   Value tile(Value global) { return tiles.lookup(global); }
   SmallVector<Value> tilesOf(ValueRange globals) {
@@ -74,14 +80,14 @@ private:
     return success();
   }
 
-  LogicalResult partition(ScanOp scan) {
-    auto stackTypes =
-        llvm::map_to_vector(scan.getStacks(), [&](Value stack) -> Type { return tileType(stack); });
-    auto local = ScanOp::create(b, scan.getTurnsAttr().getInt(), tilesOf(scan.getInits()),
-                                tilesOf(scan.getSliced()), stackTypes, scan.getReverse());
-    local->setDiscardableAttrs(scan->getDiscardableAttrDictionary());
-    tiles.map(scan.getResults(), local.getResults());
-    return partitionBlock(*scan.getBody(), *local.getBody());
+  LogicalResult partition(DataFlowOpInterface op) {
+    Operation *local = b.cloneWithoutRegions(*op, tiles);
+    for (auto [result, global] : llvm::zip(local->getResults(), op->getResults()))
+      result.setType(tileType(global));
+    for (auto [region, global] : llvm::zip(local->getRegions(), op->getRegions()))
+      if (failed(partitionBlock(global.front(), region.emplaceBlock())))
+        return failure();
+    return success();
   }
 
   LogicalResult partition(AnyAttention op) {
@@ -214,10 +220,7 @@ struct Partition : impl::PartitionBase<Partition> {
     });
 
     Block &global = function.front(), &local = function.getBody().emplaceBlock();
-    Partitioner partitioner(mesh, &local, function.getLoc());
-    for (Value argument : global.getArguments())
-      local.addArgument(partitioner.tileType(argument), argument.getLoc());
-    if (failed(partitioner.partitionBlock(global, local)))
+    if (failed(Partitioner(mesh, &local, function.getLoc()).partitionBlock(global, local)))
       return signalPassFailure();
 
     global.erase();

@@ -7,40 +7,63 @@ namespace mw {
 
 bool FactorGroup::contracts() const {
   return llvm::any_of(rule.factors, [](const Factor &factor) {
-    return factor.kind == FactorKind::Reduced || factor.kind == FactorKind::Indexed;
+    return llvm::is_contained({FactorKind::Reduced, FactorKind::Merged, FactorKind::Indexed},
+                              factor.kind);
   });
+}
+
+/// Tensors that all hold the same thing.
+static FactorGroup groupAlike(ArrayRef<Value> tensors) {
+  return {llvm::to_vector(tensors),
+          FactorRule::elementwise(shapeOf(tensors.front()), tensors.size())};
 }
 
 static FactorGroup groupSliceWithStack(Value slice, Value stack) {
   FactorRule rule = FactorRule::elementwise(shapeOf(slice), 2);
-  unsigned turns = rule.addFactor(shapeOf(stack).front(), FactorKind::Whole);
-  rule.tensors[1].insert(rule.tensors[1].begin(), {turns});
+  unsigned iterations = rule.addFactor(shapeOf(stack).front(), FactorKind::Whole);
+  rule.tensors[1].insert(rule.tensors[1].begin(), {iterations});
   return {{slice, stack}, rule};
 }
 
-static void collectScanTies(ScanOp scan, std::vector<FactorGroup> &groups) {
-  OperandRange yielded = scan.getYield()->getOperands();
-  for (auto [init, carry, next, last] :
-       llvm::zip(scan.getInits(), scan.getCarries(), yielded, scan.getResults()))
-    groups.push_back({{init, carry, next, last}, FactorRule::elementwise(shapeOf(init), 4)});
-  for (auto [slice, stack] : llvm::zip(scan.getSlices(), scan.getSliced()))
-    groups.push_back(groupSliceWithStack(slice, stack));
-  for (auto [slice, stack] : llvm::zip(yielded.drop_front(scan.getNumCarries()), scan.getStacks()))
-    groups.push_back(groupSliceWithStack(slice, stack));
+static FactorGroup groupOf(const DataFlowEdge &edge) {
+  SmallVector<Value, 2> sources = edge.sources(), targets = edge.targets();
+  if (edge.kind == DataFlowEdge::Kind::Slice)
+    return groupSliceWithStack(targets.front(), sources.front());
+  if (edge.kind == DataFlowEdge::Kind::Stack)
+    return groupSliceWithStack(sources.front(), targets.front());
+  return groupAlike(llvm::to_vector(llvm::concat<Value>(sources, targets)));
 }
 
 std::vector<FactorGroup> collectFactorGroups(func::FuncOp function) {
   std::vector<FactorGroup> groups;
   function.walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (auto scan = dyn_cast<ScanOp>(op))
-      collectScanTies(scan, groups);
-    else if (std::optional<FactorRule> rule = getFactorRule(op))
-      groups.push_back({getTensors(op), *rule});
+    if (std::optional<FactorRule> rule = getFactorRule(op))
+      groups.push_back({getTensors(op), std::move(*rule)});
+    else if (auto flow = dyn_cast<DataFlowOpInterface>(op))
+      llvm::transform(flow.getDataFlowEdges(), std::back_inserter(groups), groupOf);
+    else
+      for (Value result : op->getResults())
+        if (Value source = getForwardedValue(result))
+          groups.push_back(groupAlike({source, result}));
   });
+
   for (OpOperand &result : function.front().getTerminator()->getOpOperands())
     if (Value old = getUpdatedArgument(function, result.getOperandNumber()))
-      groups.push_back({{old, result.get()}, FactorRule::elementwise(shapeOf(old), 2)});
+      groups.push_back(groupAlike({old, result.get()}));
   return groups;
+}
+
+DimClasses connectDims(func::FuncOp function, Products products) {
+  DimClasses classes;
+  for (const FactorGroup &group : collectFactorGroups(function)) {
+    llvm::SmallDenseMap<unsigned, TensorDim, 8> first;
+    for (auto [tensor, dims] : llvm::zip(group.tensors, group.rule.tensors))
+      for (auto [index, factors] : llvm::enumerate(dims))
+        if (TensorDim dim{tensor, index};
+            factors.size() == 1 || (factors.size() > 1 && products == Products::AsMajorFactor))
+          classes.unionSets(first.try_emplace(factors.front(), dim).first->second, dim);
+  }
+  return classes;
 }
 
 } // namespace mw

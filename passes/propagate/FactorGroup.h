@@ -3,10 +3,11 @@
 
 #include "ir/Ops.h"
 
+#include "llvm/ADT/EquivalenceClasses.h"
+
 namespace mw {
 
-/// An op's operands and results, or the values that one carry, slice or stack of a scan goes
-/// through.
+/// An op's operands and results, or the values on one data-flow edge.
 struct FactorGroup {
   SmallVector<Value> tensors;
   FactorRule rule;
@@ -17,5 +18,15 @@ struct FactorGroup {
 
 /// In program order.
 std::vector<FactorGroup> collectFactorGroups(func::FuncOp function);
+
+/// One dimension of one tensor.
+using TensorDim = std::pair<Value, size_t>;
+using DimClasses = llvm::EquivalenceClasses<TensorDim>;
+
+/// What a dimension that is a product of several factors counts as.
+enum class Products : uint8_t { Apart, AsMajorFactor };
+
+/// Joins the dimensions that are one and the same factor somewhere.
+DimClasses connectDims(func::FuncOp function, Products products);
 
 } // namespace mw

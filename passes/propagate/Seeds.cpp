@@ -1,7 +1,6 @@
 #include "passes/propagate/Seeds.h"
 
 #include "ir/Program.h"
-#include "ir/ProgramOps.h"
 #include "ir/Types.h"
 #include "support/Spelling.h"
 

@@ -5,10 +5,10 @@
 
 #include "ir/Program.h"
 #include "ir/State.h"
+#include "ir/TensorBuilder.h"
 #include "passes/DeadCode.h"
 #include "passes/Passes.h"
 #include "passes/attention/AttentionChoice.h"
-#include "passes/block/Tokens.h"
 #include "passes/reshard/Accumulation.h"
 #include "passes/reshard/Reasons.h"
 #include "passes/reshard/ShardedType.h"
@@ -34,22 +34,21 @@ Sharding stacked(Sharding slice) {
 
 /// Whether a loop makes `stack` only for other loops to read, as for the backward pass.
 bool goesFromLoopToLoop(Value stack) {
-  auto maker = stack.getDefiningOp<ScanOp>();
-  return maker && llvm::is_contained(maker.getStacks(), stack) &&
-         llvm::all_of(stack.getUses(), [](OpOperand &use) {
-           auto reader = dyn_cast<ScanOp>(use.getOwner());
-           return reader && use.getOperandNumber() >= reader.getNumCarries();
+  auto changesRank = [](const std::optional<DataFlowEdge> &edge) {
+    return edge && edge->changesRank();
+  };
+  return isa<OpResult>(stack) && changesRank(edgeInto(stack)) &&
+         llvm::all_of(stack.getUses(), [&](OpOperand &use) {
+           return isLoop(use.getOwner()) && changesRank(edgeFrom(use));
          });
 }
 
-/// Names end with this pass, so it leaves what blocking needs to know of them.
-void markTokenDims(EinsumOp op, ArrayRef<std::string> factorNames) {
-  SmallVector<int64_t> dims;
-  for (auto [dim, name] : llvm::enumerate(factorNames.take_front(rankOf(op))))
-    if (name == "batch" || name == "length")
-      dims.push_back(static_cast<int64_t>(dim));
-  if (!dims.empty())
-    op->setAttr(kTokenDimsAttr, DenseI64ArrayAttr::get(op.getContext(), dims));
+/// The op before which `tensor` moves for `user`. What a loop uses from outside moves once, before
+/// the loop; what a branch uses moves only if the branch is taken.
+Operation *placeToMove(Value tensor, Operation *user) {
+  while (user->getBlock() != tensor.getParentBlock() && isLoop(user->getParentOp()))
+    user = user->getParentOp();
+  return user;
 }
 
 class Resharder {
@@ -86,8 +85,8 @@ private:
 
   void visitBlock(Block &block) {
     for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block.without_terminator()))) {
-      if (auto scan = dyn_cast<ScanOp>(op))
-        visitScan(scan);
+      if (auto flow = dyn_cast<DataFlowOpInterface>(op))
+        visitDataFlow(flow);
       else if (std::optional<FactorRule> rule = getFactorRule(op))
         visitOp(op, {getTensors(op), *rule});
     }
@@ -99,11 +98,10 @@ private:
       carryTerms(op, group.rule, layout);
     // What was gathered of one layer's weights is not kept for the backward pass.
     if (isa<AnyAttention>(op))
-      for (Value argument : op->getParentOfType<func::FuncOp>().getArguments())
+      for (Value argument : std::exchange(copiedArguments, {}))
         copies.erase(argument);
     SmallVector<std::string> names = collectFactorNames(group, annotations);
-    if (auto einsum = dyn_cast<EinsumOp>(op))
-      markTokenDims(einsum, names);
+
     Demand demand{op, describe(op), &layout, names};
     for (auto [index, sharding] : llvm::enumerate(layout.shardings(op, group.rule))) {
       if (index < op->getNumOperands()) {
@@ -128,36 +126,65 @@ private:
   }
 
   //===----------------------------------------------------------------------------------------===//
-  // Loops
+  // Loops, branches and barriers
   //===----------------------------------------------------------------------------------------===//
 
-  void visitScan(ScanOp scan) {
-    Demand entering{scan, describe(scan)}, leaving{scan.getYield(), describe(scan)};
-    for (auto [stack, slice] : llvm::zip(scan.getSlicedMutable(), scan.getSlices())) {
-      if (!goesFromLoopToLoop(stack.get()))
-        require(stack, stacked(annotations[slice].sharding), entering);
-      slice.setType(ScanOp::sliceType(stack.get().getType()));
-    }
-    for (auto [init, carry] : llvm::zip(scan.getInitsMutable(), scan.getCarries())) {
-      assign(carry, annotations[carry].sharding);
-      require(init, annotations[carry].sharding, entering);
-    }
+  void visitDataFlow(DataFlowOpInterface op) {
+    SmallVector<DataFlowEdge> edges = op.getDataFlowEdges();
+    Demand demand{op, describe(op)};
+    for (OpOperand &operand : op->getOpOperands())
+      if (operand.get() == op.getPredicate())
+        require(operand, Sharding::replicated(0), demand);
+    for (const DataFlowEdge &edge : edges)
+      if (edge.operand)
+        enter(edge, demand);
 
-    visitBlock(*scan.getBody());
-    for (auto [index, next, result] :
-         llvm::enumerate(scan.getYield()->getOpOperands(), scan.getResults())) {
-      bool carried = index < scan.getNumCarries();
-      Sharding sharding =
-          carried ? shardingOf(scan.getCarries()[index], mesh) : toStack(next.get(), result);
-      if (carried) // An accumulator has come to lie as its terms do.
-        require(scan.getInitsMutable()[index], sharding, entering);
-      if (!sharding.partial.empty())
-        partialReasons[result] = partialReasons.lookup(next.get());
-      require(next, sharding, leaving);
-      assign(result, carried ? sharding : stacked(sharding));
+    for (Region &region : op->getRegions()) {
+      visitBlock(region.front());
+      for (const DataFlowEdge &edge : edges)
+        if (!edge.yields.empty())
+          leave(edge, *edge.yields[region.getRegionNumber()], demand);
+      // A gathered weight is not worth its memory for as long as a loop takes.
+      if (isLoop(op))
+        copies.clear();
+      for (auto &[tensor, own] : copies)
+        llvm::erase_if(own, [&](Value copy) { return region.isAncestor(copy.getParentRegion()); });
     }
-    // A gathered weight is not worth its memory for as long as a loop takes.
-    copies.clear();
+  }
+
+  /// Shards the operand of `edge`, and the value that takes it over.
+  void enter(const DataFlowEdge &edge, const Demand &demand) {
+    OpOperand &operand = *edge.operand;
+    Value target = edge.targets().front();
+    Sharding wanted = annotations[target].sharding;
+    if (edge.kind == DataFlowEdge::Kind::Slice) {
+      if (!goesFromLoopToLoop(operand.get()))
+        require(operand, stacked(wanted), demand);
+      target.setType(ScanOp::sliceType(operand.get().getType()));
+      return;
+    }
+    // A barrier is no reason to move a tensor.
+    if (Sharding has = shardingOf(operand.get(), mesh);
+        edge.kind == DataFlowEdge::Kind::Forward && has.partial.empty() && !isRemade(operand.get()))
+      wanted = has;
+    assign(target, wanted);
+    require(operand, wanted, demand);
+  }
+
+  /// Shards `yielded`, which is on `edge`, and the edge's result.
+  void leave(const DataFlowEdge &edge, OpOperand &yielded, const Demand &demand) {
+    Sharding sharding = annotations[edge.result].sharding;
+    if (edge.kind == DataFlowEdge::Kind::Stack) {
+      sharding = toStack(yielded.get(), edge.result);
+    } else if (edge.kind == DataFlowEdge::Kind::Carry) {
+      // An accumulator has taken the sharding of the values added to it.
+      sharding = shardingOf(edge.argument, mesh);
+      require(*edge.operand, sharding, demand);
+    }
+    if (!sharding.partial.empty())
+      partialReasons[edge.result] = partialReasons.lookup(yielded.get());
+    require(yielded, sharding, {yielded.getOwner(), demand.who});
+    assign(edge.result, edge.changesRank() ? stacked(sharding) : sharding);
   }
 
   /// The sharding in which `slice` goes into `stack`. What is kept for the backward pass lies as a
@@ -306,20 +333,20 @@ private:
       return source;
 
     std::string cause = whyMoved(annotations[tensor], has, wanted, demand, mesh);
-    Location location = demand.user->getLoc();
+    TensorBuilder b(placeToMove(tensor, demand.user));
+    b.setOrigin(demand.user);
     if (!has.partial.empty()) {
       cause = partialReasons.lookup(tensor) + (cause.empty() ? "" : "; ") + cause;
-      location = tensor.getLoc();
+      b.setOriginOf(tensor);
+      // Partial sums are sent as soon as they are made: they can travel meanwhile, and may shrink.
+      if (source.getDefiningOp())
+        b.setInsertionPointAfterValue(source);
     }
-    // What a loop uses from outside moves once, before the loop.
-    OpBuilder builder(tensor.getParentBlock()->findAncestorOpInBlock(*demand.user));
-    // Terms set off as soon as they are made: they can travel meanwhile, and may become smaller.
-    if (!has.partial.empty() && source.getDefiningOp())
-      builder.setInsertionPointAfterValue(source);
-    Value copy =
-        ReshardOp::create(builder, location, shardedType(tensor, wanted, mesh), source, cause);
+    Value copy = ReshardOp::create(b, shardedType(tensor, wanted, mesh), source, cause);
     if (wanted.partial.empty())
       copies[tensor].push_back(copy);
+    if (isa<BlockArgument>(tensor) && isa<func::FuncOp>(tensor.getParentBlock()->getParentOp()))
+      copiedArguments.push_back(tensor);
     origins[copy] = tensor;
     return copy;
   }
@@ -327,6 +354,8 @@ private:
   const Mesh &mesh;
   Annotations annotations;
   DenseMap<Value, SmallVector<Value>> copies;
+  /// The function's arguments that have been resharded since the last attention.
+  SmallVector<Value> copiedArguments;
   /// The tensor that a moved or remade one stands for.
   DenseMap<Value, Value> origins;
   DenseMap<Value, std::string> partialReasons;

@@ -10,6 +10,8 @@ OpLayout OpLayout::grant(ArrayRef<Claim> claims, const FactorRule &rule) {
   Sharding taken = Sharding::replicated(rule.factors.size());
   std::vector<Cause> causes(rule.factors.size());
   for (const Claim &claim : claims) {
+    if (!rule.factors[claim.factor].isShardable())
+      continue;
     Splits &current = taken.dims[claim.factor];
     Splits extended = extend(current, claim.splits, [&](Axis axis) { return taken.isFree(axis); });
     if (extended != current)
@@ -25,7 +27,7 @@ OpLayout OpLayout::read(const FactorRule &rule, ArrayRef<Sharding> shardings) {
   for (auto [tensor, sharding] : llvm::zip(rule.tensors, shardings))
     for (auto [dim, cuts] : llvm::zip(tensor, sharding.dims))
       for (auto [factor, part] : llvm::zip(dim, project(cuts, dim, rule)))
-        if (splits[factor].empty() && rule.factors[factor].kind != FactorKind::Whole)
+        if (splits[factor].empty() && rule.factors[factor].isShardable())
           splits[factor] = part;
   keepExpressible(splits, rule);
   return {splits, std::vector<Cause>(splits.size()), {}};
@@ -61,7 +63,7 @@ SmallVector<Sharding> OpLayout::shardings(Operation *op, const FactorRule &rule)
       keepKeysWhole(sharding, tensor);
     if (index < op->getNumOperands()) {
       sharding.setPartial(carried, Combiner::Sum);
-    } else if (!isa<AttentionOp>(op)) { // It merges the parts of its keys by itself.
+    } else {
       std::vector<Axis> partial = subtract(summedAxes(splits, rule), sharding.usedAxes());
       llvm::append_range(partial, carried);
       sharding.setPartial(partial, rule.combiner);
@@ -70,17 +72,34 @@ SmallVector<Sharding> OpLayout::shardings(Operation *op, const FactorRule &rule)
   return all;
 }
 
-bool isLinear(Operation *op) {
-  if (auto reduce = dyn_cast<ReduceOp>(op))
-    return reduce.getReduction() == Reduction::Sum;
-  if (auto pad = dyn_cast<PadOp>(op))
-    return matchPattern(pad.getFill(), m_AnyZeroFloat());
-  return isa<arith::AddFOp, arith::SubFOp, arith::NegFOp, ConstrainOp, TransposeOp, ReshapeOp>(op);
+/// `layout`, with the axes that are claimed for gathered factors on parallel ones that they divide.
+/// An all-to-all then takes the place of an all-gather, and no work is done twice.
+static OpLayout moveToParallelFactors(OpLayout layout, ArrayRef<Claim> claims,
+                                      const FactorRule &rule) {
+  for (const Claim &claim : claims) {
+    if (rule.factors[claim.factor].kind != FactorKind::Gathered)
+      continue;
+    for (Axis axis : axesOf(claim.splits))
+      for (auto [factor, splits, cause] : llvm::zip(rule.factors, layout.splits, layout.causes))
+        if (factor.kind == FactorKind::Parallel &&
+            localSize(factor.size, splits) % axis.size == 0 &&
+            Sharding{layout.splits, {}}.isFree(axis)) {
+          splits.push_back({axis});
+          splits = canonical(splits);
+          cause = claim.cause;
+        }
+  }
+  keepExpressible(layout.splits, rule);
+  return layout;
 }
 
 SmallVector<OpLayout> candidateLayouts(const FactorGroup &group, const Annotations &annotations) {
   SmallVector<Claim> claims = collectClaims(group, annotations);
   SmallVector<OpLayout> layouts;
+  auto offer = [&](OpLayout layout) {
+    if (llvm::none_of(layouts, [&](const OpLayout &seen) { return seen.splits == layout.splits; }))
+      layouts.push_back(std::move(layout));
+  };
   // The result goes first in the first candidate, which wins where the costs are equal.
   for (size_t first : llvm::reverse(llvm::seq(group.tensors.size()))) {
     SmallVector<Claim> ordered = claims;
@@ -88,10 +107,11 @@ SmallVector<OpLayout> candidateLayouts(const FactorGroup &group, const Annotatio
       return std::pair(a.cause.rank, a.tensor != first) <
              std::pair(b.cause.rank, b.tensor != first);
     });
-    OpLayout layout = OpLayout::grant(ordered, group.rule);
-    if (llvm::none_of(layouts, [&](const OpLayout &seen) { return seen.splits == layout.splits; }))
-      layouts.push_back(layout);
+    offer(OpLayout::grant(ordered, group.rule));
   }
+  if (llvm::any_of(group.rule.factors,
+                   [](Factor factor) { return factor.kind == FactorKind::Gathered; }))
+    offer(moveToParallelFactors(layouts.front(), claims, group.rule));
   return layouts;
 }
 

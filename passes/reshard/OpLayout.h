@@ -25,9 +25,6 @@ struct OpLayout {
   SmallVector<Sharding> shardings(Operation *op, const FactorRule &rule) const;
 };
 
-/// Whether the op of the sums of its operands' terms is the sum of the op of those terms.
-bool isLinear(Operation *op);
-
 /// The layouts that respect the ranks of the claims. They differ in which tensor goes first among
 /// claims of one rank, and the caller chooses among them by cost.
 SmallVector<OpLayout> candidateLayouts(const FactorGroup &group, const Annotations &annotations);

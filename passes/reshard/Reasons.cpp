@@ -18,8 +18,8 @@ std::string describe(Operation *op) {
     return toString(*form).str() + " attention";
   if (isa<ConstrainOp>(op))
     return "the constraint";
-  if (isa<ScanOp, YieldOp>(op))
-    return "the loop";
+  if (isControlFlow(op))
+    return isLoop(op) ? "the loop" : "the branch";
   return "the " + op->getName().stripDialect().str();
 }
 

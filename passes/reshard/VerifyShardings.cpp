@@ -1,7 +1,6 @@
 // Checks that each op can run on its tiles, and that no partial value is taken for a whole one.
 
 #include "ir/Program.h"
-#include "ir/ProgramOps.h"
 #include "passes/Passes.h"
 #include "passes/reshard/Accumulation.h"
 #include "passes/reshard/OpLayout.h"
@@ -44,6 +43,18 @@ static LogicalResult verifyLayout(Operation *op, const FactorRule &rule, const M
   return success();
 }
 
+static LogicalResult verifyEdges(DataFlowOpInterface op, const Mesh &mesh) {
+  for (const DataFlowEdge &edge : op.getDataFlowEdges()) {
+    Value stack = edge.operand ? edge.operand->get() : Value(edge.result);
+    if (edge.changesRank() && !shardingOf(stack, mesh).dims.front().empty())
+      return op->emitOpError("cannot run along a dimension that is sharded");
+  }
+  if (Value predicate = op.getPredicate();
+      predicate && !shardingOf(predicate, mesh).usedAxes().empty())
+    return op->emitOpError("has a condition on which devices could disagree");
+  return success();
+}
+
 static LogicalResult verifyOp(Operation *op, const Mesh &mesh) {
   if (failed(verifyFit(op, getTensors(op), mesh)))
     return failure();
@@ -57,13 +68,9 @@ static LogicalResult verifyOp(Operation *op, const Mesh &mesh) {
     for (Axis axis : shardingOf(reshard.getResult(), mesh).partial)
       if (!covers(had, axis))
         return op->emitOpError("cannot make a value partial over ") << mesh.name(axis);
-  } else if (auto scan = dyn_cast<ScanOp>(op)) {
-    for (Value stack :
-         llvm::concat<Value>(ValueRange(scan.getSliced()), ValueRange(scan.getStacks())))
-      if (!shardingOf(stack, mesh).dims.front().empty())
-        return op->emitOpError("cannot run along a dimension that is cut");
-    if (isWhile(scan) && !shardingOf(scan.getCarries().front(), mesh).usedAxes().empty())
-      return op->emitOpError("has a condition on which devices could disagree");
+  } else if (auto flow = dyn_cast<DataFlowOpInterface>(op)) {
+    return verifyEdges(flow, mesh);
+
   } else if (isa<func::ReturnOp>(op)) {
     for (Value result : op->getOperands())
       if (!shardingOf(result, mesh).partial.empty())

@@ -58,7 +58,7 @@ public:
       Operation *place = start, *producer = start.getInput().getDefiningOp();
       for (int passed = 0; reached[place] > deadline && passed < kMostKernelsPassed;) {
         Operation *before = place->getPrevNode();
-        if (!before || before == producer || isa<ScanOp, StartOp>(before))
+        if (!before || before == producer || isControlFlow(before) || isa<StartOp>(before))
           break;
         passed += isLong(before) ? 1 : 0;
         place = before;
@@ -103,7 +103,7 @@ private:
     Operation *place = wait;
     for (int passed = 0; seconds > 0 && passed < kMostKernelsPassed;) {
       Operation *after = place->getNextNode();
-      if (users.contains(after) || isa<ScanOp>(after))
+      if (users.contains(after) || isControlFlow(after))
         break;
       passed += isLong(after) ? 1 : 0;
       seconds -= computing(after);
@@ -126,7 +126,10 @@ struct AllowForLinks : impl::AllowForLinksBase<AllowForLinks> {
   void runOnOperation() override {
     Mesh mesh = getMesh(getOperation());
     SmallVector<Block *> blocks{&getOperation().front()};
-    getOperation().walk([&](ScanOp loop) { blocks.push_back(loop.getBody()); });
+    getOperation().walk([&](DataFlowOpInterface op) {
+      for (Region &region : op->getRegions())
+        blocks.push_back(&region.front());
+    });
     for (Block *block : blocks) {
       Schedule schedule(*block, machine, mesh);
       schedule.startEarlier();

@@ -28,7 +28,7 @@ static void hoist(StartOp start, WaitOp wait) {
   for (Operation *op = start->getPrevNode(); op && op != producer; op = op->getPrevNode()) {
     auto other = dyn_cast<StartOp>(op);
     passed += isLong(op) ? 1 : 0;
-    if (isa<ScanOp>(op) || passed > 2 || (other && firstUser(other)->isBeforeInBlock(wait)))
+    if (isControlFlow(op) || passed > 2 || (other && firstUser(other)->isBeforeInBlock(wait)))
       break;
     if (other || (isLong(op) && passed == 1))
       place = op;
@@ -46,26 +46,27 @@ static void sink(Operation *op) {
   Operation *first = firstUser(op);
   int passed = 0;
   for (Operation *next = op->getNextNode(); next != first; next = next->getNextNode())
-    if (isa<ScanOp>(next) || (isa<WaitOp>(op) && isLong(next) && ++passed > 2))
+    if (isControlFlow(next) || (isa<WaitOp>(op) && isLong(next) && ++passed > 2))
       return op->moveBefore(next);
   op->moveBefore(first);
 }
 
 /// Whether it moves activations, and nothing hides it.
 static bool isExposed(StartOp start, WaitOp wait) {
-  return phaseOf(start.getLoc()) != Phase::Gradient && start->getBlock() == wait->getBlock() &&
+  return phaseOf(start.getOperation()) != Phase::Gradient &&
+         start->getBlock() == wait->getBlock() &&
          std::none_of(start->getIterator(), wait->getIterator(),
-                      [](Operation &op) { return isLong(&op) || isa<ScanOp>(op); });
+                      [](Operation &op) { return isLong(&op) || isLoop(&op); });
 }
 
 /// Takes the weights' gradients that are made just before or after a collective of activations to
 /// its wait. Nothing needs them soon, whereas all else needs the collective.
 static void fill(StartOp start, WaitOp wait) {
   auto isSpare = [](Operation *op) {
-    return isa<MatmulKernelOp>(op) && phaseOf(op->getLoc()) == Phase::Gradient;
+    return isa<MatmulKernelOp>(op) && phaseOf(op) == Phase::Gradient;
   };
   auto isBoundary = [&](Operation *op) {
-    return !op || isa<ScanOp, StartOp, AttentionKernelOp, AttentionGradKernelOp>(op);
+    return !op || isControlFlow(op) || isa<StartOp, AttentionKernelOp, AttentionGradKernelOp>(op);
   };
   SmallVector<Operation *> spare;
   for (Operation *op = start->getPrevNode(); !isBoundary(op); op = op->getPrevNode())

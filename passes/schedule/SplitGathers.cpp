@@ -5,7 +5,6 @@
 #include "passes/DeadCode.h"
 #include "passes/Passes.h"
 #include "passes/block/Part.h"
-#include "passes/normalise/Concatenate.h"
 #include "passes/schedule/GatheredRegion.h"
 
 #include <deque>
@@ -23,9 +22,8 @@ class Piece final : public Part {
 public:
   /// Starts its gather.
   Piece(GatheredRegion &region, int64_t first, int64_t length)
-      : Part(region.gather.getLoc(), region.devices * length), region(region), first(first),
-        length(length) {
-    builder.setInsertionPoint(region.gather);
+      : Part(region.gather, region.devices * length), region(region), first(first), length(length) {
+
     Value tile = region.gather.getInput();
     Shape offsets(rankOf(tile), 0), shape = shapeOf(tile).vec();
     std::tie(offsets[region.dim], shape[region.dim]) = std::pair(first, length);
@@ -44,12 +42,12 @@ public:
     builder.setInsertionPoint(next);
     define(region.gathered, region.dim, WaitOp::create(builder, arrival));
     for (const auto &[op, cut] : region.ops) {
-      builder.setLoc(op->getLoc());
+      builder.setOrigin(op);
       run(op, cut);
     }
     for (auto [wait, dim] : region.scattered) {
       auto start = wait.getFuture().getDefiningOp<StartOp>();
-      builder.setLoc(start.getLoc());
+      builder.setOrigin(start);
       sums[wait] = startOnPart(builder, start, of(start.getInput(), dim));
     }
   }
@@ -72,7 +70,7 @@ Value interleave(TensorBuilder &b, std::deque<Piece> &pieces, Value whole,
   byDevice.insert(byDevice.begin() + static_cast<ptrdiff_t>(dim), region.devices);
   auto parts = llvm::map_to_vector(
       pieces, [&](Piece &piece) { return b.reshape(piece.of(whole, dim), byDevice); });
-  return b.reshape(concatenate(b, parts, dim + 1), shapeOf(whole));
+  return b.reshape(b.join(parts, dim + 1), shapeOf(whole));
 }
 
 void erase(GatheredRegion &region) {
@@ -102,14 +100,14 @@ void splitInto(int64_t count, GatheredRegion &region) {
 
   TensorBuilder b(last);
   for (Value whole : escaping) {
-    b.setLoc(whole.getLoc());
+    b.setOriginOf(whole);
     whole.replaceAllUsesWith(interleave(b, pieces, whole, region));
   }
   for (auto [wait, dim] : region.scattered) {
-    b.setLoc(wait.getLoc());
+    b.setOrigin(wait);
     auto shares = llvm::map_to_vector(
         pieces, [&](Piece &piece) -> Value { return WaitOp::create(b, piece.sums[wait]); });
-    wait.replaceAllUsesWith(concatenate(b, shares, dim));
+    wait.replaceAllUsesWith(b.join(shares, dim));
   }
   erase(region);
 }

@@ -6,7 +6,6 @@
 #include "ir/Types.h"
 #include "machine/Machine.h"
 #include "passes/Passes.h"
-#include "passes/normalise/Concatenate.h"
 
 namespace mw {
 
@@ -25,7 +24,8 @@ static std::optional<size_t> chooseDim(const Collective &collective, int64_t par
 }
 
 static bool isHidden(StartOp start, WaitOp wait) {
-  return std::any_of(start->getIterator(), wait->getIterator(), llvm::IsaPred<EinsumOp, ScanOp>);
+  return std::any_of(start->getIterator(), wait->getIterator(),
+                     [](Operation &op) { return isa<EinsumOp>(op) || isLoop(&op); });
 }
 
 static void split(WaitOp wait, StartOp start, EinsumOp einsum, size_t dim, int64_t parts) {
@@ -52,10 +52,9 @@ static void split(WaitOp wait, StartOp start, EinsumOp einsum, size_t dim, int64
   }
   b.setInsertionPoint(wait);
   wait.replaceAllUsesWith(
-      concatenate(b,
-                  llvm::map_to_vector(
-                      futures, [&](Value future) -> Value { return WaitOp::create(b, future); }),
-                  dim));
+      b.join(llvm::map_to_vector(futures,
+                                 [&](Value future) -> Value { return WaitOp::create(b, future); }),
+             dim));
   wait.erase();
   start.erase();
   einsum.erase();
@@ -73,7 +72,7 @@ struct SplitSums : impl::SplitSumsBase<SplitSums> {
       auto einsum = start ? start.getInput().getDefiningOp<EinsumOp>() : nullptr;
       // A weight's gradient is not needed soon, so it travels during other work as it is.
       if (!einsum || !einsum->hasOneUse() || einsum->getBlock() != start->getBlock() ||
-          phaseOf(einsum.getLoc()) == Phase::Gradient)
+          phaseOf(einsum.getOperation()) == Phase::Gradient)
         return;
       Collective collective = start.getCollective(mesh);
       if (collective.from.sharding.partial.empty() || isHidden(start, wait))

@@ -80,6 +80,7 @@ static std::map<std::string_view, std::array<Rule, 3>> makeRules() {
       {"math.sqrt", {MW_RULE(g / (2 * y))}},
       {"math.tan", {MW_RULE((g * (1 + y * y)))}},
       {"math.tanh", {MW_RULE((g * (1 - y * y)))}},
+      {"mw.logistic", {MW_RULE(g / (2 + 2 * std::cosh(a)))}},
   };
 }
 

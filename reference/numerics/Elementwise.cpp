@@ -102,6 +102,7 @@ static Table floatOps() {
       {"math.tan", MW_UNARY(double, std::tan(a))},
       {"math.tanh", MW_UNARY(double, std::tanh(a))},
       {"math.trunc", MW_UNARY(double, std::trunc(a))},
+      {"mw.logistic", MW_UNARY(double, 1 / (1 + std::exp(-a)))},
 
       {"math.isfinite", MW_UNARY(int64_t, std::isfinite(a))},
       {"math.isinf", MW_UNARY(int64_t, std::isinf(a))},

@@ -37,3 +37,15 @@ def own_cache(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def meshwright(programs, tmp_path):
     return Meshwright(programs / "meshwright", tmp_path)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def run_on_each_target(request, meshwright, programs, monkeypatch):
+    """`meshwright.run`, on the CPU and on simulated CUDA."""
+    if request.param == "cpu":
+        return meshwright.run
+    if not (programs.parent / "tests" / "simulated-cuda" / "libcuda.so.1").exists():
+        pytest.skip("this build has no CUDA back end")
+    monkeypatch.setenv("MESHWRIGHT_BUILD", str(programs.parent))
+    simulated = meshwright.under(ROOT / "scripts" / "with-cuda-simulator")
+    return lambda model, **options: simulated.run(model, target="cuda", **options)

@@ -173,7 +173,7 @@ func.func @softmax_of_integers(%x: tensor<4xi32>) {
 // -----
 
 func.func @too_few_slices(%x: tensor<4x6xf32>) {
-  // expected-error @+1 {{takes 5 turns, which must be the first size}}
+  // expected-error @+1 {{has the trip count 5, which must be the first size}}
   mw.scan 5 slice(%row = %x : tensor<4x6xf32>) {
     mw.yield
   }

@@ -1,7 +1,6 @@
 // Calls, loops and branches.
 #include "frontends/stablehlo/lower/CountedLoops.h"
 #include "frontends/stablehlo/lower/Site.h"
-#include "ir/ProgramOps.h"
 
 namespace mw::stablehlo {
 
@@ -42,7 +41,7 @@ static Values whileLoop(Site &site) {
   Values inits = pack(site.operands);
   if (matchPattern(inits.front(), m_Zero()))
     return site.operands;
-  ScanOp loop = createWhile(b, inits);
+  auto loop = WhileOp::create(b, inits);
   {
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToEnd(loop.getBody());
@@ -72,7 +71,7 @@ static Values branch(Site &site, Value index) {
   for (int64_t number = 0; number <= last; ++number) {
     Value taken = b.equal(index, static_cast<double>(number));
     results.insert(results.begin(), taken);
-    ScanOp once = createWhile(b, results);
+    auto once = WhileOp::create(b, results);
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToEnd(once.getBody());
     Values next = run(number);

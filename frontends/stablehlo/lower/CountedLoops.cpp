@@ -2,6 +2,7 @@
 
 #include "frontends/lowering/Indexing.h"
 
+#include "ir/CountedLoop.h"
 #include "mlir/IR/Iterators.h"
 
 namespace mw::stablehlo {
@@ -61,7 +62,7 @@ struct Sweep {
 
 class Raiser {
 public:
-  Raiser(TensorBuilder &b, ScanOp loop) : b(b), loop(loop), yield(loop.getYield()) {}
+  Raiser(TensorBuilder &b, WhileOp loop) : b(b), loop(loop), yield(loop.getYield()) {}
 
   bool findCounter();
   SmallVector<Value> raise();
@@ -81,7 +82,7 @@ private:
   };
 
   TensorBuilder &b;
-  ScanOp loop;
+  WhileOp loop;
   Operation *yield;
   BlockArgument counter;
   Progression counts{};
@@ -93,17 +94,7 @@ private:
 
 } // namespace
 
-/// Keeps this file's arithmetic from overflowing.
-constexpr unsigned kMaxCounterBits = 31;
 constexpr int kMaxDepth = 8;
-
-static std::optional<int64_t> constantOf(Value tensor) {
-  APInt value;
-  if (rankOf(tensor) == 0 && matchPattern(tensor, m_ConstantInt(&value)) &&
-      value.isSignedIntN(kMaxCounterBits))
-    return value.getSExtValue();
-  return std::nullopt;
-}
 
 static bool fits(const Progression &values, int64_t last, Value integer) {
   unsigned bits = std::min(elementOf(integer).getIntOrFloatBitWidth(), kMaxCounterBits + 1);
@@ -111,35 +102,14 @@ static bool fits(const Progression &values, int64_t last, Value integer) {
          llvm::isIntN(bits, values.at(last));
 }
 
-/// The loop must go on while `counter + step` has not reached a limit.
 bool Raiser::findCounter() {
-  using enum arith::CmpIPredicate;
-  auto test = yield->getOperand(0).getDefiningOp<arith::CmpIOp>();
-  Operation *advance = test ? test.getLhs().getDefiningOp() : nullptr;
-  if (!isa_and_present<arith::AddIOp, arith::SubIOp>(advance) ||
-      !matchPattern(loop.getInits().front(), m_One()))
+  std::optional<CountedLoop> counted = matchCountedLoop(loop);
+  if (!counted)
     return false;
-  counter = dyn_cast<BlockArgument>(advance->getOperand(0));
-  if (!counter || counter.getOwner() != loop.getBody() ||
-      yield->getOperand(counter.getArgNumber()) != test.getLhs())
-    return false;
-  std::optional<int64_t> first = constantOf(loop.getInits()[counter.getArgNumber()]);
-  std::optional<int64_t> step = constantOf(advance->getOperand(1)),
-                         limit = constantOf(test.getRhs());
-  if (!first || !limit || step.value_or(0) == 0)
-    return false;
-
-  counts = {*first, isa<arith::SubIOp>(advance) ? -*step : *step};
-  bool rises = counts.step > 0;
-  int64_t distance = rises ? *limit - *first : *first - *limit;
-  arith::CmpIPredicate predicate = test.getPredicate();
-  if (predicate == (rises ? sle : sge))
-    ++distance;
-  else if (predicate != (rises ? slt : sgt) && !(predicate == ult && rises && *first >= 0) &&
-           !(predicate == ne && distance % *step == 0))
-    return false;
-  turns = ceilDiv(distance, std::abs(*step));
-  return turns > 0 && fits(counts, turns, counter);
+  counter = counted->counter;
+  counts = {counted->first, counted->step};
+  turns = counted->tripCount;
+  return true;
 }
 
 /// An inequality between progressions that comes out the same at both ends does so throughout.
@@ -161,7 +131,7 @@ std::optional<bool> Raiser::decide(Value condition, int depth) const {
 std::optional<Progression> Raiser::follow(Value integer, int depth) const {
   if (integer == counter)
     return counts;
-  if (std::optional<int64_t> constant = constantOf(integer))
+  if (std::optional<int64_t> constant = matchCounterConstant(integer))
     return Progression{*constant, 0};
   Operation *op = integer.getDefiningOp();
   if (++depth > kMaxDepth || !isa_and_present<arith::AddIOp, arith::SubIOp, arith::MulIOp,
@@ -288,7 +258,8 @@ SmallVector<Value> Raiser::raise() {
   Block &body = *loop.getBody();
   for (auto [index, carry] : llvm::zip(kept, scan.getCarries()))
     body.getArgument(index).replaceAllUsesWith(carry);
-  for (auto [old, slice] : llvm::zip(loop.getSlices(), scan.getSlices()))
+  for (auto [old, slice] :
+       llvm::zip(body.getArguments().take_back(sliced.size()), scan.getSlices()))
     old.replaceAllUsesWith(slice);
   for (unsigned index : llvm::concat<unsigned>(kept, stacked))
     yielded.push_back(yield->getOperand(index));
@@ -311,7 +282,7 @@ SmallVector<Value> Raiser::raise() {
   return results;
 }
 
-SmallVector<Value> raiseCountedLoop(TensorBuilder &b, ScanOp loop) {
+SmallVector<Value> raiseCountedLoop(TensorBuilder &b, WhileOp loop) {
   Raiser raiser(b, loop);
   return raiser.findCounter() ? raiser.raise() : SmallVector<Value>(loop.getResults());
 }

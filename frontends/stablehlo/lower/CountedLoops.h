@@ -14,6 +14,6 @@ void expandDynamicSlices(func::FuncOp function);
 /// Gives the results of a while loop, which stands just before the builder. If it counts from one
 /// constant to another, it is replaced by a counted scan, whose slices are what it reads by its
 /// counter, and whose stacks are the carries that it fills by it.
-SmallVector<Value> raiseCountedLoop(TensorBuilder &b, ScanOp loop);
+SmallVector<Value> raiseCountedLoop(TensorBuilder &b, WhileOp loop);
 
 } // namespace mw::stablehlo

@@ -143,6 +143,7 @@ private:
   LogicalResult matchSoftmax(Value weight, Value lateDivisor);
   LogicalResult matchProducts();
   LogicalResult checkUsers(Operation *last);
+  Value unstopped(Value shift);
   Value reducedOverKeys(Value scalar, Reduction reduction);
   void takeFactorsOff(View &operand);
   void assignRoles();
@@ -226,10 +227,18 @@ LogicalResult Matcher::matchSoftmax(Value weight, Value lateDivisor) {
   if (reducedOverKeys(divisor, Reduction::Sum) != exponential)
     return decline(kWrongDimension);
   auto shifted = uncast(exponential.getOperand()).getDefiningOp<arith::SubFOp>();
-  if (!shifted || reducedOverKeys(shifted.getRhs(), Reduction::Max) != uncast(shifted.getLhs()))
+  if (!shifted ||
+      reducedOverKeys(unstopped(shifted.getRhs()), Reduction::Max) != uncast(shifted.getLhs()))
     return decline("it does not subtract each row's largest score");
   match.score = shifted.getLhs();
   return success();
+}
+
+/// Looks through an `mw.stop_gradient`, which changes nothing on a softmax's shift.
+Value Matcher::unstopped(Value shift) {
+  shift = uncast(shift);
+  auto stop = leafOp<StopGradientOp>(shift);
+  return stop ? graph.trace({stop.getInput(), graph.sourceOf(shift)->letters}) : shift;
 }
 
 /// If `scalar` is this reduction over the keys alone: the term for one key. Otherwise null.

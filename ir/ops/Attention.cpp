@@ -1,4 +1,4 @@
-// Text and verifiers of mw.attention.
+// mw.attention and its gradient.
 
 #include "ir/ScalarRegion.h"
 #include "ir/Types.h"
@@ -300,6 +300,82 @@ LogicalResult AttentionGradOp::verifyRegions() {
   return success(succeeded(verifyExtraDims(*this)) &&
                  succeeded(verifyShapes(*this, getFactorRule())) &&
                  succeeded(verifyScalarRegions(*this, 2)));
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Factors
+//===------------------------------------------------------------------------------------------===//
+
+namespace {
+
+/// Adds the tensors of an attention, or of its gradient, to their rule.
+struct AttentionRule {
+  static constexpr unsigned kBatch = 0, kHead = 1, kGroup = 2, kQuery = 3, kKey = 4, kD = 5, kE = 6;
+
+  explicit AttentionRule(AnyAttention op) : op(op) {
+    for (int64_t size : op.getScoreShape())
+      rule.addFactor(size);
+    rule.addFactor(shapeOf(op.getKey()).back(), FactorKind::Whole);
+    rule.addFactor(shapeOf(op.getValue()).back(), FactorKind::Whole);
+    if (rankOf(op.getQuery()) == 4)
+      heads = {{kHead, kGroup}};
+    addQueryKeyValue();
+  }
+
+  TensorFactors &addStatistic() {
+    rule.addTensor({kBatch, kQuery});
+    rule.tensors.back().append(heads);
+    return rule.tensors.back();
+  }
+  void addOutput() { addStatistic().push_back({kE}); }
+  void addQueryKeyValue() {
+    addStatistic().push_back({kD});
+    rule.addTensor({kBatch, kKey, kHead, kD});
+    rule.addTensor({kBatch, kKey, kHead, kE});
+  }
+  void addExtras() {
+    for (size_t extra = 0; extra < op.getExtras().size(); ++extra)
+      rule.addTensor(llvm::map_to_vector(op.getDimsOfExtra(extra),
+                                         [](ScoreDim dim) { return static_cast<unsigned>(dim); }));
+  }
+
+  AnyAttention op;
+  FactorRule rule;
+  TensorFactors heads{{kHead}, {kGroup}};
+};
+
+} // namespace
+
+FactorRule AttentionOp::getFactorRule() {
+  AttentionRule built(*this);
+  built.rule.factors[AttentionRule::kKey].kind = FactorKind::Merged;
+  if (getAlibi())
+    built.rule.tensors.push_back(built.heads);
+  if (getPadding())
+    built.rule.addTensor({AttentionRule::kBatch, AttentionRule::kKey});
+  if (getLengths())
+    built.rule.addTensor({AttentionRule::kBatch});
+  if (getDocuments())
+    built.rule.addTensor({AttentionRule::kBatch, AttentionRule::kKey});
+  built.addExtras();
+  built.addOutput();
+  for (size_t statistic = 0; statistic < getStatistics().size(); ++statistic)
+    built.addStatistic();
+  return built.rule;
+}
+
+FactorRule AttentionGradOp::getFactorRule() {
+  AttentionRule built(*this);
+  built.addOutput();
+  for (int statistic = 0; statistic < 3; ++statistic)
+    built.addStatistic();
+  built.addExtras();
+  built.addQueryKeyValue();
+  // The queries' gradients sum over the keys, and the keys' over the groups and the queries.
+  built.rule.factors[AttentionRule::kKey].kind = FactorKind::Reduced;
+  built.rule.factors[AttentionRule::kGroup].kind = FactorKind::Reduced;
+  built.rule.factors[AttentionRule::kQuery].kind = FactorKind::Reduced;
+  return built.rule;
 }
 
 } // namespace mw

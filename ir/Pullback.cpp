@@ -1,4 +1,6 @@
-#include "passes/differentiate/Derivatives.h"
+// The derivatives of the ops of `arith` and `math`. The dialect's own ops have theirs in ops/.
+
+#include "ir/Pullback.h"
 
 #include <numbers>
 
@@ -6,54 +8,56 @@ namespace mw {
 namespace {
 
 /// A value with operators, so that derivatives read as formulas.
-struct Term {
+struct Quantity {
   TensorBuilder *b;
   Value value;
 
-  Term with(Value other) const { return {b, other}; }
-  Term constant(double number) const { return with(b->constantLike(value, number)); }
-  template <typename Op, typename... Terms>
-  Term apply(Terms... others) const {
+  Quantity with(Value other) const { return {b, other}; }
+  Quantity constant(double number) const { return with(b->constantLike(value, number)); }
+  template <typename Op, typename... Others>
+  Quantity apply(Others... others) const {
     return with(b->apply<Op>(value, others.value...));
   }
 
-  Term operator-() const { return apply<arith::NegFOp>(); }
-  Term operator+(Term rhs) const { return apply<arith::AddFOp>(rhs); }
-  Term operator*(Term rhs) const { return apply<arith::MulFOp>(rhs); }
-  Term operator/(Term rhs) const { return apply<arith::DivFOp>(rhs); }
-  Term operator+(double rhs) const { return *this + constant(rhs); }
-  Term operator*(double rhs) const { return *this * constant(rhs); }
-  Term operator==(const Term &rhs) const { return with(b->equal(value, rhs.value)); }
-  Term isZero() const { return with(b->equal(value, 0)); }
-  Term squared() const { return *this * *this; }
+  Quantity operator-() const { return apply<arith::NegFOp>(); }
+  Quantity operator+(Quantity rhs) const { return apply<arith::AddFOp>(rhs); }
+  Quantity operator*(Quantity rhs) const { return apply<arith::MulFOp>(rhs); }
+  Quantity operator/(Quantity rhs) const { return apply<arith::DivFOp>(rhs); }
+  Quantity operator+(double rhs) const { return *this + constant(rhs); }
+  Quantity operator*(double rhs) const { return *this * constant(rhs); }
+  Quantity operator==(const Quantity &rhs) const { return with(b->equal(value, rhs.value)); }
+  Quantity isZero() const { return with(b->equal(value, 0)); }
+  Quantity squared() const { return *this * *this; }
 };
 
-Term select(Term condition, Term ifTrue, Term ifFalse) {
+Quantity select(Quantity condition, Quantity ifTrue, Quantity ifFalse) {
   return condition.apply<arith::SelectOp>(ifTrue, ifFalse);
 }
 
-Term unless(Term condition, Term term) { return select(condition, term.constant(0), term); }
+Quantity unless(Quantity condition, Quantity term) {
+  return select(condition, term.constant(0), term);
+}
 
-Term sign(Term x) { return unless(x.isZero(), x.constant(1).apply<math::CopySignOp>(x)); }
+Quantity sign(Quantity x) { return unless(x.isZero(), x.constant(1).apply<math::CopySignOp>(x)); }
 
 /// What `x` gets of `dy` where `y` is its maximum or minimum with `other`: half on a tie.
-Term share(Term dy, Term x, Term other, Term y) {
+Quantity share(Quantity dy, Quantity x, Quantity other, Quantity y) {
   return select(x == y, select(other == y, dy * 0.5, dy), dy.constant(0));
 }
 
 /// The arguments of a formula. Those of the forward pass are read only if it asks for them.
 struct At {
-  BackwardPass &backwardPass;
+  Pullback &pullback;
   Operation *op;
-  Term dy;
+  Quantity dy;
 
-  Term x(unsigned operand = 0) const {
-    return dy.with(backwardPass.primal(op->getOperand(operand)));
+  Quantity x(unsigned operand = 0) const {
+    return dy.with(pullback.primal(op->getOperand(operand)));
   }
-  Term y() const { return dy.with(backwardPass.primal(op->getResult(0))); }
+  Quantity y() const { return dy.with(pullback.primal(op->getResult(0))); }
 };
 
-using Formula = Term (*)(const At &);
+using Formula = Quantity (*)(const At &);
 
 /// A formula for each operand. One that is null or left out adds nothing.
 struct Derivative {
@@ -61,32 +65,32 @@ struct Derivative {
   std::array<Formula, 3> formulas;
 };
 
-Term same(const At &a) { return a.dy; }
-Term negated(const At &a) { return -a.dy; }
-Term firstExtreme(const At &a) { return share(a.dy, a.x(0), a.x(1), a.y()); }
-Term secondExtreme(const At &a) { return share(a.dy, a.x(1), a.x(0), a.y()); }
-Term timesFirst(const At &a) { return a.dy * a.x(0); }
-Term timesSecond(const At &a) { return a.dy * a.x(1); }
+Quantity same(const At &a) { return a.dy; }
+Quantity negated(const At &a) { return -a.dy; }
+Quantity firstExtreme(const At &a) { return share(a.dy, a.x(0), a.x(1), a.y()); }
+Quantity secondExtreme(const At &a) { return share(a.dy, a.x(1), a.x(0), a.y()); }
+Quantity timesFirst(const At &a) { return a.dy * a.x(0); }
+Quantity timesSecond(const At &a) { return a.dy * a.x(1); }
 
-Term bell(const At &a) {
+Quantity bell(const At &a) {
   return a.dy * (-a.x().squared()).apply<math::ExpOp>() * (2 * std::numbers::inv_sqrtpi);
 }
 
-Term arcsine(const At &a) { return a.dy * (-a.x().squared() + 1).apply<math::RsqrtOp>(); }
+Quantity arcsine(const At &a) { return a.dy * (-a.x().squared() + 1).apply<math::RsqrtOp>(); }
 
-Term byBase(const At &a) {
-  Term power = a.dy.with(a.backwardPass.b.convert(a.x(1).value, elementOf(a.dy.value)));
+Quantity byBase(const At &a) {
+  Quantity power = a.dy.with(a.pullback.b.convert(a.x(1).value, elementOf(a.dy.value)));
   return unless(power.isZero(), a.dy * power * a.x().apply<math::PowFOp>(power + -1));
 }
 
 /// Clamping is a maximum with operand 1, and then a minimum with operand 2.
-template <unsigned Operand>
-Term clamped(const At &a) {
-  Term raised = a.x(0).apply<arith::MaximumFOp>(a.x(1));
-  if constexpr (Operand == 2)
+template <unsigned Index>
+Quantity clamped(const At &a) {
+  Quantity raised = a.x(0).apply<arith::MaximumFOp>(a.x(1));
+  if constexpr (Index == 2)
     return share(a.dy, a.x(2), raised, a.y());
   else
-    return share(share(a.dy, raised, a.x(2), a.y()), a.x(Operand), a.x(1 - Operand), raised);
+    return share(share(a.dy, raised, a.x(2), a.y()), a.x(Index), a.x(1 - Index), raised);
 }
 
 using std::numbers::ln10, std::numbers::ln2;
@@ -159,16 +163,20 @@ constexpr Derivative kDerivatives[] = {
 
 } // namespace
 
-bool differentiateElementwise(BackwardPass &backwardPass, Operation *op, Value dy) {
+LogicalResult applyDerivative(Operation *op, Pullback &pullback) {
+  if (auto differentiable = dyn_cast<DifferentiableOpInterface>(op)) {
+    differentiable.differentiate(pullback);
+    return success();
+  }
   const auto *found =
       std::ranges::find(kDerivatives, op->getName().getStringRef(), &Derivative::op);
   if (found == std::end(kDerivatives))
-    return false;
-  At at{backwardPass, op, {&backwardPass.b, dy}};
+    return failure();
+  At at{pullback, op, {&pullback.b, pullback.cotangent(op->getResult(0))}};
   for (auto [operand, formula] : llvm::zip(op->getOperands(), found->formulas))
     if (formula)
-      backwardPass.add(operand, [&] { return formula(at).value; });
-  return true;
+      pullback.add(operand, [&] { return formula(at).value; });
+  return success();
 }
 
 } // namespace mw

@@ -1,9 +1,11 @@
 // Which element of a tensor a kernel needs at each point of its domain.
 #pragma once
 
-#include "ir/Types.h"
+#include "ir/FactorRule.h"
 
 namespace mw {
+
+class AccessAttr;
 
 /// offset + strides . point
 struct Affine {
@@ -14,9 +16,7 @@ struct Affine {
 
   /// Adds `factor` times `other`.
   void addScaled(const Affine &other, int64_t factor);
-  AccessAttr toAccess(MLIRContext *context) const {
-    return AccessAttr::get(context, strides, offset);
-  }
+  AccessAttr toAccess(mlir::MLIRContext *context) const;
 };
 
 /// An index for each of a tensor's dimensions.
@@ -27,19 +27,16 @@ struct IndexMap {
   auto operator<=>(const IndexMap &) const = default;
 
   /// Dimension i of the tensor is dimension `dims[i]` of the domain.
-  static IndexMap pick(size_t domainRank, ArrayRef<int64_t> dims);
+  static IndexMap pick(size_t domainRank, llvm::ArrayRef<int64_t> dims);
   static IndexMap identity(size_t rank);
 
   Affine zero() const { return {Shape(domainRank), 0}; }
   /// The element's place in a row-major tensor of this shape.
-  Affine flatten(ArrayRef<int64_t> shape) const;
+  Affine flatten(llvm::ArrayRef<int64_t> shape) const;
 };
 
-/// Whether `op` only selects and rearranges its operand's elements, by affine indices. A reshape
-/// does if it merges no dimensions.
-bool isView(Operation *op);
-
-/// The index into a view's operand, from that into its result.
-IndexMap throughView(Operation *view, const IndexMap &map);
+/// The index into an op's first operand, from that into its result, each of whose dimensions is one
+/// factor at most.
+IndexMap indexByFactors(const FactorRule &rule, const IndexMap &result);
 
 } // namespace mw

@@ -1,44 +1,46 @@
-#include "passes/differentiate/Tape.h"
+#include "passes/differentiate/Residuals.h"
 
 #include "ir/Phase.h"
 #include "ir/Types.h"
 
 namespace mw {
 
-Value Tape::read(Value value) {
-  if (!kept)
+Value Residuals::read(Value value) {
+  if (!plan)
     return value;
   if (value.getParentBlock() != block)
     return outer ? outer->read(value) : value;
   if (Value seen = known.lookup(value))
     return seen;
-  if (Value found = find(value))
+  if (Value found = findSaved(value))
     return known[value] = found;
+  if (Value source = getForwardedValue(value))
+    return read(source);
   return recompute(cast<OpResult>(value));
 }
 
-Value Tape::find(Value value) {
+Value Residuals::findSaved(Value value) {
   auto argument = dyn_cast<BlockArgument>(value);
   if (!backward)
-    return argument ? value : kept->lookup(value);
-  if (Value stack = kept->lookup(value))
+    return argument ? value : plan->saved.lookup(value);
+  if (Value stack = plan->saved.lookup(value))
     return sliceOf(stack);
   return argument ? sliceOf(block->getParentOp()->getOperand(argument.getArgNumber())) : Value();
 }
 
-Value Tape::sliceOf(Value stack) {
+Value Residuals::sliceOf(Value stack) {
   backward.getSlicedMutable().append(outer->read(stack));
   return backward.getBody()->addArgument(ScanOp::sliceType(stack.getType()), backward.getLoc());
 }
 
-Value Tape::recompute(OpResult result) {
+Value Residuals::recompute(OpResult result) {
   Operation *op = result.getOwner();
   IRMapping operands;
   for (Value operand : op->getOperands())
     operands.map(operand, read(operand));
   Operation *copy = builder.clone(*op, operands);
-  copy->setLoc(inPhase(op->getLoc(), Phase::Recomputed));
-  // A shared splat would tie the shardings of its users together.
+  moveToPhase(copy, Phase::Recomputed);
+  // A shared splat would couple the shardings of its users.
   if (!isGenerated(op))
     for (auto [original, again] : llvm::zip(op->getResults(), copy->getResults()))
       known[original] = again;
