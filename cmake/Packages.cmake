@@ -1,4 +1,4 @@
-# Debian packages: `cpack --config build/CPackConfig.cmake -B build/packages`.
+# Debian packages, which `scripts/package` makes from a Release build.
 
 install(FILES README.md DESTINATION share/doc/meshwright COMPONENT compiler)
 install(DIRECTORY docs examples DESTINATION share/doc/meshwright COMPONENT compiler)

@@ -45,6 +45,9 @@ if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
   endif()
 endif()
 
+# The hot loops are generated at run time, so -O3 would only lengthen the build.
+string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
 set(MW_SANITIZE "" CACHE STRING "What -fsanitize takes, such as address,undefined or thread")
 if(MW_SANITIZE)
   add_compile_options(-fsanitize=${MW_SANITIZE} -fno-sanitize=vptr -fno-sanitize-recover=all -gline-tables-only)

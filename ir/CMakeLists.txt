@@ -2,8 +2,9 @@ mw_mlir_library(mw_ir . OPTIMISED LINK mw_sharding)
 
 # The dialect's declarations are in the precompiled header.
 add_custom_target(mw_ir_generated)
-add_dependencies(mw_mlir_O0 mw_ir_generated)
-add_dependencies(mw_mlir_O1 mw_ir_generated)
+foreach(level IN LISTS MW_MLIR_LEVELS)
+  add_dependencies(mw_mlir_${level} mw_ir_generated)
+endforeach()
 
 function(mw_generate source kind)
   mw_tablegen(mw_ir_generated ${source} ir/${kind}.h.inc -gen-${kind}-decls)
