@@ -12,7 +12,7 @@
 
 namespace mw {
 
-/// Keeps the few largest of those that are a real part of the peak.
+/// Keeps the few largest of those that are a significant part of the peak.
 static void addLargest(std::vector<Report::Advice> found, Report &report) {
   constexpr int64_t kLeastBytes = 1 << 20, kPartsOfPeak = 20, kMostOfKind = 3;
   llvm::stable_sort(found, [](const auto &a, const auto &b) { return a.bytes > b.bytes; });
@@ -32,7 +32,7 @@ static std::string idleAxes(const Sharding &sharding, const Mesh &mesh) {
 
 void adviseOnTensors(const Executable &executable, func::FuncOp sharded, Report &report) {
   const Mesh &mesh = executable.mesh;
-  auto bytesOfTile = [&](Value tensor) {
+  auto shardBytes = [&](Value tensor) {
     return elementCount(layoutOf(tensor, mesh).localShape()) *
            byteWidth(getDType(tensor.getType()));
   };
@@ -44,24 +44,29 @@ void adviseOnTensors(const Executable &executable, func::FuncOp sharded, Report 
     if (copiesOf(tensor) > 1)
       replicated.push_back({"replicated",
                             llvm::formatv("{0} takes {1} on each device, and {2} devices hold each "
-                                          "part of it: no rule cuts it over {3}",
-                                          name, formatBytes(bytesOfTile(tensor)), copiesOf(tensor),
+                                          "shard of it: no rule shards it over {3}",
+                                          name, formatBytes(shardBytes(tensor)), copiesOf(tensor),
                                           idleAxes(shardingOf(tensor, mesh), mesh)),
-                            bytesOfTile(tensor)});
+                            shardBytes(tensor)});
   };
 
   int64_t cacheCopies = 1;
+  bool cacheHasUsualName = false;
   for (auto [tensor, argument] : llvm::zip(sharded.getArguments(), executable.arguments)) {
     auto state = sharded.getArgAttrOfType<StringAttr>(tensor.getArgNumber(), kStateAttr);
-    if (!state)
+    if (!state) {
       checkCopies(tensor, argument.spec.name);
-    else if (state == kCacheState)
+    } else if (state == kCacheState) {
       cacheCopies = std::max(cacheCopies, copiesOf(tensor));
+      auto axes = sharded.getArgAttrOfType<AxesAttr>(tensor.getArgNumber(), kAxesAttr);
+      cacheHasUsualName |= axes && llvm::is_contained(axes.strings(), "cache_length");
+    }
   }
   if (cacheCopies > 1) {
     report.notes.push_back(llvm::formatv(
-        "the cache is duplicated: {0} devices hold each part of it; add the rule cache_length=rest",
-        cacheCopies));
+        "the cache is duplicated: {0} devices hold each shard of it; {1}", cacheCopies,
+        cacheHasUsualName ? "add the rule cache_length=rest"
+                          : "add a rule NAME=rest for the logical axis of its tokens"));
     report.advice.push_back({"duplicated_cache", report.notes.back(),
                              report.memory.kvCache - report.memory.kvCache / cacheCopies});
   }
@@ -79,8 +84,8 @@ void adviseOnTensors(const Executable &executable, func::FuncOp sharded, Report 
            llvm::formatv(
                "the upcast from {0} to {1} at {2} is stored, and takes {3} on each device",
                toString(getDType(upcast.getIn().getType())), toString(getDType(upcast.getType())),
-               formatLocation(op->getLoc()), formatBytes(bytesOfTile(upcast))),
-           bytesOfTile(upcast)});
+               formatLocation(op->getLoc()), formatBytes(shardBytes(upcast))),
+           shardBytes(upcast)});
   });
   addLargest(replicated, report);
   addLargest(upcasts, report);
@@ -102,7 +107,8 @@ static void adviseOnRules(ModuleOp program, const CompileOptions &options, Repor
   }
 }
 
-/// All that a device does and holds, without the causes, which may name the constraint.
+/// A fingerprint of a device's work and memory. It leaves out the causes, which may name the
+/// constraint.
 static std::string outline(const Lowering &lowering) {
   const Report &report = lowering.report();
   std::string text = llvm::formatv("{0} {1} {2}", report.peakBytes, report.flops, report.sentBytes);
@@ -153,7 +159,7 @@ static void adviseOnConstraints(ModuleOp program, CompileOptions options, const 
     if (forced > 0 || trialsLeft-- <= 0)
       continue;
 
-    // Those found so far stay out, so that all that are named can go together.
+    // The idle constraints found so far stay removed, so that all of them can be removed together.
     OwningOpRef<ModuleOp> without = trimmed->clone();
     without->walk([&](ConstrainOp op) {
       if (op.getLoc() != place)

@@ -1,83 +1,19 @@
 #include "compiler/Budget.h"
 
-#include "passes/differentiate/Recomputation.h"
+#include "compiler/search/Search.h"
 #include "support/Error.h"
 #include "support/Quantity.h"
 
+#include "compiler/GradientProgram.h"
 #include <set>
 
 namespace mw {
 namespace {
 
-/// Below this a matmul spends more time on reading its weights than a block saves memory.
-constexpr int64_t kSmallestTokenBlock = 64;
-
-std::vector<std::string> openRecomputations(const Report &report, const CompileOptions &options) {
-  if (options.remat != "auto" || report.remat.empty())
-    return {options.remat};
-  return {kRecomputations.begin(), kRecomputations.end()};
-}
-
-/// A ring holds the least of all forms that share a length.
-std::vector<std::string> openForms(const Report &report, const CompileOptions &options) {
-  auto holdsMore = [](const Report::Attention &each) {
-    return each.form == "all-gather" || each.form == "ulysses" || each.form == "hybrid";
-  };
-  if (options.attention == "auto" && llvm::any_of(report.attention, holdsMore))
-    return {"auto", "ring"};
-  return {options.attention};
-}
-
-class Search {
-public:
-  Search(int64_t budget, Lowering first, ModuleOp program, const Target &target)
-      : budget(budget), best(std::move(first)), program(program), target(target) {}
-
-  /// Looks for the largest token block that fits. Smaller ones only take longer.
-  void tryBlocks(CompileOptions options) {
-    Outcome largest = consider(options);
-    if (largest.fits || options.tokenBlock || (fits(best) && largest.seconds > secondsOf(best)))
-      return;
-    options.tokenBlock = kSmallestTokenBlock;
-    if (!consider(options).fits)
-      return;
-    options.tokenBlock = kDefaultTokenBlock / 2;
-    while (*options.tokenBlock > kSmallestTokenBlock && !consider(options).fits)
-      *options.tokenBlock /= 2;
-  }
-
-  Lowering take() { return std::move(best); }
-
-private:
-  struct Outcome {
-    bool fits;
-    double seconds;
-  };
-
-  static double secondsOf(const Lowering &each) { return each.report().estimate.seconds(); }
-  bool fits(const Lowering &each) const { return each.report().peakBytes <= budget; }
-
-  Outcome consider(const CompileOptions &options) {
-    Lowering next = lower(program, options, target);
-    Outcome outcome{fits(next), secondsOf(next)};
-    auto rank = [&](const Lowering &each) {
-      return std::tuple(std::max(each.report().peakBytes, budget), secondsOf(each),
-                        -each.report().tokenBlock);
-    };
-    if (rank(next) < rank(best))
-      best = std::move(next);
-    return outcome;
-  }
-
-  int64_t budget;
-  Lowering best;
-  ModuleOp program;
-  const Target &target;
-};
-
 /// The choices that made `report`, pinned.
 CompileOptions pinned(CompileOptions options, const Report &report) {
-  options.remat = report.remat.empty() ? options.remat : report.remat;
+  if (!report.remat.empty())
+    options.remat = parseRecomputation(report.remat);
   options.tokenBlock = report.tokenBlock;
   return options;
 }
@@ -126,24 +62,13 @@ Lowering fitInto(int64_t budget, Lowering fastest, ModuleOp program, const Compi
                  const Target &target) {
   if (fastest.report().peakBytes <= budget)
     return fastest;
-  std::vector<std::string> forms = openForms(fastest.report(), options);
-  std::vector<std::string> recomputations = openRecomputations(fastest.report(), options);
-  Search search(budget, std::move(fastest), program, target);
-  CompileOptions trial = options;
-  for (const std::string &form : forms) {
-    trial.attention = form;
-    try {
-      for (const std::string &remat : recomputations) {
-        trial.remat = remat;
-        search.tryBlocks(trial);
-      }
-    } catch (const InputError &) {
-      // Some attention of the program may have no length to take round a ring.
-      if (form == options.attention)
-        throw;
-    }
-  }
-  return search.take();
+  // The program has one context, so the search has one thread.
+  Trials trials([&](int64_t, int) { return program; }, /*threads=*/1, options);
+  SearchSpace space{.remat = hasGradient(program)};
+  Choices start = defaultChoices(options, space);
+  trials.add({start, fastest.report()});
+  const Choices &best = search(trials, space, budget, start).front()->choices;
+  return best == start ? std::move(fastest) : lower(program, trials.optionsOf(best), target);
 }
 
 std::vector<std::string> findRemedies(const Report &leanest, ModuleOp program,
@@ -157,10 +82,10 @@ std::vector<std::string> findRemedies(const Report &leanest, ModuleOp program,
     if (found.report().peakBytes <= budget)
       remedies.push_back("no " + flags + ", which needs " + formatBytes(found.report().peakBytes));
   };
-  if (options.attention != "auto")
-    tryWithout("--attention", [](CompileOptions &each) { each.attention = "auto"; });
-  if (options.remat != "auto")
-    tryWithout("--remat", [](CompileOptions &each) { each.remat = "auto"; });
+  if (options.attention)
+    tryWithout("--attention", [](CompileOptions &each) { each.attention.reset(); });
+  if (options.remat)
+    tryWithout("--remat", [](CompileOptions &each) { each.remat.reset(); });
   if (options.tokenBlock)
     tryWithout("--token-block", [](CompileOptions &each) { each.tokenBlock.reset(); });
   if (remedies.empty())
@@ -177,14 +102,17 @@ std::vector<std::string> findRemedies(const Report &leanest, ModuleOp program,
 
 std::vector<Report::Alternative> sweep(const Report &chosen, ModuleOp program,
                                        const CompileOptions &options, const Target &target) {
+  constexpr int64_t kLargest = 4 * kDefaultTokenBlock, kSmallest = 64;
   std::vector<int64_t> blocks{0};
-  for (int64_t tokens = 4 * kDefaultTokenBlock; tokens >= kSmallestTokenBlock; tokens /= 2)
+  for (int64_t tokens = kLargest; tokens >= kSmallest; tokens /= 2)
     blocks.push_back(tokens);
 
   std::vector<Report::Alternative> rows;
   CompileOptions trial = options;
-  for (const std::string &remat : openRecomputations(chosen, options)) {
-    trial.remat = remat;
+  bool choosesRemat = !options.remat && hasGradient(program);
+  for (size_t policy = 0; policy < (choosesRemat ? kRecomputations.size() : 1); ++policy) {
+    if (choosesRemat)
+      trial.remat = static_cast<Recomputation>(policy);
     for (int64_t tokens : blocks) {
       trial.tokenBlock = tokens;
       Report report = lower(program, trial, target).report();

@@ -5,9 +5,9 @@
 
 namespace mw {
 
-/// Among the recomputations, token blocks and attention forms that `options` leave open, the
-/// lowering of least estimated time whose peak is within `budget`. If there is none, the one of
-/// least peak. `fastest` is what `lower` gives for the same options.
+/// Among the rematerialisation policies, token blocks and attention forms that `options` leave
+/// open, the lowering of least estimated time whose peak is within `budget`. If there is none, the
+/// one of least peak. `fastest` is what `lower` gives for the same options.
 Lowering fitInto(int64_t budget, Lowering fastest, ModuleOp program, const CompileOptions &options,
                  const Target &target);
 
@@ -16,8 +16,8 @@ Lowering fitInto(int64_t budget, Lowering fastest, ModuleOp program, const Compi
 std::vector<std::string> findRemedies(const Report &leanest, ModuleOp program,
                                       const CompileOptions &options, const Target &target);
 
-/// The peak and the estimated time for a range of token blocks, under each recomputation that
-/// `options` leave open.
+/// The peak and the estimated time for a range of token blocks, under each rematerialisation policy
+/// that `options` leave open.
 std::vector<Report::Alternative> sweep(const Report &chosen, ModuleOp program,
                                        const CompileOptions &options, const Target &target);
 

@@ -5,10 +5,10 @@
 #include "compiler/ProgramCache.h"
 #include "compiler/report/MemoryText.h"
 #include "runtime/Deadlock.h"
-#include "support/Activity.h"
 #include "support/Error.h"
 #include "support/Quantity.h"
 #include "support/Spelling.h"
+#include "support/StatusLine.h"
 #include "support/Stopwatch.h"
 
 namespace mw {
@@ -80,7 +80,7 @@ std::string printDeviceProgram(ModuleOp program, const CompileOptions &options) 
 }
 
 Compilation build(ModuleOp program, const CompileOptions &options) {
-  Activity activity("compiling");
+  StatusLine status("compiling");
   std::unique_ptr<Target> target = createTarget(options);
   Lowering chosen = lowerWithinBudget(program, options, *target);
   requireWithinBudget(chosen.report(), options);
@@ -89,7 +89,7 @@ Compilation build(ModuleOp program, const CompileOptions &options) {
 }
 
 Compilation compile(ModuleOp program, const CompileOptions &options, int64_t reservedBytes) {
-  Activity activity("compiling");
+  StatusLine status("compiling");
   Stopwatch watch;
   std::unique_ptr<Target> target = createTarget(options);
   requireRunnable(target->platform());
@@ -103,7 +103,7 @@ Compilation compile(ModuleOp program, const CompileOptions &options, int64_t res
   const Compilation &fastest = done ? *done : chosen->compilation;
   if (int64_t free = freeBytesPerDevice(fastest.executable, reservedBytes);
       fastest.report.peakBytes > free) {
-    // This one depends on the moment, so it is not kept.
+    // This program depends on the memory that is free now, so it is not cached.
     done = generate(
         fitFreeMemory(chosen ? *std::move(chosen) : lowerWithinBudget(program, options, *target),
                       free, reservedBytes, program, options, *target),

@@ -25,6 +25,20 @@ DType getComputeType(ModuleOp module) {
   return llvm::max_element(elements, llvm::less_second())->first;
 }
 
+/// Gives a bitcast back the `original` types of its operand and its result, since it needs their
+/// widths.
+static void restoreBitcast(arith::BitcastOp op, FunctionType original) {
+  OpBuilder builder(op);
+  if (Type narrow = original.getInput(0); narrow != op.getIn().getType())
+    op.getInMutable().set(arith::TruncFOp::create(builder, op.getLoc(), narrow, op.getIn()));
+  if (Type wide = op.getType(); wide != original.getResult(0)) {
+    op.getResult().setType(original.getResult(0));
+    builder.setInsertionPointAfter(op);
+    auto widened = arith::ExtFOp::create(builder, op.getLoc(), wide, op.getResult());
+    op.getResult().replaceAllUsesExcept(widened, widened);
+  }
+}
+
 void widenComputeType(ModuleOp module, DType dtype) {
   DType current = getComputeType(module);
   if (dtype == current)
@@ -43,6 +57,11 @@ void widenComputeType(ModuleOp module, DType dtype) {
     value.convert(wide.getFloatSemantics(), APFloat::rmNearestTiesToEven, &losesInfo);
     return value;
   };
+
+  SmallVector<std::pair<arith::BitcastOp, FunctionType>> bitcasts;
+  module.walk([&](arith::BitcastOp op) {
+    bitcasts.emplace_back(op, Builder(op).getFunctionType(op.getIn().getType(), op.getType()));
+  });
 
   AttrTypeReplacer replacer;
   replacer.addReplacement([&](FloatType type) -> Type { return isNarrow(type) ? wide : type; });
@@ -64,6 +83,8 @@ void widenComputeType(ModuleOp module, DType dtype) {
       op->erase();
     }
   });
+  for (auto [op, original] : bitcasts)
+    restoreBitcast(op, original);
 }
 
 } // namespace mw

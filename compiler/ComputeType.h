@@ -9,7 +9,7 @@ namespace mw {
 /// The declared one, or else the float type of which the entry function's arguments hold the most
 /// elements, or else f32.
 DType getComputeType(ModuleOp module);
-/// For a program whose arguments do not tell, as master weights do not.
+/// For a program whose arguments have another type, as master weights do.
 void declareComputeType(ModuleOp module, DType dtype);
 
 /// Makes every narrower float of the program a `dtype`. Throws an InputError if its compute type is

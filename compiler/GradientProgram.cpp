@@ -15,8 +15,8 @@ static bool isFloatScalar(const TensorSpec &spec) {
   return isFloat(spec.dtype) && elementCount(spec.shape) == 1;
 }
 
-/// Sees to it that the first result is the one to differentiate.
-static void settleLoss(func::FuncOp entry) {
+/// Makes the loss the first result.
+static void selectLoss(func::FuncOp entry) {
   std::vector<TensorSpec> results = getResultSpecs(entry);
   if (isFloatScalar(results.front()))
     return;
@@ -53,7 +53,7 @@ void addGradients(ModuleOp module) {
   func::FuncOp entry = getEntry(module);
   if (hasGradient(module))
     refuse(entry, "cannot differentiate a program that already has an mw.gradient");
-  settleLoss(entry);
+  selectLoss(entry);
   auto floats = llvm::filter_to_vector(entry.getArguments(),
                                        [](Value each) { return elementOf(each).isFloat(); });
   if (floats.empty())

@@ -49,15 +49,15 @@ constexpr const char *kGathers = R"(
   !x = tensor<{0}xf32>
   func.func @main(%first: !x) -> !x {{
     %last = mw.scan {1} carry(%x = %first : !x) {{
-      %cut = mw.constrain %x to <[tp]> : !x
-      %y = arith.addf %cut, %cut : !x
+      %sharded = mw.constrain %x to <[tp]> : !x
+      %y = arith.addf %sharded, %sharded : !x
       %whole = mw.constrain %y to <[]> : !x
       mw.yield %whole : !x
     }
     return %last : !x
   })";
 
-/// The quickest of the runs that fit in a moment.
+/// The fastest of the runs that fit in a quarter of a second.
 RunRecord probe(const std::string &text, int threads) {
   constexpr double kSeconds = 0.25;
   std::unique_ptr<MLIRContext> context = createContext();

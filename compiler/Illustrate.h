@@ -1,4 +1,4 @@
-// Works out what a page draws of a program.
+// Gathers the illustrations of an HTML page.
 #pragma once
 
 #include "compiler/report/Illustrations.h"

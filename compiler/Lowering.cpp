@@ -39,11 +39,9 @@ struct WorkingCopy {
 };
 
 PipelineOptions pipelineOptions(const CompileOptions &options, const Target &target) {
-  const auto *policy =
-      llvm::find(kRecomputations, options.remat == "auto" ? "none" : options.remat);
-  return {.remat = static_cast<Recomputation>(policy - kRecomputations.begin()),
-          .attention = parseAttentionForm(options.attention),
-          .attentionBlock = options.block > 0 ? options.block : target.attentionBlock(),
+  return {.remat = options.remat.value_or(Recomputation::None),
+          .attention = options.attention,
+          .attentionBlock = options.block.value_or(target.attentionBlock()),
           .tokenBlock = options.tokenBlock.value_or(kDefaultTokenBlock),
           .machine = options.machine,
           .verifiesShardings = options.verifies};
@@ -99,8 +97,8 @@ Lowering finish(OwningOpRef<ModuleOp> device, func::FuncOp sharded, Report repor
 } // namespace
 
 std::unique_ptr<Target> createTarget(const CompileOptions &options) {
-  return options.target == "cuda" ? createCudaTarget(options.arch, options.allowsTf32)
-                                  : createCpuTarget(options.arch);
+  return options.target == Backend::Cuda ? createCudaTarget(options.arch, options.allowsTf32)
+                                         : createCpuTarget(options.arch);
 }
 
 Lowering lower(ModuleOp program, const CompileOptions &options, const Target &target) {

@@ -10,7 +10,7 @@ namespace mw {
 namespace {
 
 /// Distinct names, in the order in which they were met.
-struct Names {
+struct NameList {
   std::vector<std::string> list;
 
   bool has(const std::string &name) const { return llvm::is_contained(list, name); }
@@ -20,8 +20,8 @@ struct Names {
   }
 };
 
-struct Vocabulary {
-  Names logical, axes;
+struct AxisNames {
+  NameList logical, axes;
 
   void add(const Rules &rules) {
     for (const Rule &rule : rules) {
@@ -52,7 +52,7 @@ struct Vocabulary {
   }
 };
 
-void checkRules(const Rules &rules, const Vocabulary &known, const std::string &source) {
+void checkRules(const Rules &rules, const AxisNames &known, const std::string &source) {
   for (const Rule &rule : rules) {
     if (!known.logical.has(rule.name))
       throw InputError(source + ": '" + rule.name + "' is not a logical axis of this program" +
@@ -64,8 +64,8 @@ void checkRules(const Rules &rules, const Vocabulary &known, const std::string &
   }
 }
 
-std::vector<std::string> checkMesh(const Mesh &mesh, const Vocabulary &used,
-                                   const Vocabulary &plausible) {
+std::vector<std::string> checkMesh(const Mesh &mesh, const AxisNames &used,
+                                   const AxisNames &plausible) {
   std::vector<std::string> warnings;
   for (const auto &[name, size] : mesh.dimensions()) {
     if (size == 1 || used.axes.has(name))
@@ -88,11 +88,11 @@ std::vector<std::string> place(ModuleOp module, const PlacementOptions &options)
                                    *options.devices, mesh.str()));
 
   // A mesh that lacks one of the usual axes, or of the program's own, has it with size 1.
-  Vocabulary known;
+  AxisNames known;
   known.add(defaultRules());
   known.add(ownMesh);
   known.addAnnotations(module);
-  Vocabulary plausible = known;
+  AxisNames plausible = known;
   known.add(mesh);
   known.axes.add(Rule::kRest);
 
@@ -114,7 +114,7 @@ std::vector<std::string> place(ModuleOp module, const PlacementOptions &options)
       checkRules(ownRules, known, formatLocation(table.getLoc()));
   }
 
-  Vocabulary used;
+  AxisNames used;
   used.add(rules);
   used.addAnnotations(module);
   plausible.add(rules);

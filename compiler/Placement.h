@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/Ops.h"
+#include "support/Request.h"
 
 namespace mw {
 
@@ -9,11 +10,22 @@ namespace mw {
 struct PlacementOptions {
   std::optional<std::string> mesh, rules;
   std::optional<int64_t> devices;
+
+  void declare(auto option) {
+    option(mesh, Flag{"mesh", "MESH", "dp=2,tp=2,sp=2, or 1,-1,2,1 for dp, fsdp, tp, sp"},
+           &Setting::text);
+    option(devices, Flag{"devices", "N", "The number of devices, which fills a -1 in the mesh"},
+           &Setting::count);
+    option(
+        rules,
+        Flag{"rules", "RULES", "batch=dp+fsdp,length=sp, a preset, or a MaxText YAML or JSON file"},
+        &Setting::text);
+  }
 };
 
 /// Sets the module's mesh and rules. Throws an InputError where a name is likely a mistake: a rule
-/// for a logical axis or a mesh axis that there is not, or a mesh axis that nothing can use. Gives
-/// warnings about what is only odd.
+/// for a logical axis or a mesh axis that there is not, or a mesh axis that nothing can use.
+/// Returns warnings about what is only unusual.
 std::vector<std::string> place(ModuleOp module, const PlacementOptions &options);
 
 } // namespace mw

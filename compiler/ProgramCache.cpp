@@ -9,6 +9,7 @@
 #include "support/AtomicFile.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Support/BLAKE3.h"
+#include "llvm/Support/ScopedPrinter.h"
 
 namespace fs = std::filesystem;
 
@@ -33,20 +34,33 @@ void CacheOptions::create() const {
     fs::permissions(folder, fs::perms::owner_all);
 }
 
-/// The rules count as they were read, since a file of them may change.
-static std::string describe(ModuleOp program, const CompileOptions &options,
-                            const Platform &platform) {
+static std::string keyOf(const Machine &machine) { return machine.name + printMachine(machine); }
+
+template <typename T>
+static std::string keyOf(const T &value) {
+  if constexpr (requires { value.has_value(); })
+    return value ? "=" + keyOf(*value) : "";
+  else if constexpr (std::is_enum_v<T>)
+    return std::to_string(llvm::to_underlying(value));
+  else
+    return llvm::to_string(value);
+}
+
+/// Everything that the compiled program depends on.
+static std::string cacheKey(ModuleOp program, CompileOptions options, const Platform &platform) {
   std::string text;
   llvm::raw_string_ostream out(text);
   out << LLVM_VERSION_STRING << "\n"
       << fs::file_size(ownFile()) << " "
       << fs::last_write_time(ownFile()).time_since_epoch().count() << "\n"
-      << platform.target << " " << platform.arch << " " << join(platform.features, " ") << "\n"
-      << options.placement.mesh.value_or("") << " " << options.placement.devices.value_or(0) << "\n"
-      << options.attention << " " << options.block << " " << options.remat << " "
-      << options.tokenBlock.value_or(-1) << " " << options.memory.value_or(0) << " "
-      << (options.memory ? threadsPerDevice(options.threads, 1) : 0) << "\n"
-      << options.machine.name << printMachine(options.machine) << "\n";
+      << platform.arch << " " << join(platform.features, " ") << "\n";
+  options.declare([&](const auto &member, const Flag &flag, auto) {
+    out << flag.name << " " << keyOf(member) << "\n";
+  });
+  // Each thread's workspace counts against a budget.
+  if (options.memory)
+    out << threadsPerDevice(options.threads, 1) << "\n";
+  // The rules may be in a file, which may have changed.
   if (options.placement.rules) {
     ParsedRules parsed = parseRules(*options.placement.rules);
     out << parsed.general;
@@ -62,7 +76,7 @@ ProgramCache::ProgramCache(ModuleOp program, const CompileOptions &options,
     : cache(options.cache), threads(options.threads) {
   if (cache)
     entry = cache->folder / (llvm::toHex(llvm::BLAKE3::hash(llvm::arrayRefFromStringRef(
-                                 describe(program, options, platform)))) +
+                                 cacheKey(program, options, platform)))) +
                              ".mwx");
 }
 

@@ -1,6 +1,6 @@
-// Four residual MLP layers in one loop. The rules cut each layer's hidden units across tp, as in
+// Four residual MLP layers in one loop. The rules shard each layer's hidden units across tp, as in
 // Megatron-LM, which costs one all-reduce a layer. With `--mesh fsdp=4 --rules batch=fsdp,embed=fsdp`
-// the same text is fully sharded, and each turn gathers its two weights instead.
+// the same text is fully sharded, and each iteration gathers its two weights instead.
 
 mw.mesh [dp = 2, tp = 2]
 mw.rules [batch -> dp, mlp -> tp]

@@ -93,10 +93,10 @@ struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
   Option<std::string> machine{*this, "machine", Description("A machine's name, or its JSON file")};
 
   LogicalResult read(PipelineOptions &options, ErrorHandler fail) const {
-    const auto *policy = llvm::find(kRecomputations, remat.getValue());
-    if (policy == kRecomputations.end())
+    std::optional<Recomputation> policy = parseRecomputation(remat);
+    if (!policy)
       return fail("remat: '" + remat.getValue() + "' is not a rematerialisation policy");
-    options.remat = static_cast<Recomputation>(policy - kRecomputations.begin());
+    options.remat = *policy;
     options.attention = parseAttentionForm(attention);
     if (!options.attention && attention != "auto")
       return fail("attention: '" + attention.getValue() + "' is not a form of attention");

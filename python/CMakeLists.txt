@@ -11,7 +11,7 @@ endif()
 Python3_add_library(_core MODULE WITH_SOABI Core.cpp)
 mw_use_mlir(_core)
 target_include_directories(_core SYSTEM PRIVATE ${MW_PYBIND11})
-target_link_libraries(_core PRIVATE mw_options)
+target_link_libraries(_core PRIVATE mw_jobs)
 # JAX and PyTorch carry their own LLVM and Protobuf, so nothing of ours may be visible to them.
 target_link_options(_core PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY meshwright)

@@ -1,15 +1,12 @@
-// The native half of the Python package. Options come as the words of a command line, so that the
-// two cannot differ. Nothing here touches a Python object without the GIL.
+// The native half of the Python package. Keywords set the same declared options as the command
+// line's flags. Nothing here touches a Python object without the GIL.
 
-#include "jobs/check/CheckModel.h"
+#include "jobs/options/JobOptions.h"
 #include "jobs/report/Json.h"
 #include "jobs/report/Text.h"
 #include "jobs/report/html/Page.h"
 #include "runtime/session/Session.h"
 #include "support/Error.h"
-#include "tools/cli/Program.h"
-#include "tools/options/Commands.h"
-#include "tools/options/Options.h"
 
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
@@ -19,21 +16,21 @@ namespace py = pybind11;
 namespace mw {
 namespace {
 
-using Words = std::vector<std::string>;
+using Keywords = std::vector<std::pair<std::string, Setting::Value>>;
 using Tensors = std::map<std::string, HostTensor>;
 /// As JSON, as text and as a page. Bytes, since a model's names need not be UTF-8.
 struct Printed {
   std::string json, text, html;
 };
 
-CommandLine parse(Words words) {
-  words.insert(words.begin(), "meshwright");
-  auto pointers = llvm::map_to_vector(words, [](std::string &word) { return word.data(); });
-  std::optional<CommandLine> line = parseCommandLine(
-      static_cast<int>(pointers.size()), pointers.data(), {"meshwright", "", ""}, commands());
-  if (!line)
-    throw InputError("help is not an option");
-  return *line;
+Request makeRequest(const char *command, const Flags &flags, const std::string &model,
+                    const Keywords &keywords) {
+  Request request{command, {model}};
+  for (auto [name, value] : keywords) {
+    std::ranges::replace(name, '_', '-');
+    request.set(flags, name, value);
+  }
+  return request;
 }
 
 ModelOptions withInputs(ModelOptions options, const Tensors &inputs) {
@@ -45,8 +42,8 @@ ModelOptions withInputs(ModelOptions options, const Tensors &inputs) {
   return options;
 }
 
-ProgramOptions programOf(const CommandLine &line, const Tensors &inputs) {
-  ProgramOptions options = programOptions(line);
+ProgramOptions programOf(const Request &request, const Tensors &inputs) {
+  ProgramOptions options = programOptions(request);
   options.model = withInputs(options.model, inputs);
   return options;
 }
@@ -61,45 +58,47 @@ Printed print(const Result &result, const std::string &title) {
   return {toJson(result), toText(result), toHtml(result, title)};
 }
 
-Printed explainModel(const Words &words, const Tensors &inputs) {
-  CommandLine line = parse(words);
-  if (isExecutable(line, {processFlags()}))
-    return print(readCompilation(line.model(), threadsOf(line)).report, line.model());
-  CompileOptions options = illustrated(compileOptions(line));
-  Report report = plan(ImportedProgram(programOf(line, inputs)).module(), options).report;
+Printed explainModel(const std::string &model, const Keywords &keywords, const Tensors &inputs) {
+  Request request = makeRequest("explain", explainFlags(), model, keywords);
+  if (isExecutable(request, flagsOf<ProcessOptions>()))
+    return print(readCompilation(request.model(), threadsOf(request)).report, request.model());
+  CompileOptions options = illustrated(compileOptions(request));
+  Report report = plan(ImportedProgram(programOf(request, inputs)).module(), options).report;
   requireWithinBudget(report, options);
-  return print(report, line.model());
+  return print(report, request.model());
 }
 
-Printed planModel(const Words &words, const Tensors &inputs) {
-  CommandLine line = parse(words);
-  PlanOptions options = planOptions(line);
-  Ranking ranking = rankPlans(programOf(line, inputs), illustrated(compileOptions(line)), options);
+Printed planModel(const std::string &model, const Keywords &keywords, const Tensors &inputs) {
+  Request request = makeRequest("plan", planFlags(), model, keywords);
+  PlanOptions options = planOptions(request);
+  Ranking ranking =
+      rankPlans(programOf(request, inputs), illustrated(compileOptions(request)), options);
   if (ranking.nearest)
     throw RunError(describeShortfall(ranking));
-  return print(ranking, line.model());
+  return print(ranking, request.model());
 }
 
-Printed runCheck(const Words &words, const Tensors &inputs) {
-  CommandLine line = parse(words);
-  ModelCheck check = checkModel(withInputs(modelOptions(line), inputs), compileOptions(line),
-                                checkOptions(line), line.has("shrink"));
+Printed runCheck(const std::string &model, const Keywords &keywords, const Tensors &inputs) {
+  Request request = makeRequest("check", checkFlags(), model, keywords);
+  ModelCheck check = checkModel(withInputs(modelOptions(request), inputs), compileOptions(request),
+                                checkOptions(request));
   return {toJson(check), toText(check)};
 }
 
 /// A session that any threads may share.
 class Program {
 public:
-  Program(const Words &words, const Tensors &inputs) : line(parse(words)) {
-    if (isExecutable(line, {argumentFlags(), processFlags()})) {
-      compiled = readCompilation(line.model(), threadsOf(line));
+  Program(const std::string &path, const Keywords &keywords, const Tensors &inputs)
+      : request(makeRequest("run", compileFlags(), path, keywords)) {
+    if (isExecutable(request, flagsOf<ArgumentOptions>() + flagsOf<ProcessOptions>())) {
+      compiled = readCompilation(request.model(), threadsOf(request));
       compiled.report.compileSeconds = 0;
-      session.emplace(compiled.executable, argumentOptions(line), threadsOf(line));
+      session.emplace(compiled.executable, request.read<ArgumentOptions>(), threadsOf(request));
       return;
     }
-    Model model(withInputs(modelOptions(line), inputs));
-    compiled = model.completed(compile(model.module(), compileOptions(line)));
-    session.emplace(compiled.executable, model.argumentOptions(), threadsOf(line));
+    Model model(withInputs(modelOptions(request), inputs));
+    compiled = model.completed(compile(model.module(), compileOptions(request)));
+    session.emplace(compiled.executable, model.argumentOptions(), threadsOf(request));
   }
 
   std::vector<std::pair<std::string, HostTensor>> run(const Tensors &inputs) {
@@ -125,7 +124,7 @@ public:
 
   Printed report() {
     std::scoped_lock lock(mutex);
-    return print(compiled.report, line.model());
+    return print(compiled.report, request.model());
   }
 
   void save(const std::string &path) {
@@ -135,15 +134,15 @@ public:
     file.commit();
   }
 
-  Words inputNames() const {
-    Words names;
+  std::vector<std::string> inputNames() const {
+    std::vector<std::string> names;
     for (const TensorSpec &spec : session->inputs())
       names.push_back(spec.name);
     return names;
   }
 
 private:
-  CommandLine line;
+  Request request;
   Compilation compiled;
   std::optional<Session> session;
   std::mutex mutex;
@@ -186,8 +185,8 @@ PYBIND11_MODULE(_core, module) {
       .def("check", runCheck, released);
   module.def(
       "compile",
-      [](const Words &words, const Tensors &inputs) {
-        return std::make_unique<Program>(words, inputs);
+      [](const std::string &model, const Keywords &keywords, const Tensors &inputs) {
+        return std::make_unique<Program>(model, keywords, inputs);
       },
       released);
   py::class_<Program>(module, "Program")

@@ -42,7 +42,7 @@ std::string formatSeconds(double seconds) {
   return text.data();
 }
 
-std::string formatShare(double share) {
+std::string formatPercent(double share) {
   std::array<char, 32> text{};
   std::snprintf(text.data(), text.size(), "%.*f%%", std::abs(share) < 0.1 ? 1 : 0, 100 * share);
   return text.data();

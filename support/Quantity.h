@@ -17,7 +17,7 @@ std::string formatCount(double count, std::string_view unit = "");
 std::string formatSeconds(double seconds);
 
 /// "45%", or "0.4%" if it is small.
-std::string formatShare(double share);
+std::string formatPercent(double share);
 
 /// Reads "4096", "128k" or "1M", in powers of 1,024. Throws an InputError that names `what`.
 int64_t parseCount(std::string_view text, std::string_view what);

@@ -9,14 +9,11 @@ target_compile_definitions(mw_cli PRIVATE MW_VERSION="${PROJECT_VERSION}")
 add_executable(meshwright-run meshwright-run/Main.cpp)
 target_link_libraries(meshwright-run PRIVATE mw_cli)
 
-# The Python module reads its keywords as these read flags.
-mw_mlir_library(mw_options options LINK mw_cli mw_jobs)
-
 file(GLOB sources CONFIGURE_DEPENDS meshwright/*.cpp)
 add_executable(meshwright ${sources})
 mw_unify(meshwright)
 mw_use_mlir(meshwright)
-target_link_libraries(meshwright PRIVATE mw_options)
+target_link_libraries(meshwright PRIVATE mw_cli mw_jobs)
 
 install(TARGETS meshwright-run DESTINATION bin COMPONENT runtime)
 install(TARGETS meshwright meshwright-opt DESTINATION bin COMPONENT compiler)

@@ -1,4 +1,4 @@
-// What a page draws of a program, beyond the figures of its report.
+// What an HTML page draws of a program, beyond the figures of its report.
 #pragma once
 
 #include "sharding/Sharding.h"
@@ -7,7 +7,7 @@
 namespace mw {
 
 struct Illustrations {
-  /// The bytes of the arena that are in use while an op runs. A loop's body stands once.
+  /// The bytes of the arena that are in use while an op runs. A loop's body appears once.
   struct Moment {
     int64_t bytes;
     std::string location;
@@ -17,12 +17,12 @@ struct Illustrations {
     DType dtype;
     Layout layout;
   };
-  /// In a long ring, some devices and steps, evenly spread, stand for all.
+  /// A long ring is sampled at evenly spaced devices and steps.
   struct Ring {
-    /// At one step: whose keys a device has, and the share of its pairs that the mask leaves.
+    /// At one step: whose keys a device has, and the fraction of its pairs that the mask leaves.
     struct Visit {
       int64_t holder;
-      double share;
+      double fraction;
     };
     std::string location;
     int64_t size;

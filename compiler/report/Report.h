@@ -11,7 +11,7 @@ struct Report {
   struct Memory {
     int64_t weights = 0, gradients = 0, optimizer = 0, kvCache = 0, activations = 0;
   };
-  /// A tile that is in memory at the peak.
+  /// A buffer that is live at the peak.
   struct Buffer {
     int64_t bytes;
     std::string type, what;
@@ -32,7 +32,7 @@ struct Report {
   };
   /// A loop that takes the tokens of an MLP or of a loss a block at a time.
   struct Block {
-    int64_t tokens, turns;
+    int64_t tokens, tripCount;
     std::string location;
   };
   /// Estimated seconds, by what the kernels spend them on.
@@ -41,7 +41,7 @@ struct Report {
     /// All the time that collectives are in flight, of which `exposed` is not hidden by kernels.
     double communication = 0;
 
-    /// The share of the machine's peak rate that the arithmetic comes to, recomputation included.
+    /// The arithmetic, rematerialisation included, as a fraction of the machine's peak rate.
     double utilisation = 0;
     /// Empty for the nominal machine, whose times are not shown.
     std::string machine;
@@ -54,7 +54,7 @@ struct Report {
                                                  : "compute";
     }
   };
-  /// Something that the user may want to change, and the bytes at stake.
+  /// Something that the user may want to change, and the bytes involved.
   struct Advice {
     std::string kind, text;
     int64_t bytes = 0;
@@ -66,7 +66,7 @@ struct Report {
     /// Its estimated time over that of the program as chosen.
     double relativeTime;
   };
-  /// One thing that a rule did, and the tensors that it did it to.
+  /// One outcome of a rule, and the tensors for which it had that outcome.
   struct RuleUse {
     std::string rule;
     bool fired;
@@ -108,12 +108,12 @@ struct Report {
   /// Only after a run.
   std::optional<double> compileSeconds;
   std::vector<double> seconds;
-  /// Whether a simulator stood in for the GPU, so that the times mean nothing.
+  /// Whether a simulator replaced the GPU, so that the times mean nothing.
   bool simulated = false;
 
   /// Sets the collectives and their bytes from how often each transfer is started.
   void tally(const Executable &executable, std::span<const int64_t> transferCounts);
-  /// Puts what a run did in place of what was predicted.
+  /// Replaces the predictions by a run's measurements.
   void record(const Executable &executable, const RunRecord &run);
 };
 

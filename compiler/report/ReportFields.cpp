@@ -44,7 +44,8 @@ void list(Report::Attention &attention, auto field) {
 
 void list(Report::Block &block, auto field) {
   field("tokens", block.tokens);
-  field("turns", block.turns);
+  field("trip_count", block.tripCount);
+  field("turns", block.tripCount);
   field("location", block.location);
 }
 

@@ -177,10 +177,10 @@ static void buildMain(ModelBuilder &builder, const Architecture &model, DType dt
 static void buildServing(ModelBuilder &builder, const Architecture &model, DType dtype, Shape shape,
                          const Serving &serving) {
   int64_t length = shape[1], reach = 0;
-  shape[1] = std::min(serving.piece > 0 ? serving.piece : length, length);
+  shape[1] = std::min(serving.chunk > 0 ? serving.chunk : length, length);
   for (std::optional<int64_t> window : model.windows)
     reach = std::max(reach, window.value_or(length));
-  int64_t slots = std::min(length, reach - 1 + std::max(shape[1], serving.longestPiece));
+  int64_t slots = std::min(length, reach - 1 + std::max(shape[1], serving.longestChunk));
 
   builder.enter(model.body);
   Tokens tokens{

@@ -8,12 +8,12 @@ namespace mw {
 
 struct Shrinking;
 
-/// Asks for a program that takes a piece of each row, and keeps a cache of what came before.
+/// Asks for a program that takes a chunk of each row, and keeps a cache of what came before.
 struct Serving {
   /// The tokens of each row that it takes, or 0 for the whole length.
-  int64_t piece = 0;
+  int64_t chunk = 0;
   /// The most that any program over the same cache takes. A window's cache needs room for them.
-  int64_t longestPiece = 0;
+  int64_t longestChunk = 0;
   int64_t slotMultiple = 1;
 };
 

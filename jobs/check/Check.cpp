@@ -48,7 +48,7 @@ Checker::Checker(ModuleOp program, const Arguments &arguments, const CheckOption
 
 /// Each layer of a stacked result is compared by itself, so that a large one hides no small one.
 std::vector<Comparison> Checker::compareAll(std::span<const HostTensor> got) const {
-  double yardstick = findGradient(getEntry(program)) ? largestFloat(expected) : 0;
+  double fallbackScale = findGradient(getEntry(program)) ? largestFloat(expected) : 0;
   std::vector<Comparison> all;
   for (auto [spec, actual, wanted] : llvm::zip(getResultSpecs(getEntry(program)), got, expected))
     for (const StoredPart &part : storedParts(spec)) {
@@ -56,8 +56,8 @@ std::vector<Comparison> Checker::compareAll(std::span<const HostTensor> got) con
       if (!baseline.empty())
         usual = baseline[all.size()].error;
       double allowed = usual && !options.tolerance ? fitTolerance(tolerance, *usual) : tolerance;
-      all.push_back(
-          compare(part.spec.name, partOf(actual, part), partOf(wanted, part), allowed, yardstick));
+      all.push_back(compare(part.spec.name, partOf(actual, part), partOf(wanted, part), allowed,
+                            fallbackScale));
       all.back().whole = spec.name;
       all.back().baselineError = usual;
     }
@@ -73,8 +73,8 @@ void Checker::runBaseline(const Report &ran) {
   if (!axes.empty())
     plain.placement.mesh = Mesh(axes).str();
   if (!ran.attention.empty())
-    plain.attention = "standard";
-  plain.target = ran.target;
+    plain.attention = AttentionForm::Standard;
+  plain.target = options.target;
   plain.threads = options.threads;
   try {
     Processes::Apart apart;

@@ -16,6 +16,8 @@ struct CheckOptions {
   int threads = 0;
   /// Whether to run the baseline too: the program on one device, with standard attention.
   bool baseline = false;
+  /// Where the baseline runs.
+  Backend target = Backend::Cpu;
 };
 
 /// Checks any number of compilations of one program. It evaluates the reference, and runs the

@@ -3,13 +3,13 @@
 #include "frontends/huggingface/Shrink.h"
 #include "ir/Program.h"
 #include "passes/attention/AttentionChoice.h"
-#include "support/Activity.h"
 #include "support/Error.h"
 #include "support/Quantity.h"
+#include "support/StatusLine.h"
 
 namespace mw {
 
-/// The most parts that the mesh and the rules can cut each logical axis of `program` into.
+/// The most shards that the mesh and the rules can give each logical axis of `program`.
 static std::map<std::string, int64_t> countShards(ModuleOp program,
                                                   const PlacementOptions &placement) {
   OwningOpRef<ModuleOp> placed = program.clone();
@@ -37,13 +37,10 @@ static void requireShrinkable(const ModelOptions &model) {
 /// Options that give a shrunk model what the compiler chooses for the `real` one, which is not what
 /// it would choose at the small size.
 static CompileOptions followChoices(ModuleOp real, CompileOptions options) {
-  bool allForms = options.attention == kAllForms;
-  if (allForms)
-    options.attention = "auto";
   Report report = plan(real, options).report;
   requireWithinBudget(report, options);
   options.memory.reset();
-  options.attention = allForms ? kAllForms.str() : report.attention.front().form;
+  options.attention = parseAttentionForm(report.attention.front().form);
   options.block = std::min(report.attention.front().block, kShrunkBlock);
   return options;
 }
@@ -61,11 +58,12 @@ static std::string findObstacle(ModuleOp program, const CompileOptions &options)
   }
 }
 
-static std::vector<ModelCheck::Form> listForms(ModuleOp program, CompileOptions options) {
-  if (options.attention != kAllForms)
-    return {{options.attention}};
+static std::vector<ModelCheck::Form> listForms(ModuleOp program, CompileOptions options,
+                                               bool allForms) {
+  if (!allForms)
+    return {{options.attention ? toString(*options.attention).str() : "auto"}};
   // What is wrong whatever the form is an error.
-  options.attention = "auto";
+  options.attention.reset();
   Report report = plan(program, options).report;
   if (report.attention.empty())
     throw InputError("--attention all: the program has no attention");
@@ -73,7 +71,7 @@ static std::vector<ModelCheck::Form> listForms(ModuleOp program, CompileOptions 
 
   std::vector<ModelCheck::Form> forms;
   for (StringRef form : kAttentionForms) {
-    options.attention = form;
+    options.attention = parseAttentionForm(form);
     forms.push_back({form.str(), findObstacle(program, options)});
   }
   if (llvm::none_of(forms, [](const ModelCheck::Form &form) { return form.obstacle.empty(); }))
@@ -82,7 +80,7 @@ static std::vector<ModelCheck::Form> listForms(ModuleOp program, CompileOptions 
 }
 
 static Compiler compilerFor(const ModelCheck::Form &form, CompileOptions options) {
-  options.attention = form.name;
+  options.attention = parseAttentionForm(form.name);
   return [options](ModuleOp program, int64_t reservedBytes) mutable {
     Compilation compiled = compile(program, options, reservedBytes);
     options.memory.reset(); // The budget is not for the runs that look for a fault.
@@ -100,14 +98,14 @@ static void addForward(CheckResult forward, CheckResult &gradient) {
   gradient.results.insert(gradient.results.begin(), forward.results.begin(), forward.results.end());
 }
 
-/// Gives whether the program's first result is a language model's loss.
+/// Returns whether the program's first result is a language model's loss.
 static bool checkProgram(const ModelOptions &asked, const CompileOptions &compiler,
-                         const CheckOptions &options, std::vector<ModelCheck::Form> &forms) {
+                         const ModelCheckOptions &options, std::vector<ModelCheck::Form> &forms) {
   Model model(asked);
   Arguments arguments = model.bindArguments();
-  Checker checker(model.module(), arguments, options);
+  Checker checker(model.module(), arguments, options.check);
   if (forms.empty())
-    forms = listForms(model.module(), compiler);
+    forms = listForms(model.module(), compiler, options.allForms);
   for (ModelCheck::Form &form : forms) {
     if (!form.obstacle.empty())
       continue;
@@ -120,11 +118,10 @@ static bool checkProgram(const ModelOptions &asked, const CompileOptions &compil
   return getResultSpecs(getEntry(model.module())).front().name == "loss";
 }
 
-ModelCheck checkModel(ModelOptions model, CompileOptions compiler, CheckOptions options,
-                      bool shrink) {
-  Activity activity("checking against the reference");
+ModelCheck checkModel(ModelOptions model, CompileOptions compiler, ModelCheckOptions options) {
+  StatusLine status("checking against the reference");
   Shrinking shrinking;
-  if (shrink) {
+  if (options.shrink) {
     requireShrinkable(model);
     shrinking.shards = countShards(Model(model).module(), compiler.placement);
     model.batch = model.batch.value_or(std::max<int64_t>(shrinking.shards["batch"], 1));
@@ -134,7 +131,9 @@ ModelCheck checkModel(ModelOptions model, CompileOptions compiler, CheckOptions 
   }
 
   ModelCheck all;
-  options.baseline = model.gradients;
+  options.check.baseline = model.gradients;
+  options.check.target = compiler.target;
+  options.check.threads = compiler.threads;
   // The gradient program is checked as `run` compiles it, in which the logits need never exist.
   if (checkProgram(model, compiler, options, all.forms) && model.gradients) {
     model.gradients = model.lossOnly = false;

@@ -3,16 +3,30 @@
 
 #include "jobs/check/Check.h"
 #include "jobs/model/Model.h"
+#include "support/Request.h"
 
 namespace mw {
 
-/// As `CompileOptions::attention`, asks for a check of each form that applies.
-constexpr llvm::StringLiteral kAllForms = "all";
+struct ModelCheckOptions {
+  CheckOptions check;
+  /// Puts a small model of the same kind, with random weights, in the place of a Hugging Face
+  /// model.
+  bool shrink = false;
+  /// Whether to check each form of attention that applies: `--attention all`.
+  bool allForms = false;
 
-/// With gradients, a language model's logits are checked too, and all beside the baseline. `shrink`
-/// puts a small model of the same kind, with random weights, in the place of a Hugging Face model.
-/// Throws an InputError or a RunError.
-ModelCheck checkModel(ModelOptions model, CompileOptions compiler, CheckOptions options,
-                      bool shrink);
+  void declare(auto option) {
+    option(check.tolerance,
+           Flag{"tolerance", "X", "The error allowed, over a result's largest magnitude"},
+           &Setting::number);
+    option(shrink,
+           Flag{"shrink", nullptr, "Check a small model of the same kind, with random weights"},
+           &Setting::isOn);
+  }
+};
+
+/// With gradients, a language model's logits are checked too, and all beside the baseline. Throws
+/// an InputError or a RunError.
+ModelCheck checkModel(ModelOptions model, CompileOptions compiler, ModelCheckOptions options);
 
 } // namespace mw

@@ -11,9 +11,10 @@ namespace {
 
 constexpr int64_t kBytesAtOnce = int64_t{1} << 30;
 
-class Search {
+class CulpritFinder {
 public:
-  Search(ModuleOp program, std::span<const HostTensor> inputs, double tolerance, Executor execute)
+  CulpritFinder(ModuleOp program, std::span<const HostTensor> inputs, double tolerance,
+                Executor execute)
       : flat(flatten(program)), inputs(inputs), tolerance(tolerance), execute(execute) {}
 
   std::optional<CheckResult::Culprit> run() {
@@ -29,16 +30,16 @@ public:
   }
 
 private:
-  /// A later batch can hold an earlier fault only in another turn of a loop.
-  bool isSettled() const { return culprit && culprit->turns.empty(); }
+  /// A later batch can hold an earlier fault only in another iteration of a loop.
+  bool isSettled() const { return culprit && culprit->iterations.empty(); }
 
-  /// Keeps the fault of the earliest time.
-  void suspect(int64_t time, Operation *op, ArrayRef<int64_t> turns, const Comparison &comparison,
-               std::optional<unsigned> operand = std::nullopt) {
+  /// Records the fault if it is the earliest so far.
+  void suspect(int64_t time, Operation *op, ArrayRef<int64_t> iterations,
+               const Comparison &comparison, std::optional<unsigned> operand = std::nullopt) {
     if (!comparison.firstWrong || (culprit && culpritTime <= time))
       return;
     culpritTime = time;
-    culprit = {op->getName().getStringRef().str(), formatLocation(op->getLoc()), turns.vec(),
+    culprit = {op->getName().getStringRef().str(), formatLocation(op->getLoc()), iterations.vec(),
                comparison, operand};
   }
 
@@ -49,11 +50,11 @@ private:
       got[value] = tensor;
 
     int64_t time = 0;
-    evaluate(getEntry(*flat), inputs, [&](Value value, auto turns, const HostTensor &wanted) {
+    evaluate(getEntry(*flat), inputs, [&](Value value, auto iterations, const HostTensor &wanted) {
       ++time;
       if (got.contains(value))
-        suspect(time, value.getDefiningOp(), turns,
-                compare("", sliceAt(got[value], turns), wanted, tolerance));
+        suspect(time, value.getDefiningOp(), iterations,
+                compare("", sliceAt(got[value], iterations), wanted, tolerance));
     });
   }
 
@@ -64,20 +65,20 @@ private:
       padded.push_back(HostTensor::allocate(getDType(probe.getType()), shapeOf(probe).vec()));
     std::vector<HostTensor> got = execute(*probed, padded);
     std::vector<HostTensor> wanted = evaluate(getEntry(*probed), padded);
-    double yardstick = largestFloat(wanted);
+    double fallbackScale = largestFloat(wanted);
 
     DenseMap<OpOperand *, size_t> resultOf;
     for (auto [index, use] : llvm::enumerate(uses))
       resultOf[use] = got.size() - uses.size() + index;
     // The backward pass meets the ops in the opposite order.
     int64_t time = 0;
-    evaluate(getEntry(*flat), inputs, [&](Value value, auto turns, const HostTensor &) {
+    evaluate(getEntry(*flat), inputs, [&](Value value, auto iterations, const HostTensor &) {
       --time;
       for (OpOperand &use : value.getDefiningOp()->getOpOperands())
         if (auto found = resultOf.find(&use); found != resultOf.end())
-          suspect(time, use.getOwner(), turns,
-                  compare("", sliceAt(got[found->second], turns),
-                          sliceAt(wanted[found->second], turns), tolerance, yardstick),
+          suspect(time, use.getOwner(), iterations,
+                  compare("", sliceAt(got[found->second], iterations),
+                          sliceAt(wanted[found->second], iterations), tolerance, fallbackScale),
                   use.getOperandNumber());
     });
   }
@@ -96,7 +97,7 @@ private:
 std::optional<CheckResult::Culprit> findCulprit(ModuleOp program,
                                                 std::span<const HostTensor> inputs,
                                                 double tolerance, Executor execute) {
-  return Search(program, inputs, tolerance, execute).run();
+  return CulpritFinder(program, inputs, tolerance, execute).run();
 }
 
 GradientOp findGradient(func::FuncOp function) {

@@ -1,14 +1,26 @@
 #include "jobs/execute/Execute.h"
 
 #include "runtime/Files.h"
-#include "runtime/network/Processes.h"
-#include "support/Activity.h"
 #include "support/Error.h"
 #include "support/Quantity.h"
+#include "support/StatusLine.h"
 
 #include "compiler/report/ReportJson.h"
 
 namespace mw {
+
+int ProcessOptions::readThreads(const Setting &setting) {
+  constexpr int64_t kMaxThreads = 4096;
+  if (setting.count() > kMaxThreads)
+    throw InputError("--threads can be at most " + std::to_string(kMaxThreads));
+  return static_cast<int>(setting.count());
+}
+
+int threadsOf(const Request &request) { return request.read<ProcessOptions>().threads; }
+
+RunOptions runOptions(const Request &request) {
+  return request.read(RunOptions{.threads = threadsOf(request)});
+}
 
 Execution::Execution(const RunOptions &options) : options(options) {
   for (auto [file, path] :
@@ -18,21 +30,21 @@ Execution::Execution(const RunOptions &options) : options(options) {
 }
 
 Report Execution::run(const Compilation &compiled, const Arguments &arguments) {
-  Activity activity("loading");
+  StatusLine status("loading");
   Report report = compiled.report;
   Instance instance(compiled.executable, {.threads = options.threads});
   for (size_t argument = 0; argument < arguments.size(); ++argument)
     loadArgument(instance, arguments, argument);
   for (int64_t left = options.repeat; left-- > 0;) {
-    activity.update("execution " + std::to_string(options.repeat - left) + " of " +
-                    std::to_string(options.repeat));
+    status.update("execution " + std::to_string(options.repeat - left) + " of " +
+                  std::to_string(options.repeat));
     RunRecord record = instance.run(trace && left == 0);
     report.record(compiled.executable, record);
     if (trace)
       trace->write(record.trace);
   }
 
-  activity.update("writing");
+  status.update("writing");
   if (stats)
     stats->write(toJson(report));
   if (outputs)
@@ -43,10 +55,11 @@ Report Execution::run(const Compilation &compiled, const Arguments &arguments) {
   return report;
 }
 
-Report runExecutable(const std::filesystem::path &path, const ArgumentOptions &arguments,
-                     const RunOptions &options) {
+Report runExecutable(const Request &request) {
+  auto arguments = request.read<ArgumentOptions>();
+  RunOptions options = runOptions(request);
   Execution execution(options);
-  Compilation compiled = readCompilation(path, options.threads);
+  Compilation compiled = readCompilation(request.model(), options.threads);
   compiled.report.compileSeconds = 0;
   requireRunnable(compiled.executable.platform);
   if (int64_t free = freeBytesPerDevice(compiled.executable); compiled.report.peakBytes > free)

@@ -2,15 +2,48 @@
 #pragma once
 
 #include "compiler/report/Compilation.h"
+#include "runtime/network/Processes.h"
 #include "runtime/session/ArgumentFiles.h"
 #include "support/AtomicFile.h"
+#include "support/Request.h"
 
 namespace mw {
+
+struct ProcessOptions {
+  /// 0 means all cores.
+  int threads = 0;
+  double timeoutSeconds = Processes::kDefaultTimeout;
+
+  void declare(auto option) {
+    option(threads,
+           Flag{"threads", "N",
+                "Threads in this process, shared among its devices (default: all cores)"},
+           readThreads);
+    option(timeoutSeconds,
+           Flag{"timeout", "SECONDS",
+                "End the job if a process waits this long for another (default 1800)"},
+           &Setting::positiveNumber);
+  }
+
+private:
+  static int readThreads(const Setting &setting);
+};
 
 struct RunOptions {
   std::optional<std::filesystem::path> outputs, stats, trace;
   int64_t repeat = 1;
   int threads = 0;
+
+  void declare(auto option) {
+    option(outputs, Flag{"outputs", "FILE", "Where to write the outputs, as safetensors"},
+           &Setting::text);
+    option(stats, Flag{"stats", "FILE", "Where to write what the run really did, as JSON"},
+           &Setting::text);
+    option(repeat, Flag{"repeat", "N", "Execute N times, and time each"}, &Setting::count);
+    option(trace,
+           Flag{"trace", "FILE", "Where to write a timeline of the last execution, for Perfetto"},
+           &Setting::text);
+  }
 };
 
 /// Opens its files at once, so that a bad path is known before any long work.
@@ -26,8 +59,10 @@ private:
   std::optional<AtomicFile> outputs, stats, trace;
 };
 
-/// Runs an executable file.
-Report runExecutable(const std::filesystem::path &path, const ArgumentOptions &arguments,
-                     const RunOptions &options);
+int threadsOf(const Request &request);
+RunOptions runOptions(const Request &request);
+
+/// Runs the executable file that is the request's model.
+Report runExecutable(const Request &request);
 
 } // namespace mw

@@ -29,21 +29,22 @@ Prompts readPrompts(const TensorFile &inputs) {
 
 namespace {
 
-/// The most tokens that a row can hold, and what to call that bound.
-struct Room {
+/// The most tokens that a row can hold, and the stop reason on reaching it.
+struct LengthLimit {
   int64_t tokens = INT32_MAX - 1;
   Generation::Stop stop = Generation::Stop::PositionLimit;
 };
 
-Room findRoom(const TokenFacts &facts, std::optional<int64_t> cacheLength) {
-  Room room;
-  room.tokens = std::min(room.tokens, facts.positionLimit.value_or(room.tokens));
-  return cacheLength && *cacheLength < room.tokens ? Room{*cacheLength, Generation::Stop::CacheFull}
-                                                   : room;
+LengthLimit findLengthLimit(const TokenFacts &facts, std::optional<int64_t> cacheLength) {
+  LengthLimit limit;
+  limit.tokens = std::min(limit.tokens, facts.positionLimit.value_or(limit.tokens));
+  return cacheLength && *cacheLength < limit.tokens
+             ? LengthLimit{*cacheLength, Generation::Stop::CacheFull}
+             : limit;
 }
 
-/// Gives the length of the longest.
-int64_t checkPrompts(const Prompts &prompts, const TokenFacts &facts, const Room &room) {
+/// Returns the length of the longest prompt.
+int64_t checkPrompts(const Prompts &prompts, const TokenFacts &facts, const LengthLimit &limit) {
   if (prompts.empty())
     throw InputError("there is no prompt");
   int64_t longest = 0;
@@ -51,12 +52,12 @@ int64_t checkPrompts(const Prompts &prompts, const TokenFacts &facts, const Room
     std::string subject = prompts.size() == 1 ? "the prompt" : "prompt " + std::to_string(row + 1);
     if (prompt.empty())
       throw InputError(subject + " is empty");
-    if (std::ssize(prompt) > room.tokens)
+    if (std::ssize(prompt) > limit.tokens)
       throw InputError(llvm::formatv(
-          "{0} has {1} tokens, but {2} {3}; nothing is cut for you", subject, prompt.size(),
-          room.stop == Generation::Stop::CacheFull ? "--length gives the cache only"
-                                                   : "the model's positions end at",
-          room.tokens));
+          "{0} has {1} tokens, but {2} {3}; it is not truncated", subject, prompt.size(),
+          limit.stop == Generation::Stop::CacheFull ? "--length gives the cache only"
+                                                    : "the model's positions end at",
+          limit.tokens));
     for (int64_t token : prompt)
       if (token < 0 || token >= facts.vocabulary)
         throw InputError(llvm::formatv("{0} holds the token {1}, but the model's are from 0 to {2}",
@@ -73,8 +74,8 @@ Generation generate(ModelOptions model, const Prompts &prompts,
                     function_ref<void(size_t, int64_t)> observer) {
   using enum Generation::Stop;
   TokenFacts facts = readTokenFacts(requireModelFolder(model, "generation"));
-  Room room = findRoom(facts, model.length);
-  int64_t longest = checkPrompts(prompts, facts, room);
+  LengthLimit limit = findLengthLimit(facts, model.length);
+  int64_t longest = checkPrompts(prompts, facts, limit);
   if (model.batch && model.batch != std::ssize(prompts))
     throw InputError(
         llvm::formatv("--batch is {0}, but there are {1} prompts", *model.batch, prompts.size()));
@@ -83,9 +84,9 @@ Generation generate(ModelOptions model, const Prompts &prompts,
   model.batch = prompts.size();
   // The last new token is never fed back.
   model.length =
-      std::min(room.tokens,
-               model.length.value_or(longest + std::min(options.maxNewTokens, room.tokens) - 1));
-  Engine engine(model, longest, compileOptions, options.prefill);
+      std::min(limit.tokens,
+               model.length.value_or(longest + std::min(options.maxNewTokens, limit.tokens) - 1));
+  InferenceEngine engine(model, longest, compileOptions, options.prefill);
 
   Generation done{.padding = facts.padding};
   for (const std::vector<int64_t> &prompt : prompts)
@@ -93,7 +94,7 @@ Generation generate(ModelOptions model, const Prompts &prompts,
   Stopwatch watch;
   HostTensor logits = engine.prefill(prompts);
   for (int64_t step = 0;; ++step) {
-    std::vector<Feed> next(prompts.size());
+    std::vector<RowTokens> next(prompts.size());
     for (auto [index, row] : llvm::enumerate(done.rows)) {
       if (row.stop)
         continue;
@@ -111,8 +112,8 @@ Generation generate(ModelOptions model, const Prompts &prompts,
         row.stop = EndToken;
       else if (step + 1 == options.maxNewTokens)
         row.stop = MaxNewTokens;
-      else if (row.promptTokens + step == room.tokens)
-        row.stop = room.stop;
+      else if (row.promptTokens + step == limit.tokens)
+        row.stop = limit.stop;
       else
         next[index] = {std::span(row.tokens).last(1), row.promptTokens + step};
     }

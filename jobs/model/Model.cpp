@@ -19,6 +19,29 @@
 
 namespace mw {
 
+DType ModelOptions::readComputeType(const Setting &setting) {
+  std::optional<DType> dtype = parseDType(setting.text());
+  if (!dtype || !isFloat(*dtype))
+    throw InputError("--dtype cannot be '" + setting.text() +
+                     "'; expected one of f64, f32, bf16, f16");
+  return *dtype;
+}
+
+std::map<std::string, int64_t> ModelOptions::readDims(const Setting &setting) {
+  std::map<std::string, int64_t> dims;
+  for (const auto &[name, size] : setting.assignments())
+    dims[name] = Setting{"--dim " + name, {size}}.countFromZero();
+  return dims;
+}
+
+std::map<std::string, std::vector<std::string>> ModelOptions::readAxes(const Setting &setting) {
+  std::map<std::string, std::vector<std::string>> axes;
+  for (const auto &[argument, names] : setting.assignments())
+    for (StringRef name : llvm::split(names, ','))
+      axes[argument].push_back(name.trim() == "_" ? "" : name.trim().lower());
+  return axes;
+}
+
 std::filesystem::path requireModelFolder(const ModelOptions &model, const std::string &job) {
   std::optional<std::filesystem::path> folder = findModelFolder(model.model);
   if (!folder)
@@ -168,10 +191,6 @@ void Model::nameAxes() {
     entry.setArgAttr(index, kAxesAttr, AxesAttr::get(context.get(), ArrayRef(axes)));
     entry.removeArgAttr(index, kShardingAttr);
   }
-}
-
-ArgumentOptions Model::argumentOptions() const {
-  return {options.inputs, options.weights, options.seed, options.randomWeights};
 }
 
 Arguments Model::bindArguments() const {

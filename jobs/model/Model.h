@@ -4,21 +4,20 @@
 #include "frontends/huggingface/Import.h"
 #include "jobs/execute/Execute.h"
 #include "runtime/tensors/Arguments.h"
+#include "support/Request.h"
 
 namespace mw {
 
-struct ModelOptions {
+struct ModelOptions : ArgumentOptions {
   /// Text IR, StableHLO, an ONNX file, a Hugging Face folder, or a hub name.
   std::string model;
-  std::optional<std::filesystem::path> inputs, weights;
   std::optional<DType> dtype;
   std::optional<int64_t> batch, length;
   /// Sizes that an ONNX graph leaves open, by their names.
   std::map<std::string, int64_t> dims;
   /// Logical names for the dimensions of arguments, by the arguments' names.
   std::map<std::string, std::vector<std::string>> axes;
-  uint64_t seed = 0;
-  bool randomWeights = false;
+
   /// Whether a language model's one result is its loss. Other models keep their results.
   bool lossOnly = false;
   /// Whether the results are followed by the gradients of the first: see `addGradients`.
@@ -28,6 +27,28 @@ struct ModelOptions {
   std::optional<Serving> serving;
   /// Inputs that are already in memory, in place of the file.
   std::optional<TensorFile> tensors;
+
+  void declare(auto option) {
+    ArgumentOptions::declare(option);
+    option(
+        dtype,
+        Flag{"dtype", "TYPE", "Compute type: f64, f32, bf16 or f16 (default: that of the weights)"},
+        readComputeType);
+    option(batch, Flag{"batch", "N", "Rows, where no inputs give them"}, &Setting::count);
+    option(length,
+           Flag{"length", "N", "Tokens in a row, where no inputs give them: 4096, 128k, 1M"},
+           &Setting::count);
+    option(dims, Flag{"dim", "NAME=N", "A size that an ONNX file leaves open. May be repeated"},
+           readDims);
+    option(axes,
+           Flag{"axes", "ARG=NAMES",
+                "An argument's logical axes: arg0=batch,length,_. May be repeated"},
+           readAxes);
+  }
+
+  static DType readComputeType(const Setting &setting);
+  static std::map<std::string, int64_t> readDims(const Setting &setting);
+  static std::map<std::string, std::vector<std::string>> readAxes(const Setting &setting);
 
   std::optional<TensorFile> openInputs() const {
     return inputs ? std::optional<TensorFile>(*inputs) : tensors;
@@ -45,12 +66,12 @@ public:
   /// The program as it was imported.
   ModuleOp module() const { return *program; }
 
-  ArgumentOptions argumentOptions() const;
+  const ArgumentOptions &argumentOptions() const { return options; }
 
   /// Finds and validates every argument. Throws an InputError.
   Arguments bindArguments() const;
 
-  /// Gives what was compiled from the program the inputs and outputs that the program itself lacks.
+  /// Adds to a compilation the model's inputs and outputs that the program itself lacks.
   Compilation completed(Compilation compiled) const;
 
   /// The program as text IR, which compiles to the same.

@@ -1,38 +1,21 @@
 #include "jobs/plan/Plan.h"
 
-#include "jobs/plan/Search.h"
+#include "jobs/plan/PlanSearch.h"
 #include "support/Error.h"
 
 namespace mw {
 namespace {
 
-std::vector<std::string> flagsOf(const Trials &trials, const Choices &choices) {
-  CompileOptions options = trials.optionsOf(choices);
-  std::vector<std::string> flags{"--mesh", options.placement.mesh.value_or("")};
-  auto add = [&](const char *flag, const std::string &value, const char *usual) {
-    if (value != usual)
-      flags.insert(flags.end(), {flag, value});
-  };
-  add("--rules", choices.rules.value_or(""), "");
-  add("--attention", choices.attention, "auto");
-  add("--remat", choices.remat, "auto");
-  if (choices.tokenBlock)
-    add("--token-block", choices.tokenBlock == 0 ? "none" : std::to_string(*choices.tokenBlock),
-        "");
-  add("--accumulate", std::to_string(choices.accumulate), "1");
-  return flags;
-}
-
 /// Finds the largest length, or batch, at which some choices fit.
 class Maximiser {
 public:
   Maximiser(ProgramOptions &program, const CompileOptions &options, const PlanOptions &plan)
-      : program(program), options(options), isBatch(plan.maximise == PlanOptions::Maximise::Batch),
+      : program(program), options(options), isBatch(plan.maximise == PlanOptions::Size::Batch),
         mayAccumulate(plan.mayAccumulate && !isBatch),
         size(isBatch ? program.model.batch : program.model.length),
         unit(isBatch && program.step ? program.step->accumulate : 1) {}
 
-  /// The leanest choices differ with the size, so the two are found in turns. Leaves the size in
+  /// The leanest choices differ with the size, so it alternates between the two. Leaves the size in
   /// the program's options, and gives the choices.
   Choices run() {
     int64_t largest = 0;
@@ -40,9 +23,9 @@ public:
     if (isBatch)
       size = unit * options.placement.devices.value_or(1);
     while (true) {
-      Trials trials(program, options);
-      Choices found = search(trials, /*budget=*/0, mayAccumulate, leanest).front()->choices;
-      tried += std::ssize(trials.all());
+      PlanSearch planner(program, options, mayAccumulate);
+      Choices found = planner.rank(/*budget=*/0, leanest).front()->choices;
+      tried += planner.programsTried();
       int64_t reached = found == leanest ? largest : largestFor(found, largest);
       bool isBetter = reached > largest;
       if (isBetter || !leanest)
@@ -62,8 +45,8 @@ private:
     ++tried;
     size = unit * units;
     try {
-      Trials trials(program, options);
-      const Trial &trial = trials.lower(choices);
+      PlanSearch planner(program, options, mayAccumulate);
+      const Trial &trial = planner.lower(choices);
       return trial.report && trial.report->peakBytes <= options.memory;
     } catch (const InputError &) {
       return false;
@@ -96,11 +79,11 @@ private:
 } // namespace
 
 Ranking rankPlans(ProgramOptions program, const CompileOptions &options, const PlanOptions &plan) {
-  using enum PlanOptions::Maximise;
+  using enum PlanOptions::Size;
   Ranking ranking{options.machine, options.memory.value_or(0)};
   std::optional<Choices> start;
   std::vector<std::string> others = plan.otherFlags;
-  if (plan.maximise != Nothing) {
+  if (plan.maximise) {
     Maximiser maximiser(program, options, plan);
     start = maximiser.run();
     ranking.tried = maximiser.tried;
@@ -109,14 +92,11 @@ Ranking rankPlans(ProgramOptions program, const CompileOptions &options, const P
     others.insert(others.begin(), {ranking.limit->flag, std::to_string(ranking.limit->size)});
   }
 
-  Trials trials(program, options);
-  std::vector<const Trial *> best =
-      search(trials, ranking.budget, plan.mayAccumulate && plan.maximise != Batch, start);
-  ranking.tried += std::ssize(trials.all());
+  PlanSearch planner(program, options, plan.mayAccumulate && plan.maximise != Batch);
+  std::vector<const Trial *> best = planner.rank(ranking.budget, start);
+  ranking.tried += planner.programsTried();
   auto describe = [&](const Trial *trial) {
-    Ranking::Candidate candidate{trial == best.front() ? trials.explain(trial->choices)
-                                                       : *trial->report,
-                                 flagsOf(trials, trial->choices), trials.rulesOf(trial->choices)};
+    Ranking::Candidate candidate = planner.describe(*trial, /*inFull=*/trial == best.front());
     llvm::append_range(candidate.flags, others);
     return candidate;
   };

@@ -4,16 +4,24 @@
 #include "compiler/Compile.h"
 #include "jobs/model/ImportedProgram.h"
 #include "jobs/report/Ranking.h"
+#include "support/Request.h"
 
 namespace mw {
 
 struct PlanOptions {
-  /// The size to make as large as fits.
-  enum class Maximise : uint8_t { Nothing, Length, Batch } maximise = Maximise::Nothing;
+  enum class Size : uint8_t { Length, Batch };
+
+  std::optional<Size> maximise;
   bool mayAccumulate = true;
   int64_t candidates = 8;
   /// The user's words that are no choices of the plan. Each candidate's flags end with them.
   std::vector<std::string> otherFlags;
+
+  void declare(auto option) {
+    option(maximise, Flag{"max", "SIZE", "Find the largest length, or batch, that fits"},
+           [](const Setting &size) { return size.choiceOf<Size>(std::array{"length", "batch"}); });
+    option(candidates, Flag{"top", "N", "How many plans to list (default 8)"}, &Setting::count);
+  }
 };
 
 /// `options` have a machine, a budget and a number of devices. Throws an InputError.

@@ -57,7 +57,7 @@ void writeRow(std::ostream &out, const std::vector<Column> &columns, size_t inde
   out << std::setw(kColumn) << scientific(any.tolerance) << "  " << any.name;
 }
 
-/// The layers of a stacked result share a row.
+/// The layers of a stacked result get one row.
 void writeErrors(std::ostream &out, const std::vector<Column> &columns) {
   const std::vector<Comparison> &results = columns.front().results;
   out << "\nErrors against the unsharded graph, evaluated in f64\n      ";
@@ -100,8 +100,8 @@ void writeFailure(std::ostream &out, const CheckResult &check) {
       << culprit->location;
   if (culprit->gradientOfOperand)
     out << ", for operand " << *culprit->gradientOfOperand;
-  if (!culprit->turns.empty())
-    out << ", in turn " << formatShape(culprit->turns);
+  if (!culprit->iterations.empty())
+    out << ", in iteration " << formatShape(culprit->iterations);
   writeComparison(out << "\n  ", culprit->comparison);
 }
 

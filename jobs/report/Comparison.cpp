@@ -33,7 +33,7 @@ static void forEachPair(const HostTensor &a, const HostTensor &b, Visit visit) {
 }
 
 Comparison compare(std::string name, const HostTensor &got, const HostTensor &expected,
-                   double tolerance, double yardstick) {
+                   double tolerance, double fallbackScale) {
   constexpr double kVanishing = 1e-12;
   Comparison result{std::move(name), 0, isFloat(got.dtype) ? tolerance : 0};
   double scale = 0;
@@ -43,8 +43,8 @@ Comparison compare(std::string name, const HostTensor &got, const HostTensor &ex
     else
       ++result.notFinite;
   });
-  if (scale <= kVanishing * yardstick)
-    scale = yardstick;
+  if (scale <= kVanishing * fallbackScale)
+    scale = fallbackScale;
 
   auto note = [&](int64_t place, double a, double b, double difference) {
     double error = difference / (scale > 0 ? scale : 1);

@@ -31,9 +31,9 @@ struct Comparison {
 /// The tensors have as many elements as each other, and `expected` has the shape to report.
 ///
 /// A gradient that is zero by symmetry, such as that of the keys' bias, holds only rounding even in
-/// f64. So if `expected` vanishes beside `yardstick`, the error is taken over that instead.
+/// f64. So if `expected` vanishes beside `fallbackScale`, the error is taken over that instead.
 Comparison compare(std::string name, const HostTensor &got, const HostTensor &expected,
-                   double tolerance, double yardstick = 0);
+                   double tolerance, double fallbackScale = 0);
 
 /// The largest finite magnitude in those of the tensors that hold floats.
 double largestFloat(std::span<const HostTensor> tensors);
@@ -49,8 +49,8 @@ struct CheckResult {
   /// The first value of the graph that is wrong.
   struct Culprit {
     std::string op, location;
-    /// The turn of each loop around it, outermost first.
-    Shape turns;
+    /// The iteration of each loop around it, outermost first.
+    Shape iterations;
     Comparison comparison;
     /// If the op's result is right, and it is the gradient of this operand that is wrong.
     std::optional<unsigned> gradientOfOperand;

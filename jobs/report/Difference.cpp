@@ -79,10 +79,10 @@ Difference::Difference(const Report &before, const Report &after)
   choice("token block", [](const Report &each) { return std::to_string(each.tokenBlock); });
 }
 
-std::vector<std::string> Difference::beyond(double share) const {
+std::vector<std::string> Difference::beyond(double fraction) const {
   std::vector<std::string> keys;
   for (const Figure &each : totals)
-    if (each.growth() > share)
+    if (each.growth() > fraction)
       keys.push_back(each.key);
   return keys;
 }
@@ -100,7 +100,7 @@ std::string toText(const Difference &difference) {
         << show(each.before) << " ->" << std::setw(11) << show(each.after) << "  "
         << (growth == 0          ? "same"
             : std::isinf(growth) ? "new"
-                                 : (growth > 0 ? "+" : "") + formatShare(growth))
+                                 : (growth > 0 ? "+" : "") + formatPercent(growth))
         << "\n";
   };
   for (const std::string &choice : difference.choices)

@@ -30,8 +30,8 @@ struct Difference {
 
   Difference(const Report &before, const Report &after);
 
-  /// The totals that grew by more than this share.
-  std::vector<std::string> beyond(double share) const;
+  /// The totals that grew by more than this fraction.
+  std::vector<std::string> beyond(double fraction) const;
 };
 
 std::string toText(const Difference &difference);

@@ -34,7 +34,8 @@ static Json encodeChecked(const Checked &checked) {
     Json &difference = json["first_difference"];
     difference = {{"op", culprit->op},
                   {"location", culprit->location},
-                  {"turns", culprit->turns},
+                  {"iterations", culprit->iterations},
+                  {"turns", culprit->iterations},
                   {"value", encodeComparison(culprit->comparison)}};
     if (culprit->gradientOfOperand)
       difference["gradient_of_operand"] = *culprit->gradientOfOperand;

@@ -62,16 +62,16 @@ std::string toText(const Ranking &ranking) {
     out << "The largest that fits: " << ranking.limit->flag << " " << ranking.limit->size << "\n\n";
   out << "The best of " << ranking.tried << " programs on " << ranking.machine.name << ", within "
       << formatBytes(ranking.budget) << " a device. Times are estimates.\n\n";
-  auto row = [&](const std::string &time, const std::string &use, const std::string &peak,
+  auto row = [&](const std::string &time, const std::string &utilisation, const std::string &peak,
                  const std::string &bound, const std::string &mesh, const std::string &rest) {
-    out << std::right << std::setw(10) << time << std::setw(7) << use << std::setw(10) << peak
-        << "  " << std::left << std::setw(15) << bound << std::setw(26) << mesh + " " << rest
-        << "\n";
+    out << std::right << std::setw(10) << time << std::setw(13) << utilisation << std::setw(10)
+        << peak << "  " << std::left << std::setw(15) << bound << std::setw(26) << mesh + " "
+        << rest << "\n";
   };
-  row("time", "use", "peak", "bound by", "mesh", "choices");
+  row("time", "utilisation", "peak", "bound by", "mesh", "choices");
   for (const Ranking::Candidate &each : ranking.candidates) {
     const Report::Estimate &estimate = each.report.estimate;
-    row(formatSeconds(estimate.seconds()), formatShare(estimate.utilisation),
+    row(formatSeconds(estimate.seconds()), formatPercent(estimate.utilisation),
         formatBytes(each.report.peakBytes), estimate.bound(), each.report.mesh.str(),
         summariseChoices(each));
   }

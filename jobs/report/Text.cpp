@@ -69,11 +69,11 @@ void writeAttention(std::ostream &out, const Report &report) {
 
 void writeBlocks(std::ostream &out, const Report &report) {
   if (!report.remat.empty())
-    out << "\nRecomputation: " << report.remat << "\n";
+    out << "\nRematerialisation policy: " << report.remat << "\n";
   if (!report.blocks.empty())
     out << "\nBlocks of tokens\n";
   for (const Report::Block &each : report.blocks)
-    out << "  " << each.turns << " x " << each.tokens << "  at " << each.location << "\n";
+    out << "  " << each.tripCount << " x " << each.tokens << "  at " << each.location << "\n";
 }
 
 void writeSweep(std::ostream &out, const Report &report) {
@@ -124,8 +124,8 @@ void writeNotes(std::ostream &out, const Report &report) {
 
 std::string describeEstimate(const Report::Estimate &estimate) {
   return "Estimated on " + estimate.machine + ": " + formatSeconds(estimate.seconds()) +
-         ", bound by " + estimate.bound() + ", at " + formatShare(estimate.utilisation) +
-         " of the peak rate\n  compute " + formatSeconds(estimate.compute) + ", memory " +
+         ", bound by " + estimate.bound() + ", utilisation " + formatPercent(estimate.utilisation) +
+         "\n  compute " + formatSeconds(estimate.compute) + ", memory " +
          formatSeconds(estimate.memory) + ", communication " + formatSeconds(estimate.exposed) +
          " exposed of " + formatSeconds(estimate.communication);
 }

@@ -1,6 +1,7 @@
 // Picks the next token from its logits.
 #pragma once
 
+#include "support/Request.h"
 #include <cstdint>
 #include <span>
 
@@ -14,6 +15,14 @@ struct Sampling {
   int64_t topK = 0;
   /// Keeps the fewest of those whose probabilities reach this together.
   double topP = 1;
+
+  void declare(auto option) {
+    option(temperature, Flag{"temperature", "X", "Sample (default: take the likeliest token)"},
+           &Setting::number);
+    option(topK, Flag{"top-k", "K", "Sample among the K likeliest tokens"}, &Setting::count);
+    option(topP, Flag{"top-p", "P", "Sample among the likeliest tokens that together reach P"},
+           &Setting::number);
+  }
 
   /// Whether all are finite, or else minus infinity.
   static bool canPick(std::span<const float> logits);

@@ -15,7 +15,7 @@ namespace mw::text {
 using Normaliser = std::function<std::string(std::string)>;
 Normaliser readNormaliser(const nlohmann::json &step);
 
-/// Cuts words into smaller ones. `opensText` says whether the first stands at the very beginning.
+/// Splits words into smaller ones. `opensText` says whether the first stands at the very beginning.
 using Words = std::vector<std::string>;
 using Splitter = std::function<Words(const Words &, bool opensText)>;
 Splitter readSplitter(const nlohmann::json &step);

@@ -16,7 +16,7 @@ void requireUtf8(std::string_view text, const std::string &source);
 /// `form` is NFC, NFD, NFKC or NFKD.
 std::string normalise(std::string_view text, std::string_view form);
 
-/// Turns bytes that arrive in any pieces into whole characters. Bad ones become U+FFFD.
+/// Turns bytes that arrive in any chunks into whole characters. Bad ones become U+FFFD.
 class Utf8Stream {
 public:
   std::string push(std::string_view bytes);

@@ -30,12 +30,12 @@ AdamW::AdamW(TensorBuilder &builder, const AdamWOptions &options, const Step &st
   };
   toMean = b.mul(unit, 1 - options.beta1);
   toRootMeanSquare = b.mul(unit, std::sqrt(1 - options.beta2));
-  stride = b.div(step.rate, bias(options.beta1));
+  stepSize = b.div(step.rate, bias(options.beta1));
   squareCorrection = b.div(number(1), bias(options.beta2));
   decay = b.sub(number(1), b.mul(step.rate, options.weightDecay));
 }
 
-Value AdamW::spread(Value scalar, Value like) {
+Value AdamW::broadcastLike(Value scalar, Value like) {
   if (elementOf(scalar).isFloat())
     scalar = b.convert(scalar, elementOf(like));
   return b.broadcast(scalar, shapeOf(like), {});
@@ -43,9 +43,11 @@ Value AdamW::spread(Value scalar, Value like) {
 
 /// No value here feeds two of the three results, so each is one kernel and nothing else is stored.
 WeightState AdamW::update(const WeightState &old, Value gradient, bool isMatrix) {
-  auto times = [&](Value tensor, Value scalar) { return b.mul(tensor, spread(scalar, tensor)); };
+  auto times = [&](Value tensor, Value scalar) {
+    return b.mul(tensor, broadcastLike(scalar, tensor));
+  };
   auto commit = [&](Value next, Value last) {
-    return b.select(spread(isFinite, last), next, last);
+    return b.select(broadcastLike(isFinite, last), next, last);
   };
   Value mean = commit(b.add(b.mul(old.mean, options.beta1), times(gradient, toMean)), old.mean);
   Value root = times(gradient, toRootMeanSquare);
@@ -53,8 +55,8 @@ WeightState AdamW::update(const WeightState &old, Value gradient, bool isMatrix)
       commit(b.add(b.mul(old.meanSquare, options.beta2), b.mul(root, root)), old.meanSquare);
 
   Value size = b.add(b.apply<math::SqrtOp>(times(meanSquare, squareCorrection)), kEpsilon);
-  Value kept = isMatrix && options.weightDecay > 0 ? times(old.weight, decay) : old.weight;
-  return {commit(b.sub(kept, times(b.div(mean, size), stride)), old.weight), mean, meanSquare};
+  Value decayed = isMatrix && options.weightDecay > 0 ? times(old.weight, decay) : old.weight;
+  return {commit(b.sub(decayed, times(b.div(mean, size), stepSize)), old.weight), mean, meanSquare};
 }
 
 } // namespace mw

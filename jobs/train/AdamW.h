@@ -2,15 +2,23 @@
 #pragma once
 
 #include "ir/TensorBuilder.h"
+#include "support/Request.h"
 
 namespace mw {
 
 struct AdamWOptions {
   double beta1 = 0.9, beta2 = 0.999;
-  /// For matrices only.
   double weightDecay = 0;
-  /// The most that the norm of all gradients together may be.
   std::optional<double> clip;
+
+  void declare(auto option) {
+    option(beta1, Flag{"beta1", "X", "AdamW's (default 0.9)"}, &Setting::fraction);
+    option(beta2, Flag{"beta2", "X", "AdamW's (default 0.999)"}, &Setting::fraction);
+    option(weightDecay, Flag{"weight-decay", "X", "On matrices only (default 0)"},
+           &Setting::number);
+    option(clip, Flag{"clip", "X", "The most that the norm of all gradients may be"},
+           &Setting::positiveNumber);
+  }
 };
 
 /// A weight with the running means of its gradient and of that gradient's square.
@@ -40,12 +48,12 @@ public:
 
 private:
   /// `scalar` for each element of `like`, and in its type unless it is an i1.
-  Value spread(Value scalar, Value like);
+  Value broadcastLike(Value scalar, Value like);
 
   TensorBuilder &b;
   AdamWOptions options;
   /// Scalars, in f64 but for the last.
-  Value norm, toMean, toRootMeanSquare, stride, squareCorrection, decay, isFinite;
+  Value norm, toMean, toRootMeanSquare, stepSize, squareCorrection, decay, isFinite;
 };
 
 } // namespace mw

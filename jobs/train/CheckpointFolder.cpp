@@ -54,7 +54,7 @@ CheckpointFolder::CheckpointFolder(fs::path path, const fs::path &model, bool re
   for (const char *name : kCompanions)
     if (isListed(model / name))
       companions[name] = readFile(model / name);
-  // The others look only once the first process has found the folder sound.
+  // The other processes read the folder only after the first has validated it.
   if (writes) {
     claim(resume);
     lock();
@@ -100,7 +100,8 @@ void CheckpointFolder::claim(bool resume) {
     refuse("cannot be made: " + error.message());
 }
 
-/// The system lets the lock go when the process ends, however it does. Some file systems have none.
+/// The system releases the lock when the process ends for any reason. Some file systems have no
+/// locks.
 void CheckpointFolder::lock() {
   DIR *folder = ::opendir(stateFolder().c_str());
   if (!folder || ::access(root.c_str(), W_OK) != 0)
@@ -121,7 +122,7 @@ void CheckpointFolder::readSavedStep(bool resume) {
                    "from these weights, give this folder as the model and name a new one with -o");
 }
 
-/// Those of earlier saves, and of one that was cut short.
+/// Removes the files of earlier saves, and of an interrupted one.
 void CheckpointFolder::removeOtherSteps() const {
   for (const fs::path &file : entriesOf(stateFolder())) {
     bool isCurrent = saved && (file == recordFile(*saved) || file == stateFile(*saved));
@@ -133,7 +134,7 @@ void CheckpointFolder::removeOtherSteps() const {
 void CheckpointFolder::save(int64_t step, std::string_view record, const Writer &state,
                             const Writer &weights) {
   if (!writes) {
-    // They only send their tiles to the first.
+    // The other processes only send their shards to the first.
     for (const Writer *writer : {&state, &weights}) {
       AtomicFile nowhere(Processes::job().outputPath(root));
       (*writer)(nowhere, {});

@@ -16,7 +16,7 @@ namespace mw {
 
 class CheckpointFolder {
 public:
-  /// Takes the folder for this run alone, and makes it if need be. Throws an InputError if it holds
+  /// Locks the folder, and creates it if necessary. Throws an InputError if it holds
   /// somebody else's files, or a checkpoint that is not to be resumed or is not of `model`.
   CheckpointFolder(std::filesystem::path path, const std::filesystem::path &model, bool resume);
   CheckpointFolder(const CheckpointFolder &) = delete;
@@ -35,7 +35,7 @@ public:
   /// Writes tensors to a file, with the given header fields, and commits it.
   using Writer = std::function<void(AtomicFile &, const Metadata &)>;
 
-  /// `step` is later than the saved one. Throws a RunError, and then the last checkpoint is whole.
+  /// `step` is later than the saved one. Throws a RunError, and then the last checkpoint is intact.
   void save(int64_t step, std::string_view record, const Writer &state, const Writer &weights);
 
 private:

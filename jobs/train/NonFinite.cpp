@@ -9,26 +9,26 @@ namespace mw {
 namespace {
 
 /// An i1 that says whether `value` holds anything but finite numbers.
-struct Flag {
+struct FiniteCheck {
   Value value, isRaised;
 };
 
 /// The first time that a flag was raised.
-struct Sighting {
-  /// For each loop around it, outermost first, the loop's place and how many turns had gone before;
-  /// and last the place of its own op. So an earlier sighting compares less.
+struct Occurrence {
+  /// For each loop around it, outermost first, the loop's position in its block and the number of
+  /// earlier iterations; and last the op's own position. An earlier occurrence compares less.
   Shape time;
   std::string what;
 };
 
-/// An op that only moves elements makes none of them worse.
+/// An op that only moves elements cannot be the source of a NaN.
 bool computes(Operation *op) {
   return getFactorRule(op) && !isGenerated(op) &&
          !isa<BroadcastOp, ReshapeOp, TransposeOp, SliceOp, ReverseOp, ConstrainOp>(op);
 }
 
 /// Keeps the first `kept` dimensions.
-Flag addFlag(Value value, int64_t kept = 0) {
+FiniteCheck addFlag(Value value, int64_t kept = 0) {
   TensorBuilder b(value.getLoc(), value.getContext());
   b.setInsertionPointAfterValue(value);
   Value finite = b.apply<math::IsFiniteOp>(value);
@@ -37,8 +37,8 @@ Flag addFlag(Value value, int64_t kept = 0) {
   return {value, dims.empty() ? wrong : b.reduce(Reduction::Max, wrong, dims)};
 }
 
-/// Leaves what the loss and the gradient norm need, and puts a flag on each result of that.
-std::vector<Flag> flagOps(const TrainingStep &step, func::FuncOp function) {
+/// Erases all that the loss and the gradient norm do not need, and flags each result that remains.
+std::vector<FiniteCheck> flagOps(const TrainingStep &step, func::FuncOp function) {
   BitVector state(function.getNumResults());
   state.set(0, step.stateCount());
   function.front().getTerminator()->eraseOperands(state);
@@ -52,7 +52,7 @@ std::vector<Flag> flagOps(const TrainingStep &step, func::FuncOp function) {
       llvm::append_range(
           values, op->getResults().take_front(isa<AttentionOp>(op) ? 1 : op->getNumResults()));
   });
-  std::vector<Flag> flags;
+  std::vector<FiniteCheck> flags;
   for (Value value : values)
     if (elementOf(value).isFloat())
       flags.push_back(addFlag(value));
@@ -64,17 +64,18 @@ int64_t placeInBlock(Operation *op) {
 }
 
 /// `index` is that of a raised element of the flag of `op`, stacked over the loops around it.
-Sighting sight(Operation *op, int64_t index) {
+Occurrence locate(Operation *op, int64_t index) {
   Shape time{placeInBlock(op)};
   std::string place = formatLocation(op->getLoc());
   std::optional<int64_t> layer;
   for (auto loop = op->getParentOfType<ScanOp>(); loop; loop = loop->getParentOfType<ScanOp>()) {
-    auto turns = static_cast<int64_t>(loop.getTurns());
-    int64_t turn = index % turns;
-    index /= turns;
-    time.insert(time.begin(), {placeInBlock(loop), loop.getReverse() ? turns - 1 - turn : turn});
+    auto tripCount = static_cast<int64_t>(loop.getTurns());
+    int64_t iteration = index % tripCount;
+    index /= tripCount;
+    time.insert(time.begin(),
+                {placeInBlock(loop), loop.getReverse() ? tripCount - 1 - iteration : iteration});
     if (StringRef(formatLocation(loop.getLoc())).contains('*'))
-      layer = turn;
+      layer = iteration;
   }
   if (size_t star = place.find('*'); layer && star != std::string::npos)
     place.replace(star, 1, std::to_string(*layer));
@@ -87,18 +88,18 @@ std::string findNonFinite(const TrainingStep &step, CompileOptions options,
                           function_ref<void(Instance &)> load) {
   OwningOpRef<ModuleOp> program = differentiate(step.module());
   func::FuncOp function = getEntry(*program);
-  std::vector<Flag> flags = flagOps(step, function);
+  std::vector<FiniteCheck> flags = flagOps(step, function);
   for (auto [index, weight] : llvm::enumerate(step.weights()))
     flags.push_back(addFlag(function.getArgument(index), weight.isStacked() ? 1 : 0));
 
   options.memory.reset();
-  auto raised = llvm::map_to_vector(flags, [](const Flag &flag) { return flag.isRaised; });
+  auto raised = llvm::map_to_vector(flags, [](const FiniteCheck &flag) { return flag.isRaised; });
   Executable executable = compile(*withResults(*program, raised), options).executable;
   Instance instance(executable, {.threads = options.threads});
   load(instance);
   instance.run();
 
-  std::optional<Sighting> first;
+  std::optional<Occurrence> first;
   std::string badWeight;
   for (auto [number, flag] : llvm::enumerate(flags)) {
     std::vector<double> truths = instance.read(function.getNumResults() + number).toDoubles();
@@ -106,7 +107,7 @@ std::string findNonFinite(const TrainingStep &step, CompileOptions options,
       if (truth == 0)
         continue;
       if (Operation *op = flag.value.getDefiningOp()) {
-        if (Sighting each = sight(op, index); !first || each.time < first->time)
+        if (Occurrence each = locate(op, index); !first || each.time < first->time)
           first = each;
       } else if (badWeight.empty()) {
         const TensorSpec &weight = step.weights()[cast<BlockArgument>(flag.value).getArgNumber()];

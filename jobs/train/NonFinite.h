@@ -7,8 +7,8 @@
 namespace mw {
 
 /// Compiles the step again with a flag for each op, forward and backward, and runs it on the
-/// arguments that `load` gives it, of which it does not use the moments. Says in a clause what it
-/// found. Throws a RunError if that program does not fit.
+/// arguments that `load` gives it, of which it does not use the moments. Returns a clause for the
+/// error message. Throws a RunError if that program does not fit.
 std::string findNonFinite(const TrainingStep &step, CompileOptions options,
                           function_ref<void(Instance &)> load);
 

@@ -1,4 +1,4 @@
-// All that a checkpoint knows of its run, but for the tensors.
+// A checkpoint's record of its run: everything except the tensors.
 #pragma once
 
 #include <cstdint>

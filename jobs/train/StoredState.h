@@ -1,4 +1,4 @@
-// Moves the weights and the optimizer's state between files and the devices, a piece at a time.
+// Moves the weights and the optimizer's state between files and the devices, a tensor at a time.
 #pragma once
 
 #include "jobs/train/CheckpointFolder.h"
@@ -15,7 +15,7 @@ public:
   /// Throws an InputError.
   StoredState(const TrainingStep &step, const ModelOptions &model, const CheckpointFolder &folder);
 
-  /// Once, into a new instance of the step. Lets the files go.
+  /// Loads the state into a new instance of the step, once. Closes the files.
   void load(Instance &instance);
 
   /// Makes the checkpoint of step `number`.

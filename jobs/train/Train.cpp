@@ -1,9 +1,9 @@
 #include "jobs/train/Train.h"
 
 #include "jobs/report/Json.h"
+#include "jobs/train/DataLoader.h"
 #include "jobs/train/NonFinite.h"
 #include "jobs/train/Progress.h"
-#include "jobs/train/Rows.h"
 #include "jobs/train/StoredState.h"
 #include "support/Error.h"
 #include "support/StopSignals.h"
@@ -16,10 +16,10 @@ namespace mw {
 double RateSchedule::rateAt(int64_t step, int64_t steps) const {
   if (step < warmup)
     return peak * static_cast<double>(step) / static_cast<double>(warmup);
-  if (!cosineEnd)
+  if (!isCosine)
     return peak;
   double part = static_cast<double>(step - warmup) / static_cast<double>(steps - warmup);
-  return std::lerp(*cosineEnd, peak, (1 + std::cos(std::numbers::pi * part)) / 2);
+  return std::lerp(minimum, peak, (1 + std::cos(std::numbers::pi * part)) / 2);
 }
 
 namespace {
@@ -60,7 +60,7 @@ private:
   uint64_t seed;
 
   TrainingStep step;
-  Rows rows;
+  DataLoader rows;
   CheckpointFolder folder;
   Progress progress;
   StoredState state;
@@ -90,9 +90,9 @@ std::map<std::string, std::string> Trainer::describeSettings() const {
           {"--dropout", spellNumber(options.step.dropout)},
           {"--lr", spellNumber(schedule.peak)},
           {"--warmup", std::to_string(schedule.warmup)},
-          {"--schedule", schedule.cosineEnd
+          {"--schedule", schedule.isCosine
                              ? llvm::formatv("cosine to {0} at step {1}",
-                                             spellNumber(schedule.cosineEnd), options.steps)
+                                             spellNumber(schedule.minimum), options.steps)
                                    .str()
                              : "constant"},
           {"--beta1", spellNumber(optimizer.beta1)},
@@ -101,7 +101,8 @@ std::map<std::string, std::string> Trainer::describeSettings() const {
           {"--clip", spellNumber(optimizer.clip)}};
 }
 
-/// A position means nothing in another sequence of rows. All else may change, but not unnoticed.
+/// The saved position is valid only for the same data in the same order. Any other change gets a
+/// note.
 void Trainer::requireResumable(const Progress &saved, const Progress &now) const {
   auto refuse = [&](const std::string &reason) {
     throw InputError(folder.path().string() + ": cannot be resumed: " + reason);
@@ -145,7 +146,7 @@ Progress Trainer::findProgress() const {
 // Steps
 //===------------------------------------------------------------------------------------------===//
 
-/// Gives an instance all that the next step takes, but for the state.
+/// Loads the next step's scalars and batch into an instance.
 void Trainer::feed(Instance &target) {
   auto set = [&](Scalar scalar, auto value) {
     DType dtype = std::is_integral_v<decltype(value)> ? DType::I64 : DType::F64;

@@ -4,16 +4,26 @@
 #include "compiler/Compile.h"
 #include "jobs/train/StepLog.h"
 #include "jobs/train/TrainingStep.h"
+#include "support/Request.h"
 
 namespace mw {
 
 /// The learning rate of each step, as transformers' schedules give it.
 struct RateSchedule {
   double peak = 1e-4;
-  /// The steps over which it rises from 0.
   int64_t warmup = 0;
-  /// If present, it then falls along half a cosine, to reach this after the last step.
-  std::optional<double> cosineEnd;
+  /// Whether it then falls along half a cosine, to reach `minimum` after the last step.
+  bool isCosine = false;
+  double minimum = 0;
+
+  void declare(auto option) {
+    option(peak, Flag{"lr", "X", "The learning rate (default 1e-4)"}, &Setting::number);
+    option(warmup, Flag{"warmup", "N", "Steps over which it rises from 0"},
+           &Setting::countFromZero);
+    option(isCosine, Flag{"schedule", "NAME", "What it does then: constant or cosine"},
+           [](const Setting &name) { return name.choice({"constant", "cosine"}) == 1; });
+    option(minimum, Flag{"min-lr", "X", "Where the cosine ends (default 0)"}, &Setting::number);
+  }
 
   /// `step` counts from 0.
   double rateAt(int64_t step, int64_t steps) const;
@@ -22,17 +32,34 @@ struct RateSchedule {
 struct TrainOptions {
   std::filesystem::path folder;
   std::optional<std::filesystem::path> log, stats;
-  /// In all, with those before a resumption.
   int64_t steps = 0;
   int64_t saveEvery = 1000;
   bool resume = false, shuffle = true;
-  /// The first one, under f16.
   std::optional<double> lossScale;
   RateSchedule schedule;
   StepOptions step;
+
+  void declare(auto option) {
+    option(folder, Flag{"output", "FOLDER", "Where to keep the checkpoint", "o"}, &Setting::text);
+    option(steps, Flag{"steps", "N", "Optimizer steps in all, those before a resumption included"},
+           &Setting::countFromZero);
+    option(resume, Flag{"resume", nullptr, "Go on from the folder's checkpoint, on any mesh"},
+           &Setting::isOn);
+    option(saveEvery, Flag{"save-every", "N", "Steps between checkpoints (default 1000)"},
+           &Setting::count);
+    option(log, Flag{"log", "FILE", "Where to write a line of JSON for each step"}, &Setting::text);
+    option(stats, Flag{"stats", "FILE", "Where to write what the run really did, as JSON"},
+           &Setting::text);
+    option(shuffle, Flag{"no-shuffle", nullptr, "Take the rows in the file's order"},
+           &Setting::isOff);
+    schedule.declare(option);
+    option(lossScale, Flag{"loss-scale", "X", "The first loss scale, under f16 (default 65536)"},
+           &Setting::positiveNumber);
+    step.declare(option);
+  }
 };
 
-/// Hears how a run is going.
+/// Receives the progress of a run.
 struct TrainObserver {
   std::function<void(const std::string &)> note;
   std::function<void(const StepRecord &)> stepped;
@@ -46,7 +73,7 @@ struct Trained {
 };
 
 /// `rows` holds `input_ids` as [rows, length], and may hold the model's other inputs. Throws an
-/// InputError, or a RunError, as when a step is not finite. The last checkpoint is then whole.
+/// InputError, or a RunError, as when a step is not finite. The last checkpoint is then intact.
 Trained train(const ModelOptions &model, const TensorFile &rows,
               const CompileOptions &compileOptions, const TrainOptions &options,
               const TrainObserver &observer);

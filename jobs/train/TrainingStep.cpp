@@ -124,7 +124,8 @@ StepBuilder::Sums StepBuilder::differentiate(ValueRange inputs) {
   return sums;
 }
 
-/// Sums that start at zero and only grow stay partial, so devices add theirs up once, at the end.
+/// Sums that start at zero and only grow stay partial, so they are all-reduced once, after the
+/// loop.
 StepBuilder::Sums StepBuilder::accumulate(ValueRange inputs) {
   b.enter("micro-batches");
   auto types = llvm::to_vector(model.getResultTypes());

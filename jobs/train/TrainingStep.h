@@ -3,6 +3,7 @@
 
 #include "jobs/model/Model.h"
 #include "jobs/train/AdamW.h"
+#include "support/Request.h"
 
 namespace mw {
 
@@ -11,6 +12,14 @@ struct StepOptions {
   int64_t accumulate = 1;
   double dropout = 0;
   AdamWOptions optimizer;
+
+  void declare(auto option) {
+    option(accumulate, Flag{"accumulate", "K", "Split a training step's rows into K micro-batches"},
+           &Setting::count);
+    option(dropout, Flag{"dropout", "P", "The probability of dropout (default 0)"},
+           &Setting::fraction);
+    optimizer.declare(option);
+  }
 };
 
 /// The program's first arguments are its state, which its first results update in place: all master
@@ -25,10 +34,11 @@ public:
   enum class Metric : uint8_t { Loss, GradientNorm, Targets };
 
   static constexpr std::array kStates{State::Weight, State::Mean, State::MeanSquare};
-  /// What stands before a weight's name in that of its state. The moments are called as in PyTorch.
+  /// The prefix of a weight's name that gives its state's name. The moments are called as in
+  /// PyTorch.
   static std::string prefixOf(State state);
 
-  /// `model.batch` is the rows of a step. `rows` may be null, or hold any number; it stands in for
+  /// `model.batch` is the rows of a step. `rows` may be null, or hold any number; it replaces
   /// `model.inputs`. Throws an InputError.
   TrainingStep(const ModelOptions &model, const TensorFile *rows, const StepOptions &options);
 

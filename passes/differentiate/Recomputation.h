@@ -4,6 +4,7 @@
 #include "llvm/ADT/StringRef.h"
 
 #include <array>
+#include <optional>
 
 namespace mw {
 
@@ -22,6 +23,13 @@ constexpr std::array<llvm::StringLiteral, 5> kRecomputations{"none", "mlp", "att
 
 inline llvm::StringRef toString(Recomputation policy) {
   return kRecomputations[static_cast<size_t>(policy)];
+}
+
+inline std::optional<Recomputation> parseRecomputation(llvm::StringRef name) {
+  for (size_t index = 0; index < kRecomputations.size(); ++index)
+    if (kRecomputations[index] == name)
+      return static_cast<Recomputation>(index);
+  return std::nullopt;
 }
 
 } // namespace mw

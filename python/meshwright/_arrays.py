@@ -64,7 +64,7 @@ def from_native(tensor: _core.Tensor, like: Collection[Array]) -> Array:
 
 
 def _to_jax(array: Array) -> Array:
-    """By default JAX would truncate a 64-bit array to 32 bits, without a word."""
+    """By default JAX would truncate a 64-bit array to 32 bits, silently."""
     jax = sys.modules["jax"]
     with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True):
         return jax.device_put(array)

@@ -1,9 +1,9 @@
 """The commands, as functions."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import TypeGuard, TypeVar
 
 from meshwright import _core
 from meshwright._arrays import Array, from_native, to_native
@@ -16,26 +16,31 @@ Option = Model | int | float | bool | Mapping[str, int | str | Sequence[str]] | 
 Result = TypeVar("Result")
 
 
-def _words(command: str, model: Model, options: Mapping[str, Option]) -> list[str]:
-    words = [command]
-    for name, value in options.items():
-        flag = "--" + name.replace("_", "-")
-        if name in ("outputs", "stats", "trace", "repeat", "html", "json", "ir"):
-            raise _core.InputError(f"{flag} is for the command line; here, results are returned")
-        if isinstance(value, Mapping):
-            joint = "+" if name == "rules" else ","
-            pairs = [
-                f"{key}={each if isinstance(each, int | str) else joint.join(each)}"
-                for key, each in value.items()
-            ]
-            words += [
-                f"{flag}={each}"
-                for each in ([",".join(pairs)] if name in ("mesh", "rules") else pairs)
-            ]
-        elif value is not None and value is not False:
-            words.append(flag if value is True else f"{flag}={value}")
-    path = os.fspath(model)
-    return [*words, "./" + path if path.startswith("-") else path]
+def _value(option: Option) -> "_core.Value":
+    """One of the types that the native side takes. Any other object stands for its text."""
+    if isinstance(option, Mapping):
+        return [
+            (str(key), list(each) if _is_list(each) else [str(each)])
+            for key, each in option.items()
+        ]
+    if isinstance(option, float) or (isinstance(option, int) and abs(option) < 2**63):
+        return option
+    return os.fspath(option) if isinstance(option, os.PathLike) else f"{option}"
+
+
+def _is_list(value: object) -> TypeGuard[Iterable[str]]:
+    return isinstance(value, Iterable) and not isinstance(value, str)
+
+
+def _keywords(options: Mapping[str, Option]) -> "_core.Keywords":
+    """None and False leave an option out."""
+    for name in options.keys() & {"outputs", "stats", "trace", "repeat", "html", "json", "ir"}:
+        raise _core.InputError(f"--{name} is for the command line; here, results are returned")
+    return [
+        (name, _value(option))
+        for name, option in options.items()
+        if option is not None and option is not False
+    ]
 
 
 def _native(inputs: Inputs | None) -> dict[str, _core.Tensor]:
@@ -57,14 +62,13 @@ def _in_background(work: Callable[[], Result], stop: Callable[[], None] = lambda
 
 
 def _job(
-    job: Callable[[list[str], dict[str, _core.Tensor]], Result],
-    command: str,
+    job: Callable[[str, "_core.Keywords", dict[str, _core.Tensor]], Result],
     model: Model,
     inputs: Inputs | None,
     options: Mapping[str, Option],
 ) -> Result:
-    words, tensors = _words(command, model, options), _native(inputs)
-    return _in_background(lambda: job(words, tensors))
+    path, keywords, tensors = os.fspath(model), _keywords(options), _native(inputs)
+    return _in_background(lambda: job(path, keywords, tensors))
 
 
 class Program:
@@ -95,7 +99,7 @@ class Program:
 
 def compile(model: Model, inputs: Inputs | None = None, **options: Option) -> Program:
     """`inputs` are examples, which give the shapes and say which optional inputs there are."""
-    return Program(_job(_core.compile, "run", model, inputs, options))
+    return Program(_job(_core.compile, model, inputs, options))
 
 
 def run(model: Model, inputs: Inputs, **options: Option) -> dict[str, Array]:
@@ -105,14 +109,14 @@ def run(model: Model, inputs: Inputs, **options: Option) -> dict[str, Array]:
 
 def check(model: Model, inputs: Inputs | None = None, **options: Option) -> Report:
     """Compares with the unsharded graph in f64. The report is false if they differ."""
-    return Report(_job(_core.check, "check", model, inputs, options))
+    return Report(_job(_core.check, model, inputs, options))
 
 
 def explain(model: Model, inputs: Inputs | None = None, **options: Option) -> Report:
     """What a model will cost on a mesh, and why. Raises a RunError if it exceeds a budget."""
-    return Report(_job(_core.explain, "explain", model, inputs, options))
+    return Report(_job(_core.explain, model, inputs, options))
 
 
 def plan(model: Model, inputs: Inputs | None = None, **options: Option) -> Report:
     """Ranks meshes and choices for `devices` of a `machine`. Raises a RunError if none fits."""
-    return Report(_job(_core.plan, "plan", model, inputs, options))
+    return Report(_job(_core.plan, model, inputs, options))

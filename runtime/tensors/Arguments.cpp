@@ -1,4 +1,4 @@
-// Finds each argument's tensors, and holds them against what the program expects.
+// Finds each argument's tensors, and checks them against what the program expects.
 #include "runtime/tensors/Arguments.h"
 
 #include "runtime/tensors/RandomTensors.h"

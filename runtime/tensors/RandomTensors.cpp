@@ -14,9 +14,9 @@
 namespace mw {
 namespace {
 
-class Generator {
+class RandomStream {
 public:
-  Generator(uint64_t seed, std::string_view name) : state(seed) {
+  RandomStream(uint64_t seed, std::string_view name) : state(seed) {
     for (char letter : name)
       state = next() ^ static_cast<unsigned char>(letter);
   }
@@ -53,7 +53,7 @@ static HostTensor fill(const TensorSpec &spec, auto draw) {
 }
 
 HostTensor drawInput(const TensorSpec &spec, uint64_t seed) {
-  Generator generator(seed, spec.name);
+  RandomStream generator(seed, spec.name);
   if (isFloat(spec.dtype))
     return fill<DType::F64>(spec, [&] { return generator.normal(); });
   auto range = spec.range.value_or(TensorSpec::Range{0, spec.dtype == DType::Bool ? 2 : 8});
@@ -74,7 +74,7 @@ HostTensor drawWeight(const TensorSpec &spec, uint64_t seed) {
   } else if (!spec.name.ends_with("bias")) {
     mean = 1;
   }
-  Generator generator(seed, spec.name);
+  RandomStream generator(seed, spec.name);
   float reach = deviation * std::numbers::sqrt3_v<float>;
   return fill<DType::F32>(spec, [&] { return mean + reach * generator.symmetric(); });
 }

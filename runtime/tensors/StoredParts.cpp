@@ -1,4 +1,4 @@
-// Cuts stacked tensors into their layers.
+// Splits stacked tensors into their layers.
 #include "runtime/tensors/StoredParts.h"
 
 namespace mw {

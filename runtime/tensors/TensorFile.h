@@ -10,7 +10,7 @@ namespace mw {
 class TensorFile {
 public:
   /// Opens a safetensors file or an `.npz` archive, whatever its name. Throws an InputError if it
-  /// is unsound in any way.
+  /// is malformed in any way.
   explicit TensorFile(std::filesystem::path path);
   /// Tensors that were made from a file of another kind.
   TensorFile(std::filesystem::path path, StoredTensors tensors)

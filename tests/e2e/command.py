@@ -26,6 +26,7 @@ TIMEOUT_SECONDS = 900
 STORED_TYPES = {
     "BOOL": "?",
     "U8": "u1",
+    "U64": "u8",
     "I8": "i1",
     "I16": "i2",
     "I32": "i4",

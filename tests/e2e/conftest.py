@@ -1,6 +1,7 @@
 """The fixtures and options of the end-to-end tests, which use the built programs as a user does."""
 
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -49,3 +50,11 @@ def run_on_each_target(request, meshwright, programs, monkeypatch):
     monkeypatch.setenv("MESHWRIGHT_BUILD", str(programs.parent))
     simulated = meshwright.under(ROOT / "scripts" / "with-cuda-simulator")
     return lambda model, **options: simulated.run(model, target="cuda", **options)
+
+
+@pytest.fixture
+def mw(programs, monkeypatch):
+    """The Python package, from the build folder."""
+    monkeypatch.syspath_prepend(programs.parent / "python")
+    monkeypatch.setenv("PYTHONPATH", str(programs.parent / "python"))
+    return pytest.importorskip("meshwright._core") and sys.modules["meshwright"]

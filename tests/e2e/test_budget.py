@@ -1,4 +1,4 @@
-"""Recomputation, blocks of tokens and `--memory`; and what a gradient step holds and sends."""
+"""Rematerialisation, blocks of tokens and `--memory`; and what a gradient step holds and sends."""
 
 import numpy as np
 import pytest
@@ -126,3 +126,15 @@ def test_gathered_weights_do_not_outlive_their_layer(meshwright, llama_7b):
     # A layer's weights, and its gradients in f32 before they are scattered.
     shards = 3 * report["memory"]["weights"]
     assert report["peak_bytes_per_device"] - shards < 3 * layer
+
+
+def test_a_budget_gets_the_largest_block_that_fits_and_plan_agrees(meshwright, tmp_path):
+    model = write_folder(tmp_path / "model", tiny_config(**WIDE | {"vocab_size": 2**16}))
+    flags = {"grad": True, "length": "4k", "mesh": "dp=1", "machine": "h100"}
+    choices = meshwright.explain(model, sweep=True, **flags)["sweep"]
+    for tokens in 128, 1024:
+        budget = max(x["peak_bytes_per_device"] for x in choices if x["token_block"] == tokens)
+        report = meshwright.explain(model, memory=budget, **flags)
+        (planned,) = meshwright.plan(model, memory=budget, **flags)["candidates"]
+        assert report["token_block"] == planned["token_block"] == tokens
+        assert report["estimated_seconds"] == planned["estimated_seconds"]

@@ -1,4 +1,4 @@
-"""Generation gives the tokens that whole forward passes do, and its cache lies as it should."""
+"""Generation gives the tokens that whole forward passes do, and its cache is sharded as it should be."""
 
 import json
 
@@ -38,8 +38,8 @@ def expect_greedy(meshwright, model, inputs, tokens):
 @pytest.mark.parametrize(
     ("family", "options"),
     [
-        ("llama", {"piece": 4}),
-        ("gpt2", {"mesh": "dp=2,sp=3", "piece": 5}),
+        ("llama", {"prefill_chunk": 4}),
+        ("gpt2", {"mesh": "dp=2,sp=3", "prefill_chunk": 5}),
         ("mistral", {"mesh": "tp=4", "piece": 3}),
         ("mistral", {"mesh": "sp=4", "prefill_attention": "ring"}),
         ("qwen2", {"mesh": "fsdp=2,tp=2,sp=2", "prefill_rules": "weight-gathered"}),
@@ -54,7 +54,9 @@ def test_tokens_are_those_of_a_whole_pass(meshwright, tmp_path, family, options)
     tokens, stats = generate(meshwright, model, inputs, 14, ignore_end_tokens=True, **options)
     expect_greedy(meshwright, model, inputs, tokens)
     assert len(stats["seconds"]) == 13
-    assert len(stats["prefill"]["seconds"]) == -(-11 // options.get("piece", 11))
+    assert len(stats["prefill"]["seconds"]) == -(
+        -11 // options.get("prefill_chunk", options.get("piece", 11))
+    )
 
 
 @pytest.mark.parametrize("mode", ["prefill", "decode"])
@@ -109,9 +111,9 @@ def test_sampling_follows_its_seed_and_its_distribution(meshwright, tmp_path):
         )[0]
 
     tokens = sample(seed=1)
-    shares = np.bincount(tokens.ravel(), minlength=VOCABULARY) / 4000
-    assert 1 < kept < 8 and (shares > 0).sum() == kept
-    np.testing.assert_allclose(shares, expected, atol=0.03)
+    frequencies = np.bincount(tokens.ravel(), minlength=VOCABULARY) / 4000
+    assert 1 < kept < 8 and (frequencies > 0).sum() == kept
+    np.testing.assert_allclose(frequencies, expected, atol=0.03)
     assert (sample(seed=1, mesh="tp=2") == tokens).mean() > 0.999
     assert (sample(seed=2) != tokens).any()
 

@@ -232,14 +232,14 @@ def test_diff_shows_what_changed_and_fails_on_growth(meshwright, tmp_path):
     assert refused.returncode == 2 and "is not a report" in refused.stderr
 
 
-def test_weights_cut_over_sp_give_the_same_gradients(meshwright, tmp_path):
+def test_weights_sharded_over_sp_give_the_same_gradients(meshwright, tmp_path):
     model, options = tiny_model(tmp_path / "model"), {"mesh": "fsdp=2,sp=2", "length": 21}
     usual = meshwright.explain(model, grad=True, **options)
-    cut = meshwright.check(model, grad=True, rules="fully-sharded", **options)
-    assert cut["passed"] and cut["memory"]["weights"] < 0.6 * usual["memory"]["weights"]
+    sharded = meshwright.check(model, grad=True, rules="fully-sharded", **options)
+    assert sharded["passed"] and sharded["memory"]["weights"] < 0.6 * usual["memory"]["weights"]
 
 
-def test_a_row_too_long_for_whole_weights_has_them_cut_over_sp(meshwright, llama):
+def test_a_row_too_long_for_whole_weights_has_them_sharded_over_sp(meshwright, llama):
     step = {"mode": "train", "length": "512k", "remat": "full", "attention": "ring"}
     done = meshwright("plan", llama, mesh="sp=8", machine="h100", json=True, **step)
     assert "fully-sharded" in json.loads(done.stdout)["candidates"][0]["flags"]

@@ -17,13 +17,6 @@ RING = ROOT / "examples" / "ring_attention.mlir"
 
 
 @pytest.fixture
-def mw(programs, monkeypatch):
-    monkeypatch.syspath_prepend(programs.parent / "python")
-    monkeypatch.setenv("PYTHONPATH", str(programs.parent / "python"))
-    return pytest.importorskip("meshwright._core") and sys.modules["meshwright"]
-
-
-@pytest.fixture
 def model(tmp_path):
     return tiny_model(tmp_path / "model")
 

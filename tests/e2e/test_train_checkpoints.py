@@ -91,9 +91,9 @@ def test_kills_and_signals_leave_a_checkpoint_that_goes_on_to_the_same_bits(
     folder, log = tmp_path / "out", tmp_path / "log.jsonl"
     options = RUN | {"o": folder, "log": log, "steps": 10**6, "save_every": 1}
     moments = random.Random(0)
-    for turn in range(5):
+    for attempt in range(5):
         until = len(read_log(log)) + 3
-        with running(meshwright, model, until, resume=turn > 0, **options):
+        with running(meshwright, model, until, resume=attempt > 0, **options):
             time.sleep(moments.uniform(0, 0.02))
         step = saved_step(folder)
         assert len(read_log(log)) - step in (0, 1)

@@ -9,41 +9,44 @@
 namespace mw {
 
 static void declare(CLI::App &app, const Command &command, const std::string &program,
-                    CommandLine &line) {
+                    Request &request) {
   app.footer("Example:\n  " + program + command.example);
   app.allow_extras();
-  for (const Flag &word : command.positionals)
+  for (const Command::Operand &operand : command.operands)
     app.add_option_function<std::string>(
-           word.names, [&line](const std::string &value) { line.positionals.push_back(value); },
-           word.help)
+           operand.name, [&request](const std::string &word) { request.operands.push_back(word); },
+           operand.help)
         ->required();
-  for (const Flags &group : command.flags) {
-    for (const Flag &flag : group) {
-      std::string name = flag.names;
-      name.erase(0, name.find("--") + 2);
-      auto add = [&line, name](const std::string &value) { line.flags[name].push_back(value); };
-      if (flag.value)
-        app.add_option_function<std::string>(flag.names, add, flag.help)
-            ->type_name(flag.value)
+
+  for (const Flag &flag : command.flags) {
+    auto add = [&](const std::string &name, const std::string &letter, const std::string &help) {
+      auto set = [&request, &command, name](const Setting::Value &value) {
+        request.set(command.flags, name, value);
+      };
+      std::string names = letter + "--" + name;
+      if (flag.placeholder)
+        app.add_option_function<std::string>(names, set, help)
+            ->type_name(flag.placeholder)
             ->trigger_on_parse();
       else
-        app.add_flag_callback(flag.names, [add] { add(""); }, flag.help);
-    }
+        app.add_flag_callback(names, [set] { set(true); }, help);
+    };
+    std::string alias = flag.alias ? flag.alias : "";
+    add(flag.name, alias.size() == 1 ? "-" + alias + "," : "", flag.help);
+    if (alias.size() > 1)
+      add(alias, "", std::string("The same as --") + flag.name);
   }
 }
 
 static void refuseExtras(const CLI::App &app, const Command &command) {
-  std::vector<std::string> extras = app.remaining(), known, words;
+  std::vector<std::string> extras = app.remaining(), words;
   if (extras.empty())
     return;
-  for (const CLI::Option *option : app.get_options())
-    for (const std::string &name : option->get_lnames())
-      known.push_back("--" + name);
   std::string word = extras.front().substr(0, extras.front().find('='));
   if (word.starts_with('-'))
-    throw InputError(app.get_name() + " has no option " + word + suggestion(word, known));
-  for (const Flag &positional : command.positionals)
-    words.push_back(std::string("one ") + positional.names);
+    refuseOption(app.get_name(), word, command.flags + Flags{{"help"}});
+  for (const Command::Operand &operand : command.operands)
+    words.push_back(std::string("one ") + operand.name);
   throw InputError(app.get_name() + " takes " +
                    (words.empty() ? "only options" : join(words, " and ")) +
                    ", but there is also '" + extras.front() + "'");
@@ -63,25 +66,25 @@ static bool parse(CLI::App &app, int argc, char **argv) {
   }
 }
 
-std::optional<CommandLine> parseCommandLine(int argc, char **argv, const Command &program) {
+std::optional<Request> parseCommandLine(int argc, char **argv, const Command &program) {
   CLI::App app(program.summary, program.name);
-  CommandLine line{program.name};
-  declare(app, program, "", line);
+  Request request{program.name};
+  declare(app, program, "", request);
   if (!parse(app, argc, argv))
     return std::nullopt;
   refuseExtras(app, program);
-  return line;
+  return request;
 }
 
-std::optional<CommandLine> parseCommandLine(int argc, char **argv, const Command &program,
-                                            const std::vector<Command> &commands) {
+std::optional<Request> parseCommandLine(int argc, char **argv, const Command &program,
+                                        const std::vector<Command> &commands) {
   CLI::App app(program.summary, program.name);
   app.require_subcommand(1);
-  CommandLine line;
+  Request request;
   std::vector<std::string> names;
   for (const Command &command : commands) {
     declare(*app.add_subcommand(command.name, command.summary), command, app.get_name() + " ",
-            line);
+            request);
     names.emplace_back(command.name);
   }
   app.footer(std::string("Example:\n  ") + program.example);
@@ -92,9 +95,9 @@ std::optional<CommandLine> parseCommandLine(int argc, char **argv, const Command
   if (!parse(app, argc, argv))
     return std::nullopt;
   const CLI::App &chosen = *app.get_subcommands().front();
-  line.command = chosen.get_name();
-  refuseExtras(chosen, commands[std::ranges::find(names, line.command) - names.begin()]);
-  return line;
+  request.command = chosen.get_name();
+  refuseExtras(chosen, commands[std::ranges::find(names, request.command) - names.begin()]);
+  return request;
 }
 
 } // namespace mw

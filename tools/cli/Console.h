@@ -1,5 +1,5 @@
 // Results go to standard output, and messages to standard error. Of several processes, only the
-// first speaks.
+// first prints.
 #pragma once
 
 #include "runtime/network/Processes.h"

@@ -11,19 +11,13 @@ namespace mw {
 
 /// Parses the command line, joins the other processes if there are any, and does the work. An
 /// exception becomes a message and an exit status, and ends the whole job.
-int runProgram(const std::function<std::optional<CommandLine>()> &parse,
-               ExitStatus (*work)(const CommandLine &));
+int runProgram(const std::function<std::optional<Request>()> &parse,
+               ExitStatus (*work)(const Request &));
 
-/// For `argumentOptions`; for `threadsOf` and the watchdog; and for `runOptions`.
-Flags argumentFlags();
-Flags processFlags();
-Flags runFlags();
+/// The flags for running an executable file.
+Flags executableFlags();
 
-ArgumentOptions argumentOptions(const CommandLine &line);
-int threadsOf(const CommandLine &line);
-RunOptions runOptions(const CommandLine &line);
-
-/// Tells of a run on standard error.
+/// Prints the notes and the summary of a run on standard error.
 ExitStatus reportRun(const Report &report);
 
 } // namespace mw

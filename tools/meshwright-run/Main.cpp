@@ -9,11 +9,8 @@ int main(int argc, char **argv) {
       "Runs an executable that `meshwright compile` made.",
       "mpirun -n 4 meshwright-run model.mwx --weights gpt2/ --inputs ids.safetensors --outputs "
       "logits.safetensors",
-      {argumentFlags(), runFlags(), processFlags()},
-      {{"EXECUTABLE", nullptr, "It holds native code: trust it as you would a program"}}};
+      executableFlags(),
+      {{"EXECUTABLE", "It holds native code: trust it as you would a program"}}};
   return runProgram([&] { return parseCommandLine(argc, argv, command); },
-                    [](const CommandLine &line) {
-                      return reportRun(
-                          runExecutable(line.model(), argumentOptions(line), runOptions(line)));
-                    });
+                    [](const Request &request) { return reportRun(runExecutable(request)); });
 }

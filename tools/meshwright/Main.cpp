@@ -1,44 +1,45 @@
 // The `meshwright` command: calls a job, and prints what it gives.
 
 #include "compiler/Notes.h"
+#include "jobs/options/JobOptions.h"
 #include "jobs/report/Json.h"
 #include "jobs/report/Text.h"
+#include "jobs/run/Run.h"
 #include "jobs/train/Packing.h"
 #include "runtime/cuda/Image.h"
 #include "support/AtomicFile.h"
 #include "support/Error.h"
 #include "support/Spelling.h"
 #include "tools/cli/Program.h"
+#include "tools/meshwright/Commands.h"
 #include "tools/meshwright/ProgressLine.h"
 #include "tools/meshwright/ReportCommands.h"
 #include "tools/meshwright/TextCommands.h"
-#include "tools/options/Commands.h"
-#include "tools/options/Options.h"
 
 namespace mw {
 namespace {
 
-ExitStatus runCommand(const CommandLine &line) {
-  if (isExecutable(line, {argumentFlags(), runFlags(), processFlags()}))
-    return reportRun(runExecutable(line.model(), argumentOptions(line), runOptions(line)));
-  CompileOptions options = compileOptions(line);
-  return reportRun(run(Model(modelOptions(line)), options, runOptions(line)));
+ExitStatus runCommand(const Request &request) {
+  if (isExecutable(request, executableFlags()))
+    return reportRun(runExecutable(request));
+  CompileOptions options = compileOptions(request);
+  return reportRun(run(Model(modelOptions(request)), options, runOptions(request)));
 }
 
-ExitStatus checkCommand(const CommandLine &line) {
+ExitStatus checkCommand(const Request &request) {
   ModelCheck check =
-      checkModel(modelOptions(line), compileOptions(line), checkOptions(line), line.has("shrink"));
-  print(line.has("json") ? toJson(check) : toText(check));
+      checkModel(modelOptions(request), compileOptions(request), checkOptions(request));
+  print(request.has("json") ? toJson(check) : toText(check));
   return check.passed() ? Done : Failed;
 }
 
-ExitStatus compileCommand(const CommandLine &line) {
-  CompileOptions options = compileOptions(line);
+ExitStatus compileCommand(const Request &request) {
+  CompileOptions options = compileOptions(request);
   AtomicFile file(
-      Processes::job().outputPath(line.require("output", "-o FILE, for the executable")));
-  ImportedProgram program(programOptions(line));
+      Processes::job().outputPath(request.require("output", "-o FILE, for the executable")));
+  ImportedProgram program(programOptions(request));
   Compilation compiled = program.completed(build(program.module(), options));
-  if (std::optional<std::filesystem::path> folder = line.get("emit-source");
+  if (std::optional<std::filesystem::path> folder = request.get("emit-source");
       folder && Processes::job().isFirst())
     cuda::Image::decode(compiled.executable.library).writeTo(*folder);
   file.write(encodeCompilation(compiled));
@@ -47,13 +48,13 @@ ExitStatus compileCommand(const CommandLine &line) {
   return Done;
 }
 
-ExitStatus importCommand(const CommandLine &line) {
-  Model model(modelOptions(line));
+ExitStatus importCommand(const Request &request) {
+  Model model(modelOptions(request));
   warn(getNotes(model.module()));
-  if (PlacementOptions placement = compileOptions(line).placement;
+  if (auto placement = request.read<PlacementOptions>();
       placement.mesh || placement.rules || placement.devices)
     warn(place(model.module(), placement));
-  if (std::optional<std::string> path = line.get("output")) {
+  if (std::optional<std::string> path = request.get("output")) {
     AtomicFile file(Processes::job().outputPath(*path));
     file.write(model.print());
     file.commit();
@@ -63,37 +64,37 @@ ExitStatus importCommand(const CommandLine &line) {
   return Done;
 }
 
-ExitStatus trainCommand(const CommandLine &line) {
-  TrainOptions options = trainOptions(line);
-  if (line.has("inputs") == line.has("data"))
+ExitStatus trainCommand(const Request &request) {
+  TrainOptions options = trainOptions(request);
+  if (request.has("inputs") == request.has("data"))
     throw InputError(
         "train needs --inputs FILE, with rows of tokens, or else --data FILE, with text");
-  ModelOptions model = modelOptions(line);
+  ModelOptions model = modelOptions(request);
   TensorFile rows =
-      model.inputs ? TensorFile(*model.inputs) : packDocuments(*line.get("data"), model);
+      model.inputs ? TensorFile(*model.inputs) : packDocuments(*request.get("data"), model);
   ProgressLine progress(options.steps);
   auto note = [&](const std::string &text) {
     progress.end();
     warn({text});
   };
   Trained trained =
-      train(model, rows, compileOptions(line), options, {note, [&](const StepRecord &record) {
-                                                           if (Processes::job().isFirst())
-                                                             progress.show(record);
-                                                         }});
+      train(model, rows, compileOptions(request), options, {note, [&](const StepRecord &record) {
+                                                              if (Processes::job().isFirst())
+                                                                progress.show(record);
+                                                            }});
   if (!trained.signal)
     return Done;
   note("stopped, and saved step " + std::to_string(trained.steps) + "; --resume goes on from it");
   return static_cast<ExitStatus>(Signalled + trained.signal);
 }
 
-ExitStatus dispatch(const CommandLine &line) {
-  const std::map<std::string, ExitStatus (*)(const CommandLine &)> commands{
+ExitStatus dispatch(const Request &request) {
+  const std::map<std::string, ExitStatus (*)(const Request &)> commands{
       {"run", runCommand},           {"check", checkCommand},     {"explain", explainCommand},
       {"import", importCommand},     {"train", trainCommand},     {"generate", generateCommand},
       {"tokenize", tokenizeCommand}, {"compile", compileCommand}, {"plan", planCommand},
       {"diff", diffCommand},         {"machine", machineCommand}};
-  return commands.at(line.command)(line);
+  return commands.at(request.command)(request);
 }
 
 } // namespace

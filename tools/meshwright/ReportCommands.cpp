@@ -1,5 +1,6 @@
 #include "tools/meshwright/ReportCommands.h"
 
+#include "jobs/options/JobOptions.h"
 #include "jobs/report/Difference.h"
 #include "jobs/report/Json.h"
 #include "jobs/report/Text.h"
@@ -9,32 +10,37 @@
 #include "runtime/tensors/MappedFile.h"
 #include "support/Spelling.h"
 #include "tools/cli/Program.h"
-#include "tools/options/Options.h"
 
 namespace mw {
 namespace {
 
 /// Opens the page at once, so that a bad path is known before any long work.
-class Output {
+class ReportOutput {
 public:
-  explicit Output(const CommandLine &line) : line(line) {
-    if (std::optional<std::string> path = line.get("html"))
+  explicit ReportOutput(const Request &request) : request(request) {
+    if (std::optional<std::string> path = request.get("html"))
       page.emplace(Processes::job().outputPath(*path));
   }
 
   template <typename Result>
   void show(const Result &result) {
-    print(line.has("json") ? toJson(result) : toText(result));
+    print(request.has("json") ? toJson(result) : toText(result));
     if (!page)
       return;
-    page->write(toHtml(result, line.model()));
+    page->write(toHtml(result, request.model()));
     page->commit();
   }
 
 private:
-  const CommandLine &line;
+  const Request &request;
   std::optional<AtomicFile> page;
 };
+
+CompileOptions optionsForReport(const Request &request) {
+  CompileOptions options = compileOptions(request);
+  options.illustrates = request.has("html");
+  return options;
+}
 
 Report readReport(const std::string &path) {
   if (ExecutableFile::isAt(path))
@@ -48,20 +54,20 @@ Report readReport(const std::string &path) {
 
 } // namespace
 
-ExitStatus explainCommand(const CommandLine &line) {
-  Output output(line);
-  if (isExecutable(line, {processFlags(), {{"--json"}, {"--html"}}})) {
-    auto [executable, report] = readCompilation(line.model(), threadsOf(line));
+ExitStatus explainCommand(const Request &request) {
+  ReportOutput output(request);
+  if (isExecutable(request, flagsOf<ProcessOptions>() + Flags{{"json"}, {"html"}})) {
+    auto [executable, report] = readCompilation(request.model(), threadsOf(request));
     for (const Executable::Argument &each : executable.arguments)
       report.illustrations.tensors.push_back(
           {each.spec.name, each.spec.dtype, {each.spec.shape, each.sharding}});
     output.show(report);
     return Done;
   }
-  CompileOptions options = compileOptions(line);
-  ImportedProgram program(programOptions(line));
-  if (line.has("ir")) {
-    if (line.has("json") || line.has("html"))
+  CompileOptions options = optionsForReport(request);
+  ImportedProgram program(programOptions(request));
+  if (request.has("ir")) {
+    if (request.has("json") || request.has("html"))
       throw InputError("--ir prints no report, so it goes with neither --json nor --html");
     print(printDeviceProgram(program.module(), options));
     return Done;
@@ -72,32 +78,32 @@ ExitStatus explainCommand(const CommandLine &line) {
   return Done;
 }
 
-ExitStatus planCommand(const CommandLine &line) {
-  PlanOptions options = planOptions(line);
-  Output output(line);
-  Ranking ranking = rankPlans(programOptions(line), compileOptions(line), options);
+ExitStatus planCommand(const Request &request) {
+  PlanOptions options = planOptions(request);
+  ReportOutput output(request);
+  Ranking ranking = rankPlans(programOptions(request), optionsForReport(request), options);
   output.show(ranking);
   if (ranking.nearest)
     throw RunError(describeShortfall(ranking));
   return Done;
 }
 
-ExitStatus diffCommand(const CommandLine &line) {
-  CommandLine plain = line;
-  if (line.has("fail-above") && line.get("fail-above")->ends_with('%'))
-    plain.flags["fail-above"].back().pop_back();
-  std::optional<double> percent = plain.number("fail-above");
-  Report before = readReport(line.positionals[0]);
-  Difference difference(before, readReport(line.positionals[1]));
-  print(line.has("json") ? toJson(difference) : toText(difference));
-  if (std::vector<std::string> grown = difference.beyond(percent.value_or(HUGE_VAL) / 100);
-      !grown.empty())
-    throw RunError(join(grown, " and ") + " grew by more than " + *plain.get("fail-above") + "%");
+ExitStatus diffCommand(const Request &request) {
+  std::string limit = request.get("fail-above").value_or("");
+  if (limit.ends_with('%'))
+    limit.pop_back();
+  double percent = request.has("fail-above") ? Setting{"--fail-above", {limit}}.number() : HUGE_VAL;
+
+  Report before = readReport(request.operands[0]);
+  Difference difference(before, readReport(request.operands[1]));
+  print(request.has("json") ? toJson(difference) : toText(difference));
+  if (std::vector<std::string> grown = difference.beyond(percent / 100); !grown.empty())
+    throw RunError(join(grown, " and ") + " grew by more than " + limit + "%");
   return Done;
 }
 
-ExitStatus machineCommand(const CommandLine &line) {
-  print(printMachine(machineNamed(line.positionals[0], line)));
+ExitStatus machineCommand(const Request &request) {
+  print(printMachine(machineNamed(request.operands[0], threadsOf(request), cacheOptions(request))));
   return Done;
 }
 

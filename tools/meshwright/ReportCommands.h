@@ -6,9 +6,9 @@
 
 namespace mw {
 
-ExitStatus explainCommand(const CommandLine &line);
-ExitStatus planCommand(const CommandLine &line);
-ExitStatus diffCommand(const CommandLine &line);
-ExitStatus machineCommand(const CommandLine &line);
+ExitStatus explainCommand(const Request &request);
+ExitStatus planCommand(const Request &request);
+ExitStatus diffCommand(const Request &request);
+ExitStatus machineCommand(const Request &request);
 
 } // namespace mw

@@ -1,23 +1,25 @@
 #include "tools/meshwright/TextCommands.h"
 
+#include "jobs/options/JobOptions.h"
 #include "jobs/report/Json.h"
 #include "jobs/tokenizer/Documents.h"
 #include "jobs/tokenizer/Tokenizer.h"
 #include "jobs/tokenizer/Unicode.h"
 #include "runtime/tensors/Safetensors.h"
-#include "tools/options/Options.h"
 
 #include "llvm/Support/JSON.h"
 
 namespace mw {
 
-static std::vector<std::string> readTexts(const CommandLine &line) {
-  if (line.has("prompt") + line.has("prompt-file") + line.has("inputs") != 1)
-    throw InputError(line.command + " needs one of --prompt TEXT and --prompt-file FILE" +
-                     (line.command == "generate" ? ", or else --inputs FILE" : ""));
-  if (std::optional<std::string> path = line.get("prompt-file"))
+static std::vector<std::string> readTexts(const Request &request) {
+  if (request.has("prompt") + request.has("prompt-file") + request.has("inputs") != 1)
+    throw InputError(request.command + " needs one of --prompt TEXT and --prompt-file FILE" +
+                     (request.command == "generate" ? ", or else --inputs FILE" : ""));
+  if (std::optional<std::string> path = request.get("prompt-file"))
     return text::readDocuments(*path);
-  std::vector<std::string> texts = line.all("prompt");
+  if (!request.has("prompt"))
+    return {};
+  std::vector<std::string> texts = request.settings.at("prompt").texts();
   for (const std::string &each : texts)
     text::requireUtf8(each, "--prompt");
   return texts;
@@ -35,21 +37,21 @@ static std::string describe(const text::Tokenizer &tokenizer, ArrayRef<int64_t> 
   return llvm::formatv("{0}\n", llvm::json::Value(std::move(fields)));
 }
 
-ExitStatus tokenizeCommand(const CommandLine &line) {
-  auto tokenizer = text::Tokenizer::open(requireModelFolder({line.model()}, "tokenize"));
-  for (const std::string &each : readTexts(line))
+ExitStatus tokenizeCommand(const Request &request) {
+  auto tokenizer = text::Tokenizer::open(requireModelFolder(modelOptions(request), "tokenize"));
+  for (const std::string &each : readTexts(request))
     print(describe(tokenizer, tokenizer.encode(each)));
   return Done;
 }
 
-ExitStatus generateCommand(const CommandLine &line) {
-  ModelOptions model = modelOptions(line);
-  GenerateOptions options = generateOptions(line);
-  std::vector<std::string> texts = readTexts(line);
+ExitStatus generateCommand(const Request &request) {
+  ModelOptions model = modelOptions(request);
+  GenerateOptions options = generateOptions(request);
+  std::vector<std::string> texts = readTexts(request);
   std::optional<text::Tokenizer> tokenizer;
   Prompts prompts;
   if (model.inputs) {
-    line.require("outputs", "--outputs FILE for the tokens that follow --inputs");
+    request.require("outputs", "--outputs FILE for the tokens that follow --inputs");
     prompts = readPrompts(TensorFile(*model.inputs));
   } else {
     tokenizer = text::Tokenizer::open(requireModelFolder(model, "generation"));
@@ -58,13 +60,13 @@ ExitStatus generateCommand(const CommandLine &line) {
   }
   std::optional<AtomicFile> outputs, stats;
   for (auto [file, flag] : {std::pair(&outputs, "outputs"), {&stats, "stats"}})
-    if (line.has(flag))
-      file->emplace(Processes::job().outputPath(*line.get(flag)));
+    if (request.has(flag))
+      file->emplace(Processes::job().outputPath(*request.get(flag)));
 
-  bool streams = texts.size() == 1 && !line.has("json");
+  bool streams = texts.size() == 1 && !request.has("json");
   text::Utf8Stream stream;
   Generation done =
-      generate(model, prompts, compileOptions(line), options, [&](size_t, int64_t token) {
+      generate(model, prompts, compileOptions(request), options, [&](size_t, int64_t token) {
         if (streams)
           print(stream.push(tokenizer->bytesOf(token)));
       });

@@ -6,7 +6,7 @@
 
 namespace mw {
 
-ExitStatus generateCommand(const CommandLine &line);
-ExitStatus tokenizeCommand(const CommandLine &line);
+ExitStatus generateCommand(const Request &request);
+ExitStatus tokenizeCommand(const Request &request);
 
 } // namespace mw

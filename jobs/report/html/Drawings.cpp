@@ -40,7 +40,7 @@ double ratio(int64_t part, int64_t whole) {
 double workOf(const std::vector<Illustrations::Ring::Visit> &visits) {
   double total = 0;
   for (const auto &visit : visits)
-    total += visit.share;
+    total += visit.fraction;
   return total;
 }
 
@@ -87,9 +87,9 @@ Markup drawMemory(const Report &report) {
   return canvas(kWidth + 170, kTop + kHeight + 4, element("g", bars, "solid") + drawn);
 }
 
-Markup drawTiles(const Mesh &mesh, const Layout &layout) {
+Markup drawShards(const Mesh &mesh, const Layout &layout) {
   constexpr double kWidth = 200, kHeight = 64;
-  constexpr int64_t kMostTiles = 256;
+  constexpr int64_t kMostShards = 256;
   std::vector<size_t> dims;
   std::vector<Axis> axes;
   for (size_t dim = 0; dim < layout.shape.size() && dims.size() < 2; ++dim) {
@@ -98,8 +98,8 @@ Markup drawTiles(const Mesh &mesh, const Layout &layout) {
     dims.push_back(dim);
     std::ranges::copy(axesOf(layout.sharding.dims[dim]), std::back_inserter(axes));
   }
-  if (groupSize(axes) > kMostTiles)
-    return Markup(groupSize(axes)) + " tiles";
+  if (groupSize(axes) > kMostShards)
+    return Markup(groupSize(axes)) + " shards";
 
   // The second of two dimensions, or the only one, runs from left to right.
   auto spans = [&](size_t fromEnd, int64_t device, double extent) {
@@ -146,17 +146,17 @@ Markup drawRing(const Illustrations::Ring &ring) {
   drawn += label(right + 16, 15, "work in all", "start");
   for (size_t row = 0; row < ring.visits.size(); ++row, y += kRow) {
     drawn += label(kLeft - 8, y + 15, Markup("device ") + ring.members[row], "end");
-    for (double x = kLeft; auto [holder, share] : ring.visits[row]) {
-      drawn +=
-          rectangle({x, y, kColumn, kRow},
-                    Markup("color-mix(in srgb, var(--compute) ") + 100 * share + "%, transparent)",
-                    formatShare(share) + " of the pairs") +
-          label(x + kColumn / 2, y + 15, holder);
+    for (double x = kLeft; auto [holder, fraction] : ring.visits[row]) {
+      drawn += rectangle({x, y, kColumn, kRow},
+                         Markup("color-mix(in srgb, var(--compute) ") + 100 * fraction +
+                             "%, transparent)",
+                         formatPercent(fraction) + " of the pairs") +
+               label(x + kColumn / 2, y + 15, holder);
       x += kColumn;
     }
-    double share = workOf(ring.visits[row]) / mostWork(ring);
-    drawn += rectangle({right + 16, y + 4, kBar * share, kRow - 8}, "var(--compute)",
-                       formatShare(share) + " of the busiest device's");
+    double fraction = workOf(ring.visits[row]) / mostWork(ring);
+    drawn += rectangle({right + 16, y + 4, kBar * fraction, kRow - 8}, "var(--compute)",
+                       formatPercent(fraction) + " of the busiest device's");
   }
   return canvas(right + 16 + kBar, y, drawn);
 }

@@ -6,11 +6,12 @@
 
 namespace mw::html {
 
-/// What is always there, and above it the arena from op to op.
+/// The resident state, and above it the arena from op to op.
 Markup drawMemory(const Report &report);
 
-/// The first two dimensions that are cut, with each tile in the colour of its first holder.
-Markup drawTiles(const Mesh &mesh, const Layout &layout);
+/// The first two dimensions that are sharded, with each shard in the colour of the first device
+/// that holds it.
+Markup drawShards(const Mesh &mesh, const Layout &layout);
 
 /// A row for each device and a column for each step, and beside them each device's total.
 Markup drawRing(const Illustrations::Ring &ring);

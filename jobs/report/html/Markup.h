@@ -12,7 +12,7 @@ public:
   using Attributes = std::vector<std::pair<const char *, Markup>>;
 
   Markup() = default;
-  // NOLINTBEGIN(google-explicit-constructor): text and numbers are content wherever they stand.
+  // NOLINTBEGIN(google-explicit-constructor): text and numbers are content wherever they appear.
   Markup(const std::string &text);
   Markup(const char *text) : Markup(std::string(text)) {}
   template <typename Number>

@@ -16,7 +16,7 @@ namespace mw {
 namespace {
 
 using namespace html;
-using Rows = std::vector<std::vector<Markup>>;
+using TableRows = std::vector<std::vector<Markup>>;
 
 constexpr EmbeddedFile kStyle[] = {
 #include "jobs/report/html/Style.inc"
@@ -59,8 +59,8 @@ Markup headline(const Report &report) {
   add(formatBytes(report.sentBytes), "sent");
   if (const Report::Estimate &estimate = report.estimate; !estimate.machine.empty()) {
     add(formatSeconds(estimate.seconds()), "estimated on " + estimate.machine);
-    add(formatShare(estimate.utilisation),
-        std::string("of the peak rate; bound by ") + estimate.bound());
+    add(formatPercent(estimate.utilisation),
+        std::string("utilisation; bound by ") + estimate.bound());
   }
   return element("div", items, "headline") + remark("For each device of " + report.mesh.str() +
                                                     ", in " + std::string(toString(report.dtype)));
@@ -77,12 +77,12 @@ Markup adviceSection(const Report &report) {
 }
 
 Markup memorySection(const Report &report) {
-  Rows rows{{"Live at the peak", "Tile", "What"}};
+  TableRows rows{{"Live at the peak", "Local shard", "What"}};
   for (const Report::Buffer &buffer : report.largestBuffers)
     rows.push_back({figure(formatBytes(buffer.bytes)), code(buffer.type), buffer.what});
   Markup chart;
   if (!report.illustrations.memory.empty())
-    chart = remark("From op to op. A loop's body stands once.") + drawMemory(report);
+    chart = remark("From op to op. A loop's body is shown once.") + drawMemory(report);
   return section("memory", "Memory over the step", chart + table(rows));
 }
 
@@ -90,7 +90,7 @@ Markup ringSection(const Report &report) {
   Markup rings;
   for (const Illustrations::Ring &ring : report.illustrations.rings)
     rings += element("p", code(ring.location) + ": " + ring.size + " devices, balanced to " +
-                              formatShare(balanceOf(ring))) +
+                              formatPercent(balanceOf(ring))) +
              drawRing(ring);
   return rings.str().empty() ? rings
                              : section("ring", "The ring",
@@ -100,7 +100,7 @@ Markup ringSection(const Report &report) {
 }
 
 Markup tensorSection(const Report &report) {
-  Rows rows{{"Tensor", "Sharding", "Tile", "Copies", "Devices"}};
+  TableRows rows{{"Tensor", "Sharding", "Local shard", "Copies", "Devices"}};
   for (const auto &[name, dtype, layout] : report.illustrations.tensors)
     rows.push_back(
         {code(name) +
@@ -108,12 +108,12 @@ Markup tensorSection(const Report &report) {
          code(toString(layout.sharding, report.mesh)),
          figure(formatBytes(elementCount(layout.localShape()) * byteWidth(dtype))),
          report.mesh.deviceCount() / groupSize(layout.sharding.usedAxes()),
-         drawTiles(report.mesh, layout)});
+         drawShards(report.mesh, layout)});
   return section("tensors", "Tensors on the mesh", table(rows));
 }
 
 Markup collectiveSection(const Report &report) {
-  Rows rows{{"Sent", "Collective", "Where, and why"}};
+  TableRows rows{{"Sent", "Collective", "Where, and why"}};
   for (const Report::Traffic &each : report.collectives) {
     std::string line = sourceLine(each.location);
     rows.push_back(
@@ -132,7 +132,7 @@ Markup body(const Report &report) {
 }
 
 Markup candidateSection(const Ranking &ranking) {
-  Rows rows{{"Estimated", "Compute, memory, communication", "Peak", "Mesh", "Choices"}};
+  TableRows rows{{"Estimated", "Compute, memory, communication", "Peak", "Mesh", "Choices"}};
   for (const Ranking::Candidate &each : ranking.candidates)
     rows.push_back(
         {figure(formatSeconds(each.report.estimate.seconds())),

@@ -21,7 +21,8 @@ func.func @main(%x: !x {mw.axes = #mw.axes<batch, length, heads, kv>}) -> !x {
   return %o : !x
 })";
 
-const CompileOptions kOptions{.attention = "ring", .block = 32, .target = "cuda"};
+const CompileOptions kOptions{
+    .attention = AttentionForm::Ring, .block = 32, .target = Backend::Cuda};
 
 const Compilation &soundRing() {
   static const Compilation compiled = compile(TextProgram(kRing).module(), kOptions);

@@ -34,7 +34,7 @@ func.func @main(%first: !x, %layers: tensor<3x6x6xf32> {mw.axes = #mw.axes<_, _,
   return %last : !x
 })";
 
-/// Each device keeps its own tile in place of what one transfer would have brought it.
+/// Each device keeps its own shard in place of what one transfer would have brought it.
 void drop(Schedule &schedule, size_t transfer, int64_t bytes) {
   std::erase_if(schedule, [&](const Step &each) {
     const auto *wait = std::get_if<step::Wait>(&each);
@@ -68,10 +68,11 @@ Checked checkWithout(std::optional<CollectiveKind> lost, StringRef text,
 }
 
 TEST(PlantedFault, ADroppedRingHopIsFoundInTheAttention) {
-  Checked sound = checkWithout(std::nullopt, kAttention, {.attention = "ring"});
+  Checked sound = checkWithout(std::nullopt, kAttention, {.attention = AttentionForm::Ring});
   EXPECT_TRUE(sound.result.passed());
 
-  auto [report, result] = checkWithout(CollectiveKind::Permute, kAttention, {.attention = "ring"});
+  auto [report, result] =
+      checkWithout(CollectiveKind::Permute, kAttention, {.attention = AttentionForm::Ring});
   EXPECT_FALSE(result.passed());
   EXPECT_LT(report.sentBytes, sound.report.sentBytes);
   ASSERT_TRUE(result.culprit);
@@ -88,7 +89,7 @@ TEST(PlantedFault, ALostAllReduceIsFoundInTheFirstTurnThatHasIt) {
   ASSERT_TRUE(result.culprit);
   EXPECT_EQ(result.culprit->op, "mw.einsum");
   EXPECT_THAT(result.culprit->location, StartsWith("test.mlir:7:"));
-  EXPECT_THAT(result.culprit->turns, ElementsAre(2));
+  EXPECT_THAT(result.culprit->iterations, ElementsAre(2));
   EXPECT_THAT(result.culprit->comparison.firstWrong->index, ElementsAre(0, 0));
 }
 

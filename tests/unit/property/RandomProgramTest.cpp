@@ -40,7 +40,7 @@ std::string drawForm(ModuleOp program, CompileOptions options, Dice &dice) {
     if (dice.oneIn(8))
       break;
     try {
-      options.attention = form.str();
+      options.attention = parseAttentionForm(form);
       plan(program, options);
       return form.str();
     } catch (const InputError &error) {
@@ -75,7 +75,8 @@ protected:
 
   void expectRightAndPredicted(CompileOptions options) {
     SCOPED_TRACE(text);
-    options.attention = drawForm(*program, options, dice);
+    std::string form = drawForm(*program, options, dice);
+    options.attention = parseAttentionForm(form);
     options.block = dice.pick<int64_t>({1, 3, 4, 16, 256});
     options.threads = dice.pick<int>({1, 2, 5});
     options.tokenBlock = dice.pick<int64_t>({1, 2, 5, 2048});
@@ -86,8 +87,7 @@ protected:
     SCOPED_TRACE(options.machine.hasOwnLinks() ? "--machine " + printMachine(options.machine) : "");
     SCOPED_TRACE(
         llvm::formatv("--seed {0} --attention {1} --block {2} --token-block {3} --threads {4}",
-                      GetParam(), options.attention, options.block, *options.tokenBlock,
-                      options.threads)
+                      GetParam(), form, *options.block, *options.tokenBlock, options.threads)
             .str());
 
     std::optional<Report> predicted;
@@ -119,8 +119,8 @@ TEST_P(RandomProgram, GivesTheResultsOfTheReference) {
 TEST_P(RandomProgram, GivesTheGradientsOfTheReference) {
   ASSERT_NO_FATAL_FAILURE(draw(/*loss=*/true));
   addGradients(*program);
-  CompileOptions options{.remat = dice.shuffled(kRecomputations).front().str()};
-  SCOPED_TRACE("--grad --remat " + options.remat);
+  CompileOptions options{.remat = parseRecomputation(dice.shuffled(kRecomputations).front())};
+  SCOPED_TRACE("--grad --remat " + toString(*options.remat).str());
   expectRightAndPredicted(options);
 }
 

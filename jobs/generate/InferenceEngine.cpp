@@ -1,4 +1,4 @@
-#include "jobs/generate/Engine.h"
+#include "jobs/generate/InferenceEngine.h"
 
 #include "frontends/huggingface/Cache.h"
 #include "ir/Program.h"
@@ -9,11 +9,11 @@
 
 namespace mw {
 
-/// On each device. A matmul of more rows is no faster.
-constexpr int64_t kUsualPiece = 2048;
+/// The tokens for each device along sp. A matmul of more rows is no faster.
+constexpr int64_t kDefaultPrefillChunk = 2048;
 
-/// Has a weight lie in memory as it was given, and be used as its names say. A stack is then moved
-/// a layer at a time.
+/// Constrains each use of a weight to its logical names, whatever its resident sharding. A stacked
+/// weight is then resharded one layer at a time.
 static void constrainUses(BlockArgument weight, std::vector<std::string> names) {
   for (OpOperand &use : llvm::make_early_inc_range(weight.getUses())) {
     TensorBuilder b(use.getOwner());
@@ -32,40 +32,42 @@ static void constrainUses(BlockArgument weight, std::vector<std::string> names) 
 }
 
 /// Gives the weights and the state of `function` the shardings that they have in `resident`, whose
-/// arguments are the same, and says which these are.
+/// arguments are the same, and returns their indices.
 static std::vector<size_t> adoptShardings(func::FuncOp function, const Executable &resident) {
   DenseSet<Value> state;
   for (unsigned result : llvm::seq(function.getNumResults()))
     state.insert(getUpdatedArgument(function, result));
   std::vector<size_t> shared;
-  for (auto [index, argument, twin] :
+  for (auto [index, argument, counterpart] :
        llvm::enumerate(function.getArguments(),
                        ArrayRef(resident.arguments).take_front(function.getNumArguments()))) {
-    if (!twin.spec.isWeight() && !state.contains(argument))
+    if (!counterpart.spec.isWeight() && !state.contains(argument))
       continue;
     shared.push_back(index);
-    function.setArgAttr(index, kShardingAttr,
-                        ShardingAttr::get(function.getContext(), twin.sharding, resident.mesh));
-    if (twin.spec.isWeight())
+    function.setArgAttr(
+        index, kShardingAttr,
+        ShardingAttr::get(function.getContext(), counterpart.sharding, resident.mesh));
+    if (counterpart.spec.isWeight())
       constrainUses(argument, function.getArgAttrOfType<AxesAttr>(index, kAxesAttr).strings());
   }
   return shared;
 }
 
-Engine::Engine(ModelOptions model, int64_t promptLength, const CompileOptions &options,
-               const PrefillOptions &prefill) {
+InferenceEngine::InferenceEngine(ModelOptions model, int64_t promptLength,
+                                 const CompileOptions &options, const PrefillOptions &prefill) {
   const PlacementOptions &placement = options.placement;
   Mesh mesh = placement.mesh ? parseMesh(*placement.mesh, placement.devices) : Mesh();
-  int64_t longest = prefill.piece.value_or(kUsualPiece * mesh.find("sp").value_or(Axis{}).size);
-  prefiller.piece = ceilDiv(promptLength, ceilDiv(promptLength, longest));
+  int64_t longest =
+      prefill.chunk.value_or(kDefaultPrefillChunk * mesh.find("sp").value_or(Axis{}).size);
+  prefiller.chunk = ceilDiv(promptLength, ceilDiv(promptLength, longest));
 
-  model.serving = {.piece = 1, .longestPiece = prefiller.piece, .slotMultiple = mesh.deviceCount()};
+  model.serving = {.chunk = 1, .longestChunk = prefiller.chunk, .slotMultiple = mesh.deviceCount()};
   Model decoding(model);
   Arguments arguments = decoding.bindArguments();
   decoder.compiled = compile(decoding.module(), options);
   const Executable &resident = decoder.compiled.executable;
 
-  model.serving->piece = prefiller.piece;
+  model.serving->chunk = prefiller.chunk;
   Model prefilling(model);
   std::vector<size_t> shared = adoptShardings(getEntry(prefilling.module()), resident);
   CompileOptions own = options;
@@ -87,21 +89,21 @@ Engine::Engine(ModelOptions model, int64_t promptLength, const CompileOptions &o
       InstanceOptions{.threads = options.threads, .lender = &owner, .borrowed = shared});
 }
 
-/// Neighbouring tokens go to different devices, so all have as much to read at every step.
-int64_t Engine::slotOf(int64_t position) const {
-  int64_t turn = position % slots;
-  return turn % slotShards * (slots / slotShards) + turn / slotShards;
+/// Neighbouring tokens go to different devices, so that all read equally much at every step.
+int64_t InferenceEngine::slotOf(int64_t position) const {
+  int64_t slot = position % slots;
+  return slot % slotShards * (slots / slotShards) + slot / slotShards;
 }
 
-/// A row's tokens end where the piece does, and padding comes before them.
-void Engine::execute(Program &program, std::span<const Feed> rows) {
+/// A row's tokens end where the chunk does, and padding comes before them.
+void InferenceEngine::execute(LoadedProgram &program, std::span<const RowTokens> rows) {
   const Executable &executable = program.compiled.executable;
   auto give = [&](StringRef name, int64_t padding,
                   function_ref<int64_t(int64_t token, int64_t position)> valueOf) {
-    HostTensor tensor = HostTensor::allocate(DType::I64, {std::ssize(rows), program.piece});
+    HostTensor tensor = HostTensor::allocate(DType::I64, {std::ssize(rows), program.chunk});
     auto *next = reinterpret_cast<int64_t *>(tensor.data.get());
     for (auto [tokens, position] : rows) {
-      next = std::fill_n(next, program.piece - std::ssize(tokens), padding);
+      next = std::fill_n(next, program.chunk - std::ssize(tokens), padding);
       for (int64_t token : tokens)
         *next++ = valueOf(token, position++);
     }
@@ -113,15 +115,15 @@ void Engine::execute(Program &program, std::span<const Feed> rows) {
   program.compiled.report.record(executable, program.instance->run());
 }
 
-HostTensor Engine::prefill(std::span<const std::vector<int64_t>> prompts) {
+HostTensor InferenceEngine::prefill(std::span<const std::vector<int64_t>> prompts) {
   int64_t longest = 0;
   for (const std::vector<int64_t> &prompt : prompts)
     longest = std::max(longest, std::ssize(prompt));
-  for (int64_t left = roundUp(longest, prefiller.piece); left > 0; left -= prefiller.piece) {
-    std::vector<Feed> rows;
+  for (int64_t left = roundUp(longest, prefiller.chunk); left > 0; left -= prefiller.chunk) {
+    std::vector<RowTokens> rows;
     for (std::span<const int64_t> prompt : prompts) {
       int64_t first = std::max<int64_t>(std::ssize(prompt) - left, 0);
-      int64_t end = std::max<int64_t>(std::ssize(prompt) - left + prefiller.piece, 0);
+      int64_t end = std::max<int64_t>(std::ssize(prompt) - left + prefiller.chunk, 0);
       rows.push_back({prompt.subspan(first, end - first), first});
     }
     execute(prefiller, rows);
@@ -131,7 +133,7 @@ HostTensor Engine::prefill(std::span<const std::vector<int64_t>> prompts) {
   return logits;
 }
 
-HostTensor Engine::decode(std::span<const Feed> rows) {
+HostTensor InferenceEngine::decode(std::span<const RowTokens> rows) {
   execute(decoder, rows);
   return decoder.instance->read(0).as(DType::F32);
 }

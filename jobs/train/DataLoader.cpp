@@ -1,5 +1,5 @@
 // Checkpoints hold a position and a fingerprint, so neither the order nor the hash may ever change.
-#include "jobs/train/Rows.h"
+#include "jobs/train/DataLoader.h"
 
 #include "support/SplitMix.h"
 
@@ -7,11 +7,12 @@
 
 namespace mw {
 
-Rows::Rows(const TensorFile &data, const TrainingStep &step, std::optional<uint64_t> shuffleSeed)
+DataLoader::DataLoader(const TensorFile &data, const TrainingStep &step,
+                       std::optional<uint64_t> shuffleSeed)
     : specs(step.inputs()), count(data.at("input_ids").shape.front()), seed(shuffleSeed) {
   std::vector<TensorSpec> whole = specs;
   for (TensorSpec &spec : whole) {
-    // One row of positions serves all.
+    // One row of positions is broadcast to all rows.
     bool isShared =
         spec.name == "position_ids" && data.at(spec.name).shape == Shape{1, spec.shape[1]};
     spec.shape.front() = isShared ? 1 : count;
@@ -21,7 +22,7 @@ Rows::Rows(const TensorFile &data, const TrainingStep &step, std::optional<uint6
     tensors.push_back(checked.slice(input, 0));
 }
 
-int64_t Rows::rowAt(int64_t position) {
+int64_t DataLoader::rowAt(int64_t position) {
   if (!seed)
     return position % count;
   if (epoch != position / count) {
@@ -35,14 +36,14 @@ int64_t Rows::rowAt(int64_t position) {
   return order[position % count];
 }
 
-void Rows::copyRow(size_t input, int64_t row, std::byte *target) const {
+void DataLoader::copyRow(size_t input, int64_t row, std::byte *target) const {
   const HostTensor &all = tensors[input];
   int64_t length = all.shape[1];
   convertElements(all.dtype, all.data.get() + row % all.shape[0] * length * byteWidth(all.dtype),
                   specs[input].dtype, target, length);
 }
 
-std::vector<HostTensor> Rows::batchAt(int64_t position) {
+std::vector<HostTensor> DataLoader::batchAt(int64_t position) {
   std::vector<HostTensor> batch;
   for (const TensorSpec &spec : specs)
     batch.push_back(HostTensor::allocate(spec.dtype, spec.shape));
@@ -55,7 +56,7 @@ std::vector<HostTensor> Rows::batchAt(int64_t position) {
   return batch;
 }
 
-std::string Rows::fingerprint() const {
+std::string DataLoader::fingerprint() const {
   int64_t length = specs.front().shape[1];
   uint64_t hash = 0;
   for (auto [input, spec] : llvm::enumerate(specs)) {

@@ -1,4 +1,4 @@
-#include "support/Activity.h"
+#include "support/StatusLine.h"
 
 #include "support/Stopwatch.h"
 
@@ -11,14 +11,14 @@ namespace mw {
 /// True if standard error is a terminal and no instance owns the line.
 static std::atomic<bool> lineIsFree = false;
 
-void Activity::showOnTerminal() { lineIsFree = ::isatty(STDERR_FILENO) != 0; }
+void StatusLine::showOnTerminal() { lineIsFree = ::isatty(STDERR_FILENO) != 0; }
 
-Activity::Activity(std::string what) : text(std::move(what)) {
+StatusLine::StatusLine(std::string what) : text(std::move(what)) {
   if (lineIsFree.exchange(false))
     shower = std::thread([this] { show(); });
 }
 
-Activity::~Activity() {
+StatusLine::~StatusLine() {
   if (!shower.joinable())
     return;
   {
@@ -30,12 +30,12 @@ Activity::~Activity() {
   lineIsFree = true;
 }
 
-void Activity::update(std::string what) {
+void StatusLine::update(std::string what) {
   std::scoped_lock lock(mutex);
   text = std::move(what);
 }
 
-void Activity::show() {
+void StatusLine::show() {
   Stopwatch watch;
   std::unique_lock lock(mutex);
   bool isShown = false;

@@ -10,15 +10,15 @@ namespace mw {
 
 /// Once the outermost instance has lived for a second, a line on standard error shows its text and
 /// the elapsed time. The destructor erases the line.
-class Activity {
+class StatusLine {
 public:
   /// Turns the line on. It is off by default, so that a library prints nothing.
   static void showOnTerminal();
 
-  explicit Activity(std::string what);
-  Activity(const Activity &) = delete;
-  Activity &operator=(const Activity &) = delete;
-  ~Activity();
+  explicit StatusLine(std::string what);
+  StatusLine(const StatusLine &) = delete;
+  StatusLine &operator=(const StatusLine &) = delete;
+  ~StatusLine();
 
   /// From any thread.
   void update(std::string what);

@@ -8,15 +8,15 @@ namespace mw {
 /// The sequence goes through all rows of the file in each epoch, and a batch may span two epochs.
 /// It depends on nothing but the file and the seed, so a position in it is all that a resumed run
 /// needs.
-class Rows {
+class DataLoader {
 public:
   /// Without a seed, each epoch is in the file's order. Throws an InputError.
-  Rows(const TensorFile &data, const TrainingStep &step, std::optional<uint64_t> shuffleSeed);
+  DataLoader(const TensorFile &data, const TrainingStep &step, std::optional<uint64_t> shuffleSeed);
 
   /// The batch that starts at `position`, for each of the step's inputs.
   std::vector<HostTensor> batchAt(int64_t position);
 
-  /// Tells this data from any other, however it is stored: "32 rows of 64 tokens, hash 8f3c...".
+  /// Identifies the data, however it is stored: "32 rows of 64 tokens, hash 8f3c...".
   std::string fingerprint() const;
 
 private:

@@ -1,0 +1,39 @@
+#include "compiler/Options.h"
+
+#include "compiler/HostMachine.h"
+#include "machine/MachineFile.h"
+#include "runtime/network/Processes.h"
+#include "support/Error.h"
+#include "support/Spelling.h"
+
+namespace mw {
+
+Machine machineNamed(const std::string &name, int threads,
+                     const std::optional<CacheOptions> &cache) {
+  if (lowercase(trim(name)) != "host")
+    return findMachine(name);
+  if (Processes::job().size() > 1)
+    throw InputError("--machine host: each process would measure other figures; give all the file "
+                     "that `meshwright machine host` prints");
+  return measureHost(threads, cache);
+}
+
+std::optional<AttentionForm> CompileOptions::readAttention(const Setting &setting) {
+  return setting.choiceOrAuto<AttentionForm>(kAttentionForms);
+}
+
+std::optional<int64_t> CompileOptions::readTokenBlock(const Setting &setting) {
+  if (setting.word() == "auto")
+    return std::nullopt;
+  return setting.word() == "none" ? 0 : setting.count();
+}
+
+std::optional<Recomputation> CompileOptions::readRemat(const Setting &setting) {
+  return setting.choiceOrAuto<Recomputation>(kRecomputations);
+}
+
+Backend CompileOptions::readTarget(const Setting &setting) {
+  return setting.choiceOf<Backend>(kBackends);
+}
+
+} // namespace mw

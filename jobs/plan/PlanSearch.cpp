@@ -1,0 +1,113 @@
+#include "jobs/plan/PlanSearch.h"
+
+#include "compiler/Compile.h"
+#include "compiler/GradientProgram.h"
+#include "ir/Program.h"
+#include "passes/propagate/Seeds.h"
+#include "runtime/SystemCores.h"
+#include "sharding/Parse.h"
+
+#include <set>
+
+namespace mw {
+
+constexpr int kMostPlanningThreads = 16;
+
+PlanSearch::PlanSearch(ProgramOptions given, const CompileOptions &options, bool mayAccumulate)
+    : program(std::move(given)), imported(std::min(usableCores(), kMostPlanningThreads)),
+      trials([this](int64_t microBatches, int thread) { return moduleFor(microBatches, thread); },
+             static_cast<int>(imported.size()), options, meshAxes(options.placement)) {
+  using enum AttentionForm;
+  space = {.rules = true,
+           .remat = hasGradient(moduleFor(givenMicroBatches(), 0)),
+           .microBatches = mayAccumulate && program.step,
+           .largerTokenBlocks = true,
+           .attention = {Ring, AllGather, Ulysses, Hybrid},
+           .batch = program.model.batch.value_or(1),
+           .isServing = program.model.serving.has_value()};
+}
+
+ModuleOp PlanSearch::moduleFor(int64_t microBatches, int thread) {
+  ProgramOptions own = program;
+  if (own.step)
+    own.step->accumulate = microBatches;
+  return imported[thread].try_emplace(microBatches, own).first->second.module();
+}
+
+/// The user's, or the program's if it has names of its own, or else the usual ones.
+std::vector<std::string> PlanSearch::meshAxes(const PlacementOptions &placement) {
+  Mesh mesh = placement.mesh ? parseMesh(*placement.mesh, placement.devices)
+                             : getMesh(moduleFor(givenMicroBatches(), 0));
+  std::vector<std::string> names;
+  for (const Mesh::Dimension &dimension : mesh.dimensions())
+    names.push_back(dimension.name);
+  auto isUsual = [](const std::string &name) { return llvm::is_contained(kUsualMeshAxes, name); };
+  return names.empty() || (!placement.mesh && llvm::all_of(names, isUsual)) ? kUsualMeshAxes
+                                                                            : names;
+}
+
+/// The user's mesh. Otherwise all devices on each axis, and the usual mixes: tp within a host, the
+/// batch next, and then the length.
+std::vector<Shape> PlanSearch::usualMeshes() const {
+  const CompileOptions &given = trials.options();
+  const std::vector<std::string> &axes = trials.meshAxes();
+  if (given.placement.mesh) {
+    Mesh mesh = parseMesh(*given.placement.mesh, given.placement.devices);
+    Shape sizes;
+    for (const std::string &axis : axes)
+      sizes.push_back(mesh.find(axis).value_or(Axis()).size);
+    return {sizes};
+  }
+  int64_t devices = given.placement.devices.value_or(1);
+  std::set<Shape> meshes;
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    Shape mesh(axes.size(), 1);
+    mesh[axis] = devices;
+    meshes.insert(mesh);
+  }
+  if (axes.size() == kUsualMeshAxes.size()) {
+    int64_t withinHost = std::gcd(devices, std::min<int64_t>(given.machine.devicesPerHost, 8));
+    for (int64_t tp : {int64_t{1}, withinHost}) {
+      int64_t rows = std::gcd(devices / tp, space.batch), sp = devices / tp / rows;
+      meshes.insert({{1, rows, sp, tp}, {rows, 1, sp, tp}});
+    }
+  }
+  return {meshes.begin(), meshes.end()};
+}
+
+std::vector<const Trial *> PlanSearch::rank(int64_t budget, const std::optional<Choices> &start) {
+  Choices plain = defaultChoices(trials.options(), space);
+  plain.microBatches = givenMicroBatches();
+  std::vector<Choices> starts;
+  for (const Shape &mesh : usualMeshes())
+    starts.emplace_back(plain).mesh = mesh;
+  if (start)
+    starts.push_back(*start);
+  return search(trials, space, budget, starts);
+}
+
+Ranking::Candidate PlanSearch::describe(const Trial &trial, bool inFull) {
+  const Choices &choices = trial.choices;
+  CompileOptions options = trials.optionsOf(choices);
+  options.memory.reset();
+  ModuleOp module = moduleFor(inFull ? choices.microBatches : givenMicroBatches(), 0);
+
+  std::vector<std::string> flags{"--mesh", options.placement.mesh.value_or("")};
+  auto add = [&](const char *flag, StringRef value) {
+    flags.insert(flags.end(), {flag, value.str()});
+  };
+  if (choices.rules)
+    add("--rules", *choices.rules);
+  if (choices.attention)
+    add("--attention", toString(*choices.attention));
+  if (choices.remat)
+    add("--remat", toString(*choices.remat));
+  if (choices.tokenBlock)
+    add("--token-block", choices.tokenBlock == 0 ? "none" : std::to_string(*choices.tokenBlock));
+  if (choices.microBatches > 1)
+    add("--accumulate", std::to_string(choices.microBatches));
+  return {inFull ? plan(module, options).report : *trial.report, flags,
+          choices.rules ? parseRules(*choices.rules).rules : getRulesOrDefault(module)};
+}
+
+} // namespace mw
