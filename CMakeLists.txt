@@ -20,7 +20,7 @@ add_subdirectory(ir)
 add_subdirectory(reference)
 mw_mlir_library(mw_lowering frontends/lowering LINK mw_ir)
 mw_mlir_library(mw_text frontends/text LINK mw_ir)
-mw_mlir_library(mw_stablehlo frontends/stablehlo LINK mw_lowering)
+mw_mlir_library(mw_stablehlo frontends/stablehlo LINK mw_lowering mw_text)
 mw_mlir_library(mw_huggingface frontends/huggingface LINK mw_ir mw_tensors)
 
 add_subdirectory(frontends/onnx)

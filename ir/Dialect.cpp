@@ -90,9 +90,17 @@ static std::string signatureFault(NamedAttribute attribute, Type type, Dictionar
       return "";
     return "must be like array<i64: 0, 96>, on a tensor of integers";
   }
-  std::vector<std::string> known{kNameAttr.str(),   kAxesAttr.str(),  kShardingAttr.str(),
-                                 kWeightAttr.str(), kRangeAttr.str(), kStateAttr.str(),
-                                 kUpdatesAttr.str()};
+  if (name == kUnsignedAttr) {
+    auto bits = dyn_cast<IntegerAttr>(value);
+    bool isWidth = bits && bits.getType().isSignlessInteger(64) &&
+                   llvm::is_contained({8, 16, 32, 64}, bits.getInt());
+    if (isWidth && tensor.getElementType().isInteger(std::min<unsigned>(2 * bits.getInt(), 64)))
+      return "";
+    return "must be 8, 16 or 32 on integers of twice as many bits, or 64 on i64";
+  }
+  std::vector<std::string> known{kNameAttr.str(),    kAxesAttr.str(),    kShardingAttr.str(),
+                                 kWeightAttr.str(),  kRangeAttr.str(),   kStateAttr.str(),
+                                 kUpdatesAttr.str(), kUnsignedAttr.str()};
   return "is not known" + suggestion(name, known);
 }
 

@@ -7,14 +7,12 @@ namespace mw {
 
 /// x times the logistic function of `gate`.
 static Value gated(TensorBuilder &b, Value x, Value gate) {
-  // Were the exponential to overflow, the derivative would be NaN. At the bound it is 5e34.
-  Value exponent = b.min(b.apply<arith::NegFOp>(gate), b.constantLike(gate, 80));
-  return b.div(x, b.add(b.apply<math::ExpOp>(exponent), 1));
+  return b.mul(x, b.apply<LogisticOp>(gate));
 }
 
 static Value silu(TensorBuilder &b, Value x) { return gated(b, x, x); }
 static Value quickGelu(TensorBuilder &b, Value x) { return gated(b, x, b.mul(x, 1.702)); }
-static Value sigmoid(TensorBuilder &b, Value x) { return gated(b, b.constantLike(x, 1), x); }
+static Value sigmoid(TensorBuilder &b, Value x) { return b.apply<LogisticOp>(x); }
 
 /// (1 + tanh u) / 2 is the logistic function of 2u, which takes a single exponential.
 static Value tanhGelu(TensorBuilder &b, Value x) {

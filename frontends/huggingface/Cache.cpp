@@ -12,7 +12,7 @@ Cache::Cache(ModelBuilder &builder, const Architecture &model, DType dtype, Valu
   slots =
       b.addInput({kCacheSlots.str(), DType::I64, tokens, {}, {{-1, count}}}, {"cache_batch", ""});
   ages = b.convert(b.add(positions, 1), b.getI32Type());
-  // Without names, it comes to lie as the keys do.
+  // It has no logical names, and takes the sharding of the keys.
   Value old = addState({"cache.ages", DType::I32, {tokens[0], count}}, {});
   slotAges = UpdateOp::create(b, old.getType(), "bl,bl->bs", ages, slots, old);
 
@@ -27,8 +27,8 @@ Value Cache::addState(const TensorSpec &spec, ArrayRef<std::string> axes) {
   return state.emplace_back(cast<BlockArgument>(b.addInput(spec, axes)));
 }
 
-/// Each tensor is constrained twice: as the projections want it, and as the cache does. Whatever
-/// has to move between the two is then a tensor of the new tokens, and never the cache.
+/// Each tensor is constrained twice: to the projections' sharding, and to the cache's. So only
+/// tensors of the new tokens are resharded, and never the cache.
 Value Cache::attend(Value query, Value key, Value value, Value window) {
   const std::vector<std::string> asProjected{"batch", "length", "heads", "heads", "kv"};
   const std::vector<std::string> asCached{"cache_batch", "cache_length", "kv_heads", "", "kv"};

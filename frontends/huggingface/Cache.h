@@ -1,8 +1,8 @@
 // The keys and values of earlier tokens, as state of a prefill or a decoding program.
 //
-// The cache is a set of slots, each of which knows the position of its token. The caller says in
-// which slot each new token goes. So the same program serves rows of any lengths, a window that
-// reuses its slots, and tokens that are dealt out evenly among devices.
+// The cache is a set of slots, each of which records the position of its token. The caller
+// chooses the slot of each new token. So the same program serves rows of any lengths, a window that
+// reuses its slots, and tokens that are distributed evenly over devices.
 #pragma once
 
 #include "frontends/huggingface/Architecture.h"
@@ -12,7 +12,7 @@ namespace mw {
 
 /// [batch, length] of i64: the slot of each token, or -1 for padding.
 constexpr llvm::StringLiteral kCacheSlots = "cache_slots";
-/// [layers, batch, kv heads, slots, head size], so that a kernel reads a head from end to end.
+/// [layers, batch, kv heads, slots, head size], so that each head is contiguous.
 constexpr llvm::StringLiteral kCachedKeys = "cache.keys", kCachedValues = "cache.values";
 constexpr size_t kSlotDim = 3;
 
@@ -37,7 +37,7 @@ private:
   Value slots;
   /// One more than the position of each new token and of each slot's, so that 0 is none.
   Value ages, slotAges;
-  /// The arguments: ages, keys and values. And the last two as a layer leaves them.
+  /// The state arguments (ages, keys and values), and one layer's updated keys and values.
   SmallVector<BlockArgument, 3> state;
   SmallVector<Value, 2> updated;
 };

@@ -8,21 +8,21 @@
 namespace mw {
 namespace {
 
-struct Dimension {
+struct WeightDimension {
   int64_t size;
   const char *axis;
 };
 
-struct Linear {
+struct LinearLayer {
   /// Spelt in letters: what it takes, what it gives, and the order of the weight's dimensions.
   std::string input, output, letters;
   Value weight, bias;
 };
 
-class Decoder {
+class DecoderBuilder {
 public:
-  Decoder(ModelBuilder &builder, const Architecture &model, DType dtype, const Tokens &tokens,
-          Dropout dropout)
+  DecoderBuilder(ModelBuilder &builder, const Architecture &model, DType dtype,
+                 const Tokens &tokens, Dropout dropout)
       : b(builder), model(model), tokens(tokens), dropout(dropout), dtype(dtype),
         narrow(getElementType(dtype, builder.getContext())), wide(getAccumulatorType(narrow)),
         length(shapeOf(tokens.ids).back()) {}
@@ -30,13 +30,13 @@ public:
   Value build();
 
 private:
-  Dimension dimension(char letter) const;
+  WeightDimension dimension(char letter) const;
   Shape shapeFor(StringRef letters) const;
   Value weight(const std::string &name, ArrayRef<StringRef> stored, bool named = true);
-  Linear linear(const Module &module, StringRef input, StringRef output);
-  Linear partOf(const Linear &fused, int64_t part, StringRef output);
+  LinearLayer linear(const Module &module, StringRef input, StringRef output);
+  LinearLayer partOf(const LinearLayer &fused, int64_t part, StringRef output);
   Value spread(Value value, ArrayRef<int64_t> shape);
-  Value project(const Linear &linear, Value x);
+  Value project(const LinearLayer &linear, Value x);
   Value normalize(const Module &module, Value x);
 
   Value embed(Value table);
@@ -74,8 +74,8 @@ private:
 
 } // namespace
 
-Dimension Decoder::dimension(char letter) const {
-  const std::map<char, Dimension> dimensions{
+WeightDimension DecoderBuilder::dimension(char letter) const {
+  const std::map<char, WeightDimension> dimensions{
       {'e', {model.width, "embed"}},
       {'m', {model.mlpWidth, "mlp"}},
       {'v', {model.vocabulary, "vocab"}},
@@ -89,7 +89,7 @@ Dimension Decoder::dimension(char letter) const {
   return dimensions.at(letter);
 }
 
-Shape Decoder::shapeFor(StringRef letters) const {
+Shape DecoderBuilder::shapeFor(StringRef letters) const {
   Shape shape;
   for (char letter : letters)
     shape.push_back(dimension(letter).size);
@@ -97,7 +97,7 @@ Shape Decoder::shapeFor(StringRef letters) const {
 }
 
 /// `stored` spells each dimension in the checkpoint as a product of the argument's.
-Value Decoder::weight(const std::string &name, ArrayRef<StringRef> stored, bool named) {
+Value DecoderBuilder::weight(const std::string &name, ArrayRef<StringRef> stored, bool named) {
   Shape shape, storedShape;
   std::vector<std::string> axes;
   for (StringRef letters : stored) {
@@ -110,19 +110,19 @@ Value Decoder::weight(const std::string &name, ArrayRef<StringRef> stored, bool 
   return b.addWeight({name, dtype, shape, storedShape}, axes);
 }
 
-Linear Decoder::linear(const Module &module, StringRef input, StringRef output) {
+LinearLayer DecoderBuilder::linear(const Module &module, StringRef input, StringRef output) {
   b.enter(module.name);
   auto [first, second] = model.inputsFirst ? std::pair(input, output) : std::pair(output, input);
-  Linear result{input.str(), output.str(), (first + second).str(),
-                weight(module.name + ".weight", {first, second})};
+  LinearLayer result{input.str(), output.str(), (first + second).str(),
+                     weight(module.name + ".weight", {first, second})};
   if (module.hasBias)
     result.bias = weight(module.name + ".bias", {output}, /*named=*/output != "e");
   return result;
 }
 
-/// Cutting the weight, and not the product, gives three plain matmuls.
-Linear Decoder::partOf(const Linear &fused, int64_t part, StringRef output) {
-  auto cut = [&](Value all, StringRef letters, StringRef partLetters) {
+/// Slicing the weight, and not the product, gives three plain matmuls.
+LinearLayer DecoderBuilder::partOf(const LinearLayer &fused, int64_t part, StringRef output) {
+  auto slicePart = [&](Value all, StringRef letters, StringRef partLetters) {
     Shape shape = shapeFor(letters), offsets(shape.size());
     shape[letters.find('t')] = 1;
     offsets[letters.find('t')] = part;
@@ -130,24 +130,24 @@ Linear Decoder::partOf(const Linear &fused, int64_t part, StringRef output) {
   };
   std::string letters = fused.letters;
   letters.replace(letters.find(fused.output), fused.output.size(), output);
-  return {fused.input, output.str(), letters, cut(fused.weight, fused.letters, letters),
-          fused.bias ? cut(fused.bias, fused.output, output) : Value()};
+  return {fused.input, output.str(), letters, slicePart(fused.weight, fused.letters, letters),
+          fused.bias ? slicePart(fused.bias, fused.output, output) : Value()};
 }
 
 /// Repeats `value` along the leading dimensions of `shape`.
-Value Decoder::spread(Value value, ArrayRef<int64_t> shape) {
+Value DecoderBuilder::spread(Value value, ArrayRef<int64_t> shape) {
   auto rank = std::ssize(shape);
   return b.broadcast(value, shape,
                      llvm::to_vector(llvm::seq(rank - typeOf(value).getRank(), rank)));
 }
 
-Value Decoder::project(const Linear &linear, Value x) {
+Value DecoderBuilder::project(const LinearLayer &linear, Value x) {
   Value y = b.einsum("bl" + linear.input + "," + linear.letters + "->bl" + linear.output, x,
                      linear.weight);
   return linear.bias ? b.add(y, spread(linear.bias, shapeOf(y))) : y;
 }
 
-Value Decoder::normalize(const Module &module, Value x) {
+Value DecoderBuilder::normalize(const Module &module, Value x) {
   b.enter(module.name);
   ArrayRef<int64_t> shape = shapeOf(x);
   auto mean = [&](Value all) {
@@ -167,7 +167,7 @@ Value Decoder::normalize(const Module &module, Value x) {
   return b.convert(x, narrow);
 }
 
-Value Decoder::embed(Value table) {
+Value DecoderBuilder::embed(Value table) {
   b.enter(model.tokenEmbedding.name);
   Value x = b.gather("ve,bl->ble", table, tokens.ids);
   if (model.positionEmbedding) {
@@ -180,18 +180,14 @@ Value Decoder::embed(Value table) {
   return model.paddingToken ? freezePadding(onStream(x)) : onStream(x);
 }
 
-/// The same values. Those of the padding token pass through integers, which carry no gradient.
-Value Decoder::freezePadding(Value x) {
+/// The same values, with no gradient through those of the padding token.
+Value DecoderBuilder::freezePadding(Value x) {
   Value isPadding = b.equal(tokens.ids, static_cast<double>(*model.paddingToken));
-  isPadding = b.expand(isPadding, shapeOf(x), {2});
-  Value exact = b.convert(x, b.getF64Type());
-  Value bits = b.apply<arith::BitcastOp>(typeOf(x).clone(b.getI64Type()), exact);
-  Value frozen = b.apply<arith::BitcastOp>(exact.getType(), b.select(isPadding, bits, 0));
-  return b.select(isPadding, b.convert(frozen, narrow), x);
+  return b.select(b.expand(isPadding, shapeOf(x), {2}), b.apply<StopGradientOp>(x), x);
 }
 
 /// Phases are f64 in every model: at position 1,048,575 an f32 phase is off by hundredths.
-void Decoder::prepareRope(const Rope &rope) {
+void DecoderBuilder::prepareRope(const Rope &rope) {
   b.enter(model.body + ".rotary_emb");
   auto vector = [&](ArrayRef<double> values) -> Value {
     auto type = RankedTensorType::get({std::ssize(values)}, b.getF64Type());
@@ -213,7 +209,7 @@ void Decoder::prepareRope(const Rope &rope) {
   signedSines = b.mul(table(b.apply<math::SinOp>(phases)), signs);
 }
 
-void Decoder::prepareMasks() {
+void DecoderBuilder::prepareMasks() {
   b.enter(model.body);
   if (tokens.positions && !tokens.cache) {
     Value starts = b.both(b.equal(spread(positions, shapeOf(tokens.ids)), 0), tokens.mask);
@@ -232,7 +228,7 @@ void Decoder::prepareMasks() {
 }
 
 /// With a head as two halves (x, y), the rotation is (x, y) cos + (y, x) (-sin, sin).
-Value Decoder::rotate(Value x) {
+Value DecoderBuilder::rotate(Value x) {
   int64_t half = typeOf(x).getRank() - 1;
   Shape shape = shapeOf(x).drop_back().vec();
   shape.insert(shape.end(), {2, model.headSize / 2});
@@ -243,21 +239,21 @@ Value Decoder::rotate(Value x) {
   Value halves = b.convert(b.reshape(x, shape), wide);
   Value swapped = ReverseOp::create(b, halves.getType(), halves, ArrayRef<int64_t>{half});
   Value kept = b.mul(halves, b.broadcast(cosines, shape, dims));
-  Value turned = b.mul(swapped, b.broadcast(signedSines, shape, dims));
-  return b.reshape(b.convert(b.add(kept, turned), narrow), shapeOf(x));
+  Value rotated = b.mul(swapped, b.broadcast(signedSines, shape, dims));
+  return b.reshape(b.convert(b.add(kept, rotated), narrow), shapeOf(x));
 }
 
 /// The queries, the keys and the values.
-std::array<Value, 3> Decoder::projectHeads(Value x) {
+std::array<Value, 3> DecoderBuilder::projectHeads(Value x) {
   if (!model.queryKeyValue)
     return {project(linear(model.query, "e", "hgd"), x), project(linear(model.key, "e", "kd"), x),
             project(linear(model.value, "e", "kd"), x)};
-  Linear fused = linear(model.queryKeyValue, "e", "thd");
+  LinearLayer fused = linear(model.queryKeyValue, "e", "thd");
   return {project(partOf(fused, 0, "hgd"), x), project(partOf(fused, 1, "hd"), x),
           project(partOf(fused, 2, "hd"), x)};
 }
 
-void Decoder::limitToLayerWindow(AttentionOp attention) {
+void DecoderBuilder::limitToLayerWindow(AttentionOp attention) {
   Value window = b.sliceForLayer(layerWindows);
   OpBuilder::InsertionGuard guard(b);
   Block *mask = b.createBlock(&attention.getMask());
@@ -267,7 +263,7 @@ void Decoder::limitToLayerWindow(AttentionOp attention) {
   YieldOp::create(b, b.less(b.sub(query, key), mask->getArgument(0)));
 }
 
-Value Decoder::attend(Value x) {
+Value DecoderBuilder::attend(Value x) {
   auto [query, key, value] = projectHeads(x);
   b.enter(model.attention);
   if (model.rope) {
@@ -285,7 +281,7 @@ Value Decoder::attend(Value x) {
   return project(linear(model.attentionOutput, "hgd", "e"), mixed);
 }
 
-Value Decoder::attendAmong(Value query, Value key, Value value) {
+Value DecoderBuilder::attendAmong(Value query, Value key, Value value) {
   auto attention = AttentionOp::create(b, query, key, value);
   attention.setCausal(true);
   if (model.scoreScale)
@@ -302,7 +298,7 @@ Value Decoder::attendAmong(Value query, Value key, Value value) {
   return attention.getResult();
 }
 
-Value Decoder::feedForward(Value x) {
+Value DecoderBuilder::feedForward(Value x) {
   Value gate = model.gate ? project(linear(model.gate, "e", "m"), x) : Value();
   Value up = project(linear(model.up, "e", "m"), x);
   b.enter(model.mlp);
@@ -313,8 +309,9 @@ Value Decoder::feedForward(Value x) {
   return project(linear(model.down, "m", "e"), hidden);
 }
 
-/// A residual add stays in the location of the projection before it, whose partial sums it settles.
-Value Decoder::layer(Value x) {
+/// A residual add has the location of the projection before it, whose partial sums are reduced
+/// there.
+Value DecoderBuilder::layer(Value x) {
   auto add = [&](Dropout::Site site, Value term) {
     x = onStream(b.add(x, dropout.apply(b, site, term)));
   };
@@ -323,7 +320,7 @@ Value Decoder::layer(Value x) {
   return x;
 }
 
-Value Decoder::build() {
+Value DecoderBuilder::build() {
   b.enter(model.body);
   positions = tokens.positions ? tokens.positions : b.iota({length}, 0);
   if (!tokens.positions && model.firstPosition > 0)
@@ -357,7 +354,7 @@ Value Decoder::build() {
 
 Value buildLogits(ModelBuilder &builder, const Architecture &model, DType dtype,
                   const Tokens &tokens, Dropout dropout) {
-  return Decoder(builder, model, dtype, tokens, dropout).build();
+  return DecoderBuilder(builder, model, dtype, tokens, dropout).build();
 }
 
 } // namespace mw

@@ -13,7 +13,8 @@ struct Tokens {
   Value ids;
   /// False at padding.
   Value mask;
-  /// May also be [length]. Each unmasked 0 starts a document, which sees no other.
+  /// May also be [length]. Each unmasked 0 starts a document, and attention does not cross
+  /// documents.
   Value positions;
   /// If there is one, the tokens follow those that it holds, and `positions` marks no documents.
   Cache *cache = nullptr;

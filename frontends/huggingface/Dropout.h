@@ -1,12 +1,12 @@
-// Dropout whose choices are a hash of where each element is in the whole tensor. So they depend on
-// neither the mesh nor blocking, and come out the same when they are computed again.
+// Dropout whose mask is a hash of each element's global index. So it depends on neither the mesh
+// nor blocking, and is the same when it is recomputed.
 #pragma once
 
 #include "ir/TensorBuilder.h"
 
 namespace mw {
 
-/// The input of a model with dropout: [batch] of i64, which seed each row's choices.
+/// The input of a model with dropout: [batch] of i64, which seed each row's mask.
 constexpr llvm::StringLiteral kDropoutKeys = "dropout_keys";
 
 /// `splitMix`, on scalars or tensors of i64.
@@ -22,7 +22,7 @@ public:
 
   explicit operator bool() const { return keys != nullptr; }
 
-  /// With choices of its own for the layer of this number, an i64 scalar.
+  /// With a mask of its own for the layer of this number, an i64 scalar.
   Dropout inLayer(TensorBuilder &b, Value layer) const;
 
   /// `x` is [batch, length, embed].

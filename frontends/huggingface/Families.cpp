@@ -138,7 +138,7 @@ static Architecture readQwen2(const Config &config) {
 static Architecture readGpt2(const Config &config) {
   if (config.flag("add_cross_attention").value_or(false))
     config.refuse("add_cross_attention", "asks for an encoder's states, which is not supported");
-  // The names that the other families use are accepted too, and are the stronger.
+  // The names that the other families use are accepted too, and take precedence.
   auto key = [&](const char *common, const char *own) { return config.has(common) ? common : own; };
 
   Architecture model;

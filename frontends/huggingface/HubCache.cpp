@@ -25,7 +25,7 @@ static fs::path pathFromEnvironment(const char *variable) {
 }
 
 static std::optional<fs::path> findCache() {
-  // Each variable, strongest first, and the way from its folder to the cache.
+  // Each variable, in order of precedence, and the path from its folder to the cache.
   constexpr std::array<std::pair<const char *, const char *>, 5> kPlaces{{
       {"HF_HUB_CACHE", ""},
       {"HUGGINGFACE_HUB_CACHE", ""},

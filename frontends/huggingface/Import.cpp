@@ -1,4 +1,4 @@
-// Settles what the config, the weights, the inputs and the options each say, and builds the module.
+// Reconciles the config, the weights, the inputs and the options, and builds the module.
 #include "frontends/huggingface/Import.h"
 
 #include "frontends/huggingface/Decoder.h"
@@ -24,7 +24,7 @@ static bool haveSameValues(const StoredTensor &first, const StoredTensor &second
 }
 
 /// As in transformers, either name serves for a tied weight, and two different ones are not tied.
-static void settleTie(Architecture &model, const Checkpoint &checkpoint) {
+static void resolveTiedEmbeddings(Architecture &model, const Checkpoint &checkpoint) {
   const StoredTensor *table = checkpoint.find(model.tokenEmbedding.name + ".weight");
   const StoredTensor *head = checkpoint.find(model.head.name + ".weight");
   if (!model.tied || !head)
@@ -35,7 +35,7 @@ static void settleTie(Architecture &model, const Checkpoint &checkpoint) {
     model.tokenEmbedding = model.head;
 }
 
-/// The embedding speaks for the checkpoint: norms and buffers are often kept in other types.
+/// The embedding's type stands for the checkpoint's: norms and buffers often have other types.
 static DType findStoredType(const Config &config, const Architecture &model,
                             const Checkpoint *checkpoint) {
   const StoredTensor *table =
@@ -202,7 +202,7 @@ OwningOpRef<ModuleOp> importHuggingFace(MLIRContext &context, const fs::path &fo
   std::unique_ptr<Checkpoint> checkpoint;
   if (Checkpoint::existsIn(folder)) {
     checkpoint = std::make_unique<Checkpoint>(folder);
-    settleTie(model, *checkpoint);
+    resolveTiedEmbeddings(model, *checkpoint);
   }
   DType dtype = options.dtype ? *options.dtype : findStoredType(config, model, checkpoint.get());
   if (!isFloat(dtype))

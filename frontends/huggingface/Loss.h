@@ -5,7 +5,7 @@
 
 namespace mw {
 
-/// A label that is no target.
+/// A label that the loss ignores.
 constexpr int64_t kIgnoredLabel = -100;
 
 /// Two scalars: the sum, in at least f32, of the cross-entropy of each position's logits against

@@ -11,9 +11,9 @@ namespace {
 
 /// A setting may stand in `rope_parameters`, in `rope_scaling` and, for some, at the top level.
 /// Wherever it stands more than once, the values must agree.
-class Settings {
+class RopeSettings {
 public:
-  Settings(const Config &config, int64_t maxLength);
+  RopeSettings(const Config &config, int64_t maxLength);
 
   std::string type() const;
   std::optional<double> number(const std::string &key) const;
@@ -29,9 +29,9 @@ public:
   [[noreturn]] void refuse(const std::string &key, const std::string &reason) const;
 
 private:
-  using Place = std::pair<const Config *, std::string>;
-  /// Those that hold the setting.
-  std::vector<Place> placesOf(const std::string &key) const;
+  using SettingSource = std::pair<const Config *, std::string>;
+  /// The sections that hold the setting, each with its key.
+  std::vector<SettingSource> sourcesOf(const std::string &key) const;
   template <typename T>
   std::optional<T> read(const std::string &key,
                         std::optional<T> (Config::*get)(const std::string &) const) const;
@@ -43,7 +43,7 @@ private:
 
 } // namespace
 
-Settings::Settings(const Config &config, int64_t maxLength)
+RopeSettings::RopeSettings(const Config &config, int64_t maxLength)
     : config(config), maxLength(static_cast<double>(maxLength)) {
   for (const char *key : {"rope_parameters", "rope_scaling"})
     if (std::optional<Config> section = config.section(key))
@@ -54,8 +54,8 @@ Settings::Settings(const Config &config, int64_t maxLength)
         section.refuse(layerType, "gives one type of layer its own rope, which is not supported");
 }
 
-std::vector<Settings::Place> Settings::placesOf(const std::string &key) const {
-  std::vector<Place> places;
+std::vector<RopeSettings::SettingSource> RopeSettings::sourcesOf(const std::string &key) const {
+  std::vector<SettingSource> places;
   for (const Config &section : sections) {
     places.emplace_back(&section, key);
     if (key == "rope_type")
@@ -64,15 +64,16 @@ std::vector<Settings::Place> Settings::placesOf(const std::string &key) const {
   if (key == "rope_theta" || key == "original_max_position_embeddings" ||
       key == "partial_rotary_factor")
     places.emplace_back(&config, key);
-  std::erase_if(places, [](const Place &place) { return !place.first->has(place.second); });
+  std::erase_if(places, [](const SettingSource &place) { return !place.first->has(place.second); });
   return places;
 }
 
 template <typename T>
-std::optional<T> Settings::read(const std::string &key,
-                                std::optional<T> (Config::*get)(const std::string &) const) const {
+std::optional<T> RopeSettings::read(const std::string &key,
+                                    std::optional<T> (Config::*get)(const std::string &)
+                                        const) const {
   std::optional<T> agreed;
-  for (const auto &[holder, spelling] : placesOf(key)) {
+  for (const auto &[holder, spelling] : sourcesOf(key)) {
     std::optional<T> value = (holder->*get)(spelling);
     if (agreed && agreed != value)
       refuse(key, "conflicts with '" + holder->nameOf(spelling) + "'; remove the wrong one");
@@ -81,25 +82,25 @@ std::optional<T> Settings::read(const std::string &key,
   return agreed;
 }
 
-void Settings::refuse(const std::string &key, const std::string &reason) const {
-  std::vector<Place> places = placesOf(key);
+void RopeSettings::refuse(const std::string &key, const std::string &reason) const {
+  std::vector<SettingSource> places = sourcesOf(key);
   if (!places.empty())
     places.front().first->refuse(places.front().second, reason);
   (sections.empty() ? config : sections.back()).refuse(key, reason);
 }
 
-std::string Settings::type() const {
+std::string RopeSettings::type() const {
   std::optional<std::string> type = read("rope_type", &Config::text);
   if (!type && number("factor").value_or(1) != 1)
     refuse("rope_type", "is missing, so it is not known what the 'factor' means");
   return type.value_or("default");
 }
 
-std::optional<double> Settings::number(const std::string &key) const {
+std::optional<double> RopeSettings::number(const std::string &key) const {
   return read(key, &Config::number);
 }
 
-double Settings::positive(const std::string &key, std::optional<double> fallback) const {
+double RopeSettings::positive(const std::string &key, std::optional<double> fallback) const {
   std::optional<double> value = number(key);
   if (value == 0)
     refuse(key, "must be above 0");
@@ -110,25 +111,25 @@ double Settings::positive(const std::string &key, std::optional<double> fallback
   return *fallback;
 }
 
-bool Settings::flag(const std::string &key, bool fallback) const {
+bool RopeSettings::flag(const std::string &key, bool fallback) const {
   return read(key, &Config::flag).value_or(fallback);
 }
 
-constexpr double kTurn = 2 * std::numbers::pi;
+constexpr double kFullRotation = 2 * std::numbers::pi;
 
-/// Slows a frequency by `factor` where `share` is 1 or more, and not at all where it is 0 or less.
-static double slowed(double frequency, double factor, double share) {
-  return std::lerp(frequency, frequency / factor, std::clamp(share, 0.0, 1.0));
+/// Slows a frequency by `factor` where `weight` is 1 or more, and not at all where it is 0 or less.
+static double slowed(double frequency, double factor, double weight) {
+  return std::lerp(frequency, frequency / factor, std::clamp(weight, 0.0, 1.0));
 }
 
-static void scaleLinear(const Settings &settings, Rope &rope) {
+static void scaleLinear(const RopeSettings &settings, Rope &rope) {
   double factor = settings.positive("factor");
   for (double &frequency : rope.frequencies)
     frequency /= factor;
 }
 
-/// Pairs that turn often within the trained length stay as they are, and slow ones are slowed.
-static void scaleLlama3(const Settings &settings, Rope &rope) {
+/// Pairs that rotate often within the trained length stay as they are, and slow ones are slowed.
+static void scaleLlama3(const RopeSettings &settings, Rope &rope) {
   double factor = settings.positive("factor");
   double few = settings.positive("low_freq_factor");
   double many = settings.positive("high_freq_factor");
@@ -136,12 +137,13 @@ static void scaleLlama3(const Settings &settings, Rope &rope) {
     settings.refuse("high_freq_factor", "must not be below 'low_freq_factor'");
   double length = settings.trainedLength();
   for (double &frequency : rope.frequencies) {
-    double turns = frequency * length / kTurn;
-    frequency = slowed(frequency, factor, turns >= many ? 0 : (many - turns) / (many - few));
+    double rotations = frequency * length / kFullRotation;
+    frequency =
+        slowed(frequency, factor, rotations >= many ? 0 : (many - rotations) / (many - few));
   }
 }
 
-static double yarnAmplitude(const Settings &settings, double factor) {
+static double yarnAmplitude(const RopeSettings &settings, double factor) {
   auto growth = [&](double rate) { return 1 + 0.1 * rate * std::log(std::max(factor, 1.0)); };
   double rate = settings.number("mscale").value_or(0);
   double baseRate = settings.number("mscale_all_dim").value_or(0);
@@ -150,12 +152,13 @@ static double yarnAmplitude(const Settings &settings, double factor) {
 }
 
 /// As for Llama 3, but the ramp is straight in the pair's index, and scores are sharpened.
-static void scaleYarn(const Settings &settings, Rope &rope) {
+static void scaleYarn(const RopeSettings &settings, Rope &rope) {
   double factor = settings.positive("factor", settings.extension());
   auto pairs = static_cast<double>(rope.frequencies.size());
   auto pairThatTurns = [&](const std::string &key, double fallback) {
-    double turns = settings.number(key).value_or(0);
-    double ratio = settings.trainedLength() / (kTurn * (turns == 0 ? fallback : turns));
+    double rotations = settings.number(key).value_or(0);
+    double ratio =
+        settings.trainedLength() / (kFullRotation * (rotations == 0 ? fallback : rotations));
     return pairs * std::log(ratio) / std::log(settings.theta());
   };
   double first = pairThatTurns("beta_fast", 32);
@@ -173,14 +176,14 @@ static void scaleYarn(const Settings &settings, Rope &rope) {
 }
 
 Rope readRope(const Config &config, int64_t headSize, int64_t maxLength) {
-  const std::map<std::string, void (*)(const Settings &, Rope &)> scalings{
-      {"default", [](const Settings &, Rope &) {}},
-      {"dynamic", [](const Settings &, Rope &rope) { rope.isBounded = true; }},
+  const std::map<std::string, void (*)(const RopeSettings &, Rope &)> scalings{
+      {"default", [](const RopeSettings &, Rope &) {}},
+      {"dynamic", [](const RopeSettings &, Rope &rope) { rope.isBounded = true; }},
       {"linear", scaleLinear},
       {"llama3", scaleLlama3},
       {"yarn", scaleYarn},
   };
-  Settings settings(config, maxLength);
+  RopeSettings settings(config, maxLength);
   if (settings.number("partial_rotary_factor").value_or(1) != 1)
     settings.refuse("partial_rotary_factor", "rotates only a part of each head, which is not "
                                              "supported");

@@ -6,7 +6,7 @@
 namespace mw {
 
 struct Rope {
-  /// Radians for each step in position. Entry i turns elements i and i + d/2 of a head.
+  /// Radians for each step in position. Entry i rotates elements i and i + d/2 of a head.
   std::vector<double> frequencies;
   /// Multiplies the cosines and the sines.
   double amplitude = 1;

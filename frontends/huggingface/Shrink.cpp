@@ -3,7 +3,7 @@
 
 namespace mw {
 
-// They all differ, so that one cannot pass for another.
+// They all differ, so that a mix-up of two dimensions shows.
 constexpr int64_t kLayers = 2, kHeadSize = 16, kWidth = 48, kMlpWidth = 80, kVocabulary = 200;
 constexpr int64_t kLength = 96, kTokensInShard = 8;
 

@@ -1,4 +1,4 @@
-// Makes a model small, and keeps what is awkward about it.
+// Makes a model small, and keeps the uneven sizes that make it hard to shard.
 #pragma once
 
 #include "frontends/huggingface/Architecture.h"
@@ -7,15 +7,15 @@
 namespace mw {
 
 struct Shrinking {
-  struct Size {
+  struct ShrunkSize {
     std::string name;
     int64_t real, shrunk;
   };
 
-  /// Into how many parts each logical axis may be cut. One that is absent is not cut.
+  /// The most shards that each logical axis may have. One that is absent is not sharded.
   std::map<std::string, int64_t> shards;
-  /// What became of each size, once the model is shrunk.
-  std::vector<Size> sizes;
+  /// Each size before and after shrinking.
+  std::vector<ShrunkSize> sizes;
 };
 
 /// A block length that gives a shrunk model several blocks.

@@ -6,7 +6,7 @@ namespace mw {
 namespace {
 
 /// A lookup as `mw.gather` and `mw.scatter` take it, with one indexed dimension. The dimensions
-/// that the entries cover in full stay as they are, and so can be cut across devices; the others
+/// that the entries cover in full stay as they are, and so can be sharded; the others
 /// are merged into the indexed one.
 class FlatLookup {
 public:
@@ -35,10 +35,17 @@ public:
     }
     if (!index)
       index = b.constant(RankedTensorType::get(indexShape, b.getI64Type()), 0);
-    int64_t place = indexed.empty() ? 0 : indexed.front();
-    order.insert(order.begin() + place, indexed.begin(), indexed.end());
-    flatShape.insert(flatShape.begin() + place, merged);
-    tableLetters.insert(tableLetters.begin() + place, kIndexed);
+    int64_t position = indexed.empty() ? 0 : indexed.front();
+    order.insert(order.begin() + position, indexed.begin(), indexed.end());
+    flatShape.insert(flatShape.begin() + position, merged);
+    tableLetters.insert(tableLetters.begin() + position, kIndexed);
+
+    for (auto [dim, letter] : llvm::enumerate(tableLetters)) {
+      if (letter == kIndexed || StringRef(indexLetters).contains(letter)) {
+        chosenLetters += letter;
+        chosenDims.push_back(int64_t(dim));
+      }
+    }
   }
 
   Value read(Value from) {
@@ -47,47 +54,102 @@ public:
 
   Value combine(Value into, Value updates, Reduction reduction) {
     Value neutral = b.identity(updates.getType(), toCombiner(reduction));
-    Value placed =
-        place(reduction, keepInside(updates, neutral, entryLetters), entryLetters, tableLetters);
+    Value placed = scatterAs(reduction, keepInside(updates, neutral, entryLetters), entryLetters,
+                             tableLetters);
     placed = unflatten(placed);
     if (reduction == Reduction::Sum)
       return matchPattern(into, m_AnyZeroFloat()) ? placed : b.add(into, placed);
     return reduction == Reduction::Max ? b.max(into, placed) : b.min(into, placed);
   }
 
-  /// Finds for each place the last entry that names it, and then fetches that entry.
+  /// Finds for each element the last entry that names it, and then fetches that entry.
   Value overwrite(Value into, Value updates) {
-    Lookup fetch{SmallVector<Lookup::Dim>(entries.size())};
-    std::string winnerLetters;
-    for (auto [dim, letter] : llvm::enumerate(tableLetters)) {
-      if (letter != kIndexed)
-        fetch.dims[entryLetters.find(letter)].along = dim;
-      if (letter == kIndexed || StringRef(indexLetters).contains(letter)) {
-        winnerLetters += letter;
-        fetch.startDims.push_back(int64_t(dim));
-      }
-    }
+    Value last = findEntries(Reduction::Max, numberEntries());
+    return unflatten(b.select(lacksEntry(last), flatten(into), fetch(updates, last)));
+  }
 
-    Value number = b.constantLike(index, 0);
-    for (auto [dim, letter] : llvm::enumerate(indexLetters))
-      if (!isShared(letter))
-        number = b.add(b.mul(number, double(indexShape[dim])), b.iota(indexShape, dim));
-    number = keepInside(number, b.constantLike(number, -1), indexLetters);
-    Value winner = place(Reduction::Max, number, indexLetters, winnerLetters);
-
-    Value rest = b.max(winner, b.constantLike(winner, 0));
-    for (size_t dim : llvm::reverse(llvm::seq(entries.size())))
-      if (!fetch.dims[dim].along) {
-        Value size = b.constantLike(rest, double(entries[dim]));
-        fetch.dims[dim].start = b.apply<arith::RemSIOp>(rest, size);
-        rest = b.div(rest, size);
-      }
-    Value untouched = b.broadcast(b.less(winner, 0), flatShape, fetch.startDims);
-    return unflatten(b.select(untouched, flatten(into), gather(b, updates, fetch, flatShape)));
+  /// In each round, every element takes the first of its entries that it has not taken yet.
+  SmallVector<Value> combineInOrder(ValueRange tables, ValueRange updates,
+                                    ElementwiseCombiner combine, bool areUnique) {
+    auto applyRound = [&](ValueRange old, Value chosen) {
+      SmallVector<Value> next = combine(
+          old, llvm::map_to_vector(updates, [&](Value each) { return fetch(each, chosen); }));
+      for (auto [element, kept] : llvm::zip(next, old))
+        element = b.select(lacksEntry(chosen), kept, element);
+      return next;
+    };
+    auto flat = llvm::map_to_vector(tables, [&](Value each) { return flatten(each); });
+    Value numbers = numberEntries();
+    flat = areUnique ? applyRound(flat, findEntries(Reduction::Max, numbers))
+                     : repeatRounds(flat, numbers, applyRound);
+    return llvm::map_to_vector(flat, [&](Value each) { return unflatten(each); });
   }
 
 private:
   static constexpr char kIndexed = 'z';
+
+  /// Counts the indices in row-major order. One whose window is not within the table gets -1.
+  Value numberEntries() {
+    Value number = b.constantLike(index, 0);
+    for (auto [dim, letter] : llvm::enumerate(indexLetters))
+      if (!isShared(letter))
+        number = b.add(b.mul(number, double(indexShape[dim])), b.iota(indexShape, dim));
+    return keepInside(number, b.constantLike(number, -1), indexLetters);
+  }
+
+  /// For each element, the least or the greatest number among the entries that name it.
+  Value findEntries(Reduction reduction, Value numbers) {
+    return scatterAs(reduction, numbers, indexLetters, chosenLetters);
+  }
+
+  /// An element without an entry holds -1, or the identity of the reduction.
+  Value isNumber(Value chosen) {
+    Value atLeastZero = b.lessEqual(b.constantLike(chosen, 0), chosen);
+    return b.both(atLeastZero, b.less(chosen, double(elementCount(indexShape))));
+  }
+
+  Value lacksEntry(Value chosen) {
+    return b.broadcast(b.equal(isNumber(chosen), 0), flatShape, chosenDims);
+  }
+
+  /// The entry of the chosen number for each element, or any entry where none is chosen.
+  Value fetch(Value updates, Value chosen) {
+    Lookup from{SmallVector<Lookup::Coordinate>(entries.size()), chosenDims};
+    for (auto [dim, letter] : llvm::enumerate(tableLetters))
+      if (letter != kIndexed)
+        from.dims[entryLetters.find(letter)].along = dim;
+    Value rest = b.max(chosen, b.constantLike(chosen, 0));
+    for (size_t dim : llvm::reverse(llvm::seq(entries.size()))) {
+      if (!from.dims[dim].along) {
+        Value size = b.constantLike(rest, double(entries[dim]));
+        from.dims[dim].start = b.apply<arith::RemSIOp>(rest, size);
+        rest = b.div(rest, size);
+      }
+    }
+    return gather(b, updates, from, flatShape);
+  }
+
+  /// The loop carries whether any element has an entry left, which ones are next, and the tables.
+  SmallVector<Value> repeatRounds(ValueRange tables, Value numbers,
+                                  function_ref<SmallVector<Value>(ValueRange, Value)> applyRound) {
+    auto carriesAfter = [&](Value taken, ValueRange current) {
+      Value chosen =
+          findEntries(Reduction::Min, b.select(b.less(taken, numbers), numbers,
+                                               b.identity(numbers.getType(), Combiner::Min)));
+      auto allDims = llvm::to_vector(llvm::seq(typeOf(chosen).getRank()));
+      SmallVector<Value> carries{b.reduce(Reduction::Max, isNumber(chosen), allDims), chosen};
+      llvm::append_range(carries, current);
+      return carries;
+    };
+    auto loop = WhileOp::create(b, carriesAfter(b.constantLike(numbers, -1), tables));
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToEnd(loop.getBody());
+    Value chosen = loop.getCarries()[1];
+    SmallVector<Value> next = applyRound(loop.getCarries().drop_front(2), chosen);
+    Value taken = b.gather(chosenLetters + "," + indexLetters + "->" + indexLetters, chosen, index);
+    YieldOp::create(b, carriesAfter(taken, next));
+    return loop.getResults().drop_front(2);
+  }
 
   bool isShared(char letter) const { return StringRef(tableLetters).contains(letter); }
 
@@ -125,7 +187,8 @@ private:
     return inside ? b.select(spread(inside, shapeOf(value), letters), value, otherwise) : value;
   }
 
-  Value place(Reduction reduction, Value updates, const std::string &from, const std::string &to) {
+  Value scatterAs(Reduction reduction, Value updates, const std::string &from,
+                  const std::string &to) {
     auto shape =
         llvm::map_to_vector(to, [&](char letter) { return flatShape[tableLetters.find(letter)]; });
     return ScatterOp::create(b, RankedTensorType::get(shape, elementOf(updates)), reduction,
@@ -146,6 +209,9 @@ private:
   /// The table's dimensions, with the merged ones side by side.
   SmallVector<int64_t> order;
   SmallVector<int64_t> flatShape, indexShape;
+  /// The dimensions of the flat table along which elements can have different entries.
+  std::string chosenLetters;
+  SmallVector<int64_t> chosenDims;
   Value index;
 };
 
@@ -166,58 +232,10 @@ Value scatter(TensorBuilder &b, Value table, const Lookup &lookup, Value entries
   return reduction ? flat.combine(table, entries, *reduction) : flat.overwrite(table, entries);
 }
 
-/// A start that is at most `last`, if it is a constant.
-static std::optional<int64_t> knownStart(Value start, int64_t last) {
-  APInt value;
-  if (last == 0)
-    return 0;
-  if (matchPattern(start, m_ConstantInt(&value)))
-    return std::clamp<int64_t>(value.getSExtValue(), 0, last);
-  return std::nullopt;
-}
-
-static Value repeatedStart(TensorBuilder &b, Value start, int64_t last, int64_t count) {
-  return b.broadcast(b.clamp(b.convert(start, b.getI64Type()), 0, double(last)), count, {});
-}
-
-Value dynamicSlice(TensorBuilder &b, Value input, ValueRange starts, ArrayRef<int64_t> shape) {
-  for (auto [dim, start, size] : llvm::enumerate(starts, shape)) {
-    SmallVector<int64_t> offsets(shape.size()), box(shapeOf(input));
-    int64_t last = box[dim] - size;
-    if (std::optional<int64_t> known = knownStart(start, last)) {
-      offsets[dim] = *known;
-      box[dim] = size;
-      input = b.slice(input, offsets, box);
-    } else {
-      input = b.take(input, dim, b.add(repeatedStart(b, start, last, size), b.iota(size, 0)));
-    }
-  }
-  return input;
-}
-
-/// Stretches the update to the input's shape one dimension at a time, and then chooses.
-Value dynamicUpdateSlice(TensorBuilder &b, Value input, Value update, ValueRange starts) {
-  ArrayRef<int64_t> shape = shapeOf(input);
-  auto allDims = llvm::to_vector(llvm::seq(typeOf(input).getRank()));
-  Value inside;
-  for (auto [dim, start, whole] : llvm::enumerate(starts, shape)) {
-    SmallVector<int64_t> offsets(shape.size()), box(shapeOf(update));
-    int64_t size = std::exchange(box[dim], whole), last = whole - size;
-    if (last == 0)
-      continue;
-    Value source = b.sub(b.iota(whole, 0), repeatedStart(b, start, last, whole));
-    Value covered = b.equal(source, b.clamp(source, 0, double(size - 1)));
-    inside = b.both(inside, b.broadcast(covered, shape, int64_t(dim)));
-    if (size == 1) {
-      update = b.broadcast(update, box, allDims);
-    } else if (std::optional<int64_t> known = knownStart(start, last)) {
-      offsets[dim] = *known;
-      update = b.pad(update, offsets, box, 0);
-    } else {
-      update = b.take(update, dim, source);
-    }
-  }
-  return inside ? b.select(inside, update, input) : update;
+SmallVector<Value> scatterInOrder(TensorBuilder &b, ValueRange tables, const Lookup &lookup,
+                                  ValueRange entries, ElementwiseCombiner combine, bool areUnique) {
+  return FlatLookup(b, shapeOf(tables.front()), lookup, shapeOf(entries.front()))
+      .combineInOrder(tables, entries, combine, areUnique);
 }
 
 } // namespace mw

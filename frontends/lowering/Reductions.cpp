@@ -1,5 +1,7 @@
 #include "frontends/lowering/Reductions.h"
 
+#include "frontends/lowering/Windows.h"
+
 namespace mw {
 
 Value argReduce(TensorBuilder &b, Reduction reduction, Value input, int64_t dim, bool last) {
@@ -7,30 +9,27 @@ Value argReduce(TensorBuilder &b, Reduction reduction, Value input, int64_t dim,
   Value wins = b.equal(input, b.expand(b.reduce(reduction, input, dim), shape, dim));
   if (elementOf(input).isFloat())
     wins = b.max(wins, b.apply<arith::CmpFOp>(arith::CmpFPredicate::UNO, input, input));
-  Value places = b.select(wins, b.iota(shape, dim), last ? 0 : double(shape[dim] - 1));
-  return b.reduce(last ? Reduction::Max : Reduction::Min, places, dim);
+  Value indices = b.select(wins, b.iota(shape, dim), last ? 0 : double(shape[dim] - 1));
+  return b.reduce(last ? Reduction::Max : Reduction::Min, indices, dim);
 }
 
-Value reduceWith(TensorBuilder &b, Value input, int64_t dim,
-                 function_ref<Value(Value, Value)> combine) {
-  SmallVector<int64_t> offsets(rankOf(input)), shape(shapeOf(input));
-  auto part = [&](int64_t start, int64_t size) {
-    offsets[dim] = start;
-    shape[dim] = size;
-    return b.slice(input, offsets, shape);
-  };
-  // Each odd size leaves one element over, and the last size is 1.
-  Value result;
-  for (int64_t size = shapeOf(input)[dim]; size > 0; size /= 2) {
-    if (size % 2 == 1)
-      result = result ? combine(part(size - 1, 1), result) : part(size - 1, 1);
+SmallVector<Value> reduceInOrder(TensorBuilder &b, SmallVector<Value> inputs, int64_t dim,
+                                 ElementwiseCombiner combine) {
+  SmallVector<int64_t> shape(shapeOf(inputs.front()));
+  // Each odd size leaves its last element over, which precedes those that were left over before.
+  SmallVector<Value> results;
+  for (int64_t size = shape[dim]; size > 0; size /= 2) {
+    if (size % 2 == 1) {
+      SmallVector<Value> last = sliceEach(b, inputs, dim, size - 1, 1);
+      results = results.empty() ? last : combine(last, results);
+    }
     if (size > 1) {
-      Value front = part(0, size / 2);
-      input = combine(front, part(size / 2, size / 2));
+      SmallVector<Value> even = sliceEach(b, inputs, dim, 0, size / 2, 2);
+      inputs = combine(even, sliceEach(b, inputs, dim, 1, size / 2, 2));
     }
   }
   shape.erase(shape.begin() + dim);
-  return b.reshape(result, shape);
+  return llvm::map_to_vector(results, [&](Value result) { return b.reshape(result, shape); });
 }
 
 Value contract(TensorBuilder &b, StringRef spec, Value lhs, Value rhs, Type element) {

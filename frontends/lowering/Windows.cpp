@@ -1,7 +1,5 @@
 #include "frontends/lowering/Windows.h"
 
-#include "frontends/lowering/Reductions.h"
-
 #include "mlir/IR/Matchers.h"
 
 namespace mw {
@@ -54,6 +52,12 @@ Value stridedSlice(TensorBuilder &b, Value input, ArrayRef<int64_t> starts,
   return input;
 }
 
+SmallVector<Value> sliceEach(TensorBuilder &b, ValueRange tensors, size_t dim, int64_t start,
+                             int64_t size, int64_t stride) {
+  return llvm::map_to_vector(
+      tensors, [&](Value tensor) { return strideDim(b, tensor, dim, start, stride, size); });
+}
+
 static Value padWith(TensorBuilder &b, Value input, ArrayRef<Padding> padding, TypedAttr fill) {
   auto placeIn = [&](Value inner, ArrayRef<int64_t> offsets, ArrayRef<int64_t> shape) -> Value {
     return PadOp::create(b, typeOf(inner).clone(shape), inner, offsets, fill);
@@ -84,10 +88,10 @@ Value pad(TensorBuilder &b, Value input, ArrayRef<Padding> padding, Value fill) 
 }
 
 Value slideWindow(TensorBuilder &b, Value input, size_t dim, const Window &window, Value fill) {
-  int64_t size = shapeOf(input)[dim], places = window.places(size);
+  int64_t size = shapeOf(input)[dim], positions = window.positions(size);
   bool disjoint = window.dilation == 1 && window.taps <= window.stride;
   // The end is padded or cropped to whole strides, so that folding needs no second pad.
-  int64_t reach = (places - 1) * window.stride + window.span();
+  int64_t reach = (positions - 1) * window.stride + window.span();
   SmallVector<Padding> padding(rankOf(input));
   padding[dim] = window.padding;
   padding[dim].high += roundUp(reach, window.stride) - window.padding.apply(size);
@@ -103,16 +107,42 @@ Value slideWindow(TensorBuilder &b, Value input, size_t dim, const Window &windo
     SmallVector<Value> taps;
     for (int64_t tap = 0; tap < window.taps; ++tap)
       taps.push_back(
-          b.reshape(strideDim(b, input, dim, tap * window.dilation, window.stride, places),
-                    replaceDim(input, dim, {1, places})));
-    return ConcatOp::create(b, typeOf(input).clone(replaceDim(input, dim, {window.taps, places})),
-                            taps, dim);
+          b.reshape(strideDim(b, input, dim, tap * window.dilation, window.stride, positions),
+                    replaceDim(input, dim, {1, positions})));
+    return ConcatOp::create(
+        b, typeOf(input).clone(replaceDim(input, dim, {window.taps, positions})), taps, dim);
   }
-  std::array shape{window.taps, places};
+  std::array shape{window.taps, positions};
   Value indices = b.add(b.mul(b.iota(shape, 0), double(window.dilation)),
                         b.mul(b.iota(shape, 1), double(window.stride)));
   std::string table = Subscripts::alphabet(rankOf(input)), result = table;
   return b.gather(table + ",yz->" + result.replace(dim, 1, "yz"), input, indices);
+}
+
+/// Windows of 1, 2, 4, ... taps are each made of two of the size before. The result combines those
+/// that the binary digits of the number of taps name.
+SmallVector<Value> reduceWindows(TensorBuilder &b, SmallVector<Value> inputs, ValueRange fills,
+                                 size_t dim, const Window &window, ElementwiseCombiner combine) {
+  int64_t positions = window.positions(shapeOf(inputs.front())[dim]), done = 0;
+  SmallVector<Padding> padding(rankOf(inputs.front()));
+  padding[dim] = window.padding;
+  for (auto [input, fill] : llvm::zip(inputs, fills))
+    input = pad(b, input, padding, fill);
+  SmallVector<Value> results;
+  for (int64_t taps = 1; done < window.taps; taps *= 2) {
+    if (taps > 1) {
+      int64_t apart = taps / 2 * window.dilation, size = shapeOf(inputs.front())[dim] - apart;
+      SmallVector<Value> front = sliceEach(b, inputs, dim, 0, size);
+      inputs = combine(front, sliceEach(b, inputs, dim, apart, size));
+    }
+    if (window.taps & taps) {
+      SmallVector<Value> next =
+          sliceEach(b, inputs, dim, done * window.dilation, positions, window.stride);
+      results = results.empty() ? next : combine(results, next);
+      done += taps;
+    }
+  }
+  return results;
 }
 
 Value convolve(TensorBuilder &b, Value input, Value kernel, const Convolution &convolution,
@@ -131,10 +161,10 @@ Value convolve(TensorBuilder &b, Value input, Value kernel, const Convolution &c
   Value zero = b.constant(RankedTensorType::get({}, elementOf(input)), 0);
   for (auto [index, window] : llvm::enumerate(convolution.windows)) {
     input = slideWindow(b, input, from.size(), window, zero);
-    char tap = char('p' + index), place = char('P' + index);
-    from += {tap, place};
+    char tap = char('p' + index), position = char('P' + index);
+    from += {tap, position};
     weights += tap;
-    to += place;
+    to += position;
   }
   Value result = contract(b, from + "," + weights + "->" + to, input, kernel, element);
   if (groups == 1)

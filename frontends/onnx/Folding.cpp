@@ -4,6 +4,7 @@
 #include "reference/Operations.h"
 #include "reference/numerics/Wide.h"
 
+#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
 
 namespace mw::onnx {
@@ -22,8 +23,8 @@ Value makeConstant(TensorBuilder &b, RankedTensorType type, const HostTensor &el
   ArrayRef bytes(reinterpret_cast<const char *>(typed.data.get()), typed.bytes());
   if (typed.dtype != DType::Bool)
     return arith::ConstantOp::create(b, DenseElementsAttr::getFromRawBuffer(type, bytes));
-  auto truths = llvm::map_to_vector(bytes, [](char byte) { return byte != 0; });
-  return arith::ConstantOp::create(b, DenseElementsAttr::get(type, ArrayRef(truths)));
+  auto booleans = llvm::map_to_vector(bytes, [](char byte) { return byte != 0; });
+  return arith::ConstantOp::create(b, DenseElementsAttr::get(type, ArrayRef(booleans)));
 }
 
 std::optional<double> getSplat(Value tensor) {
@@ -34,7 +35,8 @@ std::optional<double> getSplat(Value tensor) {
 }
 
 static bool canEvaluate(Operation *op) {
-  return !isa<AttentionOp, ScatterOp>(op) && sizeOf(op->getResult(0)) <= kMaxFoldedElements;
+  return op->getNumRegions() == 0 && !isa<ScatterOp>(op) &&
+         sizeOf(op->getResult(0)) <= kMaxFoldedElements;
 }
 
 Value foldOp(Operation *op) {
@@ -45,7 +47,7 @@ Value foldOp(Operation *op) {
       return {};
     room += sizeOf(operand);
   }
-  if (constants.empty())
+  if (constants.empty() || op->getNumResults() != 1)
     return {};
 
   TensorBuilder b(op);
@@ -62,38 +64,86 @@ Value foldOp(Operation *op) {
   return makeConstant(b, type, reference::evaluateOp(op, operands).front());
 }
 
+/// The values that an op's results are computed from. For a branch, those are its condition, and
+/// what each region yields. Nothing if the op cannot be evaluated.
+static std::optional<SmallVector<Value>> sourcesOf(Operation *op) {
+  SmallVector<Value> sources(op->getOperands());
+  if (!isa<IfOp>(op))
+    return canEvaluate(op) ? std::optional(sources) : std::nullopt;
+  for (Region &region : op->getRegions())
+    llvm::append_range(sources, region.front().getTerminator()->getOperands());
+  return sources;
+}
+
+namespace {
+
+/// What a tensor is computed from.
+struct Dependencies {
+  llvm::SetVector<BlockArgument> arguments;
+  /// Each op with its sources, after the ops that define them.
+  llvm::MapVector<Operation *, SmallVector<Value>> ops;
+};
+
+} // namespace
+
+static std::optional<Dependencies> findDependencies(Value tensor) {
+  Dependencies found;
+  auto isMissing = [&](Value value) {
+    if (auto argument = dyn_cast<BlockArgument>(value))
+      return !found.arguments.contains(argument);
+    return !found.ops.contains(value.getDefiningOp());
+  };
+  for (SmallVector<Value> pending{tensor}; !pending.empty();) {
+    Operation *op = pending.back().getDefiningOp();
+    if (!op) {
+      found.arguments.insert(cast<BlockArgument>(pending.pop_back_val()));
+      continue;
+    }
+    std::optional<SmallVector<Value>> sources = sourcesOf(op);
+    if (!sources)
+      return std::nullopt;
+    if (llvm::any_of(*sources, isMissing)) {
+      llvm::append_range(pending, llvm::make_filter_range(*sources, isMissing));
+    } else {
+      found.ops.try_emplace(op, *sources);
+      pending.pop_back();
+    }
+  }
+  return found;
+}
+
 std::optional<HostTensor>
 evaluateTensor(Value tensor, function_ref<std::optional<HostTensor>(BlockArgument)> argument) {
   if (isEmpty(tensor))
     return HostTensor::allocate(reference::wideType(getDType(tensor.getType())),
                                 shapeOf(tensor).vec());
-  llvm::SetVector<Value> needed;
-  needed.insert(tensor);
-  SmallVector<Operation *> ops;
-  for (size_t next = 0; next < needed.size(); ++next) {
-    if (Operation *op = needed[next].getDefiningOp()) {
-      if (!canEvaluate(op))
-        return std::nullopt;
-      needed.insert_range(op->getOperands());
-      ops.push_back(op);
-    }
-  }
+  std::optional<Dependencies> needed = findDependencies(tensor);
+  if (!needed)
+    return std::nullopt;
 
   DenseMap<Value, HostTensor> values;
-  for (Value value : needed) {
-    if (auto leaf = dyn_cast<BlockArgument>(value)) {
-      std::optional<HostTensor> given = argument(leaf);
-      if (!given)
-        return std::nullopt;
-      values[leaf] = reference::widen(*given, getDType(leaf.getType()));
-    }
+  for (BlockArgument leaf : needed->arguments) {
+    std::optional<HostTensor> given = argument(leaf);
+    if (!given)
+      return std::nullopt;
+    values[leaf] = reference::widen(*given, getDType(leaf.getType()));
   }
-  llvm::sort(ops, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
-  for (Operation *op : ops) {
-    auto operands = llvm::map_to_vector(op->getOperands(), [&](Value x) { return values.at(x); });
-    values[op->getResult(0)] = reference::evaluateOp(op, operands).front();
+  for (const auto &[op, sources] : needed->ops) {
+    auto operands = llvm::map_to_vector(sources, [&](Value x) { return values.at(x); });
+    if (isa<IfOp>(op)) {
+      size_t first = operands.front().toDoubles().front() != 0 ? 1 : 1 + op->getNumResults();
+      for (OpResult result : op->getResults())
+        values[result] = operands[first + result.getResultNumber()];
+      continue;
+    }
+    for (auto [result, elements] : llvm::zip(op->getResults(), reference::evaluateOp(op, operands)))
+      values[result] = elements;
   }
   return values.at(tensor);
+}
+
+std::optional<HostTensor> evaluateIfConstant(Value tensor) {
+  return evaluateTensor(tensor, [](BlockArgument) { return std::nullopt; });
 }
 
 } // namespace mw::onnx

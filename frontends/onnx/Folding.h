@@ -29,5 +29,7 @@ Value foldOp(Operation *op);
 /// depends on. Nothing if that gives nothing, or if a tensor on the way is too large.
 std::optional<HostTensor>
 evaluateTensor(Value tensor, function_ref<std::optional<HostTensor>(BlockArgument)> argument);
+/// The same for a tensor that depends on no argument.
+std::optional<HostTensor> evaluateIfConstant(Value tensor);
 
 } // namespace mw::onnx

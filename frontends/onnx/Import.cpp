@@ -1,4 +1,4 @@
-// Walks a graph, its branches and its functions, and has each node translated.
+// Walks a graph, its subgraphs and its functions, and translates each node.
 #include "frontends/onnx/Import.h"
 
 #include "frontends/onnx/Signature.h"
@@ -6,6 +6,7 @@
 #include "support/Error.h"
 
 #include "mlir/IR/Verifier.h"
+#include "llvm/ADT/ScopeExit.h"
 
 namespace mw {
 namespace onnx {
@@ -14,7 +15,7 @@ namespace {
 /// The names of one graph or of one call of a function.
 struct Scope {
   const Graph &graph;
-  /// Of a branch, whose nodes may use the names around it.
+  /// Of a subgraph, whose nodes may use the names around it.
   Scope *outer = nullptr;
   /// What the references in a function's attributes stand for.
   const Attributes *references = nullptr;
@@ -22,9 +23,9 @@ struct Scope {
   llvm::StringMap<Value> values;
 };
 
-class Importer {
+class GraphImporter {
 public:
-  Importer(MLIRContext &context, const ModelFile &model, const OnnxOptions &options)
+  GraphImporter(MLIRContext &context, const ModelFile &model, const OnnxOptions &options)
       : model(model), b(UnknownLoc::get(&context), &context), signature(b, model.graph, options),
         handler(&context, [this](Diagnostic &diagnostic) { complaint = diagnostic.str(); }) {}
 
@@ -63,8 +64,8 @@ private:
 
   SmallVector<Value> importGraph(Scope &scope) {
     if (scope.depth > kMaxNesting)
-      throw InputError("calls and branches are nested more than " + std::to_string(kMaxNesting) +
-                       " deep");
+      throw InputError("calls, branches and loops are nested more than " +
+                       std::to_string(kMaxNesting) + " deep");
     for (const Node &node : scope.graph.nodes)
       importNode(scope, scope.references ? resolveReferences(node, *scope.references) : node);
     return llvm::map_to_vector(scope.graph.outputs, [&](const std::string &name) {
@@ -92,14 +93,19 @@ private:
                        " nodes");
     b.setLoc(NameLoc::get(b.getStringAttr(node.name)));
     auto inputs = llvm::map_to_vector(node.inputs, [&](auto &name) { return lookUp(scope, name); });
-    auto oracle = [&](Value tensor) {
+    auto evaluate = [&](Value tensor) {
       return evaluateTensor(tensor, [&](BlockArgument input) { return signature.absorb(input); });
     };
-    Site site(b, node, model.opset, inputs, oracle);
+    auto inlineGraph = [&](const Graph &graph, ValueRange arguments) {
+      Scope inner{graph, &scope, scope.references, scope.depth + 1};
+      for (auto [input, argument] : llvm::zip(graph.inputs, arguments))
+        define(inner, input.name, argument);
+      llvm::scope_exit restore([&, location = b.getLoc()] { b.setLoc(location); });
+      return importGraph(inner);
+    };
+    NodeSite site(b, node, model.opset, inputs, {evaluate, inlineGraph});
     if (auto function = model.functions.find(node.op); function != model.functions.end())
       call(site, function->second, node, inputs, scope.depth);
-    else if (node.op == "If")
-      branch(site, scope);
     else
       translate(site, translations().lookup(node.op));
 
@@ -109,7 +115,7 @@ private:
     }
   }
 
-  void call(Site &site, const Function &function, const Node &node, ArrayRef<Value> inputs,
+  void call(NodeSite &site, const Function &function, const Node &node, ArrayRef<Value> inputs,
             int depth) {
     site.require(inputs.size() <= function.parameters.size(), "it has too many inputs");
     Attributes references = node.attributes;
@@ -121,31 +127,7 @@ private:
       site.give(index, value);
   }
 
-  /// If the condition depends on the inputs, both branches are computed.
-  void branch(Site &site, Scope &scope) {
-    auto take = [&](StringRef name) {
-      const auto *graph = site.find<std::shared_ptr<Graph>>(name);
-      if (!graph || (*graph)->outputs.size() != site.outputs.size())
-        site.refuse("it needs a " + name + " with a value for each output");
-      Scope inner{**graph, &scope, scope.references, scope.depth + 1};
-      return importGraph(inner);
-    };
-    Value condition = site.scalar(0);
-    site.require(elementOf(condition).isInteger(1), "its condition must be a bool");
-    if (auto known = evaluateTensor(condition, [](BlockArgument) { return std::nullopt; })) {
-      site.outputs = take(known->toDoubles().front() != 0 ? "then_branch" : "else_branch");
-      return;
-    }
-    SmallVector<Value> ifTrue = take("then_branch"), ifFalse = take("else_branch");
-    for (auto [output, a, c] : llvm::zip(site.outputs, ifTrue, ifFalse)) {
-      site.require(
-          a.getType() == c.getType() && isTensor(a),
-          "its condition depends on the inputs, so its branches must give the same shapes");
-      output = isEmpty(a) ? a : b.select(b.broadcast(condition, shapeOf(a), {}), a, c);
-    }
-  }
-
-  void translate(Site &site, Translation translation) {
+  void translate(NodeSite &site, Translation translation) {
     Operation *mark = site.makeSequence({}).getDefiningOp();
     site.give(0, translation(site));
     site.refuseUnreadAttributes();
@@ -158,15 +140,15 @@ private:
     Operation *holder =
         site.makeSequence(llvm::map_to_vector(outputs, [&](Value *output) { return *output; }))
             .getDefiningOp();
-    settle(site, mark, holder);
-    for (auto [output, settled] : llvm::zip(outputs, holder->getOperands()))
-      *output = settled;
+    simplify(site, mark, holder);
+    for (auto [output, simplified] : llvm::zip(outputs, holder->getOperands()))
+      *output = simplified;
     holder->erase();
     mark->erase();
   }
 
-  /// Of the ops in between, keeps those that are needed, checks them, and folds what it can.
-  void settle(Site &site, Operation *mark, Operation *holder) {
+  /// Erases the unused ops between `mark` and `holder`, and verifies and folds the others.
+  void simplify(NodeSite &site, Operation *mark, Operation *holder) {
     for (Operation *next = holder->getPrevNode(); next != mark;) {
       Operation *op = std::exchange(next, next->getPrevNode());
       if (Value result = op->getResult(0); isTensor(result) && isEmpty(result)) {
@@ -202,7 +184,7 @@ private:
 
 void findUnsupportedOps(const Graph &graph, ModelFile &model) {
   for (const Node &node : graph.nodes) {
-    if (node.op != "If" && !translations().contains(node.op) && !model.functions.contains(node.op))
+    if (!translations().contains(node.op) && !model.functions.contains(node.op))
       model.unsupported.add(node.op, node.name);
     for (const auto &[name, attribute] : node.attributes)
       if (const auto *inner = std::get_if<std::shared_ptr<Graph>>(&attribute))
@@ -228,7 +210,7 @@ OnnxProgram importOnnx(MLIRContext &context, const std::filesystem::path &path,
   onnx::ModelFile model = onnx::readModelFile(path);
   try {
     onnx::requireSupportedOps(model);
-    return onnx::Importer(context, model, options).run();
+    return onnx::GraphImporter(context, model, options).run();
   } catch (const InputError &error) {
     throw InputError(path.string() + ": " + error.what());
   }

@@ -24,9 +24,9 @@ bool meansLength(StringRef symbol) {
          !symbol.contains('+');
 }
 
-class Sizes {
+class SymbolicSizes {
 public:
-  explicit Sizes(std::span<const Input> inputs) : inputs(inputs) {
+  explicit SymbolicSizes(std::span<const Input> inputs) : inputs(inputs) {
     for (const Input &input : inputs)
       if (input.shape)
         for (auto [dim, dimension] : llvm::enumerate(*input.shape))
@@ -136,7 +136,7 @@ private:
 } // namespace
 
 std::vector<Shape> fixInputShapes(std::span<const Input> inputs, const OnnxOptions &options) {
-  Sizes sizes(inputs);
+  SymbolicSizes sizes(inputs);
   for (const auto &[name, size] : options.dims)
     sizes.takeFromDim(name, size);
   if (options.batch)

@@ -6,6 +6,8 @@
 #include "ir/Program.h"
 #include "support/Error.h"
 
+#include "mlir/IR/Iterators.h"
+
 namespace mw::onnx {
 
 constexpr int64_t kMaxAbsorbedElements = 4096;
@@ -79,8 +81,12 @@ static bool isWeight(const StoredTensor &tensor) {
 Value Signature::addInitializer(const std::string &name, const StoredTensor &tensor, bool inner) {
   RankedTensorType type = tensorType(b, tensor.shape, tensor.dtype);
   // Braces in a weight's name would stand for the index of a layer.
-  if (inner || !isWeight(tensor) || name.find("{}") != std::string::npos)
+  if (inner || !isWeight(tensor) || name.find("{}") != std::string::npos) {
+    // Its first use may be in a region, and its next outside.
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(&function.front());
     return makeConstant(b, type, tensor.read());
+  }
   program.weights.emplace(name, tensor);
   Value argument = addArgument(name, type);
   attributes.back().set(kWeightAttr, b.getDenseI64ArrayAttr(tensor.shape));
@@ -88,6 +94,8 @@ Value Signature::addInitializer(const std::string &name, const StoredTensor &ten
 }
 
 std::optional<HostTensor> Signature::absorb(BlockArgument argument) {
+  if (argument.getOwner() != &function.front())
+    return std::nullopt;
   if (absorbed.contains(argument))
     return absorbed.at(argument);
   int64_t elements = typeOf(argument).getNumElements();
@@ -135,10 +143,11 @@ void Signature::dropUnneededArguments() {
   attributes = std::move(kept);
 }
 
-static void eraseUnusedOps(Block &body) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
-    if (op.use_empty() && !isa<func::ReturnOp>(op))
-      op.erase();
+static void eraseUnusedOps(func::FuncOp function) {
+  function->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (op->getNumResults() > 0 && op->use_empty())
+      op->erase();
+  });
 }
 
 OnnxProgram Signature::finish(ArrayRef<Value> outputs) && {
@@ -161,12 +170,12 @@ OnnxProgram Signature::finish(ArrayRef<Value> outputs) && {
   }
   func::ReturnOp::create(b, results);
   Block &body = function.front();
-  eraseUnusedOps(body);
+  eraseUnusedOps(function);
   dropUnneededArguments();
   splitFusedProjections(body, [&](BlockArgument argument) {
     return attributes[argument.getArgNumber()].get(kWeightAttr) != nullptr;
   });
-  eraseUnusedOps(body);
+  eraseUnusedOps(function);
 
   function.setType(b.getFunctionType(body.getArgumentTypes(), body.back().getOperandTypes()));
   function.setAllArgAttrs(llvm::map_to_vector(

@@ -17,8 +17,8 @@ public:
   /// A weight or a constant. Those of inner graphs are always constants.
   Value addInitializer(const std::string &name, const StoredTensor &tensor, bool inner);
 
-  /// The value of an input that decides a shape, which is then built in. Nothing for a weight or a
-  /// large input. Throws an InputError if the options lack it.
+  /// The value of an input that decides a shape, which is then built in. Nothing for a weight, a
+  /// large input or the argument of a loop. Throws an InputError if the options lack it.
   std::optional<HostTensor> absorb(BlockArgument argument);
 
   OnnxProgram finish(ArrayRef<Value> outputs) &&;

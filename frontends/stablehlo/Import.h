@@ -11,8 +11,9 @@ void loadStablehloSyntax(MLIRContext &context);
 /// Whether a parsed module is StableHLO, and not text IR.
 bool isStablehlo(ModuleOp module);
 
-/// The program that `source`, which was read from `path`, stands for, with every call inlined. It
-/// has yet to be verified. Throws an InputError.
+/// Converts `source`, which was read from `path`, and inlines every call. The result has yet to be
+/// verified, and `source` is modified. Emits a remark for each thing that is dropped or not
+/// honoured. Throws an InputError.
 OwningOpRef<ModuleOp> importStablehlo(ModuleOp source, StringRef path);
 
 } // namespace mw

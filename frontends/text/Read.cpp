@@ -1,5 +1,8 @@
 #include "frontends/text/Read.h"
 
+#include "frontends/text/BooleanConstants.h"
+
+#include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/SourceMgr.h"
@@ -46,7 +49,7 @@ static LogicalResult checkBrackets(MLIRContext &context, StringRef text, StringR
     if (closers.size() > kMaxNesting)
       return here() << "brackets are nested more than " << kMaxNesting << " deep";
   }
-  // In a file that ends as a whole one does, the parser finds the stray bracket itself.
+  // If the file ends with a brace, it is not truncated, and the parser finds the stray bracket.
   if (!closers.empty() && !last.starts_with("}"))
     return here() << "the file ends before its brackets are closed; it may be truncated";
   return success();
@@ -65,6 +68,10 @@ OwningOpRef<ModuleOp> parseTextIR(MLIRContext &context, const llvm::MemoryBuffer
   if (failed(checkBrackets(context, text, path)))
     return nullptr;
 
+  std::optional<std::string> packed = packBooleanConstants(text);
+  if (packed)
+    text = *packed;
+
   // Debug locations are defined after the module.
   ScopedDiagnosticHandler hint(&context, [](Diagnostic &diagnostic) {
     if (StringRef(diagnostic.str()).ends_with("location alias was never defined"))
@@ -74,6 +81,11 @@ OwningOpRef<ModuleOp> parseTextIR(MLIRContext &context, const llvm::MemoryBuffer
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(text, path), SMLoc());
   return parseSourceFile<ModuleOp>(sources, &context);
+}
+
+Attribute parseAttributeText(MLIRContext &context, StringRef text) {
+  return succeeded(checkBrackets(context, text, "attribute")) ? parseAttribute(text, &context)
+                                                              : Attribute();
 }
 
 OwningOpRef<ModuleOp> readTextIR(MLIRContext &context, const std::string &path) {

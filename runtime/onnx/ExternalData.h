@@ -17,7 +17,7 @@ public:
   explicit ExternalData(const MappedFile &model) : model(model) {}
 
   /// Where the `bytes` of a tensor are, by its entries `location`, `offset` and `length`. Throws an
-  /// InputError unless they lie in a regular file in the model's folder, once links are followed.
+  /// InputError unless they are in a regular file in the model's folder, once links are followed.
   Extent find(const std::string &tensor, const std::map<std::string, std::string> &entries,
               size_t bytes);
 

@@ -45,7 +45,7 @@ struct Input {
   using Dimension = std::variant<int64_t, std::string>;
 
   std::string name;
-  DType dtype;
+  DType dtype = DType::F32;
   std::optional<std::vector<Dimension>> shape;
 };
 

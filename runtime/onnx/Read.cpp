@@ -160,8 +160,13 @@ void Reader::readInto(Graph &graph, const proto::GraphProto &message, int depth)
     readInitializer(graph, tensor, std::nullopt);
   for (const proto::SparseTensorProto &sparse : message.sparse_initializer())
     model.unsupported.add("a sparse tensor", sparse.values().name());
-  for (const proto::ValueInfoProto &input : message.input())
-    readInput(graph, input);
+  for (const proto::ValueInfoProto &input : message.input()) {
+    // The inputs of a subgraph take their types from its node, and need not declare them.
+    if (depth > 0 && !toDType(input.type().tensor_type().elem_type()))
+      graph.inputs.push_back({input.name()});
+    else
+      readInput(graph, input);
+  }
   for (const proto::ValueInfoProto &output : message.output())
     graph.outputs.push_back(output.name());
 }

@@ -7,6 +7,10 @@ from pathlib import Path
 import pytest
 from command import ROOT, Meshwright
 
+# JAX reads these when it starts.
+os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=4"
+os.environ["JAX_PLATFORMS"] = "cpu"
+
 
 def pytest_addoption(parser):
     parser.addoption("--peers", action="store_true", help="also run the tests marked `peers`")
@@ -58,3 +62,11 @@ def mw(programs, monkeypatch):
     monkeypatch.syspath_prepend(programs.parent / "python")
     monkeypatch.setenv("PYTHONPATH", str(programs.parent / "python"))
     return pytest.importorskip("meshwright._core") and sys.modules["meshwright"]
+
+
+@pytest.fixture
+def same(meshwright):
+    """Compares with JAX, which is imported only by the tests that need it."""
+    from jax_programs import AgainstJax
+
+    return AgainstJax(meshwright)

@@ -1,47 +1,13 @@
 """Programs that JAX prints give what JAX computes, on a mesh, with their attention rewritten."""
 
-import os
-
-os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=4"
-os.environ["JAX_PLATFORMS"] = "cpu"
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from jax.sharding import Mesh, NamedSharding
+from jax.sharding import NamedSharding
 from jax.sharding import PartitionSpec as P
-
-MESH = Mesh(np.array(jax.devices()).reshape(2, 2), ("x", "y"))
-
-
-def normal(*shape):
-    return np.random.default_rng(shape).standard_normal(shape, np.float32)
-
-
-def lower(function, *arguments, specs=None):
-    shardings = specs and [NamedSharding(MESH, spec) for spec in specs]
-    jitted = jax.jit(function, keep_unused=True, **{"in_shardings": shardings} if specs else {})
-    return jitted.lower(*arguments)
-
-
-@pytest.fixture
-def same(meshwright):
-    """Runs `function` here and in JAX, and gives what `--stats` records."""
-
-    def compare(function, *arguments, specs=None, text=None, tolerance=2e-5, **options):
-        text = text or lower(function, *arguments, specs=specs).as_text()
-        inputs = {f"arg{index}": x for index, x in enumerate(arguments)}
-        got = meshwright.run(text, inputs=inputs, **options)
-        for index, wanted in enumerate(jax.tree.leaves(jax.jit(function)(*arguments))):
-            wanted = np.asarray(wanted, np.float64)
-            limit = tolerance * np.abs(wanted).max()
-            np.testing.assert_allclose(got[f"result{index}"], wanted, 0, limit, err_msg=str(index))
-        return got.stats
-
-    return compare
-
+from jax_programs import MESH, lower, normal
 
 X, IDS = normal(6, 8), np.array([[5, 0, 2], [2, 2, -1]], np.int32)
 FAMILIES = {
@@ -121,20 +87,6 @@ def test_every_way_of_printing_is_read(same):
     for text in texts:
         stats = same(function, *arguments, text=text)
     assert all("test_jax.py:" in each["location"] for each in stats["collectives"])
-
-
-def test_the_older_sharding_strings_are_read(meshwright):
-    text = """
-      func.func public @main(%x: tensor<4x6xf32>
-          {mhlo.sharding = "{devices=[1,2,2]<=[2,2]T(1,0) last_tile_dim_replicate}"})
-          -> tensor<4xf32> {
-        %zero = stablehlo.constant dense<0.0> : tensor<f32>
-        %sum = stablehlo.reduce(%x init: %zero) applies stablehlo.add across dimensions = [1]
-            : (tensor<4x6xf32>, tensor<f32>) -> tensor<4xf32>
-        return %sum : tensor<4xf32>
-      }"""
-    report = meshwright.check(text)
-    assert [each["kind"] for each in report["collectives"]] == ["all-reduce"]
 
 
 def attend(q, k, v, fill=-1e30, real=None):

@@ -12,7 +12,7 @@ static Value swapHeads(TensorBuilder &b, Value x) {
 }
 
 /// An input as [batch, length, head, d]. If it has rank 3, the attribute counts its heads.
-static Value byHeads(Site &n, size_t index, StringRef attribute) {
+static Value byHeads(NodeSite &n, size_t index, StringRef attribute) {
   Value x = n.floats(index);
   ArrayRef<int64_t> shape = shapeOf(x);
   n.require(shape.size() == 3 || shape.size() == 4, "its inputs must have rank 3 or 4");
@@ -25,7 +25,7 @@ static Value byHeads(Site &n, size_t index, StringRef attribute) {
 }
 
 /// Undoes `byHeads` for a tensor like the first input.
-static Value likeInput(Site &n, Value x) {
+static Value likeInput(NodeSite &n, Value x) {
   ArrayRef<int64_t> shape = shapeOf(x);
   return rankOf(n.input(0)) == 4 ? swapHeads(n.b, x)
                                  : n.b.reshape(x, {shape[0], shape[1], shape[2] * shape[3]});
@@ -35,7 +35,7 @@ namespace {
 
 class AttentionNode {
 public:
-  explicit AttentionNode(Site &n);
+  explicit AttentionNode(NodeSite &n);
   Value attend();
   /// The fourth output: [batch, head, query, key].
   Value scores(int64_t mode);
@@ -48,7 +48,7 @@ private:
   bool isBiased() const { return mask && elementOf(mask).isFloat(); }
   Value sees(Value query, Value key, Value maskElement, Value length, bool withCausal);
 
-  Site &n;
+  NodeSite &n;
   TensorBuilder &b;
   Value q, k, v, mask, lengths;
   /// Of the scores, as [batch, head, group, query, key], and which of these the mask has.
@@ -60,7 +60,7 @@ private:
 
 } // namespace
 
-AttentionNode::AttentionNode(Site &n)
+AttentionNode::AttentionNode(NodeSite &n)
     : n(n), b(n.b), q(byHeads(n, Query, "q_num_heads")), k(withPast(Key, PastKey)),
       v(withPast(Values, PastValue)),
       scale(n.real("scale", 1 / std::sqrt(double(shapeOf(q).back())))),
@@ -201,7 +201,7 @@ Value AttentionNode::scores(int64_t mode) {
                    {shape[0], shape[1] * shape[2], shape[3], shape[4]});
 }
 
-static Value attention(Site &n) {
+static Value attention(NodeSite &n) {
   AttentionNode node(n);
   int64_t mode = n.integer("qk_matmul_output_mode", 0);
   n.require(mode >= 0 && mode <= 3, "its qk_matmul_output_mode must be from 0 to 3");
@@ -211,7 +211,7 @@ static Value attention(Site &n) {
 }
 
 /// The pair (x, y) becomes (x, y) cos + (-y, x) sin.
-static Value rotaryEmbedding(Site &n) {
+static Value rotaryEmbedding(NodeSite &n) {
   TensorBuilder &b = n.b;
   Value x = byHeads(n, 0, "num_heads");
   Shape shape = shapeOf(x).vec();
@@ -234,10 +234,11 @@ static Value rotaryEmbedding(Site &n) {
   };
   Value pairs = b.reshape(sliceAlong(b, x, 3, 0, rotated), paired);
   Value other = ReverseOp::create(b, pairs, side);
-  Value turned = b.select(b.equal(b.iota(paired, side), 0), b.apply<arith::NegFOp>(other), other);
+  Value orthogonal =
+      b.select(b.equal(b.iota(paired, side), 0), b.apply<arith::NegFOp>(other), other);
   Value cosines = b.mul(pairs, phases(1));
   shape[3] = rotated;
-  Value y = b.reshape(b.add(cosines, b.mul(turned, phases(2))), shape);
+  Value y = b.reshape(b.add(cosines, b.mul(orthogonal, phases(2))), shape);
   return likeInput(n, concatenate(n, {y, sliceAlong(b, x, 3, rotated, size - rotated)}, 3));
 }
 

@@ -7,7 +7,7 @@ namespace mw::onnx {
 namespace {
 
 /// A tensor with a letter for each dimension.
-struct Term {
+struct EinsumOperand {
   Value tensor;
   std::string letters;
 
@@ -20,7 +20,8 @@ struct Term {
 } // namespace
 
 /// Without the dimensions of size 1 that are to be repeated to match `other`.
-static Term dropBroadcasts(TensorBuilder &b, const Term &term, const Term &other, StringRef kept) {
+static EinsumOperand dropBroadcasts(TensorBuilder &b, const EinsumOperand &term,
+                                    const EinsumOperand &other, StringRef kept) {
   std::string letters;
   Shape shape;
   for (auto [letter, size] : llvm::zip(term.letters, shapeOf(term.tensor))) {
@@ -33,17 +34,18 @@ static Term dropBroadcasts(TensorBuilder &b, const Term &term, const Term &other
 }
 
 /// A transposed matrix is the matrix with its letters swapped.
-static Term untransposed(const Term &term) {
+static EinsumOperand untransposed(const EinsumOperand &term) {
   auto transpose = term.tensor.getDefiningOp<TransposeOp>();
   if (!transpose || term.letters.size() != 2)
     return term;
   return {transpose.getInput(), {term.letters[1], term.letters[0]}};
 }
 
-static Value multiply(Site &n, const Term &lhs, const Term &rhs, const std::string &result) {
+static Value multiply(NodeSite &n, const EinsumOperand &lhs, const EinsumOperand &rhs,
+                      const std::string &result) {
   n.require(elementOf(lhs.tensor) == elementOf(rhs.tensor), "its inputs must hold one type");
-  Term left = dropBroadcasts(n.b, lhs, rhs, result);
-  Term right = untransposed(dropBroadcasts(n.b, rhs, lhs, result));
+  EinsumOperand left = dropBroadcasts(n.b, lhs, rhs, result);
+  EinsumOperand right = untransposed(dropBroadcasts(n.b, rhs, lhs, result));
   for (char letter : left.letters)
     if (right.has(letter) && left.sizeOf(letter) != right.sizeOf(letter))
       n.refuse("it cannot multiply the shapes " + formatShape(shapeOf(lhs.tensor)) + " and " +
@@ -61,7 +63,7 @@ static std::string batchLetters(size_t count, size_t among) {
   return Subscripts::alphabet(among).substr(among - count);
 }
 
-static Value matmul(Site &n, Value lhs, Value rhs) {
+static Value matmul(NodeSite &n, Value lhs, Value rhs) {
   n.require(rankOf(lhs) > 0 && rankOf(rhs) > 0, "it cannot take a scalar");
   std::string rows = rankOf(lhs) > 1 ? "x" : "", columns = rankOf(rhs) > 1 ? "z" : "";
   size_t left = rankOf(lhs) - 1 - rows.size(), right = rankOf(rhs) - 1 - columns.size();
@@ -71,7 +73,7 @@ static Value matmul(Site &n, Value lhs, Value rhs) {
                   Subscripts::alphabet(batch) + rows + columns);
 }
 
-static Value matmul(Site &n) {
+static Value matmul(NodeSite &n) {
   Value lhs = n.any(0), rhs = n.any(1), left = lhs, right = rhs;
   if (rankOf(rhs) == 2) {
     left = unmerged(lhs, 1);
@@ -89,7 +91,7 @@ static Value matmul(Site &n) {
   return n.b.reshape(product, shape);
 }
 
-static Value gemm(Site &n) {
+static Value gemm(NodeSite &n) {
   TensorBuilder &b = n.b;
   auto matrix = [&](size_t index, StringRef transposed) {
     n.require(rankOf(n.any(index)) == 2, "it needs two matrices");
@@ -114,7 +116,7 @@ static Value gemm(Site &n) {
 //===------------------------------------------------------------------------------------------===//
 
 /// Sums over the letters that are not `needed`.
-static Term sumOthers(TensorBuilder &b, const Term &term, StringRef needed) {
+static EinsumOperand sumOthers(TensorBuilder &b, const EinsumOperand &term, StringRef needed) {
   std::string letters;
   Shape dims;
   for (auto [dim, letter] : llvm::enumerate(term.letters))
@@ -130,7 +132,7 @@ static bool areDistinct(StringRef letters) {
 }
 
 /// The inputs and the letters of the result, with letters of their own in place of "...".
-static std::pair<SmallVector<Term>, std::string> parseEquation(Site &n) {
+static std::pair<SmallVector<EinsumOperand>, std::string> parseEquation(NodeSite &n) {
   const auto *given = n.find<std::string>("equation");
   std::string equation = given ? *given : "", spare;
   std::erase(equation, ' ');
@@ -146,7 +148,7 @@ static std::pair<SmallVector<Term>, std::string> parseEquation(Site &n) {
   };
 
   auto [left, right] = StringRef(equation).split("->");
-  SmallVector<Term> terms;
+  SmallVector<EinsumOperand> terms;
   size_t mostHidden = 0;
   for (StringRef word : llvm::split(left, ',')) {
     Value tensor = n.input(terms.size());
@@ -167,15 +169,15 @@ static std::pair<SmallVector<Term>, std::string> parseEquation(Site &n) {
   return {terms, spell("..." + single, mostHidden)};
 }
 
-static Value einsum(Site &n) {
+static Value einsum(NodeSite &n) {
   auto [terms, result] = parseEquation(n);
-  Term product = terms.front();
+  EinsumOperand product = terms.front();
   for (size_t next = 1; next < terms.size(); ++next) {
     std::string needed = result, kept;
-    for (const Term &later : llvm::drop_begin(terms, next + 1))
+    for (const EinsumOperand &later : llvm::drop_begin(terms, next + 1))
       needed += later.letters;
-    Term lhs = sumOthers(n.b, product, needed + terms[next].letters);
-    Term rhs = sumOthers(n.b, terms[next], needed + lhs.letters);
+    EinsumOperand lhs = sumOthers(n.b, product, needed + terms[next].letters);
+    EinsumOperand rhs = sumOthers(n.b, terms[next], needed + lhs.letters);
     for (char letter : needed)
       if ((lhs.has(letter) || rhs.has(letter)) && !StringRef(kept).contains(letter))
         kept += letter;
@@ -192,7 +194,7 @@ static Value einsum(Site &n) {
 // Convolution
 //===------------------------------------------------------------------------------------------===//
 
-static Value convolution(Site &n) {
+static Value convolution(NodeSite &n) {
   constexpr int64_t kMaxStep = int64_t{1} << 20;
   Value x = n.floats(0), kernel = n.floats(1);
   size_t rank = rankOf(x);
@@ -226,7 +228,7 @@ static Value convolution(Site &n) {
       int64_t low = automatic == "SAME_UPPER" ? total / 2 : total - total / 2;
       window.padding = {low, total - low};
     }
-    n.require(window.places(size) > 0, "its kernel is larger than its input");
+    n.require(window.positions(size) > 0, "its kernel is larger than its input");
     convolution.windows.push_back(window);
   }
   Value y = convolve(n.b, x, kernel, convolution);

@@ -5,15 +5,15 @@
 
 namespace mw::onnx {
 
-static Value anyFloats(Site &n) { return isEmpty(n.any(0)) ? n.any(0) : n.floats(0); }
+static Value anyFloats(NodeSite &n) { return isEmpty(n.any(0)) ? n.any(0) : n.floats(0); }
 
 template <typename Op>
-static Value unary(Site &n) {
+static Value unary(NodeSite &n) {
   return n.b.apply<Op>(anyFloats(n));
 }
 
 /// The inputs in one shape. They hold one type.
-static SmallVector<Value> operands(Site &n, std::optional<size_t> count = 2) {
+static SmallVector<Value> operands(NodeSite &n, std::optional<size_t> count = 2) {
   SmallVector<Value> all = n.broadcastInputs();
   n.require(!count || all.size() == count, "it needs two inputs");
   for (Value each : all)
@@ -22,19 +22,19 @@ static SmallVector<Value> operands(Site &n, std::optional<size_t> count = 2) {
 }
 
 template <Value (TensorBuilder::*Method)(Value, Value), bool Swapped = false>
-static Value binary(Site &n) {
+static Value binary(NodeSite &n) {
   SmallVector<Value> x = operands(n);
   return (n.b.*Method)(x[Swapped], x[!Swapped]);
 }
 
 template <typename Op>
-static Value bitwise(Site &n) {
+static Value bitwise(NodeSite &n) {
   SmallVector<Value> x = operands(n);
   return n.b.apply<Op>(x[0], x[1]);
 }
 
 template <Value (TensorBuilder::*Method)(Value, Value)>
-static Value variadic(Site &n) {
+static Value variadic(NodeSite &n) {
   Value result;
   for (Value next : operands(n, std::nullopt))
     result = result ? (n.b.*Method)(result, next) : next;
@@ -45,25 +45,26 @@ static Value negate(TensorBuilder &b, Value x) {
   return elementOf(x).isFloat() ? b.apply<arith::NegFOp>(x) : b.sub(b.constantLike(x, 0), x);
 }
 
-static Value invert(Site &n) {
+static Value invert(NodeSite &n) {
   return n.b.apply<arith::XOrIOp>(n.any(0), n.b.constantLike(n.any(0), -1));
 }
 
-static Value absolute(Site &n) {
+static Value absolute(NodeSite &n) {
   Value x = n.any(0);
   return elementOf(x).isFloat() ? n.b.apply<math::AbsFOp>(x) : n.b.apply<math::AbsIOp>(x);
 }
 
-static Value sign(Site &n) {
+static Value sign(NodeSite &n) {
   TensorBuilder &b = n.b;
-  Value x = n.any(0), zero = b.constantLike(x, 0);
+  Value x = elementOf(n.any(0)).isFloat() ? b.apply<StopGradientOp>(n.any(0)) : n.any(0);
+  Value zero = b.constantLike(x, 0);
   return b.select(b.less(zero, x), b.constantLike(x, 1),
                   b.select(b.less(x, zero), b.constantLike(x, -1), x));
 }
 
 static Value reciprocal(TensorBuilder &b, Value x) { return b.div(b.constantLike(x, 1), x); }
 
-static Value power(Site &n) {
+static Value power(NodeSite &n) {
   TensorBuilder &b = n.b;
   std::optional<double> known = getSplat(n.any(1));
   SmallVector<Value> x = n.broadcastInputs();
@@ -81,7 +82,7 @@ static Value power(Site &n) {
 }
 
 /// The result has the sign of the divisor, or with `fmod` that of the dividend.
-static Value modulo(Site &n) {
+static Value modulo(NodeSite &n) {
   TensorBuilder &b = n.b;
   SmallVector<Value> x = operands(n);
   Value rest = elementOf(x[0]).isFloat() ? b.apply<arith::RemFOp>(x[0], x[1])
@@ -92,37 +93,37 @@ static Value modulo(Site &n) {
   return b.select(agrees, rest, b.add(rest, x[1]));
 }
 
-static Value where(Site &n) {
+static Value where(NodeSite &n) {
   n.require(n.inputCount() == 3, "it needs three inputs");
   SmallVector<Value> x = n.broadcastInputs();
   return n.b.select(x[0], x[1], x[2]);
 }
 
-static Value clip(Site &n) {
+static Value clip(NodeSite &n) {
   Value x = n.any(0);
   if (n.has(1))
     x = n.b.max(x, n.broadcast(n.scalar(1), shapeOf(x)));
   return n.has(2) ? n.b.min(x, n.broadcast(n.scalar(2), shapeOf(x))) : x;
 }
 
-static Value isNan(Site &n) {
+static Value isNan(NodeSite &n) {
   return n.b.apply<arith::CmpFOp>(arith::CmpFPredicate::UNO, anyFloats(n), n.any(0));
 }
 
-static Value isInfinite(Site &n) {
+static Value isInfinite(NodeSite &n) {
   Value x = n.floats(0), found = n.b.constant(typeOf(x).clone(n.b.getI1Type()), 0);
   if (n.flag("detect_positive", true))
     found = n.b.equal(x, HUGE_VAL);
   return n.flag("detect_negative", true) ? n.b.max(found, n.b.equal(x, -HUGE_VAL)) : found;
 }
 
-static Value castTo(Site &n, Type element) {
+static Value castTo(NodeSite &n, Type element) {
   n.ignore("saturate");
   n.ignore("round_mode");
   return n.b.convert(n.any(0), element);
 }
 
-static Value dropout(Site &n) {
+static Value dropout(NodeSite &n) {
   n.ignore("seed");
   n.require(!n.has(2) || n.knownInteger(2) == 0 || (n.has(1) && n.knownNumber(1) == 0),
             "it is in training mode; call model.eval() before the export");
@@ -135,25 +136,28 @@ static Value dropout(Site &n) {
 //===------------------------------------------------------------------------------------------===//
 
 /// Computes in at least f32, and rounds once.
-template <Value (*Function)(Site &, TensorBuilder &, Value)>
-static Value activation(Site &n) {
+template <Value (*Function)(NodeSite &, TensorBuilder &, Value)>
+static Value activation(NodeSite &n) {
   Type element = elementOf(n.floats(0));
   return n.b.convert(Function(n, n.b, n.b.convert(n.floats(0), getAccumulatorType(element))),
                      element);
 }
 
-/// These two take the exponential of -|x|, so that neither it nor its gradient overflows.
-static Value sigmoid(Site &, TensorBuilder &b, Value x) {
-  Value negative = b.less(x, 0), small = b.apply<math::ExpOp>(b.select(negative, x, negate(b, x)));
-  return b.div(b.select(negative, small, 1), b.add(small, 1));
+static Value sigmoid(NodeSite &, TensorBuilder &b, Value x) { return b.apply<LogisticOp>(x); }
+
+/// As in PyTorch, the gradient at 0 is 0.
+static Value relu(NodeSite &n) {
+  Value x = n.any(0), zero = n.b.constantLike(x, 0);
+  return n.b.select(n.b.lessEqual(x, zero), zero, x);
 }
 
-static Value softplus(Site &, TensorBuilder &b, Value x) {
+/// Takes the exponential of -|x|, so that neither it nor its gradient overflows.
+static Value softplus(NodeSite &, TensorBuilder &b, Value x) {
   Value negative = b.less(x, 0), small = b.apply<math::ExpOp>(b.select(negative, x, negate(b, x)));
   return b.add(b.select(negative, b.constantLike(x, 0), x), b.apply<math::Log1pOp>(small));
 }
 
-static Value gelu(Site &n, TensorBuilder &b, Value x) {
+static Value gelu(NodeSite &n, TensorBuilder &b, Value x) {
   Value odd;
   if (n.choice("approximate", {"none", "tanh"}) == "none") {
     odd = b.apply<math::ErfOp>(b.mul(x, std::numbers::sqrt2 / 2));
@@ -164,27 +168,27 @@ static Value gelu(Site &n, TensorBuilder &b, Value x) {
   return b.mul(b.mul(x, 0.5), b.add(odd, 1));
 }
 
-static Value swish(Site &n, TensorBuilder &b, Value x) {
+static Value swish(NodeSite &n, TensorBuilder &b, Value x) {
   return b.mul(x, sigmoid(n, b, b.mul(x, n.real("alpha", 1))));
 }
 
-static Value mish(Site &n, TensorBuilder &b, Value x) {
+static Value mish(NodeSite &n, TensorBuilder &b, Value x) {
   return b.mul(x, b.apply<math::TanhOp>(softplus(n, b, x)));
 }
 
-static Value hardSigmoid(Site &n, TensorBuilder &b, Value x) {
+static Value hardSigmoid(NodeSite &n, TensorBuilder &b, Value x) {
   return b.clamp(b.add(b.mul(x, n.real("alpha", 0.2)), n.real("beta", 0.5)), 0, 1);
 }
 
-static Value hardSwish(Site &, TensorBuilder &b, Value x) {
+static Value hardSwish(NodeSite &, TensorBuilder &b, Value x) {
   return b.mul(x, b.clamp(b.add(b.div(x, 6), 0.5), 0, 1));
 }
 
-static Value leakyRelu(Site &n, TensorBuilder &b, Value x) {
+static Value leakyRelu(NodeSite &n, TensorBuilder &b, Value x) {
   return b.select(b.less(x, 0), b.mul(x, n.real("alpha", 0.01)), x);
 }
 
-static Value elu(Site &n, TensorBuilder &b, Value x) {
+static Value elu(NodeSite &n, TensorBuilder &b, Value x) {
   Value below = b.apply<math::ExpM1Op>(b.min(x, b.constantLike(x, 0)));
   return b.select(b.less(x, 0), b.mul(below, n.real("alpha", 1)), x);
 }
@@ -205,8 +209,8 @@ Translations elementwiseOps() {
       {"BitwiseNot", invert},
       {"BitwiseOr", bitwise<arith::OrIOp>},
       {"BitwiseXor", bitwise<arith::XOrIOp>},
-      {"Cast", [](Site &n) { return castTo(n, n.elementType("to")); }},
-      {"CastLike", [](Site &n) { return castTo(n, elementOf(n.any(1))); }},
+      {"Cast", [](NodeSite &n) { return castTo(n, n.elementType("to")); }},
+      {"CastLike", [](NodeSite &n) { return castTo(n, elementOf(n.any(1))); }},
       {"Ceil", unary<math::CeilOp>},
       {"Clip", clip},
       {"Cos", unary<math::CosOp>},
@@ -223,7 +227,7 @@ Translations elementwiseOps() {
       {"GreaterOrEqual", binary<&B::lessEqual, true>},
       {"HardSigmoid", activation<hardSigmoid>},
       {"HardSwish", activation<hardSwish>},
-      {"Identity", [](Site &n) { return n.any(0); }},
+      {"Identity", [](NodeSite &n) { return n.operand(0); }},
       {"IsInf", isInfinite},
       {"IsNaN", isNan},
       {"LeakyRelu", activation<leakyRelu>},
@@ -231,17 +235,17 @@ Translations elementwiseOps() {
       {"LessOrEqual", binary<&B::lessEqual>},
       {"Log", unary<math::LogOp>},
       {"Max", variadic<&B::max>},
-      {"Mean", [](Site &n) { return n.b.div(variadic<&B::add>(n), double(n.inputCount())); }},
+      {"Mean", [](NodeSite &n) { return n.b.div(variadic<&B::add>(n), double(n.inputCount())); }},
       {"Min", variadic<&B::min>},
       {"Mish", activation<mish>},
       {"Mod", modulo},
       {"Mul", binary<&B::mul>},
-      {"Neg", [](Site &n) { return negate(n.b, n.any(0)); }},
+      {"Neg", [](NodeSite &n) { return negate(n.b, n.any(0)); }},
       {"Not", invert},
       {"Or", bitwise<arith::OrIOp>},
       {"Pow", power},
-      {"Reciprocal", [](Site &n) { return reciprocal(n.b, anyFloats(n)); }},
-      {"Relu", [](Site &n) { return n.b.max(n.any(0), n.b.constantLike(n.any(0), 0)); }},
+      {"Reciprocal", [](NodeSite &n) { return reciprocal(n.b, anyFloats(n)); }},
+      {"Relu", relu},
       {"Round", unary<math::RoundEvenOp>},
       {"Sigmoid", activation<sigmoid>},
       {"Sign", sign},

@@ -5,8 +5,8 @@
 
 namespace mw::onnx {
 
-/// Negative indices count from the end. Those that are constants are held to the size.
-static Value fromStart(Site &n, Value indices, int64_t size) {
+/// Negative indices count from the end. Constant ones must be in range.
+static Value fromStart(NodeSite &n, Value indices, int64_t size) {
   if (DenseIntElementsAttr known; matchPattern(indices, m_Constant(&known))) {
     for (const APInt &each :
          llvm::make_range(known.begin(), known.isSplat() ? known.begin() + 1 : known.end()))
@@ -17,7 +17,7 @@ static Value fromStart(Site &n, Value indices, int64_t size) {
   return n.b.select(n.b.less(indices, 0), n.b.add(indices, double(size)), indices);
 }
 
-static Value gatherAlong(Site &n) {
+static Value gatherAlong(NodeSite &n) {
   Value table = n.any(0);
   int64_t dim = n.axis(n.integer("axis", 0), rankOf(table)), size = shapeOf(table)[dim];
   Shape shape = shapeOf(table).vec();
@@ -35,23 +35,23 @@ static Value gatherAlong(Site &n) {
                     indices);
 }
 
-/// Each index replaces one coordinate of its own place.
-static Lookup elementsLookup(Site &n) {
+/// Each index replaces one coordinate of its own position.
+static Lookup elementsLookup(NodeSite &n) {
   ArrayRef<int64_t> table = shapeOf(n.input(0)), entries = shapeOf(n.indices(1));
   n.require(table.size() == entries.size(), "its data and its indices must have one rank");
   int64_t axis = n.axis(n.integer("axis", 0), table.size());
   Lookup lookup;
   for (int64_t dim : dimRange(0, table.size())) {
     n.require(dim == axis || entries[dim] <= table[dim], "its indices overhang its data");
-    lookup.dims.push_back(dim == axis ? Lookup::Dim{fromStart(n, n.input(1), table[dim])}
-                                      : Lookup::Dim{{}, dim});
+    lookup.dims.push_back(dim == axis ? Lookup::Coordinate{fromStart(n, n.input(1), table[dim])}
+                                      : Lookup::Coordinate{{}, dim});
     lookup.startDims.push_back(dim);
   }
   return lookup;
 }
 
 /// The last dimension of the indices holds coordinates. Also gives the shape of the entries.
-static std::pair<Lookup, Shape> coordinatesLookup(Site &n, int64_t batchDims) {
+static std::pair<Lookup, Shape> coordinatesLookup(NodeSite &n, int64_t batchDims) {
   Value indices = n.indices(1);
   ArrayRef<int64_t> table = shapeOf(n.input(0));
   auto last = static_cast<int64_t>(rankOf(indices)) - 1;
@@ -76,17 +76,17 @@ static std::pair<Lookup, Shape> coordinatesLookup(Site &n, int64_t batchDims) {
   return {lookup, n.checked(entries)};
 }
 
-static Value gatherElements(Site &n) {
+static Value gatherElements(NodeSite &n) {
   Lookup lookup = elementsLookup(n);
   return gather(n.b, n.input(0), lookup, shapeOf(n.input(1)));
 }
 
-static Value gatherCoordinates(Site &n) {
+static Value gatherCoordinates(NodeSite &n) {
   auto [lookup, shape] = coordinatesLookup(n, n.integer("batch_dims", 0));
   return gather(n.b, n.input(0), lookup, shape);
 }
 
-static Value scatterUpdates(Site &n, const Lookup &lookup, ArrayRef<int64_t> shape) {
+static Value scatterUpdates(NodeSite &n, const Lookup &lookup, ArrayRef<int64_t> shape) {
   n.require(n.input(2).getType() == typeOf(n.input(0)).clone(shape),
             "its updates must be of its data's type, and have the shape " + formatShape(shape));
   StringRef word = n.choice("reduction", {"none", "add", "max", "min"});
@@ -94,18 +94,18 @@ static Value scatterUpdates(Site &n, const Lookup &lookup, ArrayRef<int64_t> sha
                  word == "add" ? Reduction::Sum : symbolizeReduction(word));
 }
 
-static Value scatterElements(Site &n) {
+static Value scatterElements(NodeSite &n) {
   Lookup lookup = elementsLookup(n);
   return scatterUpdates(n, lookup, shapeOf(n.input(1)));
 }
 
-static Value scatterCoordinates(Site &n) {
+static Value scatterCoordinates(NodeSite &n) {
   auto [lookup, shape] = coordinatesLookup(n, 0);
   return scatterUpdates(n, lookup, shape);
 }
 
 /// Each slot of the cache looks up the update that lands on it.
-static Value updateCache(Site &n) {
+static Value updateCache(NodeSite &n) {
   TensorBuilder &b = n.b;
   Value cache = n.input(0), update = n.input(1);
   ArrayRef<int64_t> shape = shapeOf(cache);

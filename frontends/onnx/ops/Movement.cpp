@@ -10,7 +10,7 @@ constexpr int64_t kMaxSequenceLength = 4096;
 // Shapes
 //===------------------------------------------------------------------------------------------===//
 
-static Value reshapeTo(Site &n) {
+static Value reshapeTo(NodeSite &n) {
   Value x = n.any(0);
   Shape shape = n.knownIntegers(1), asked = shape;
   bool keepsZeros = n.flag("allowzero");
@@ -28,7 +28,7 @@ static Value reshapeTo(Site &n) {
   return reshape(n.b, x, shape);
 }
 
-static Value flatten(Site &n) {
+static Value flatten(NodeSite &n) {
   ArrayRef<int64_t> shape = shapeOf(n.any(0));
   int64_t axis = n.integer("axis", 1);
   axis = axis == std::ssize(shape) ? axis : n.axis(axis, shape.size());
@@ -36,7 +36,7 @@ static Value flatten(Site &n) {
                  {elementCount(shape.take_front(axis)), elementCount(shape.drop_front(axis))});
 }
 
-static Value squeeze(Site &n) {
+static Value squeeze(NodeSite &n) {
   Value x = n.any(0);
   Shape dims = n.has(1) ? n.axes(n.knownIntegers(1), rankOf(x)) : Shape(), shape;
   for (auto [dim, size] : llvm::enumerate(shapeOf(x)))
@@ -47,7 +47,7 @@ static Value squeeze(Site &n) {
   return reshape(n.b, x, shape);
 }
 
-static Value unsqueeze(Site &n) {
+static Value unsqueeze(NodeSite &n) {
   Shape shape = shapeOf(n.any(0)).vec(), given = n.knownIntegers(1);
   n.require(given.size() <= kMaxRank, describeLimits());
   Shape dims = n.axes(given, shape.size() + given.size());
@@ -57,7 +57,7 @@ static Value unsqueeze(Site &n) {
   return reshape(n.b, n.any(0), shape);
 }
 
-static Value transpose(Site &n) {
+static Value transpose(NodeSite &n) {
   Value x = n.any(0);
   size_t rank = rankOf(x);
   Shape dims = dimRange(0, rank);
@@ -71,11 +71,11 @@ static Value transpose(Site &n) {
   return n.b.reshape(n.b.transpose(source, order), {shapeOf(x)[0], shapeOf(x)[2], shapeOf(x)[1]});
 }
 
-static Value expand(Site &n) {
+static Value expand(NodeSite &n) {
   return n.broadcast(n.any(0), n.commonShape(shapeOf(n.any(0)), n.checked(n.knownIntegers(1))));
 }
 
-static Value tile(Site &n) {
+static Value tile(NodeSite &n) {
   Value x = n.any(0);
   Shape repeats = n.knownIntegers(1);
   n.require(repeats.size() == rankOf(x), "it needs a number of repeats for each axis");
@@ -96,7 +96,7 @@ static Value tile(Site &n) {
 // Parts
 //===------------------------------------------------------------------------------------------===//
 
-Value concatenate(Site &n, ValueRange inputs, int64_t dim) {
+Value concatenate(NodeSite &n, ValueRange inputs, int64_t dim) {
   Shape shape = shapeOf(inputs.front()).vec();
   SmallVector<Value> parts;
   int64_t total = 0;
@@ -116,7 +116,7 @@ Value concatenate(Site &n, ValueRange inputs, int64_t dim) {
   return ConcatOp::create(n.b, typeOf(inputs.front()).clone(shape), parts, dim);
 }
 
-static Value concat(Site &n) {
+static Value concat(NodeSite &n) {
   SmallVector<Value> inputs{n.any(0)};
   for (size_t index = 1; index < n.inputCount(); ++index)
     inputs.push_back(n.any(index));
@@ -127,7 +127,7 @@ static Value concat(Site &n) {
   return concatenate(n, inputs, n.axis(n.integer("axis"), rankOf(inputs.front())));
 }
 
-static SmallVector<Value> cut(Site &n, int64_t dim, const Shape &sizes) {
+static SmallVector<Value> splitAlong(NodeSite &n, int64_t dim, const Shape &sizes) {
   Value x = n.any(0);
   SmallVector<Value> parts;
   int64_t start = 0, whole = shapeOf(x)[dim];
@@ -150,20 +150,20 @@ static Shape evenSizes(int64_t whole, int64_t size, int64_t count) {
   return sizes;
 }
 
-static Value split(Site &n) {
+static Value split(NodeSite &n) {
   int64_t dim = n.axis(n.integer("axis", 0), rankOf(n.any(0))), whole = shapeOf(n.any(0))[dim];
   int64_t count = std::ssize(n.outputs);
   n.require(count > 0 && n.integer("num_outputs", count) == count,
             "its num_outputs must count its outputs");
   Shape sizes = n.has(1) ? n.knownIntegers(1) : evenSizes(whole, ceilDiv(whole, count), count);
   n.require(std::ssize(sizes) == count, "it needs a size for each output");
-  SmallVector<Value> parts = cut(n, dim, sizes);
+  SmallVector<Value> parts = splitAlong(n, dim, sizes);
   for (auto [index, part] : llvm::enumerate(parts))
     n.give(index, part);
   return parts.front();
 }
 
-static Value splitToSequence(Site &n) {
+static Value splitToSequence(NodeSite &n) {
   Shape shape = shapeOf(n.any(0)).vec(), sizes = n.has(1) ? n.knownIntegers(1) : Shape{1};
   int64_t dim = n.axis(n.integer("axis", 0), shape.size());
   if (!n.has(1) || rankOf(n.any(1)) == 0) {
@@ -172,7 +172,7 @@ static Value splitToSequence(Site &n) {
               "a sequence has at most " + Twine(kMaxSequenceLength) + " tensors");
     sizes = evenSizes(shape[dim], size, ceilDiv(shape[dim], size));
   }
-  SmallVector<Value> parts = cut(n, dim, sizes);
+  SmallVector<Value> parts = splitAlong(n, dim, sizes);
   shape.erase(shape.begin() + dim);
   if (!n.flag("keepdims", true) && !n.has(1))
     for (Value &part : parts)
@@ -180,7 +180,7 @@ static Value splitToSequence(Site &n) {
   return n.makeSequence(parts);
 }
 
-static Value slice(Site &n) {
+static Value slice(NodeSite &n) {
   Value x = n.any(0);
   Shape firsts = n.knownIntegers(1), ends = n.knownIntegers(2);
   Shape dims = n.axes(n.has(3) ? n.knownIntegers(3) : dimRange(0, firsts.size()), rankOf(x));
@@ -204,7 +204,8 @@ static Value slice(Site &n) {
                         : stridedSlice(n.b, x, starts, strides, shape);
 }
 
-/// The element that a mode other than "constant" repeats at each place, which may lie outside.
+/// The element that a mode other than "constant" repeats at each position, which may be out of
+/// range.
 static Value sourceOf(TensorBuilder &b, Value place, int64_t size, StringRef mode) {
   if (mode == "edge" || size == 1)
     return place;
@@ -214,7 +215,7 @@ static Value sourceOf(TensorBuilder &b, Value place, int64_t size, StringRef mod
   return mode == "wrap" ? phase : b.min(phase, b.sub(period, phase));
 }
 
-static Value padEdges(Site &n) {
+static Value padEdges(NodeSite &n) {
   Value x = n.any(0);
   Shape amounts = n.knownIntegers(1), shape = shapeOf(x).vec();
   Shape dims = n.has(3) ? n.axes(n.knownIntegers(3), shape.size()) : dimRange(0, shape.size());
@@ -239,7 +240,7 @@ static Value padEdges(Site &n) {
   for (auto [dim, edges] : llvm::enumerate(padding)) {
     if (edges.low == 0 && edges.high == 0)
       continue;
-    // What is cropped is gone before anything is repeated.
+    // Cropping comes first, so cropped elements are never repeated.
     int64_t kept =
         shapeOf(x)[dim] + std::min<int64_t>(edges.low, 0) + std::min<int64_t>(edges.high, 0);
     n.require(kept > 0 && shape[dim] > 0, "it crops all that it could repeat");
@@ -250,7 +251,7 @@ static Value padEdges(Site &n) {
   return x;
 }
 
-static Value triangle(Site &n) {
+static Value triangle(NodeSite &n) {
   TensorBuilder &b = n.b;
   Value x = n.any(0);
   ArrayRef<int64_t> shape = shapeOf(x);

@@ -6,12 +6,12 @@ namespace mw::onnx {
 constexpr int64_t kFloat32 = 1;
 constexpr double kEpsilon = 1e-5F;
 
-static Value widened(Site &n, size_t index) {
+static Value widened(NodeSite &n, size_t index) {
   return n.b.convert(n.floats(index), getAccumulatorType(elementOf(n.floats(0))));
 }
 
 /// The first input, in the type that the node asks for if that is wider.
-static Value stashed(Site &n) {
+static Value stashed(NodeSite &n) {
   Type stash = n.elementType("stash_type", kFloat32);
   return stash.isF64() ? n.b.convert(n.floats(0), stash) : widened(n, 0);
 }
@@ -22,7 +22,7 @@ static Value mean(TensorBuilder &b, Value x, ArrayRef<int64_t> dims) {
   return b.div(sum, double(count));
 }
 
-static Value inverseRoot(Site &n, Value variance) {
+static Value inverseRoot(NodeSite &n, Value variance) {
   return n.b.apply<math::RsqrtOp>(n.b.add(variance, n.real("epsilon", kEpsilon)));
 }
 
@@ -34,19 +34,19 @@ struct Standardised {
 
 } // namespace
 
-static Standardised standardise(Site &n, Value x, ArrayRef<int64_t> dims) {
+static Standardised standardise(NodeSite &n, Value x, ArrayRef<int64_t> dims) {
   TensorBuilder &b = n.b;
   Value centre = mean(b, x, dims), centred = b.sub(x, b.expand(centre, shapeOf(x), dims));
   Value inverse = inverseRoot(n, mean(b, b.mul(centred, centred), dims));
   return {b.mul(centred, b.expand(inverse, shapeOf(x), dims)), centre, inverse};
 }
 
-static Shape trailingDims(Site &n) {
+static Shape trailingDims(NodeSite &n) {
   size_t rank = rankOf(n.floats(0));
   return dimRange(n.axis(n.integer("axis", -1), rank), rank);
 }
 
-static Value layerNorm(Site &n) {
+static Value layerNorm(NodeSite &n) {
   TensorBuilder &b = n.b;
   Shape dims = trailingDims(n), shape = shapeOf(n.input(0)).vec(), rows = shape;
   auto [y, centre, inverse] = standardise(n, stashed(n), dims);
@@ -57,7 +57,7 @@ static Value layerNorm(Site &n) {
   return n.has(2) ? b.add(y, n.broadcast(n.floats(2), shape)) : y;
 }
 
-static Value rmsNorm(Site &n) {
+static Value rmsNorm(NodeSite &n) {
   TensorBuilder &b = n.b;
   Shape dims = trailingDims(n);
   Value x = stashed(n), scale = n.broadcast(n.floats(1), shapeOf(x));
@@ -65,27 +65,27 @@ static Value rmsNorm(Site &n) {
   return b.mul(b.convert(y, elementOf(scale)), scale);
 }
 
-static void requireChannels(Site &n) {
+static void requireChannels(NodeSite &n) {
   n.require(rankOf(n.floats(0)) >= 2, "its input needs a batch and channels");
 }
 
 /// An input that has a number for each index of dimension 1 of `x`, shaped and typed like `x`.
-static Value perChannel(Site &n, size_t index, Value x) {
+static Value perChannel(NodeSite &n, size_t index, Value x) {
   Value numbers = n.broadcast(n.b.convert(n.floats(index), elementOf(x)), shapeOf(x)[1]);
   return n.b.broadcast(numbers, shapeOf(x), 1);
 }
 
-static Value scaleAndShift(Site &n, Value x) {
+static Value scaleAndShift(NodeSite &n, Value x) {
   Value scaled = n.b.mul(x, perChannel(n, 1, x));
   return n.b.convert(n.b.add(scaled, perChannel(n, 2, x)), elementOf(n.input(0)));
 }
 
-static Value instanceNorm(Site &n) {
+static Value instanceNorm(NodeSite &n) {
   requireChannels(n);
   return scaleAndShift(n, standardise(n, widened(n, 0), dimRange(2, rankOf(n.input(0)))).result);
 }
 
-static Value groupNorm(Site &n) {
+static Value groupNorm(NodeSite &n) {
   requireChannels(n);
   Shape shape = shapeOf(n.input(0)).vec(), grouped = shape;
   int64_t groups = n.integer("num_groups");
@@ -98,7 +98,7 @@ static Value groupNorm(Site &n) {
                       : scaleAndShift(n, n.b.reshape(y, shape));
 }
 
-static Value batchNorm(Site &n) {
+static Value batchNorm(NodeSite &n) {
   requireChannels(n);
   n.ignore("momentum");
   n.require(!n.flag("training_mode"),
@@ -107,7 +107,7 @@ static Value batchNorm(Site &n) {
   return scaleAndShift(n, n.b.mul(centred, inverseRoot(n, perChannel(n, 4, x))));
 }
 
-static Value lpNorm(Site &n) {
+static Value lpNorm(NodeSite &n) {
   TensorBuilder &b = n.b;
   Value x = widened(n, 0);
   int64_t dim = n.axis(n.integer("axis", -1), rankOf(x)), p = n.integer("p", 2);
@@ -118,7 +118,7 @@ static Value lpNorm(Site &n) {
   return b.convert(b.div(x, b.expand(norm, shapeOf(x), dim)), elementOf(n.input(0)));
 }
 
-static Value meanVarianceNorm(Site &n) {
+static Value meanVarianceNorm(NodeSite &n) {
   TensorBuilder &b = n.b;
   Value x = widened(n, 0);
   Shape dims = n.axes(n.integers("axes", {0, 2, 3}), rankOf(x));

@@ -1,4 +1,4 @@
-// Reductions, running sums, softmaxes and losses.
+// Reductions, top-k, running sums, softmaxes and losses.
 #include "frontends/lowering/Reductions.h"
 
 #include "frontends/onnx/ops/Translations.h"
@@ -6,7 +6,7 @@
 namespace mw::onnx {
 
 /// Reduces `dims` away.
-using Reducer = Value (*)(TensorBuilder &b, Value x, ArrayRef<int64_t> dims);
+using ReduceFunction = Value (*)(TensorBuilder &b, Value x, ArrayRef<int64_t> dims);
 
 static Shape without(ArrayRef<int64_t> shape, ArrayRef<int64_t> dims, bool keepAsOne = false) {
   Shape rest;
@@ -23,7 +23,7 @@ static Value combine(TensorBuilder &b, Value x, ArrayRef<int64_t> dims) {
   return dims.empty() ? x : b.reduce(Kind, x, dims);
 }
 
-constexpr Reducer kSum = combine<Reduction::Sum>, kMax = combine<Reduction::Max>;
+constexpr ReduceFunction kSum = combine<Reduction::Sum>, kMax = combine<Reduction::Max>;
 
 static Value average(TensorBuilder &b, Value x, ArrayRef<int64_t> dims) {
   double count = 1;
@@ -36,7 +36,9 @@ static Value product(TensorBuilder &b, Value x, ArrayRef<int64_t> dims) {
   if (isEmpty(x))
     return b.constant(typeOf(x).clone(without(shapeOf(x), dims)), 1);
   for (int64_t dim : llvm::reverse(dims))
-    x = reduceWith(b, x, dim, [&](Value lhs, Value rhs) { return b.mul(lhs, rhs); });
+    x = reduceInOrder(b, {x}, dim, [&](ValueRange lhs, ValueRange rhs) {
+          return SmallVector<Value>{b.mul(lhs[0], rhs[0])};
+        }).front();
   return x;
 }
 
@@ -65,8 +67,8 @@ static Value logSumExp(TensorBuilder &b, Value x, ArrayRef<int64_t> dims) {
 }
 
 /// `InFloats` is for those that integers have no op for.
-template <Reducer Function, bool InFloats = false>
-static Value reduce(Site &n) {
+template <ReduceFunction Function, bool InFloats = false>
+static Value reduce(NodeSite &n) {
   Value x = n.any(0);
   Shape dims = n.axes(n.has(1) ? n.knownIntegers(1) : n.integers("axes", {}), rankOf(x));
   if (!n.flag("noop_with_empty_axes") && dims.empty())
@@ -79,27 +81,47 @@ static Value reduce(Site &n) {
 }
 
 template <Reduction Kind>
-static Value placeOf(Site &n) {
+static Value argExtreme(NodeSite &n) {
   Value x = n.input(0);
   int64_t dim = n.axis(n.integer("axis", 0), rankOf(x));
-  Value places = argReduce(n.b, Kind, x, dim, n.flag("select_last_index"));
-  return n.b.reshape(places, without(shapeOf(x), dim, n.flag("keepdims", true)));
+  Value indices = argReduce(n.b, Kind, x, dim, n.flag("select_last_index"));
+  return n.b.reshape(indices, without(shapeOf(x), dim, n.flag("keepdims", true)));
 }
 
-static Value runningSum(Site &n) {
+/// The results are sorted whether or not the node asks for that.
+static Value topK(NodeSite &n) {
+  Value x = n.any(0);
+  int64_t dim = n.axis(n.integer("axis", -1), rankOf(x)), k = n.knownInteger(1);
+  n.require(k >= 0 && k <= shapeOf(x)[dim],
+            "it takes " + Twine(k) + " of " + Twine(shapeOf(x)[dim]) + " elements");
+  n.ignore("sorted");
+  bool smallest = !n.flag("largest", true);
+  Shape shape = shapeOf(x).vec();
+  shape[dim] = k;
+  if (isEmpty(shape)) {
+    n.give(1, makeEmpty(n.b, shape, n.b.getI64Type()));
+    return makeEmpty(n.b, shape, elementOf(x));
+  }
+  auto best = TopKOp::create(n.b, typeOf(x).clone(shape),
+                             RankedTensorType::get(shape, n.b.getI64Type()), x, dim, smallest);
+  n.give(1, best.getIndices());
+  return best.getValues();
+}
+
+static Value runningSum(NodeSite &n) {
   Value x = n.any(0);
   int64_t dim = n.axis(n.knownInteger(1), rankOf(x));
   bool reverses = n.flag("reverse");
-  auto turn = [&](Value y) -> Value { return reverses ? ReverseOp::create(n.b, y, dim) : y; };
+  auto orient = [&](Value y) -> Value { return reverses ? ReverseOp::create(n.b, y, dim) : y; };
   Shape offsets(rankOf(x));
   offsets[dim] = 1;
-  x = turn(x);
+  x = orient(x);
   if (n.flag("exclusive"))
     x = n.b.pad(x, offsets, shapeOf(x), 0);
-  return turn(CumsumOp::create(n.b, x, dim));
+  return orient(CumsumOp::create(n.b, x, dim));
 }
 
-static Value softmax(Site &n) {
+static Value softmax(NodeSite &n) {
   Value x = n.any(0);
   int64_t dim = n.axis(n.integer("axis", -1), rankOf(x));
   size_t kept = rankOf(x) - dim;
@@ -114,14 +136,14 @@ static Value logProbabilities(TensorBuilder &b, Value x, int64_t dim) {
   return b.sub(shifted, b.expand(logSum(b, b.apply<math::ExpOp>(shifted), dim), shapeOf(x), dim));
 }
 
-static Value logSoftmax(Site &n) {
+static Value logSoftmax(NodeSite &n) {
   Value x = n.floats(0);
   int64_t dim = n.axis(n.integer("axis", -1), rankOf(x));
   return n.b.convert(logProbabilities(n.b, x, dim), elementOf(x));
 }
 
 template <bool FromScores>
-static Value loss(Site &n) {
+static Value loss(NodeSite &n) {
   TensorBuilder &b = n.b;
   Value x = n.floats(0), labels = n.indices(1);
   Type element = elementOf(x), wide = getAccumulatorType(element);
@@ -162,8 +184,8 @@ static Value loss(Site &n) {
 
 Translations reductionOps() {
   return {
-      {"ArgMax", placeOf<Reduction::Max>},
-      {"ArgMin", placeOf<Reduction::Min>},
+      {"ArgMax", argExtreme<Reduction::Max>},
+      {"ArgMin", argExtreme<Reduction::Min>},
       {"CumSum", runningSum},
       {"LogSoftmax", logSoftmax},
       {"NegativeLogLikelihoodLoss", loss<false>},
@@ -179,6 +201,7 @@ Translations reductionOps() {
       {"ReduceSumSquare", reduce<sumOfSquares>},
       {"Softmax", softmax},
       {"SoftmaxCrossEntropyLoss", loss<true>},
+      {"TopK", topK},
   };
 }
 

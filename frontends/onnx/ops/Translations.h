@@ -1,16 +1,17 @@
 // The supported ops. Each file here lists those of one family at its end.
 #pragma once
 
-#include "frontends/onnx/Site.h"
+#include "frontends/onnx/NodeSite.h"
 
 namespace mw::onnx {
 
 /// Returns the first output, and gives the site any others.
-using Translation = Value (*)(Site &);
+using Translation = Value (*)(NodeSite &);
 using Translations = llvm::StringMap<Translation>;
 
 Translations attentionOps();
 Translations contractionOps();
+Translations controlFlowOps();
 Translations elementwiseOps();
 Translations indexingOps();
 Translations movementOps();
@@ -21,8 +22,8 @@ Translations sourceOps();
 inline const Translations &translations() {
   static const Translations all = [] {
     Translations table;
-    for (auto family : {attentionOps, contractionOps, elementwiseOps, indexingOps, movementOps,
-                        normalisationOps, reductionOps, sourceOps})
+    for (auto family : {attentionOps, contractionOps, controlFlowOps, elementwiseOps, indexingOps,
+                        movementOps, normalisationOps, reductionOps, sourceOps})
       for (const auto &entry : family())
         table[entry.getKey()] = entry.getValue();
     return table;
@@ -30,8 +31,8 @@ inline const Translations &translations() {
   return all;
 }
 
-// Exporters merge the leading dimensions of a tensor for an op that takes few, and part them again
-// afterwards. Batch and length in one dimension could not both be cut across devices, so such ops
+// Exporters merge the leading dimensions of a tensor for an op that takes few, and split them again
+// afterwards. Batch and length in one dimension could not both be sharded, so such ops
 // are applied to the tensor as it was.
 
 /// What `tensor` was before all but its last `kept` dimensions were merged, or else itself.
@@ -43,7 +44,7 @@ inline Value unmerged(Value tensor, size_t kept) {
              : tensor;
 }
 
-/// Makes one reshape of two, or none.
+/// A reshape that absorbs one before it.
 inline Value reshape(TensorBuilder &b, Value tensor, ArrayRef<int64_t> shape) {
   auto earlier = tensor.getDefiningOp<ReshapeOp>();
   return b.reshape(earlier ? earlier.getInput() : tensor, shape);
@@ -58,6 +59,6 @@ inline Value sliceAlong(TensorBuilder &b, Value tensor, int64_t dim, int64_t sta
 }
 
 /// The inputs may be empty.
-Value concatenate(Site &n, ValueRange inputs, int64_t dim);
+Value concatenate(NodeSite &n, ValueRange inputs, int64_t dim);
 
 } // namespace mw::onnx

@@ -1,12 +1,16 @@
 // Dot products and convolutions.
+#include "frontends/lowering/FloatBits.h"
 #include "frontends/lowering/Reductions.h"
 #include "frontends/lowering/Windows.h"
-#include "frontends/stablehlo/lower/Site.h"
+#include "frontends/stablehlo/lower/Conversions.h"
+#include "frontends/stablehlo/lower/Lowerings.h"
+
+#include "mlir/AsmParser/AsmParser.h"
 
 namespace mw::stablehlo {
 
 /// Floats stay as they are, since an einsum accumulates in at least f32 by itself.
-static Value factor(const Site &site, size_t index) {
+static Value factor(const OpSite &site, size_t index) {
   Value operand = site[index];
   if (elementOf(operand).isFloat() && site.type().getElementType().isFloat())
     return operand;
@@ -14,7 +18,60 @@ static Value factor(const Site &site, size_t index) {
                  site.op->getResult(0).getType());
 }
 
-static Values dotGeneral(Site &site) {
+/// A float type that a dot's algorithm names: as a type in generic form, and as a word in pretty
+/// form.
+static FloatType algorithmType(const OpSite &site, StringRef name) {
+  Attribute given = site.find(name);
+  Type type;
+  if (auto word = dyn_cast_if_present<StringAttr>(given);
+      word && llvm::all_of(word.getValue(), llvm::isAlnum))
+    type = parseType(word.getValue(), site.b.getContext());
+  else if (auto attribute = dyn_cast_if_present<TypeAttr>(given))
+    type = attribute.getValue();
+  site.require(isa_and_present<FloatType>(type), "needs a float type as its " + name);
+  return cast<FloatType>(type);
+}
+
+/// Rounds to a precision type. One that tensors cannot hold, such as tf32, is emulated in f32.
+static Value roundTo(TensorBuilder &b, Value operand, FloatType type) {
+  if (isSupportedScalar(type))
+    return b.convert(operand, type);
+  int64_t mantissaBits = type.getFPMantissaWidth() - 1;
+  return reducePrecision(b, b.convert(operand, b.getF32Type()), type.getWidth() - 1 - mantissaBits,
+                         mantissaBits);
+}
+
+/// An algorithm rounds the operands to their precision types, and sums in its accumulation type.
+static Value contractByAlgorithm(const OpSite &site, StringRef spec) {
+  TensorBuilder &b = site.b;
+  Value lhs = factor(site, 0), rhs = factor(site, 1);
+  bool hasComponents = llvm::any_of(
+      ArrayRef<StringRef>{"lhs_component_count", "rhs_component_count", "num_primitive_operations"},
+      [&](StringRef name) { return site.numbers(name, 1, 1).front() > 1; });
+  if (hasComponents) {
+    site.note("a dot algorithm of several passes, such as BF16_BF16_F32_X3, runs as one product of "
+              "the unrounded operands, which is at least as precise");
+  } else {
+    lhs = roundTo(b, lhs, algorithmType(site, "lhs_precision_type"));
+    rhs = roundTo(b, rhs, algorithmType(site, "rhs_precision_type"));
+  }
+
+  FloatType accumulation = algorithmType(site, "accumulation_type");
+  Type sums = accumulation.isF64() ? accumulation : b.getF32Type();
+  if (sums.isF64()) {
+    lhs = b.convert(lhs, sums);
+    rhs = b.convert(rhs, sums);
+  }
+  Value product = contract(b, spec, lhs, rhs, sums);
+  if (accumulation != sums) {
+    site.note(llvm::formatv("a dot algorithm that accumulates in {0} sums in f32, and rounds once",
+                            accumulation));
+    product = roundTo(b, product, accumulation);
+  }
+  return b.convert(product, site.type().getElementType());
+}
+
+static Values dotGeneral(OpSite &site) {
   Type element = site.type().getElementType();
   if (llvm::is_contained(site.operands, nullptr))
     return {site.b.constant(site.type(), 0)};
@@ -36,11 +93,15 @@ static Values dotGeneral(Site &site) {
   for (char letter : lhs + rhs)
     if (llvm::count(lhs + rhs, letter) == 1)
       result += letter;
-  return {
-      contract(site.b, lhs + "," + rhs + "->" + result, factor(site, 0), factor(site, 1), element)};
+  std::string spec = lhs + "," + rhs + "->" + result;
+  if (site.find("accumulation_type")) {
+    site.require(element.isFloat(), "can have an algorithm only for floats");
+    return {contractByAlgorithm(site, spec)};
+  }
+  return {contract(site.b, spec, factor(site, 0), factor(site, 1), element)};
 }
 
-static Values convolution(Site &site) {
+static Values convolution(OpSite &site) {
   TensorBuilder &b = site.b;
   size_t rank = site.shape().size(), spatial = rank - 2;
   site.require(rank >= 2 && spatial <= Convolution::kMaxWindows && rankOf(site[0]) == rank &&
@@ -73,13 +134,13 @@ static Values convolution(Site &site) {
                            strides[index],
                            dilation[index],
                            {edges[2 * index], edges[2 * index + 1], spread[index] - 1}});
-    shape[order[dim]] = how.windows.back().places(shapeOf(input)[dim]);
+    shape[order[dim]] = how.windows.back().positions(shapeOf(input)[dim]);
     if (backwards[index])
       kernel = ReverseOp::create(b, kernel, ArrayRef(dim));
   }
   site.requireShape(shape);
-  for (auto [place, dim] : llvm::enumerate(order))
-    back[dim] = static_cast<int64_t>(place);
+  for (auto [position, dim] : llvm::enumerate(order))
+    back[dim] = static_cast<int64_t>(position);
   return {b.transpose(convolve(b, input, kernel, how, site.type().getElementType()), back)};
 }
 

@@ -1,18 +1,19 @@
 // Calls, loops and branches.
 #include "frontends/stablehlo/lower/CountedLoops.h"
-#include "frontends/stablehlo/lower/Site.h"
+#include "frontends/stablehlo/lower/Lowerings.h"
 
 namespace mw::stablehlo {
 
-static Values inlineAs(const Site &site, Region &region, ValueRange arguments, TypeRange types) {
+static Values inlineAs(const OpSite &site, Region &region, ValueRange arguments, TypeRange types) {
   Values results = site.importer.inlineRegion(region, arguments);
   site.require(llvm::equal(region.front().back().getOperandTypes(), types),
                "has a region that returns other types than it must");
   return results;
 }
 
-/// What the body hands on unchanged is used from outside the loop, and not carried.
-static Values whileLoop(Site &site) {
+/// The condition is computed before the loop and at the end of each iteration. Values that the body
+/// returns unchanged are used from outside, and not carried.
+static Values whileLoop(OpSite &site) {
   TensorBuilder &b = site.b;
   Region &condition = site.region(0), &body = site.region(1);
   OperandRange returned = body.front().back().getOperands();
@@ -24,9 +25,9 @@ static Values whileLoop(Site &site) {
     return site.operands[index] && returned[index] != body.getArgument(index);
   });
 
-  Type truth = RankedTensorType::get({}, b.getI1Type());
+  Type boolean = RankedTensorType::get({}, b.getI1Type());
   auto pack = [&](const Values &state) {
-    Values carries = inlineAs(site, condition, state, truth);
+    Values carries = inlineAs(site, condition, state, boolean);
     for (size_t index : carried)
       carries.push_back(state[index]);
     return carries;
@@ -51,51 +52,73 @@ static Values whileLoop(Site &site) {
   return unpack(raiseCountedLoop(b, loop));
 }
 
-/// Each branch is a loop that takes one turn or none. `index` counts the branches, and the last is
-/// also taken if it is out of range.
-static Values branch(Site &site, Value index) {
-  TensorBuilder &b = site.b;
-  int64_t last = static_cast<int64_t>(site.op->getNumRegions()) - 1;
-  site.require(last >= 0, "needs a branch");
-  auto run = [&](int64_t number) {
-    Values results = inlineAs(site, site.region(number), {}, site.op->getResultTypes());
-    site.require(!llvm::is_contained(results, nullptr), "gives a tensor without elements");
-    return results;
-  };
-  if (APInt known; matchPattern(index, m_ConstantInt(&known)))
-    return run(static_cast<int64_t>(known.getLimitedValue(last)));
-
-  index = b.apply<arith::MinUIOp>(index, b.constantLike(index, static_cast<double>(last)));
-  Values results = llvm::map_to_vector(site.op->getResultTypes(),
-                                       [&](Type type) { return b.constant(loweredType(type), 0); });
-  for (int64_t number = 0; number <= last; ++number) {
-    Value taken = b.equal(index, static_cast<double>(number));
-    results.insert(results.begin(), taken);
-    auto once = WhileOp::create(b, results);
-    OpBuilder::InsertionGuard guard(b);
-    b.setInsertionPointToEnd(once.getBody());
-    Values next = run(number);
-    next.insert(next.begin(), b.constantLike(taken, 0));
-    YieldOp::create(b, next);
-    results = once.getResults().drop_front();
-  }
+/// The results of one region of a branching op, less those without elements.
+static Values inlineBranch(const OpSite &site, int64_t number) {
+  Values results = inlineAs(site, site.region(number), {}, site.op->getResultTypes());
+  llvm::erase(results, nullptr);
   return results;
 }
 
-static Values ifElse(Site &site) {
+/// A binary search for `index` among the regions from `first` to `last`.
+static Values dispatch(const OpSite &site, Value index, int64_t first, int64_t last) {
+  TensorBuilder &b = site.b;
+  if (first == last)
+    return inlineBranch(site, first);
+  SmallVector<Type> types;
+  for (Value result : site.op->getResults())
+    if (!isEmpty(result))
+      types.push_back(loweredType(result.getType()));
+
+  int64_t middle = (first + last + 1) / 2;
+  // Compared as unsigned, a negative index is beyond the last.
+  Value isLow = b.apply<arith::CmpIOp>(arith::CmpIPredicate::ult, index,
+                                       b.constantLike(index, static_cast<double>(middle)));
+  auto branch = IfOp::create(b, types, isLow);
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToEnd(&branch.getThenRegion().front());
+  YieldOp::create(b, dispatch(site, index, first, middle - 1));
+  b.setInsertionPointToEnd(&branch.getElseRegion().front());
+  YieldOp::create(b, dispatch(site, index, middle, last));
+  return branch.getResults();
+}
+
+/// Runs the region that `index` numbers, or the last if it is out of range.
+static Values branch(OpSite &site, Value index) {
+  int64_t last = static_cast<int64_t>(site.op->getNumRegions()) - 1;
+  site.require(last >= 0, "needs a branch");
+  APInt known;
+  Values taken = matchPattern(index, m_ConstantInt(&known))
+                     ? inlineBranch(site, static_cast<int64_t>(known.getLimitedValue(last)))
+                     : dispatch(site, index, 0, last);
+  size_t next = 0;
+  return llvm::map_to_vector(site.op->getResults(), [&](Value result) {
+    return isEmpty(result) ? Value() : taken[next++];
+  });
+}
+
+static Values ifElse(OpSite &site) {
   TensorBuilder &b = site.b;
   Type index = RankedTensorType::get({}, b.getI32Type());
   return branch(site, b.select(site.scalar(0, b.getI1Type()), b.constant(index, 0), 1));
 }
 
+static Values namedComputation(OpSite &site) {
+  Values arguments;
+  for (auto [index, operand] : llvm::enumerate(site.operands))
+    arguments.push_back(
+        site.importer.getShardings().constrain(site.b, operand, site.find("in_shardings"), index));
+  return site.importer.inlineRegion(site.region(0), arguments);
+}
+
 void addControlFlow(Lowerings &lowerings) {
-  lowerings["func.call"] = [](Site &site) {
+  lowerings["sdy.named_computation"] = namedComputation;
+  lowerings["func.call"] = [](OpSite &site) {
     return site.importer.inlineCall(site.find("callee"), site.operands);
   };
-  lowerings["stablehlo.composite"] = [](Site &site) {
+  lowerings["stablehlo.composite"] = [](OpSite &site) {
     return site.importer.inlineCall(site.find("decomposition"), site.operands);
   };
-  lowerings["stablehlo.case"] = [](Site &site) {
+  lowerings["stablehlo.case"] = [](OpSite &site) {
     return branch(site, site.scalar(0, site.b.getI32Type()));
   };
   lowerings["stablehlo.if"] = ifElse;

@@ -1,6 +1,7 @@
 #include "frontends/stablehlo/lower/CountedLoops.h"
 
-#include "frontends/lowering/Indexing.h"
+#include "frontends/lowering/DynamicSlices.h"
+#include "ir/CountedLoop.h"
 
 #include "ir/CountedLoop.h"
 #include "mlir/IR/Iterators.h"
@@ -45,56 +46,57 @@ void expandDynamicSlices(func::FuncOp function) {
 
 namespace {
 
-/// An integer that is `first` in the first turn, and grows by `step` in each.
+/// An integer that is `first` in the first iteration, and grows by `step` in each.
 struct Progression {
   int64_t first, step;
 
-  int64_t at(int64_t turn) const { return first + step * turn; }
+  int64_t at(int64_t iteration) const { return first + step * iteration; }
 };
 
-/// How a box moves through a tensor: along `dim` by its own size, so that all turns together cover
-/// the box `covered` at `offsets`.
-struct Sweep {
+/// How a box moves through a tensor: along `dim` by its own size, so that all iterations together
+/// cover the box `covered` at `offsets`.
+struct Traversal {
   size_t dim;
   bool backwards;
   SmallVector<int64_t> offsets, covered;
 };
 
-class Raiser {
+class ScanRaiser {
 public:
-  Raiser(TensorBuilder &b, WhileOp loop) : b(b), loop(loop), yield(loop.getYield()) {}
-
-  bool findCounter();
+  ScanRaiser(TensorBuilder &b, WhileOp loop, const CountedLoop &counted)
+      : b(b), loop(loop), yield(loop.getYield()), counter(counted.counter),
+        counts{counted.first, counted.step}, tripCount(counted.tripCount) {}
   SmallVector<Value> raise();
 
 private:
   std::optional<Progression> follow(Value integer, int depth = 0) const;
   std::optional<bool> decide(Value condition, int depth) const;
-  std::optional<Sweep> findSweep(Value tensor, ArrayRef<int64_t> box, ValueRange starts);
+  std::optional<Traversal> findTraversal(Value tensor, ArrayRef<int64_t> box, ValueRange starts);
   void findSlice(Operation *op);
   bool findStack(BlockArgument carry);
-  Value turned(Value stack, const Sweep &sweep);
+  Value inScanOrder(Value stack, const Traversal &traversal);
 
   /// A deferred op that becomes a slice or a stack.
-  struct Access {
+  struct SliceAccess {
     Operation *op;
-    Sweep sweep;
+    Traversal traversal;
   };
 
   TensorBuilder &b;
   WhileOp loop;
   Operation *yield;
   BlockArgument counter;
-  Progression counts{};
-  int64_t turns = 0;
-  /// The direction of the first sweep that is found, in which the scan then runs.
+  Progression counts;
+  int64_t tripCount;
+  /// The direction of the first traversal that is found, in which the scan then runs.
   std::optional<bool> reverse;
-  SmallVector<Access> slices, stacks;
+  SmallVector<SliceAccess> slices, stacks;
 };
 
 } // namespace
 
-constexpr int kMaxDepth = 8;
+/// How many ops deep an index is followed to the counter.
+constexpr int kMaxIndexDepth = 8;
 
 static bool fits(const Progression &values, int64_t last, Value integer) {
   unsigned bits = std::min(elementOf(integer).getIntOrFloatBitWidth(), kMaxCounterBits + 1);
@@ -102,18 +104,8 @@ static bool fits(const Progression &values, int64_t last, Value integer) {
          llvm::isIntN(bits, values.at(last));
 }
 
-bool Raiser::findCounter() {
-  std::optional<CountedLoop> counted = matchCountedLoop(loop);
-  if (!counted)
-    return false;
-  counter = counted->counter;
-  counts = {counted->first, counted->step};
-  turns = counted->tripCount;
-  return true;
-}
-
 /// An inequality between progressions that comes out the same at both ends does so throughout.
-std::optional<bool> Raiser::decide(Value condition, int depth) const {
+std::optional<bool> ScanRaiser::decide(Value condition, int depth) const {
   auto test = condition.getDefiningOp<arith::CmpIOp>();
   if (!test || test.getPredicate() < arith::CmpIPredicate::slt ||
       test.getPredicate() > arith::CmpIPredicate::sge)
@@ -121,21 +113,22 @@ std::optional<bool> Raiser::decide(Value condition, int depth) const {
   std::optional<Progression> lhs = follow(test.getLhs(), depth), rhs = follow(test.getRhs(), depth);
   if (!lhs || !rhs)
     return std::nullopt;
-  auto holdsAt = [&](int64_t turn) {
-    return arith::applyCmpPredicate(test.getPredicate(), APInt(64, lhs->at(turn)),
-                                    APInt(64, rhs->at(turn)));
+  auto holdsAt = [&](int64_t iteration) {
+    return arith::applyCmpPredicate(test.getPredicate(), APInt(64, lhs->at(iteration)),
+                                    APInt(64, rhs->at(iteration)));
   };
-  return holdsAt(0) == holdsAt(turns - 1) ? std::optional(holdsAt(0)) : std::nullopt;
+  return holdsAt(0) == holdsAt(tripCount - 1) ? std::optional(holdsAt(0)) : std::nullopt;
 }
 
-std::optional<Progression> Raiser::follow(Value integer, int depth) const {
+std::optional<Progression> ScanRaiser::follow(Value integer, int depth) const {
   if (integer == counter)
     return counts;
   if (std::optional<int64_t> constant = matchCounterConstant(integer))
     return Progression{*constant, 0};
   Operation *op = integer.getDefiningOp();
-  if (++depth > kMaxDepth || !isa_and_present<arith::AddIOp, arith::SubIOp, arith::MulIOp,
-                                              arith::ExtSIOp, arith::TruncIOp, arith::SelectOp>(op))
+  if (++depth > kMaxIndexDepth ||
+      !isa_and_present<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::ExtSIOp, arith::TruncIOp,
+                       arith::SelectOp>(op))
     return std::nullopt;
   if (isa<arith::SelectOp>(op)) {
     std::optional<bool> holds = decide(op->getOperand(0), depth);
@@ -152,72 +145,75 @@ std::optional<Progression> Raiser::follow(Value integer, int depth) const {
             ? Progression{x->first * y->first, x->step * y->first + x->first * y->step}
             : Progression{x->first + sign * y->first, x->step + sign * y->step};
   }
-  return x && fits(*x, turns - 1, integer) ? x : std::nullopt;
+  return x && fits(*x, tripCount - 1, integer) ? x : std::nullopt;
 }
 
-std::optional<Sweep> Raiser::findSweep(Value tensor, ArrayRef<int64_t> box, ValueRange starts) {
-  Sweep sweep{box.size()};
+std::optional<Traversal> ScanRaiser::findTraversal(Value tensor, ArrayRef<int64_t> box,
+                                                   ValueRange starts) {
+  Traversal traversal{box.size()};
   for (auto [dim, start, size, whole] : llvm::enumerate(starts, box, shapeOf(tensor))) {
-    std::optional<Progression> place = follow(start);
-    if (!place)
+    std::optional<Progression> position = follow(start);
+    if (!position)
       return std::nullopt;
-    auto [low, high] = std::minmax({place->first, place->at(turns - 1)});
+    auto [low, high] = std::minmax({position->first, position->at(tripCount - 1)});
     if (low < 0 || high + size > whole)
       return std::nullopt;
-    if (place->step != 0) {
-      if (std::abs(place->step) != size || std::exchange(sweep.dim, dim) != box.size())
+    if (position->step != 0) {
+      if (std::abs(position->step) != size || std::exchange(traversal.dim, dim) != box.size())
         return std::nullopt;
-      sweep.backwards = place->step < 0;
+      traversal.backwards = position->step < 0;
     }
-    sweep.offsets.push_back(low);
-    sweep.covered.push_back(high + size - low);
+    traversal.offsets.push_back(low);
+    traversal.covered.push_back(high + size - low);
   }
-  if (sweep.dim == box.size())
+  if (traversal.dim == box.size())
     return std::nullopt;
-  reverse = reverse.value_or(sweep.backwards);
-  return sweep;
+  reverse = reverse.value_or(traversal.backwards);
+  return traversal;
 }
 
-void Raiser::findSlice(Operation *op) {
+void ScanRaiser::findSlice(Operation *op) {
   if (!is(op, kDeferredSlice) || loop.getRegion().isAncestor(op->getOperand(0).getParentRegion()))
     return;
-  if (std::optional<Sweep> sweep =
-          findSweep(op->getOperand(0), shapeOf(op->getResult(0)), op->getOperands().drop_front()))
-    slices.push_back({op, *sweep});
+  if (std::optional<Traversal> traversal = findTraversal(
+          op->getOperand(0), shapeOf(op->getResult(0)), op->getOperands().drop_front()))
+    slices.push_back({op, *traversal});
 }
 
-/// Whether all that the loop does with a carry is to overwrite the whole of it, piece by piece.
-bool Raiser::findStack(BlockArgument carry) {
+/// Whether all that the loop does with a carry is to overwrite the whole of it, slice by slice.
+bool ScanRaiser::findStack(BlockArgument carry) {
   Value next = yield->getOperand(carry.getArgNumber());
   Operation *op = next.getDefiningOp();
   if (!op || !is(op, kDeferredUpdate) || op->getOperand(0) != carry || !carry.hasOneUse() ||
       !next.hasOneUse())
     return false;
-  std::optional<Sweep> sweep =
-      findSweep(carry, shapeOf(op->getOperand(1)), op->getOperands().drop_front(2));
-  if (!sweep || ArrayRef(sweep->covered) != shapeOf(carry))
+  std::optional<Traversal> traversal =
+      findTraversal(carry, shapeOf(op->getOperand(1)), op->getOperands().drop_front(2));
+  if (!traversal || ArrayRef(traversal->covered) != shapeOf(carry))
     return false;
-  stacks.push_back({op, *sweep});
+  stacks.push_back({op, *traversal});
   return true;
 }
 
-Value Raiser::turned(Value stack, const Sweep &sweep) {
-  return sweep.backwards == *reverse ? stack : ReverseOp::create(b, stack, ArrayRef<int64_t>{0});
+Value ScanRaiser::inScanOrder(Value stack, const Traversal &traversal) {
+  return traversal.backwards == *reverse ? stack
+                                         : ReverseOp::create(b, stack, ArrayRef<int64_t>{0});
 }
 
-/// The sweep's covered box with its dimension in two, the turns and the box's own size, of which
-/// the second is left out if it is 1. The order then puts the turns first.
-static std::pair<SmallVector<int64_t>, SmallVector<int64_t>> foldedByTurns(const Sweep &sweep,
-                                                                           int64_t turns) {
-  SmallVector<int64_t> shape = sweep.covered;
-  if (int64_t size = std::exchange(shape[sweep.dim], turns) / turns; size > 1)
-    shape.insert(shape.begin() + sweep.dim + 1, size);
+/// The shape of the covered box with the traversed dimension split into the trip count and the
+/// box's own size, which is left out if it is 1. Also the permutation that puts the iterations
+/// first.
+static std::pair<SmallVector<int64_t>, SmallVector<int64_t>>
+splitByIterations(const Traversal &traversal, int64_t tripCount) {
+  SmallVector<int64_t> shape = traversal.covered;
+  if (int64_t size = std::exchange(shape[traversal.dim], tripCount) / tripCount; size > 1)
+    shape.insert(shape.begin() + traversal.dim + 1, size);
   auto order = llvm::to_vector(llvm::seq<int64_t>(std::ssize(shape)));
-  std::rotate(order.begin(), order.begin() + sweep.dim, order.begin() + sweep.dim + 1);
+  std::rotate(order.begin(), order.begin() + traversal.dim, order.begin() + traversal.dim + 1);
   return {shape, order};
 }
 
-SmallVector<Value> Raiser::raise() {
+SmallVector<Value> ScanRaiser::raise() {
   loop.walk([&](Operation *op) { findSlice(op); });
   SmallVector<unsigned> kept;
   SmallVector<Value> inits, sliced, yielded;
@@ -225,23 +221,23 @@ SmallVector<Value> Raiser::raise() {
     if (!findStack(carry))
       kept.push_back(carry.getArgNumber());
 
-  // The deferred ops go, and with them maybe all that needs the counter.
-  for (const auto &[op, sweep] : slices) {
-    auto [shape, order] = foldedByTurns(sweep, turns);
-    Value covered = b.slice(op->getOperand(0), sweep.offsets, sweep.covered);
-    sliced.push_back(turned(b.transpose(b.reshape(covered, shape), order), sweep));
+  // Erasing the deferred ops may leave the counter unused.
+  for (const auto &[op, traversal] : slices) {
+    auto [shape, order] = splitByIterations(traversal, tripCount);
+    Value covered = b.slice(op->getOperand(0), traversal.offsets, traversal.covered);
+    sliced.push_back(inScanOrder(b.transpose(b.reshape(covered, shape), order), traversal));
     Value slice =
         loop.getBody()->addArgument(ScanOp::sliceType(sliced.back().getType()), op->getLoc());
     replace(op, TensorBuilder(op).reshape(slice, shapeOf(op->getResult(0))));
   }
   SmallVector<Type> stackTypes;
   SmallVector<unsigned> stacked;
-  for (const auto &[op, sweep] : stacks) {
-    auto [shape, order] = foldedByTurns(sweep, turns);
-    shape.erase(shape.begin() + sweep.dim);
+  for (const auto &[op, traversal] : stacks) {
+    auto [shape, order] = splitByIterations(traversal, tripCount);
+    shape.erase(shape.begin() + traversal.dim);
     stacked.push_back(cast<BlockArgument>(op->getOperand(0)).getArgNumber());
     replace(op, TensorBuilder(op).reshape(op->getOperand(1), shape));
-    shape.insert(shape.begin(), turns);
+    shape.insert(shape.begin(), tripCount);
     stackTypes.push_back(RankedTensorType::get(shape, elementOf(loop.getResult(stacked.back()))));
   }
   yield->setOperand(0, loop.getInits().front());
@@ -254,7 +250,7 @@ SmallVector<Value> Raiser::raise() {
 
   for (unsigned index : kept)
     inits.push_back(loop.getInits()[index]);
-  auto scan = ScanOp::create(b, turns, inits, sliced, stackTypes, reverse.value_or(false));
+  auto scan = ScanOp::create(b, tripCount, inits, sliced, stackTypes, reverse.value_or(false));
   Block &body = *loop.getBody();
   for (auto [index, carry] : llvm::zip(kept, scan.getCarries()))
     body.getArgument(index).replaceAllUsesWith(carry);
@@ -272,19 +268,20 @@ SmallVector<Value> Raiser::raise() {
   SmallVector<Value> results(loop.getNumResults());
   for (auto [index, last] : llvm::zip(kept, scan.getResults()))
     results[index] = last;
-  results[counter.getArgNumber()] = b.constantLike(counter, static_cast<double>(counts.at(turns)));
+  results[counter.getArgNumber()] =
+      b.constantLike(counter, static_cast<double>(counts.at(tripCount)));
   for (auto [index, access, stack] : llvm::zip(stacked, stacks, scan.getStacks())) {
-    auto [shape, order] = foldedByTurns(access.sweep, turns);
-    results[index] =
-        b.reshape(b.broadcast(turned(stack, access.sweep), shape, order), access.sweep.covered);
+    auto [shape, order] = splitByIterations(access.traversal, tripCount);
+    results[index] = b.reshape(b.broadcast(inScanOrder(stack, access.traversal), shape, order),
+                               access.traversal.covered);
   }
   loop.erase();
   return results;
 }
 
 SmallVector<Value> raiseCountedLoop(TensorBuilder &b, WhileOp loop) {
-  Raiser raiser(b, loop);
-  return raiser.findCounter() ? raiser.raise() : SmallVector<Value>(loop.getResults());
+  std::optional<CountedLoop> counted = matchCountedLoop(loop);
+  return counted ? ScanRaiser(b, loop, *counted).raise() : SmallVector<Value>(loop.getResults());
 }
 
 } // namespace mw::stablehlo

@@ -11,9 +11,9 @@ Value deferDynamicUpdate(TensorBuilder &b, Value input, Value update, ValueRange
 /// Lowers those that are left.
 void expandDynamicSlices(func::FuncOp function);
 
-/// Gives the results of a while loop, which stands just before the builder. If it counts from one
-/// constant to another, it is replaced by a counted scan, whose slices are what it reads by its
-/// counter, and whose stacks are the carries that it fills by it.
+/// Returns the results of `loop`, which is just before the builder's insertion point. If its trip
+/// count is known, it is replaced by an `mw.scan`. What the loop reads at its counter becomes the
+/// scan's slices, and the carries that it fills at its counter become the stacks.
 SmallVector<Value> raiseCountedLoop(TensorBuilder &b, WhileOp loop);
 
 } // namespace mw::stablehlo

@@ -1,5 +1,7 @@
 #include "frontends/stablehlo/lower/SpecialFunctions.h"
 
+#include "frontends/lowering/CustomGradient.h"
+
 #include <numbers>
 
 namespace mw::stablehlo {
@@ -43,7 +45,12 @@ Value inverseErf(TensorBuilder &b, Value given) {
     }
   }
   y = b.select(b.equal(size, 1), b.constantLike(y, HUGE_VAL), y);
-  return b.convert(b.apply<math::CopySignOp>(y, x), elementOf(given));
+  y = b.apply<math::CopySignOp>(y, x);
+  // The derivative of the formula above is NaN at 0.
+  y = withGradient(b, y, x, [&](Value dy) {
+    return b.mul(b.mul(dy, b.apply<math::ExpOp>(b.mul(y, y))), std::sqrt(pi) / 2);
+  });
+  return b.convert(y, elementOf(given));
 }
 
 namespace {
@@ -57,10 +64,11 @@ struct GammaArgument {
       : x(b.convert(given, b.getF64Type())), reflected(b.less(x, 0.5)),
         z(b.select(reflected, oneMinus(b, x), x)), far(b.add(z, kShift)),
         inverseSquare(reciprocal(b, b.mul(far, far))),
-        angle(b.mul(b.sub(x, b.apply<math::RoundEvenOp>(x)), pi)) {}
+        angle(b.select(reflected, b.mul(b.sub(x, b.apply<math::RoundEvenOp>(x)), pi), 1)) {}
 
   Value x, reflected, z, far, inverseSquare;
-  /// Pi times the distance from the nearest integer.
+  /// Pi times the distance from the nearest integer. Where it is not needed it is 1, which keeps
+  /// the gradient finite.
   Value angle;
 };
 

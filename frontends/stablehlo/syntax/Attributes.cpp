@@ -29,33 +29,41 @@ static ParseResult parseAxes(AsmParser &parser, std::vector<NamedSplit> &splits,
   });
 }
 
-/// The rest of a sharding after its mesh. Priorities, and the axes over which the value is said to
-/// be replicated or unreduced, are hints to Shardy that change no result.
+/// The rest of a sharding after its mesh.
 static ParseResult parseSharding(AsmParser &parser, Attribute mesh, Attribute &value) {
+  Builder &builder = parser.getBuilder();
+  NamedAttrList fields;
   NamedSharding sharding;
   SmallVector<int64_t> openDims;
-  StringRef hint;
   auto parseDim = [&]() -> ParseResult {
     bool open = false;
     if (parseAxes(parser, sharding.dims.emplace_back(), open))
       return failure();
     if (open)
       openDims.push_back(std::ssize(sharding.dims) - 1);
-    (void)parser.parseOptionalKeyword(&hint);
+    if (StringRef priority; succeeded(parser.parseOptionalKeyword(&priority)) && priority != "p0")
+      fields.set("priority", builder.getStringAttr(priority));
     return success();
   };
   if (parser.parseComma() || parser.parseCommaSeparatedList(Delimiter::Square, parseDim))
     return failure();
   while (succeeded(parser.parseOptionalComma())) {
-    std::vector<NamedSplit> axes;
+    StringRef role, combiner;
+    NamedSharding axes;
     bool open = false;
-    if (parser.parseKeyword(&hint) || parser.parseEqual() || parseAxes(parser, axes, open))
+    if (parser.parseOptionalKeyword(&role, {"replicated", "unreduced"}))
+      return parser.emitError(parser.getCurrentLocation(), "expected 'replicated' or 'unreduced'");
+    if (parser.parseEqual())
       return failure();
+    (void)parser.parseOptionalKeyword(&combiner);
+    if (parseAxes(parser, axes.partial, open))
+      return failure();
+    fields.set(role, ShardingAttr::get(parser.getContext(), axes));
   }
-  Builder &builder = parser.getBuilder();
-  value = builder.getDictionaryAttr({{"mesh", mesh},
-                                     {"dims", ShardingAttr::get(parser.getContext(), sharding)},
-                                     {"open", builder.getDenseI64ArrayAttr(openDims)}});
+  fields.set("mesh", mesh);
+  fields.set("dims", ShardingAttr::get(parser.getContext(), sharding));
+  fields.set("open", builder.getDenseI64ArrayAttr(openDims));
+  value = fields.getDictionary(parser.getContext());
   return parser.parseGreater();
 }
 
@@ -179,13 +187,43 @@ Attribute parseDialectAttribute(AsmParser &parser) {
   Attribute value;
   if (parser.parseKeyword(&kind))
     return {};
-  // This stands only on custom calls, and MLIR skips what is left of it.
+  // Its contents are not needed, and MLIR skips what is left of an attribute.
   if (kind == "op_sharding_rule")
     return parser.getBuilder().getDictionaryAttr({});
   bool fails = kind == "conv" ? parser.parseLess() || parseConvolutionOrders(parser, value) ||
                                     parser.parseGreater()
                               : failed(parseValue(parser, value));
   return fails ? Attribute() : value;
+}
+
+Attribute findAttribute(Operation *op, StringRef name) {
+  for (Attribute all : {op->getPropertiesAsAttribute(), Attribute(op->getRawDictionaryAttrs())}) {
+    auto attributes = dyn_cast_if_present<DictionaryAttr>(all);
+    if (!attributes)
+      continue;
+    if (Attribute own = attributes.get(name))
+      return own;
+    for (NamedAttribute each : attributes)
+      if (auto fields = dyn_cast<DictionaryAttr>(each.getValue()); fields && fields.contains(name))
+        return fields.get(name);
+  }
+  return {};
+}
+
+StringRef findWord(Operation *op, StringRef name) {
+  auto text = dyn_cast_if_present<StringAttr>(findAttribute(op, name));
+  return text ? text.getValue() : "";
+}
+
+SmallVector<DictionaryAttr> collectAttributes(Operation *op) {
+  SmallVector<DictionaryAttr> dictionaries{op->getAttrDictionary()};
+  if (auto properties = dyn_cast_if_present<DictionaryAttr>(op->getPropertiesAsAttribute()))
+    dictionaries.push_back(properties);
+  if (auto function = dyn_cast<func::FuncOp>(op)) {
+    function.getAllArgAttrs(dictionaries);
+    function.getAllResultAttrs(dictionaries);
+  }
+  return dictionaries;
 }
 
 } // namespace mw::stablehlo

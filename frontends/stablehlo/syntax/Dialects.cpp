@@ -5,17 +5,17 @@
 
 namespace mw::stablehlo {
 
-using Delimiter = AsmParser::Delimiter;
 using Operands = SmallVector<OpAsmParser::UnresolvedOperand>;
-using Arguments = SmallVector<OpAsmParser::Argument>;
+using RegionArguments = SmallVector<OpAsmParser::Argument>;
 
-/// The generic name of an attribute. In pretty form, one without a key is known by its place, and
-/// the second of `key = [0] x [1]` is "key x".
+/// The generic name of an attribute. In pretty form, one without a key is named by its position,
+/// and the second of `key = [0] x [1]` is "key x".
 static StringRef genericName(StringRef op, StringRef key) {
   static constexpr std::array<StringRef, 3> kNames[] = {
       {"broadcast_in_dim", "dims", "broadcast_dimensions"},
       {"compare", "0", "comparison_direction"},
       {"compare", "1", "compare_type"},
+      {"composite", "0", "name"},
       {"concatenate", "dim", "dimension"},
       {"custom_call", "0", "call_target_name"},
       {"dot_general", "batching_dims", "lhs_batching_dimensions"},
@@ -84,7 +84,7 @@ static ParseResult parseKeyed(OpAsmParser &parser, OperationState &state, String
 /// `key = value`, with commas and brackets wherever the op likes, and then the types.
 static ParseResult parseUsual(OpAsmParser &parser, OperationState &state) {
   Operands operands;
-  for (int place = 0;;) {
+  for (int position = 0;;) {
     if (succeeded(parser.parseOptionalComma()) || succeeded(parser.parseOptionalLParen()) ||
         succeeded(parser.parseOptionalRParen()))
       continue;
@@ -103,7 +103,7 @@ static ParseResult parseUsual(OpAsmParser &parser, OperationState &state) {
     if (isOperand)
       operands.push_back(operand);
     else if (!key || key.empty() || failed(parser.parseOptionalEqual()))
-      setAttribute(state, std::to_string(place++), value);
+      setAttribute(state, std::to_string(position++), value);
     else if (parseKeyed(parser, state, key))
       return failure();
   }
@@ -136,7 +136,7 @@ static ParseResult parseSlice(OpAsmParser &parser, OperationState &state) {
                    (succeeded(parser.parseOptionalColon()) && parser.parseInteger(strides.back())));
   };
   if (parser.parseOperand(operands[0]) ||
-      parser.parseCommaSeparatedList(Delimiter::Square, parseRange))
+      parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, parseRange))
     return failure();
   state.addAttribute("start_indices", parser.getBuilder().getDenseI64ArrayAttr(starts));
   state.addAttribute("limit_indices", parser.getBuilder().getDenseI64ArrayAttr(limits));
@@ -178,7 +178,7 @@ static ParseResult parseReduce(OpAsmParser &parser, OperationState &state) {
     return success();
   }
 
-  Arguments arguments(2 * inits.size());
+  RegionArguments arguments(2 * inits.size());
   if (parser.parseKeyword("reducer"))
     return failure();
   for (size_t index = 0; index < inits.size(); ++index)
@@ -192,7 +192,7 @@ static ParseResult parseReduce(OpAsmParser &parser, OperationState &state) {
 
 /// `(%carry = %first, ...) : types cond {...} do {...}`.
 static ParseResult parseWhile(OpAsmParser &parser, OperationState &state) {
-  Arguments carries;
+  RegionArguments carries;
   Operands operands;
   if (parser.parseAssignmentList(carries, operands) ||
       parser.parseOptionalColonTypeList(state.types) ||
@@ -213,25 +213,29 @@ static ParseResult parseMesh(OpAsmParser &parser, OperationState &state) {
                  parser.parseOptionalAttrDict(state.attributes));
 }
 
-/// What `shard_map` becomes. It is read only so that it can be listed with all else that is not
-/// supported.
-static ParseResult parseManualComputation(OpAsmParser &parser, OperationState &state) {
+/// `<"name">(%x) in_shardings=[...] out_shardings=[...] (%y: type) {...} : types`, where the name
+/// and the keys are optional. That covers what `shard_map` becomes, so that it can be listed with
+/// all else that is not supported.
+static ParseResult parseComputation(OpAsmParser &parser, OperationState &state) {
   Operands operands;
-  Arguments arguments;
-  if (parser.parseOperandList(operands, Delimiter::Paren))
+  RegionArguments arguments;
+  if (std::string name;
+      succeeded(parser.parseOptionalLess()) && (parser.parseString(&name) || parser.parseGreater()))
     return failure();
-  for (StringRef key : {"in_shardings", "out_shardings", "manual_axes"})
-    if (parser.parseKeyword(key) || parser.parseEqual() || parseKeyed(parser, state, key))
+  if (parser.parseOperandList(operands, AsmParser::Delimiter::Paren))
+    return failure();
+  for (StringRef key; succeeded(parser.parseOptionalKeyword(&key));)
+    if (parser.parseEqual() || parseKeyed(parser, state, key))
       return failure();
-  return failure(parser.parseArgumentList(arguments, Delimiter::Paren, /*allowType=*/true) ||
-                 parser.parseRegion(*state.addRegion(), arguments) ||
-                 parseSignature(parser, state, operands));
+  return failure(
+      parser.parseArgumentList(arguments, AsmParser::Delimiter::Paren, /*allowType=*/true) ||
+      parser.parseRegion(*state.addRegion(), arguments) || parseSignature(parser, state, operands));
 }
 
 static ParseResult parseOp(OpAsmParser &parser, OperationState &state) {
   return llvm::StringSwitch<decltype(&parseUsual)>(state.name.stripDialect())
       .Case("constant", parseConstant)
-      .Case("manual_computation", parseManualComputation)
+      .Cases({"manual_computation", "named_computation"}, parseComputation)
       .Case("mesh", parseMesh)
       .Case("reduce", parseReduce)
       .Case("return", parseReturn)

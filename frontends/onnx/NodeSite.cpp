@@ -1,15 +1,15 @@
-#include "frontends/onnx/Site.h"
+#include "frontends/onnx/NodeSite.h"
 
 #include "reference/numerics/Wide.h"
 #include "support/Error.h"
 
 namespace mw::onnx {
 
-void Site::refuse(const Twine &reason) const {
+void NodeSite::refuse(const Twine &reason) const {
   throw InputError(("node '" + node.name + "' (" + node.op + "): " + reason).str());
 }
 
-void Site::require(bool condition, const Twine &reason) const {
+void NodeSite::require(bool condition, const Twine &reason) const {
   if (!condition)
     refuse(reason);
 }
@@ -18,71 +18,81 @@ void Site::require(bool condition, const Twine &reason) const {
 // Inputs and outputs
 //===------------------------------------------------------------------------------------------===//
 
-Value Site::any(size_t index) const {
+Value NodeSite::operand(size_t index) const {
   require(has(index), "it needs input " + Twine(index));
-  require(isTensor(inputs[index]), "input " + Twine(index) + " must be a tensor");
   return inputs[index];
 }
 
-Value Site::input(size_t index) const {
+Value NodeSite::any(size_t index) const {
+  require(isTensor(operand(index)), "input " + Twine(index) + " must be a tensor");
+  return inputs[index];
+}
+
+Value NodeSite::input(size_t index) const {
   require(!isEmpty(any(index)), "'" + node.inputs[index] + "' has no elements");
   return inputs[index];
 }
 
-Value Site::floats(size_t index) const {
+Value NodeSite::floats(size_t index) const {
   require(elementOf(input(index)).isFloat(), "'" + node.inputs[index] + "' must hold floats");
   return inputs[index];
 }
 
-Value Site::indices(size_t index) const {
+Value NodeSite::indices(size_t index) const {
   Type element = elementOf(input(index));
   require(element.isInteger() && !element.isInteger(1),
           "'" + node.inputs[index] + "' must hold integers");
   return inputs[index];
 }
 
-Value Site::scalar(size_t index) const {
+Value NodeSite::scalar(size_t index) const {
   require(typeOf(any(index)).getNumElements() == 1,
           "'" + node.inputs[index] + "' must have one element");
   return b.reshape(inputs[index], {});
 }
 
 /// A sequence is an op that holds its tensors, and is unused by the end.
-Value Site::makeSequence(ValueRange tensors) const {
+Value NodeSite::makeSequence(ValueRange tensors) const {
   return UnrealizedConversionCastOp::create(b, b.getNoneType(), tensors).getResult(0);
 }
 
-ValueRange Site::sequence(size_t index) const {
+ValueRange NodeSite::sequence(size_t index) const {
   require(has(index) && !isTensor(inputs[index]), "input " + Twine(index) + " must be a sequence");
   return inputs[index].getDefiningOp()->getOperands();
 }
 
-HostTensor Site::known(size_t index) const {
-  std::optional<HostTensor> tensor = oracle(any(index));
-  if (!tensor)
-    refuse("'" + node.inputs[index] +
-           "' decides a shape, but comes from weights or from large tensors; shapes must be fixed");
-  return *tensor;
+HostTensor NodeSite::known(Value tensor, const Twine &what) const {
+  std::optional<HostTensor> elements = context.evaluate(tensor);
+  if (!elements)
+    refuse(
+        what +
+        " decides a shape, but comes from weights, large tensors or a loop; shapes must be fixed");
+  return *elements;
 }
 
-Shape Site::knownIntegers(size_t index) const {
+HostTensor NodeSite::known(size_t index) const {
+  Value tensor = any(index);
+  return known(tensor, "'" + node.inputs[index] + "'");
+}
+
+Shape NodeSite::knownIntegers(size_t index) const {
   require(elementOf(any(index)).isInteger(), "'" + node.inputs[index] + "' must hold integers");
   HostTensor tensor = known(index);
   std::span<int64_t> values = reference::integers(tensor);
   return {values.begin(), values.end()};
 }
 
-int64_t Site::knownInteger(size_t index) const {
+int64_t NodeSite::knownInteger(size_t index) const {
   scalar(index);
   return knownIntegers(index).front();
 }
 
-double Site::knownNumber(size_t index) const {
+double NodeSite::knownNumber(size_t index) const {
   scalar(index);
   return known(index).toDoubles().front();
 }
 
-void Site::give(size_t output, Value value) {
+void NodeSite::give(size_t output, Value value) {
   if (wants(output))
     outputs[output] = value;
 }
@@ -91,13 +101,13 @@ void Site::give(size_t output, Value value) {
 // Attributes
 //===------------------------------------------------------------------------------------------===//
 
-const Attribute *Site::lookUp(StringRef name) {
+const Attribute *NodeSite::lookUp(StringRef name) {
   asked.insert(name);
   auto found = node.attributes.find(std::string_view(name));
   return found == node.attributes.end() ? nullptr : &found->second;
 }
 
-int64_t Site::integer(StringRef name, std::optional<int64_t> otherwise) {
+int64_t NodeSite::integer(StringRef name, std::optional<int64_t> otherwise) {
   if (const auto *value = find<int64_t>(name))
     return *value;
   if (!otherwise)
@@ -105,24 +115,24 @@ int64_t Site::integer(StringRef name, std::optional<int64_t> otherwise) {
   return *otherwise;
 }
 
-double Site::real(StringRef name, double otherwise) {
+double NodeSite::real(StringRef name, double otherwise) {
   const auto *value = find<double>(name);
   return value ? *value : otherwise;
 }
 
-Shape Site::integers(StringRef name, const Shape &otherwise) {
+Shape NodeSite::integers(StringRef name, const Shape &otherwise) {
   const auto *values = find<Shape>(name);
   return values ? *values : otherwise;
 }
 
-StringRef Site::choice(StringRef name, ArrayRef<StringRef> choices) {
+StringRef NodeSite::choice(StringRef name, ArrayRef<StringRef> choices) {
   const auto *word = find<std::string>(name);
   if (word && !llvm::is_contained(choices, *word))
     refuse("its " + name + " is '" + *word + "'; supported are " + llvm::join(choices, ", "));
   return word ? StringRef(*word) : choices.front();
 }
 
-Type Site::elementType(StringRef name, std::optional<int64_t> otherwise) {
+Type NodeSite::elementType(StringRef name, std::optional<int64_t> otherwise) {
   int64_t dataType = integer(name, otherwise);
   std::optional<DType> dtype = toDType(dataType);
   if (!dtype)
@@ -130,7 +140,14 @@ Type Site::elementType(StringRef name, std::optional<int64_t> otherwise) {
   return getElementType(*dtype, b.getContext());
 }
 
-void Site::refuseUnreadAttributes() const {
+const Graph &NodeSite::subgraph(StringRef name) {
+  const auto *graph = find<std::shared_ptr<Graph>>(name);
+  if (!graph)
+    refuse("it needs the attribute '" + name + "'");
+  return **graph;
+}
+
+void NodeSite::refuseUnreadAttributes() const {
   for (const auto &[name, value] : node.attributes)
     require(asked.contains(name), "its attribute '" + name + "' is not supported");
 }
@@ -139,14 +156,14 @@ void Site::refuseUnreadAttributes() const {
 // Shapes
 //===------------------------------------------------------------------------------------------===//
 
-int64_t Site::axis(int64_t given, size_t rank) const {
+int64_t NodeSite::axis(int64_t given, size_t rank) const {
   auto count = static_cast<int64_t>(rank);
   require(given >= -count && given < count,
           "there is no axis " + Twine(given) + " among " + Twine(rank));
   return given < 0 ? given + count : given;
 }
 
-Shape Site::axes(ArrayRef<int64_t> given, size_t rank) const {
+Shape NodeSite::axes(ArrayRef<int64_t> given, size_t rank) const {
   Shape dims;
   for (int64_t each : given) {
     require(!llvm::is_contained(dims, axis(each, rank)), "it names axis " + Twine(each) + " twice");
@@ -155,14 +172,14 @@ Shape Site::axes(ArrayRef<int64_t> given, size_t rank) const {
   return dims;
 }
 
-Shape Site::checked(ArrayRef<int64_t> shape) const {
+Shape NodeSite::checked(ArrayRef<int64_t> shape) const {
   if (!isWithinLimits(shape))
     refuse("it makes a tensor of shape " + formatShape(shape.take_front(kMaxRank + 1)) + ", but " +
            describeLimits());
   return shape.vec();
 }
 
-Shape Site::commonShape(ArrayRef<int64_t> lhs, ArrayRef<int64_t> rhs) const {
+Shape NodeSite::commonShape(ArrayRef<int64_t> lhs, ArrayRef<int64_t> rhs) const {
   Shape common = (lhs.size() >= rhs.size() ? lhs : rhs).vec();
   for (auto [size, a, c] :
        llvm::zip(llvm::reverse(common), llvm::reverse(lhs), llvm::reverse(rhs))) {
@@ -173,14 +190,14 @@ Shape Site::commonShape(ArrayRef<int64_t> lhs, ArrayRef<int64_t> rhs) const {
   return checked(common);
 }
 
-Value Site::broadcast(Value tensor, ArrayRef<int64_t> shape) const {
+Value NodeSite::broadcast(Value tensor, ArrayRef<int64_t> shape) const {
   if (ArrayRef(commonShape(shapeOf(tensor), shape)) != shape)
     refuse("the shape " + formatShape(shapeOf(tensor)) + " does not broadcast to " +
            formatShape(shape));
   return b.broadcast(tensor, shape, dimRange(int64_t(shape.size() - rankOf(tensor)), shape.size()));
 }
 
-SmallVector<Value> Site::broadcastInputs() const {
+SmallVector<Value> NodeSite::broadcastInputs() const {
   Shape shape = shapeOf(any(0)).vec();
   for (size_t index = 1; index < inputs.size(); ++index)
     shape = commonShape(shape, shapeOf(any(index)));

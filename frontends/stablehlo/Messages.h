@@ -1,7 +1,9 @@
-// Where in the user's code an op comes from.
+// Errors and notes, each with the place in the user's code that it is about.
 #pragma once
 
 #include "ir/Ops.h"
+
+#include "llvm/ADT/StringSet.h"
 
 namespace mw::stablehlo {
 
@@ -11,5 +13,14 @@ Location findPlace(Location location, Location fallback);
 
 /// Throws an InputError that begins with the place.
 [[noreturn]] void refuseAt(Location place, const Twine &why);
+
+/// Reports what the import drops or does not honour. Each text is emitted once, as a remark.
+class ImportNotes {
+public:
+  void add(Location place, const Twine &text);
+
+private:
+  llvm::StringSet<> emitted;
+};
 
 } // namespace mw::stablehlo

@@ -1,6 +1,6 @@
-#include "frontends/stablehlo/lower/Site.h"
+#include "frontends/stablehlo/lower/OpSite.h"
 
-#include "frontends/stablehlo/Locations.h"
+#include "frontends/stablehlo/syntax/Attributes.h"
 
 namespace mw::stablehlo {
 
@@ -17,24 +17,35 @@ RankedTensorType loweredType(Type source) {
   return RankedTensorType::get(tensor.getShape(), element);
 }
 
-void Site::refuse(const Twine &why) const {
+void OpSite::refuse(const Twine &why) const {
   refuseAt(b.getLoc(), op->getName().getStringRef() + " " + why);
 }
 
-Value Site::operator[](size_t index) const {
+Value OpSite::operator[](size_t index) const {
   require(index < operands.size(), "has too few operands");
   require(operands[index] != nullptr, "is not supported on a tensor without elements");
   return operands[index];
 }
 
-Value Site::scalar(size_t index, Type element) const {
+ElementKind OpSite::elementKind(size_t count) const {
+  require(operands.size() == count, "needs " + Twine(count) + " operands");
+  for (size_t index = 0; index < count; ++index)
+    require((*this)[index].getType() == (*this)[0].getType(), "needs operands of one type");
+  Type element = elementOf(op->getOperand(0));
+  return element.isFloat()             ? ElementKind::Float
+         : element.isInteger(1)        ? ElementKind::Boolean
+         : element.isUnsignedInteger() ? ElementKind::Unsigned
+                                       : ElementKind::Signed;
+}
+
+Value OpSite::scalar(size_t index, Type element) const {
   Value operand = (*this)[index];
   require(operand.getType() == RankedTensorType::get({}, element),
           llvm::formatv("needs a tensor<{0}> as operand {1}", element, index));
   return operand;
 }
 
-Value Site::indices(size_t index) const {
+Value OpSite::indices(size_t index) const {
   Value operand = (*this)[index];
   Type element = elementOf(operand);
   require(element.isInteger() && !element.isInteger(1),
@@ -46,21 +57,21 @@ Value Site::indices(size_t index) const {
   return b.apply<arith::ExtUIOp>(typeOf(operand).clone(b.getI64Type()), operand);
 }
 
-Region &Site::region(size_t index) const {
+Region &OpSite::region(size_t index) const {
   require(index < op->getNumRegions() && op->getRegion(index).hasOneBlock() &&
               !op->getRegion(index).front().empty(),
           "needs regions of one block");
   return op->getRegion(index);
 }
 
-RankedTensorType Site::type() const {
+RankedTensorType OpSite::type() const {
   require(op->getNumResults() > 0, "needs a result");
   RankedTensorType type = loweredType(op->getResult(0).getType());
   require(isSupportedTensor(type), "is not supported on a tensor without elements");
   return type;
 }
 
-void Site::requireShape(ArrayRef<int64_t> computed) const {
+void OpSite::requireShape(ArrayRef<int64_t> computed) const {
   require(computed == shape(),
           "gives the shape " + formatShape(computed) + ", not " + formatShape(shape()));
 }
@@ -69,27 +80,8 @@ void Site::requireShape(ArrayRef<int64_t> computed) const {
 // Attributes
 //===------------------------------------------------------------------------------------------===//
 
-static Attribute findIn(Operation *op, StringRef name) {
-  for (Attribute all : {op->getPropertiesAsAttribute(), Attribute(op->getRawDictionaryAttrs())}) {
-    auto attributes = dyn_cast_if_present<DictionaryAttr>(all);
-    if (!attributes)
-      continue;
-    if (Attribute own = attributes.get(name))
-      return own;
-    for (NamedAttribute each : attributes)
-      if (auto fields = dyn_cast<DictionaryAttr>(each.getValue()); fields && fields.contains(name))
-        return fields.get(name);
-  }
-  return {};
-}
-
-static StringRef wordIn(Operation *op, StringRef name) {
-  auto text = dyn_cast_if_present<StringAttr>(findIn(op, name));
-  return text ? text.getValue() : "";
-}
-
-Attribute Site::find(StringRef name) const { return findIn(op, name); }
-StringRef Site::word(StringRef name) const { return wordIn(op, name); }
+Attribute OpSite::find(StringRef name) const { return findAttribute(op, name); }
+StringRef OpSite::word(StringRef name) const { return findWord(op, name); }
 
 static bool appendNumbers(Attribute attribute, int depth, Numbers &numbers) {
   auto append = [&](const APInt &number) {
@@ -112,7 +104,7 @@ static bool appendNumbers(Attribute attribute, int depth, Numbers &numbers) {
       .Default(false);
 }
 
-Numbers Site::numbers(StringRef name) const {
+Numbers OpSite::numbers(StringRef name) const {
   Numbers numbers;
   Attribute attribute = find(name);
   require(!attribute || appendNumbers(attribute, 0, numbers),
@@ -120,7 +112,7 @@ Numbers Site::numbers(StringRef name) const {
   return numbers;
 }
 
-Numbers Site::numbers(StringRef name, size_t count, std::optional<int64_t> fallback) const {
+Numbers OpSite::numbers(StringRef name, size_t count, std::optional<int64_t> fallback) const {
   Numbers list = numbers(name);
   if (list.empty() && fallback)
     list.assign(count, *fallback);
@@ -129,14 +121,14 @@ Numbers Site::numbers(StringRef name, size_t count, std::optional<int64_t> fallb
   return list;
 }
 
-Numbers Site::steps(StringRef name, size_t count) const {
+Numbers OpSite::steps(StringRef name, size_t count) const {
   Numbers list = numbers(name, count, 1);
   for (int64_t step : list)
     require(step >= 1 && step <= kMaxStep, "needs its " + name + " from 1 to " + Twine(kMaxStep));
   return list;
 }
 
-Numbers Site::dims(StringRef name, size_t rank) const {
+Numbers OpSite::dims(StringRef name, size_t rank) const {
   Numbers list = numbers(name);
   for (int64_t dim : list) {
     require(dim >= 0 && dim < static_cast<int64_t>(rank),
@@ -146,52 +138,14 @@ Numbers Site::dims(StringRef name, size_t rank) const {
   return list;
 }
 
-int64_t Site::dim(StringRef name, size_t rank) const {
+int64_t OpSite::dim(StringRef name, size_t rank) const {
   numbers(name, 1);
   return dims(name, rank).front();
 }
 
-Numbers Site::permutation(StringRef name, size_t rank) const {
+Numbers OpSite::permutation(StringRef name, size_t rank) const {
   numbers(name, rank);
   return dims(name, rank);
-}
-
-//===------------------------------------------------------------------------------------------===//
-// Regions
-//===------------------------------------------------------------------------------------------===//
-
-std::string spell(Region &region) {
-  DenseMap<Value, size_t> numbers;
-  auto number = [&](Value value) {
-    return numbers.try_emplace(value, numbers.size()).first->second;
-  };
-  llvm::for_each(region.getArguments(), number);
-  std::vector<std::string> ops;
-  for (Operation &op : region.front()) {
-    StringRef name = op.getName().stripDialect();
-    ops.emplace_back(name == "compare" ? wordIn(&op, "comparison_direction") : name);
-    for (Value operand : op.getOperands())
-      ops.back() += " " + std::to_string(number(operand));
-    llvm::for_each(op.getResults(), number);
-  }
-  return llvm::join(ops, ", ");
-}
-
-std::optional<Reduction> reductionOf(Region &region) {
-  std::string text = spell(region);
-  StringRef name = text;
-  if (region.getNumArguments() != 2 ||
-      !(name.consume_back(" 0 1, return 2") || name.consume_back(" 1 0, return 2")))
-    return std::nullopt;
-  bool truths = elementOf(region.getArgument(0)).isInteger(1);
-  bool ordered = !isUnsigned(region.getArgument(0));
-  if (name == "add")
-    return truths ? Reduction::Max : Reduction::Sum;
-  if ((name == "maximum" && ordered) || (name == "or" && truths))
-    return Reduction::Max;
-  if ((name == "minimum" && ordered) || (name == "and" && truths))
-    return Reduction::Min;
-  return std::nullopt;
 }
 
 } // namespace mw::stablehlo

@@ -8,15 +8,22 @@
 
 namespace mw::onnx {
 
-/// Whatever is asked of it is checked, and refused with the node's name.
-class Site {
-public:
-  /// Gives the elements of a tensor that decides a shape.
-  using Oracle = function_ref<std::optional<HostTensor>(Value)>;
+/// What the translation of a node needs of the import as a whole.
+struct NodeContext {
+  /// Gives the elements of a tensor that decides a shape, and builds the inputs that it needs into
+  /// the program.
+  function_ref<std::optional<HostTensor>(Value)> evaluate;
+  /// Translates a graph of an attribute at the builder's insertion point, and gives its outputs.
+  function_ref<SmallVector<Value>(const Graph &, ValueRange)> inlineGraph;
+};
 
-  Site(TensorBuilder &b, const Node &node, int64_t opset, ArrayRef<Value> inputs, Oracle oracle)
-      : b(b), opset(opset), outputs(node.outputs.size()), node(node), inputs(inputs),
-        oracle(oracle) {}
+/// Each accessor checks what it gives, and refuses the node by name if that is missing or wrong.
+class NodeSite {
+public:
+  NodeSite(TensorBuilder &b, const Node &node, int64_t opset, ArrayRef<Value> inputs,
+           NodeContext context)
+      : b(b), opset(opset), context(context), outputs(node.outputs.size()), node(node),
+        inputs(inputs) {}
 
   /// Throws an InputError.
   [[noreturn]] void refuse(const Twine &reason) const;
@@ -24,6 +31,8 @@ public:
 
   size_t inputCount() const { return inputs.size(); }
   bool has(size_t index) const { return index < inputs.size() && inputs[index]; }
+  /// A tensor or a sequence.
+  Value operand(size_t index) const;
   /// A tensor, which may be empty.
   Value any(size_t index) const;
   /// These three have elements.
@@ -38,6 +47,8 @@ public:
   Shape knownIntegers(size_t index) const;
   int64_t knownInteger(size_t index) const;
   double knownNumber(size_t index) const;
+  /// The same for any tensor, which a message calls `what`.
+  HostTensor known(Value tensor, const Twine &what) const;
 
   /// Null if the node lacks the attribute.
   template <typename T>
@@ -55,12 +66,13 @@ public:
   /// One of `choices`, of which the first is the default.
   StringRef choice(StringRef name, ArrayRef<StringRef> choices);
   Type elementType(StringRef name, std::optional<int64_t> otherwise = std::nullopt);
+  const Graph &subgraph(StringRef name);
   /// For an attribute that has no bearing on the supported types.
   void ignore(StringRef name) { lookUp(name); }
   /// An attribute that nothing has asked for would change the op's meaning unnoticed.
   void refuseUnreadAttributes() const;
 
-  /// A dimension from 0 on, of one that may count from the end.
+  /// Resolves an axis that may count from the end.
   int64_t axis(int64_t given, size_t rank) const;
   /// Distinct ones, in the given order.
   Shape axes(ArrayRef<int64_t> given, size_t rank) const;
@@ -81,6 +93,7 @@ public:
 
   TensorBuilder &b;
   int64_t opset;
+  NodeContext context;
   SmallVector<Value> outputs;
 
 private:
@@ -89,7 +102,6 @@ private:
 
   const Node &node;
   ArrayRef<Value> inputs;
-  Oracle oracle;
   llvm::StringSet<> asked;
 };
 
