@@ -13,6 +13,7 @@
 #include "passes/propagate/Seeds.h"
 #include "sharding/Indexing.h"
 #include "support/Spelling.h"
+#include <set>
 
 namespace mw {
 
@@ -20,6 +21,8 @@ std::vector<Report::RuleUse> describeRules(func::FuncOp normalised) {
   Mesh mesh = getMesh(normalised);
   Rules rules = getRulesOrDefault(normalised->getParentOfType<ModuleOp>());
   std::vector<std::vector<Report::RuleUse>> uses(rules.size());
+  std::set<std::tuple<size_t, size_t, std::string>> listed;
+  std::set<std::pair<size_t, std::string>> fired;
   for (const Seed &seed : collectSeeds(normalised)) {
     if (seed.sharding)
       continue;
@@ -31,19 +34,18 @@ std::vector<Report::RuleUse> describeRules(func::FuncOp normalised) {
       });
       if (same == ofRule.end())
         same = ofRule.insert(same, {rules[outcome.rule].str(), outcome.fired, outcome.note, {}});
-      if (!llvm::is_contained(same->tensors, seed.label))
+      if (listed.emplace(outcome.rule, same - ofRule.begin(), seed.label).second)
         same->tensors.push_back(seed.label);
+      if (outcome.fired)
+        fired.emplace(outcome.rule, seed.label);
     }
   }
 
   std::vector<Report::RuleUse> all;
-  for (auto [rule, ofRule] : llvm::zip(rules, uses)) {
+  for (auto [index, rule, ofRule] : llvm::enumerate(rules, uses)) {
     // A later dimension of the same name only takes what the first has left, if anything.
-    auto firedOn = [&](const std::string &tensor) {
-      return llvm::any_of(ofRule, [&](const auto &use) {
-        return use.fired && llvm::is_contained(use.tensors, tensor);
-      });
-    };
+    auto firedOn = [&](const std::string &tensor) { return fired.contains({index, tensor}); };
+
     for (Report::RuleUse &use : ofRule)
       if (!use.fired)
         std::erase_if(use.tensors, firedOn);
@@ -64,13 +66,13 @@ std::vector<Report::Attention> describeAttention(func::FuncOp sharded) {
     std::optional<AttentionChoice> choice = getAttentionChoice(op, mesh);
     if (!choice || phaseOf(op.getOperation()) != Phase::Forward)
       return;
-    std::vector<std::string> cuts;
+    std::vector<std::string> shardings;
     for (auto [name, splits] : llvm::zip(kDimNames, choice->splits))
       if (!splits.empty())
-        cuts.push_back(llvm::formatv("{0} on [{1}]", name, toString(splits, mesh)));
+        shardings.push_back(llvm::formatv("{0} on [{1}]", name, toString(splits, mesh)));
     int64_t keys = localSize(op.getSize(ScoreDim::Key), (*choice)[ScoreDim::Key]);
     int64_t block = choice->form == AttentionForm::Standard ? keys : std::min(choice->block, keys);
-    all.push_back({toString(choice->form).str(), block, join(cuts, ", "),
+    all.push_back({toString(choice->form).str(), block, join(shardings, ", "),
                    formatLocation(op.getLoc()), describeMask(op)});
   });
   return all;
@@ -90,8 +92,8 @@ static bool isLong(AnyAttention op, const KernelPlan &plan) {
   return op.getSize(ScoreDim::Key) > 256 * plan.keyTile;
 }
 
-/// The share of `keys` that evenly spaced tiles of `queries` do not skip.
-static double sampledShare(AnyAttention op, const TiledRun &queries, const TiledRun &keys) {
+/// The fraction of `keys` that evenly spaced tiles of `queries` do not skip.
+static double sampledFraction(AnyAttention op, const TiledRun &queries, const TiledRun &keys) {
   int64_t tiles = ceilDiv(queries.size, queries.tile), samples = std::min<int64_t>(tiles, 8);
   double computed = 0, all = 0;
   for (int64_t sample = 0; sample < samples; ++sample) {
@@ -104,9 +106,9 @@ static double sampledShare(AnyAttention op, const TiledRun &queries, const Tiled
   return computed / all;
 }
 
-/// The share of an attention's tiles that `device` does not skip, over all steps of a ring.
-static double computedShare(AnyAttention op, const AttentionChoice &choice, const KernelPlan &plan,
-                            const Mesh &mesh, int64_t device) {
+/// The fraction of an attention's tiles that `device` does not skip, over all steps of a ring.
+static double computedFraction(AnyAttention op, const AttentionChoice &choice,
+                               const KernelPlan &plan, const Mesh &mesh, int64_t device) {
   auto runOf = [&](ScoreDim dim, int64_t tile, int64_t holder) {
     int64_t size = op.getSize(dim);
     return TiledRun{localSize(size, choice[dim]), tile, [&, dim, size, holder](int64_t index) {
@@ -115,10 +117,10 @@ static double computedShare(AnyAttention op, const AttentionChoice &choice, cons
   };
   TiledRun queries = runOf(ScoreDim::Query, plan.queryTile, device);
   if (isLong(op, plan))
-    return sampledShare(op, queries,
-                        choice.isRing()
-                            ? TiledRun{op.getSize(ScoreDim::Key), plan.keyTile, std::identity()}
-                            : runOf(ScoreDim::Key, plan.keyTile, device));
+    return sampledFraction(op, queries,
+                           choice.isRing()
+                               ? TiledRun{op.getSize(ScoreDim::Key), plan.keyTile, std::identity()}
+                               : runOf(ScoreDim::Key, plan.keyTile, device));
 
   std::vector<int64_t> holders{device};
   if (choice.isRing())
@@ -134,7 +136,7 @@ static double computedShare(AnyAttention op, const AttentionChoice &choice, cons
 
 /// In a large group, work that the mask leaves varies smoothly from one device to the next, so some
 /// devices spread over it, both ends included, stand for all.
-static double busiestShare(AnyAttention op, const KernelPlan &plan) {
+static double busiestFraction(AnyAttention op, const KernelPlan &plan) {
   Mesh mesh = getMesh(op);
   std::optional<AttentionChoice> choice = getAttentionChoice(op, mesh);
   if (!choice)
@@ -146,7 +148,7 @@ static double busiestShare(AnyAttention op, const KernelPlan &plan) {
   double most = 0;
   for (size_t sample = 0; sample < samples; ++sample) {
     size_t member = sample * (devices.size() - 1) / std::max<size_t>(samples - 1, 1);
-    most = std::max(most, computedShare(op, *choice, plan, mesh, devices[member]));
+    most = std::max(most, computedFraction(op, *choice, plan, mesh, devices[member]));
   }
   return most;
 }
@@ -154,17 +156,18 @@ static double busiestShare(AnyAttention op, const KernelPlan &plan) {
 LaunchFlops predictFlops(func::FuncOp fused, const KernelTable &kernels, func::FuncOp sharded) {
   SmallVector<AnyAttention> attentions;
   sharded.walk([&](AnyAttention op) { attentions.push_back(op); });
-  std::map<std::tuple<int64_t, int64_t, int64_t>, double> shares;
+  std::map<std::tuple<int64_t, int64_t, int64_t>, double> fractions;
 
   LaunchFlops all;
   fused.walk([&](KernelOpInterface op) {
     const KernelPlan &plan = kernels.planOf(op);
     auto flops = static_cast<double>(plan.flops);
     if (auto number = op->getAttrOfType<IntegerAttr>(kAttentionNumberAttr)) {
-      auto [share, isNew] = shares.try_emplace({number.getInt(), plan.queryTile, plan.keyTile});
+      auto [fraction, isNew] =
+          fractions.try_emplace({number.getInt(), plan.queryTile, plan.keyTile});
       if (isNew)
-        share->second = busiestShare(attentions[number.getInt()], plan);
-      flops *= share->second;
+        fraction->second = busiestFraction(attentions[number.getInt()], plan);
+      flops *= fraction->second;
     }
     all[op] = flops;
   });

@@ -16,10 +16,11 @@ std::vector<Report::Block> describeBlocks(func::FuncOp fused);
 /// The arithmetic of one launch of each kernel op, on the device that skips least.
 using LaunchFlops = llvm::MapVector<Operation *, double>;
 
-/// `sharded` is the function as it was before partitioning, which knows where each tile lies.
+/// `sharded` is the function as it was before partitioning, which knows the global positions of
+/// each local shard.
 LaunchFlops predictFlops(func::FuncOp fused, const KernelTable &kernels, func::FuncOp sharded);
 
-/// Over all turns of the loops.
+/// Over all iterations of the loops.
 int64_t totalFlops(func::FuncOp fused, const LaunchFlops &flops);
 
 void predictMemory(const Executable &executable, func::FuncOp sharded, const MemoryPlan &memory,

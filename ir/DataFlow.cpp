@@ -70,4 +70,12 @@ SmallVector<Value> getCapturedValues(Operation *op) {
   return llvm::to_vector(captured);
 }
 
+bool usesAny(Operation *op, function_ref<bool(Value)> predicate) {
+  WalkResult search = op->walk([&](Operation *user) {
+    return llvm::any_of(user->getOperands(), predicate) ? WalkResult::interrupt()
+                                                        : WalkResult::advance();
+  });
+  return search.wasInterrupted();
+}
+
 } // namespace mw

@@ -53,4 +53,7 @@ bool isLoop(mlir::Operation *op);
 /// The values from outside that the regions of `op` use, each once.
 llvm::SmallVector<mlir::Value> getCapturedValues(mlir::Operation *op);
 
+/// Whether `op`, or an op inside it, has an operand that satisfies `predicate`.
+bool usesAny(Operation *op, function_ref<bool(Value)> predicate);
+
 } // namespace mw

@@ -285,3 +285,18 @@ def MW_LogisticOp : MW_Op<"logistic", [Pure, Elementwise, SameOperandsAndResultT
   let results = (outs AnyType:$result);
   let assemblyFormat = "$input attr-dict `:` type($input)";
 }
+
+def MW_SoftplusOp : MW_Op<"softplus", [Pure, Elementwise, SameOperandsAndResultType,
+                                       MW_Differentiable, MW_Decomposable]> {
+  let summary = "log(1 + exp(x)) of each element, computed in at least f32 and without overflow";
+  let description = [{
+    ```mlir
+    %step = mw.softplus %x : tensor<2x64xf32>
+    ```
+    Its derivative is the logistic function, also at 0, where that of max(x, 0) + log1p(exp(-|x|))
+    depends on how ties are broken.
+  }];
+  let arguments = (ins AnyTypeOf<[AnyFloat, RankedTensorOf<[AnyFloat]>]>:$input);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input)";
+}

@@ -10,10 +10,10 @@
 namespace mw {
 
 /// Sees each result of each op, in the order of evaluation, except for the scalars in attention's
-/// regions and what an `mw.gradient` computes within itself. `turns` has the index of the current
-/// slice in each enclosing scan, outermost first.
+/// regions and what an `mw.gradient` computes within itself. `iterations` has the index of the
+/// current slice in each enclosing scan, outermost first.
 using Observer =
-    std::function<void(Value value, ArrayRef<int64_t> turns, const HostTensor &tensor)>;
+    std::function<void(Value value, ArrayRef<int64_t> iterations, const HostTensor &tensor)>;
 
 /// The results of a verified function: floats as F64, and integers and booleans as I64.
 ///

@@ -58,7 +58,7 @@ static int64_t largestOver(Operation *op, function_ref<int64_t(Block &)> bytesOf
 namespace {
 
 /// The values that have a gradient at some point of the tape's walk.
-struct Gradients {
+struct GradientFootprint {
   DenseSet<Value> owners;
   int64_t bytes = 0;
 
@@ -81,9 +81,9 @@ public:
 private:
   int64_t ofBlock(Block &block);
   int64_t ofOp(Operation *op);
-  int64_t ofWalkBack(Operation *end, Gradients &gradients);
-  int64_t ofPullBack(Block &block, Gradients &gradients);
-  int64_t ofPullBack(Operation *op, Gradients &gradients);
+  int64_t ofWalkBack(Operation *end, GradientFootprint &gradients);
+  int64_t ofPullBack(Block &block, GradientFootprint &gradients);
+  int64_t ofPullBack(Operation *op, GradientFootprint &gradients);
 
   DenseMap<func::FuncOp, int64_t> known;
 };
@@ -122,7 +122,7 @@ int64_t Footprint::ofOp(Operation *op) {
   if (auto call = dyn_cast<func::CallOp>(op))
     return ofFunction(calleeOf(call));
   if (auto gradient = dyn_cast<GradientOp>(op)) {
-    Gradients gradients;
+    GradientFootprint gradients;
     gradients.add(gradient.getOutput());
     return std::max(ofWalkBack(op, gradients), wideBytes(op->getResults()));
   }
@@ -130,7 +130,7 @@ int64_t Footprint::ofOp(Operation *op) {
 }
 
 /// What the tape needs for the ops before `end`, beside their values.
-int64_t Footprint::ofWalkBack(Operation *end, Gradients &gradients) {
+int64_t Footprint::ofWalkBack(Operation *end, GradientFootprint &gradients) {
   int64_t peak = 0;
   for (Operation *op = end->getPrevNode(); op; op = op->getPrevNode()) {
     if (llvm::none_of(op->getResults(),
@@ -144,7 +144,7 @@ int64_t Footprint::ofWalkBack(Operation *end, Gradients &gradients) {
 }
 
 /// A block is recorded whole, and then walked.
-int64_t Footprint::ofPullBack(Block &block, Gradients &gradients) {
+int64_t Footprint::ofPullBack(Block &block, GradientFootprint &gradients) {
   int64_t recorded = 0;
   for (Operation &op : block)
     recorded += wideBytes(op.getResults());
@@ -154,7 +154,7 @@ int64_t Footprint::ofPullBack(Block &block, Gradients &gradients) {
   return peak;
 }
 
-int64_t Footprint::ofPullBack(Operation *op, Gradients &gradients) {
+int64_t Footprint::ofPullBack(Operation *op, GradientFootprint &gradients) {
   int64_t terms = wideBytes(op->getOperands());
   if (auto scan = dyn_cast<ScanOp>(op))
     terms += scan.getTripCount() * wideBytes(scan.getInits());

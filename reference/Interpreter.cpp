@@ -86,7 +86,7 @@ void Interpreter::record(Block &block, Tensors arguments) {
 void Interpreter::execute(Operation *op) {
   for (auto [result, tensor] : llvm::zip_equal(op->getResults(), resultsOf(op))) {
     if (observer)
-      observer(result, turns, tensor);
+      observer(result, iterations, tensor);
     values[result] = std::move(tensor);
   }
 }
@@ -137,9 +137,9 @@ Tensors Interpreter::runScan(ScanOp scan) {
         HostTensor::allocate(wideType(getDType(stack.getType())), declaredShape(stack)));
 
   for (int64_t index : indicesOf(scan)) {
-    turns.push_back(index);
+    iterations.push_back(index);
     carries = run(*scan.getBody(), argumentsAt(scan, index, std::move(carries)));
-    turns.pop_back();
+    iterations.pop_back();
 
     for (HostTensor &stack : llvm::reverse(stacks))
       storeInStack(stack, index, carries.pop_back_val());

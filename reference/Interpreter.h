@@ -40,7 +40,7 @@ private:
   Observer observer;
   /// The live values. Arguments, and slices of them, are of the type that they came in.
   DenseMap<Value, HostTensor> values;
-  SmallVector<int64_t> turns;
+  SmallVector<int64_t> iterations;
   SmallVector<func::FuncOp> callStack;
 };
 

@@ -1,5 +1,5 @@
-// Walks recorded ops backwards. A call, and each turn of a scan, is recorded only when the walk
-// reaches it, so that the values of just one layer exist at a time.
+// Walks recorded ops backwards. A call, and each iteration of a scan, is recorded only when the
+// walk reaches it, so that the values of just one layer exist at a time.
 #include "reference/Tape.h"
 
 #include "ir/Types.h"

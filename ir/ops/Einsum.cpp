@@ -37,7 +37,7 @@ void EinsumOp::differentiate(Pullback &pullback) {
                       pullback.cotangentElement(operand));
     });
   };
-  // The weight's gradient, usually the second, can travel while the other is computed.
+  // The weight's gradient, usually the second, can be sent while the other is computed.
   by(getRhs(), rhs, getLhs(), lhs);
   by(getLhs(), lhs, getRhs(), rhs);
 }

@@ -137,12 +137,12 @@ OwningOpRef<ModuleOp> withGradientsOf(GradientOp gradient, ArrayRef<OpOperand *>
   return copy;
 }
 
-HostTensor sliceAt(const HostTensor &stacked, ArrayRef<int64_t> turns) {
+HostTensor sliceAt(const HostTensor &stacked, ArrayRef<int64_t> iterations) {
   int64_t first = 0;
-  for (auto [turn, stride] : llvm::zip(turns, rowMajorStrides(stacked.shape)))
-    first += turn * stride;
+  for (auto [iteration, stride] : llvm::zip(iterations, rowMajorStrides(stacked.shape)))
+    first += iteration * stride;
   return {stacked.dtype,
-          ArrayRef(stacked.shape).drop_front(turns.size()).vec(),
+          ArrayRef(stacked.shape).drop_front(iterations.size()).vec(),
           {stacked.data, stacked.data.get() + first * byteWidth(stacked.dtype)}};
 }
 

@@ -10,7 +10,7 @@ namespace mw {
 std::vector<SmallVector<Value>> batchIntermediates(func::FuncOp function, int64_t bytes);
 
 /// A copy of `module`, which has one function, with `values` as further results. One that is inside
-/// loops is stacked over their turns.
+/// loops is stacked over their iterations.
 OwningOpRef<ModuleOp> withResults(ModuleOp module, ArrayRef<Value> values);
 
 /// The float operands of the ops before `gradient`, from the last op to the first, in batches of
@@ -18,11 +18,11 @@ OwningOpRef<ModuleOp> withResults(ModuleOp module, ArrayRef<Value> values);
 std::vector<SmallVector<OpOperand *>> batchUsesBackwards(GradientOp gradient, int64_t bytes);
 
 /// A copy of the module of `gradient`, with a further argument and a further result for each of
-/// `uses`, both stacked over the turns of its loops. The argument is added to the operand, so where
-/// it is zero the result is the gradient that the op passes to that operand.
+/// `uses`, both stacked over the iterations of its loops. The argument is added to the operand, so
+/// where it is zero the result is the gradient that the op passes to that operand.
 OwningOpRef<ModuleOp> withGradientsOf(GradientOp gradient, ArrayRef<OpOperand *> uses);
 
-/// The part of such a result that belongs to these turns.
-HostTensor sliceAt(const HostTensor &stacked, ArrayRef<int64_t> turns);
+/// The part of such a result that belongs to these iterations.
+HostTensor sliceAt(const HostTensor &stacked, ArrayRef<int64_t> iterations);
 
 } // namespace mw

@@ -9,11 +9,11 @@ namespace mw {
 enum class AttentionForm : uint8_t {
   Standard,  ///< All scores of a device's queries exist at once.
   Blockwise, ///< One kernel takes the keys a block at a time.
-  Ring,      ///< Keys and values go round the devices that share the length.
+  Ring,      ///< Keys and values go round the devices across which the length is sharded.
   AllGather, ///< Each of those devices gathers all keys and values.
-  Ulysses,   ///< They trade their parts of the length for parts of the heads.
+  Ulysses,   ///< They trade their shards of the length for shards of the heads.
   Hybrid,    ///< Ulysses within groups of them, and a ring across the groups.
-  SplitKv,   ///< Keys and values stay; all queries visit each part, and the results are merged.
+  SplitKv,   ///< Keys and values stay; all queries visit each shard, and the results are merged.
 };
 
 /// The spellings of `--attention`, in the order of the enumeration.
@@ -30,9 +30,9 @@ constexpr llvm::StringLiteral kOriginAttr = "mw.origin";
 struct AttentionChoice {
   AttentionForm form;
   int64_t block;
-  /// The cuts of the op's factors. The same cuts on queries and keys make a ring.
+  /// How each factor is sharded. The same sharding of queries and keys makes a ring.
   FactorSplits splits;
-  /// "length is on [sp] (rule length -> sp on input_ids)", if it is cut.
+  /// "length is on [sp] (rule length -> sp on input_ids)", if it is sharded.
   std::string lengthCause;
 
   Splits &operator[](ScoreDim dim) { return splits[static_cast<size_t>(dim)]; }

@@ -18,9 +18,11 @@ namespace {
 /// Whether contiguous parts of the queries would have clearly unequal work, as under a causal mask.
 bool isLopsided(AttentionOp op, const Splits &queries) {
   constexpr int64_t kMostParts = 16;
-  SmallVector<double> shares = unmaskedShares(op, std::min(groupSize(axesOf(queries)), kMostParts));
-  double mean = std::reduce(shares.begin(), shares.end()) / static_cast<double>(shares.size());
-  return *llvm::max_element(shares) > 1.15 * mean;
+  SmallVector<double> fractions =
+      unmaskedFractions(op, std::min(groupSize(axesOf(queries)), kMostParts));
+  double mean =
+      std::reduce(fractions.begin(), fractions.end()) / static_cast<double>(fractions.size());
+  return *llvm::max_element(fractions) > 1.15 * mean;
 }
 
 /// If `splits` begins with `prefix`, puts that part in zigzag order.
@@ -34,6 +36,40 @@ void zigzag(Splits &splits, Splits prefix) {
   splits = canonical(prefix);
 }
 
+/// Puts the length of an attention in zigzag order if its mask calls for that. All that has the
+/// same length follows, so that nothing has to move on the way into or out of the attention.
+class Balancer {
+public:
+  Balancer(func::FuncOp function, Annotations &annotations)
+      : classes(connectDims(function, Products::Apart)), annotations(annotations) {}
+
+  void balance(AttentionOp op, AttentionChoice &choice) {
+    Splits queries = choice[ScoreDim::Query];
+    if (choice.form == AttentionForm::Standard || queries.empty() || !isLopsided(op, queries))
+      return;
+    zigzag(choice[ScoreDim::Query], queries);
+    zigzag(choice[ScoreDim::Key], queries);
+    reorder({op.getQuery(), 1}, queries);
+    reorder({op.getKey(), 1}, queries);
+  }
+
+private:
+  void reorder(TensorDim length, const Splits &queries) {
+    SmallVector<Splits> &done = reordered[classes.getOrInsertLeaderValue(length)];
+    if (llvm::is_contained(done, queries))
+      return;
+    done.push_back(queries);
+    for (auto [member, dim] : classes.members(length))
+      if (Annotation &annotation = annotations[member]; !annotation.outright)
+        zigzag(annotation.sharding.dims[dim], queries);
+  }
+
+  DimClasses classes;
+  Annotations &annotations;
+  /// By the leader of each class. The layers of a model all have one length.
+  DenseMap<TensorDim, SmallVector<Splits>> reordered;
+};
+
 struct ChooseAttention : impl::ChooseAttentionBase<ChooseAttention> {
   using Base::Base;
 
@@ -46,7 +82,7 @@ struct ChooseAttention : impl::ChooseAttentionBase<ChooseAttention> {
     if (failed(annotations))
       return signalPassFailure();
 
-    DimClasses classes = connectDims(function, Products::Apart);
+    Balancer balancer(function, *annotations);
     DenseMap<Attribute, AttentionChoice> ofOrigin;
     WalkResult walk = function.walk([&](AnyAttention any) -> WalkResult {
       Attribute origin = any->getAttr(kOriginAttr);
@@ -60,7 +96,7 @@ struct ChooseAttention : impl::ChooseAttentionBase<ChooseAttention> {
       FailureOr<AttentionChoice> choice = choose(op, *annotations, mesh);
       if (failed(choice))
         return failure();
-      balance(op, *choice, classes, *annotations);
+      balancer.balance(op, *choice);
       setAttentionChoice(op, *choice, mesh);
       if (origin)
         ofOrigin[origin] = *choice;
@@ -82,40 +118,25 @@ struct ChooseAttention : impl::ChooseAttentionBase<ChooseAttention> {
     std::optional<AttentionForm> asked = parseAttentionForm(form);
     if (!asked)
       return op.emitError() << "'" << form << "' is not a form of attention";
-    auto laid = forms.lay(*asked);
-    if (auto *reason = std::get_if<std::string>(&laid))
+    auto planned = forms.plan(*asked);
+    if (auto *reason = std::get_if<std::string>(&planned))
       return op.emitError() << "this attention cannot run as " << form << ": " << *reason;
-    return std::get<AttentionChoice>(laid);
+    return std::get<AttentionChoice>(planned);
   }
 
-  /// One query goes to its keys however few they are, so that a cache never moves.
+  /// A single query is sent to the keys, however few they are, so that a cache never moves.
   static AttentionChoice fastest(const AttentionForms &forms, bool decodes) {
     using enum AttentionForm;
-    if (decodes && forms.isLengthCut())
-      return std::get<AttentionChoice>(forms.lay(SplitKv));
-    auto best = std::get<AttentionChoice>(forms.lay(forms.isLengthCut() ? Ring : Blockwise));
+    if (decodes && forms.isLengthSharded())
+      return std::get<AttentionChoice>(forms.plan(SplitKv));
+    auto best = std::get<AttentionChoice>(forms.plan(forms.isLengthSharded() ? Ring : Blockwise));
     for (AttentionForm other : {AllGather, Ulysses, Hybrid, SplitKv}) {
-      auto laid = forms.lay(other);
-      auto *choice = std::get_if<AttentionChoice>(&laid);
+      auto planned = forms.plan(other);
+      auto *choice = std::get_if<AttentionChoice>(&planned);
       if (choice && forms.seconds(*choice) < forms.seconds(best))
         best = *choice;
     }
     return best;
-  }
-
-  /// Everything that shares the length follows it into zigzag order, so that nothing has to move on
-  /// the way into or out of the attention.
-  static void balance(AttentionOp op, AttentionChoice &choice, const DimClasses &classes,
-                      Annotations &annotations) {
-    Splits queries = choice[ScoreDim::Query];
-    if (choice.form == AttentionForm::Standard || queries.empty() || !isLopsided(op, queries))
-      return;
-    zigzag(choice[ScoreDim::Query], queries);
-    zigzag(choice[ScoreDim::Key], queries);
-    for (Value tensor : {op.getQuery(), op.getKey()})
-      for (auto [member, dim] : classes.members({tensor, 1}))
-        if (Annotation &annotation = annotations[member]; !annotation.outright)
-          zigzag(annotation.sharding.dims[dim], queries);
   }
 };
 

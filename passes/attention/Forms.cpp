@@ -10,21 +10,21 @@ namespace mw {
 AttentionForms::AttentionForms(AttentionOp op, const Annotations &annotations, const Mesh &mesh,
                                const Machine &machine, int64_t block)
     : op(op), annotations(annotations), mesh(mesh), machine(machine),
-      unmasked(unmaskedShares(op, 1).front()) {
-  // The keys take only what is left: their usual cut is the queries' own.
+      unmasked(unmaskedFractions(op, 1).front()) {
+  // The keys take only the axes that are left, since they are usually sharded as the queries are.
   FactorGroup group{getTensors(op), op.getFactorRule()};
   SmallVector<Claim> claims = collectClaims(group, annotations);
   std::ranges::stable_partition(
       claims, [](const Claim &claim) { return claim.factor != unsigned(ScoreDim::Key); });
   OpLayout granted = OpLayout::grant(claims, group.rule);
   base = {AttentionForm::Blockwise, block, granted.splits};
-  queriesAreCut = !base[ScoreDim::Query].empty();
-  auto factor = static_cast<size_t>(queriesAreCut ? ScoreDim::Query : ScoreDim::Key);
+  queriesAreSharded = !base[ScoreDim::Query].empty();
+  auto factor = static_cast<size_t>(queriesAreSharded ? ScoreDim::Query : ScoreDim::Key);
   length = base.splits[factor];
   if (!length.empty())
     base.lengthCause =
         llvm::formatv("{0} is on [{1}] ({2})",
-                      annotations.at(queriesAreCut ? op.getQuery() : op.getKey()).label(1),
+                      annotations.at(queriesAreSharded ? op.getQuery() : op.getKey()).label(1),
                       toString(length, mesh), granted.causes[factor].text);
   base[ScoreDim::Query].clear();
   base[ScoreDim::Key].clear();
@@ -32,14 +32,14 @@ AttentionForms::AttentionForms(AttentionOp op, const Annotations &annotations, c
 
 bool AttentionForms::spreadHeads(AttentionChoice &choice, const Splits &axes) const {
   auto localHeads = [&](ScoreDim dim) { return localSize(op.getSize(dim), choice[dim]); };
-  auto cut = [&](ScoreDim dim, Axis axis) {
+  auto shard = [&](ScoreDim dim, Axis axis) {
     choice[dim].push_back({axis});
     choice[dim] = canonical(choice[dim]);
   };
   for (Axis axis : axesOf(axes)) {
     for (ScoreDim dim : {ScoreDim::Head, ScoreDim::Group}) {
       int64_t common = std::gcd(localHeads(dim), axis.size);
-      cut(dim, axis.head(common));
+      shard(dim, axis.head(common));
       axis = axis.tail(common);
     }
     if (axis.size == 1)
@@ -49,12 +49,13 @@ bool AttentionForms::spreadHeads(AttentionChoice &choice, const Splits &axes) co
     if (heads * group == 1)
       return false;
     bool onHeads = ceilDiv(heads, axis.size) * group <= heads * ceilDiv(group, axis.size);
-    cut(onHeads ? ScoreDim::Head : ScoreDim::Group, axis);
+    shard(onHeads ? ScoreDim::Head : ScoreDim::Group, axis);
   }
   return true;
 }
 
-std::variant<AttentionChoice, std::string> AttentionForms::layHybrid(AttentionChoice choice) const {
+std::variant<AttentionChoice, std::string>
+AttentionForms::planHybrid(AttentionChoice choice) const {
   // Each proper prefix of the length's axes, sub-axes included, may be the ring.
   std::optional<AttentionChoice> best;
   Splits before;
@@ -79,20 +80,21 @@ std::variant<AttentionChoice, std::string> AttentionForms::layHybrid(AttentionCh
                        groupSize(axesOf(length)), toString(length, mesh));
 }
 
-std::variant<AttentionChoice, std::string> AttentionForms::lay(AttentionForm form) const {
+std::variant<AttentionChoice, std::string> AttentionForms::plan(AttentionForm form) const {
   AttentionChoice choice = base;
   choice.form = form;
   bool local = form == AttentionForm::Standard || form == AttentionForm::Blockwise;
   if (!local && length.empty())
-    return llvm::formatv("its length is not cut across the mesh ({0}); add an axis such as sp=2, "
-                         "and a rule that puts the length on it",
-                         mesh.str());
+    return llvm::formatv(
+        "its length is not sharded across the mesh ({0}); add an axis such as sp=2, "
+        "and a rule that puts the length on it",
+        mesh.str());
 
   switch (form) {
   case AttentionForm::Standard:
   case AttentionForm::Blockwise:
   case AttentionForm::AllGather:
-    if (queriesAreCut)
+    if (queriesAreSharded)
       choice[ScoreDim::Query] = length;
     break;
   case AttentionForm::Ring:
@@ -107,7 +109,7 @@ std::variant<AttentionChoice, std::string> AttentionForms::lay(AttentionForm for
                            groupSize(axesOf(length)), toString(length, mesh));
     break;
   case AttentionForm::Hybrid:
-    return layHybrid(choice);
+    return planHybrid(choice);
   }
   return choice;
 }
@@ -144,11 +146,11 @@ double AttentionForms::seconds(const AttentionChoice &choice) const {
     return machine.seconds(mesh, {kind, axes, tile, tile}, element);
   };
   if (choice.isRing()) {
-    // Every hop travels while a step is computed, but the devices must meet for it.
+    // Every hop overlaps a step, but the devices must synchronise for it.
     double hop = transfer(CollectiveKind::Permute, heads * local(ScoreDim::Key) * (d + e), dtype);
-    double meeting = transfer(CollectiveKind::Permute, 1, dtype);
+    double latency = transfer(CollectiveKind::Permute, 1, dtype);
     total += static_cast<double>(groupSize(axes) - 1) *
-             ((machine.sharedByDevices ? step + hop : std::max(step, hop)) + meeting);
+             ((machine.sharedByDevices ? step + hop : std::max(step, hop)) + latency);
   } else if (!axes.empty()) {
     // The rows' maxima, sums and outputs.
     for (int64_t columns : {int64_t{1}, int64_t{1}, e})

@@ -156,7 +156,7 @@ bool maySee(AnyAttention op, int64_t query, int64_t key) {
   return ranges.boundsOf(mask.getTerminator()->getOperand(0)).high != 0;
 }
 
-SmallVector<double> unmaskedShares(AnyAttention op, int64_t parts) {
+SmallVector<double> unmaskedFractions(AnyAttention op, int64_t parts) {
   constexpr int64_t kTilesAcross = 64;
   int64_t queries = op.getSize(ScoreDim::Query), keys = op.getSize(ScoreDim::Key);
   int64_t partLength = ceilDiv(queries, parts);

@@ -22,6 +22,6 @@ bool maySee(AnyAttention op, int64_t query, int64_t key);
 
 /// The fraction of all pairs that the mask leaves, roughly, to each of `parts` equal runs of
 /// queries.
-SmallVector<double> unmaskedShares(AnyAttention op, int64_t parts);
+SmallVector<double> unmaskedFractions(AnyAttention op, int64_t parts);
 
 } // namespace mw

@@ -49,7 +49,7 @@ std::string describeMask(AnyAttention op) {
     shape = describeBand(op, 0);
   if (!shape)
     shape = llvm::formatv("custom, leaving about {0:f0}% of the scores",
-                          100 * unmaskedShares(op, 1).front());
+                          100 * unmaskedFractions(op, 1).front());
 
   SmallVector<std::string> operands;
   for (auto [argument, letters] : llvm::zip(op.getMask().getArguments(), op.getExtraDims()))

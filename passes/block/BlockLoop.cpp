@@ -1,39 +1,39 @@
 #include "passes/block/BlockLoop.h"
 
-#include "passes/block/Part.h"
+#include "passes/block/TokenChunk.h"
 
 namespace mw {
 
 Blocks Blocks::of(int64_t length, int64_t limit) {
   int64_t fewest = ceilDiv(length, limit);
-  for (int64_t turns = fewest; turns < 2 * fewest; ++turns)
-    if (length % turns == 0)
-      return {length, turns, length / turns};
+  for (int64_t tripCount = fewest; tripCount < 2 * fewest; ++tripCount)
+    if (length % tripCount == 0)
+      return {length, tripCount, length / tripCount};
   return {length, fewest, ceilDiv(length, fewest)};
 }
 
 namespace {
 
-/// As a part, it is the block of one turn, and builds inside the loop.
-class LoopBuilder final : public Part {
+/// As a chunk, it is the block of one iteration, and builds inside the loop.
+class LoopBuilder final : public TokenChunk {
 public:
   LoopBuilder(const WideRegion &region, Blocks blocks, Operation *origin)
-      : Part(origin, blocks.size), region(region), blocks(blocks), outside(origin) {}
+      : TokenChunk(origin, blocks.size), region(region), blocks(blocks), outside(origin) {}
 
   Value positions() override {
     if (!ownPositions)
-      ownPositions = slice(outside.reshape(outside.iota(blocks.turns * blocks.size, 0),
-                                           {blocks.turns, blocks.size}));
+      ownPositions = slice(outside.reshape(outside.iota(blocks.tripCount * blocks.size, 0),
+                                           {blocks.tripCount, blocks.size}));
     return ownPositions;
   }
 
   ScanOp build() {
     outside.setInsertionPointAfter(region.ops.back().first);
     createLoop();
-    for (const auto &[op, cut] : region.ops) {
+    for (const auto &[op, split] : region.ops) {
       builder.setOrigin(op);
-      if (cut.back())
-        run(op, cut);
+      if (split.back())
+        run(op, split);
     }
     SmallVector<Value> yielded;
     for (auto [sum, carry] : llvm::zip(sums, loop.getCarries())) {
@@ -51,8 +51,8 @@ private:
   size_t dimOf(Value result) const { return *region.ops.lookup(result.getDefiningOp()).back(); }
 
   Shape stackShape(Value whole, size_t dim) const {
-    Shape shape = shapeOfPart(whole, dim);
-    shape.insert(shape.begin(), blocks.turns);
+    Shape shape = shapeOfChunk(whole, dim);
+    shape.insert(shape.begin(), blocks.tripCount);
     return shape;
   }
 
@@ -64,18 +64,18 @@ private:
   void createLoop() {
     SmallVector<Value> zeros;
     SmallVector<Type> stackTypes;
-    for (const auto &[op, cut] : region.ops) {
+    for (const auto &[op, split] : region.ops) {
       Value result = op->getResult(0);
-      if (!cut.back()) {
+      if (!split.back()) {
         sums.push_back(result);
         zeros.push_back(
             outside.constant(typeOf(result).clone(getAccumulatorType(elementOf(result))), 0));
       } else if (region.escapes(result)) {
         stacked.push_back(result);
-        stackTypes.push_back(typeOf(result).clone(stackShape(result, *cut.back())));
+        stackTypes.push_back(typeOf(result).clone(stackShape(result, *split.back())));
       }
     }
-    loop = ScanOp::create(outside, blocks.turns, zeros, ValueRange(), stackTypes);
+    loop = ScanOp::create(outside, blocks.tripCount, zeros, ValueRange(), stackTypes);
     outside.setInsertionPoint(loop);
     builder.setInsertionPointToEnd(loop.getBody());
   }
@@ -89,20 +89,21 @@ private:
   Value read(Value whole, size_t dim) override {
     if (leads(whole, dim) && !blocks.areRagged())
       return slice(outside.reshape(whole, stackShape(whole, dim)));
-    return Part::read(whole, dim);
+    return TokenChunk::read(whole, dim);
   }
 
-  /// This turn's term of a sum over the tokens.
+  /// This iteration's term of a sum over the tokens.
   Value termOf(Operation *op) {
-    Cut cut = region.ops.lookup(op);
-    SmallVector<Value> operands = operandsOf(op, cut);
+    TokenSplit split = region.ops.lookup(op);
+    SmallVector<Value> operands = operandsOf(op, split);
     Type element = getAccumulatorType(elementOf(op->getResult(0)));
     if (!isa<EinsumOp>(op))
       operands.front() = builder.convert(operands.front(), element);
     if (blocks.areRagged()) {
       size_t masked = isa<EinsumOp>(op) && bytesOf(operands[1]) < bytesOf(operands[0]) ? 1 : 0;
       Value real = builder.less(positions(), static_cast<double>(blocks.length));
-      real = builder.broadcast(real, shapeOf(operands[masked]), static_cast<int64_t>(*cut[masked]));
+      real =
+          builder.broadcast(real, shapeOf(operands[masked]), static_cast<int64_t>(*split[masked]));
       operands[masked] = builder.select(real, operands[masked], 0);
     }
     return cloneWith(op, operands, typeOf(op->getResult(0)).clone(element));
@@ -117,7 +118,7 @@ private:
       stack = outside.transpose(stack, order);
     }
     Shape padded = shapeOf(whole).vec();
-    padded[dim] = blocks.turns * blocks.size;
+    padded[dim] = blocks.tripCount * blocks.size;
     return outside.slice(outside.reshape(stack, padded), Shape(padded.size(), 0), shapeOf(whole));
   }
 
@@ -133,7 +134,7 @@ private:
       outside.setOriginOf(whole);
       whole.replaceAllUsesWith(unstack(stack, whole));
     }
-    for (const auto &[op, cut] : llvm::reverse(region.ops))
+    for (const auto &[op, split] : llvm::reverse(region.ops))
       op->erase();
   }
 

@@ -5,14 +5,14 @@
 
 namespace mw {
 
-/// `length` tokens, taken in `turns` blocks of `size`. The last block may overhang.
+/// `length` tokens, taken in `tripCount` blocks of `size`. The last block may overhang.
 struct Blocks {
-  int64_t length, turns, size;
+  int64_t length, tripCount, size;
 
   /// Blocks of at most `limit`, which divide the length if any do that are not much shorter.
   static Blocks of(int64_t length, int64_t limit);
 
-  bool areRagged() const { return turns * size != length; }
+  bool areRagged() const { return tripCount * size != length; }
 };
 
 /// Puts a loop in place of the region's ops, which it erases. The loop gets the location of

@@ -13,7 +13,7 @@ namespace mw {
 
 namespace {
 
-/// Where an einsum's tokens are cut: along the longest of their dimensions.
+/// Where an einsum's tokens are split: along the longest of their dimensions.
 struct TokenDims {
   size_t longest;
   /// The tokens at one index of that dimension.
@@ -52,7 +52,7 @@ struct BlockTokens : impl::BlockTokensBase<BlockTokens> {
       auto seed = cast<EinsumOp>(op);
       Blocks blocks =
           Blocks::of(shapeOf(seed)[dims.longest], std::max<int64_t>(tokens / dims.rows, 1));
-      auto region = blocks.turns > 1 ? findWideRegion(seed, dims.longest) : std::nullopt;
+      auto region = blocks.tripCount > 1 ? findWideRegion(seed, dims.longest) : std::nullopt;
       if (!region)
         continue;
       erased.insert_range(region->ops.keys());

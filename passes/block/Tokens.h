@@ -8,7 +8,7 @@ namespace mw {
 /// On an einsum: the dimensions of its result that run along tokens.
 constexpr llvm::StringLiteral kTokenDimsAttr = "mw.token_dims";
 
-/// On a loop over blocks: the tokens that one turn takes.
+/// On a loop over blocks: the tokens that one iteration takes.
 constexpr llvm::StringLiteral kTokenBlockAttr = "mw.token_block";
 
 } // namespace mw

@@ -1,6 +1,7 @@
 #include "passes/block/WideRegion.h"
 
 #include "ir/Types.h"
+#include "passes/block/OpWindow.h"
 
 namespace mw {
 namespace {
@@ -18,20 +19,21 @@ SmallVector<Operation *> producersOf(Operation *op) {
   return producers;
 }
 
-class Search {
+class WideRegionFinder {
 public:
-  Search(Block *block, int64_t narrow) : block(block), narrow(narrow) {}
+  WideRegionFinder(EinsumOp seed, int64_t narrow)
+      : seed(seed), narrow(narrow), window(seed), first(seed), last(seed) {}
 
-  std::optional<WideRegion> run(EinsumOp seed, size_t dim) {
+  std::optional<WideRegion> run(size_t dim) {
     if (!isWide(seed) || !join(seed, seed, dim) || !followWideTensors() || !closeGaps())
       return std::nullopt;
     takeEpilogues();
 
     WideRegion region{.dependents = outsiders(/*needed=*/false)};
     for (Operation &op : span())
-      if (auto found = cuts.find(&op); found != cuts.end())
+      if (auto found = splits.find(&op); found != splits.end())
         region.ops.insert({&op, found->second});
-    if (!llvm::all_of(cuts.keys(), [&](Operation *op) { return agreesWithProducers(op); }) ||
+    if (!llvm::all_of(splits.keys(), [&](Operation *op) { return agreesWithProducers(op); }) ||
         !savesMemory(region))
       return std::nullopt;
     return region;
@@ -40,27 +42,30 @@ public:
 private:
   bool isWide(Value value) const { return 2 * elementsOf(value) > 3 * narrow; }
 
-  bool isInside(Value value) const { return cuts.contains(value.getDefiningOp()); }
+  bool isInside(Value value) const { return splits.contains(value.getDefiningOp()); }
 
-  std::optional<size_t> dimOf(Value inside) const { return cuts.at(inside.getDefiningOp()).back(); }
+  std::optional<size_t> dimOf(Value inside) const {
+    return splits.at(inside.getDefiningOp()).back();
+  }
 
   /// Adds `op`, of whose tensors `tensor` has its tokens along `dim`.
   bool join(Operation *op, Value tensor, size_t dim) {
-    if (cuts.contains(op))
+    if (splits.contains(op))
       return true;
-    std::optional<Cut> cut = op->getBlock() == block ? cutAlong(op, tensor, dim) : std::nullopt;
-    if (!cut)
+    std::optional<int> offset = window.offsetOf(op);
+    std::optional<TokenSplit> split = offset ? splitAlong(op, tensor, dim) : std::nullopt;
+    if (!split)
       return false;
-    for (auto [each, along] : llvm::zip(getTensors(op), *cut))
+    for (auto [each, along] : llvm::zip(getTensors(op), *split))
       if (along && isWide(each))
         pending.emplace_back(each, *along);
-    cuts[op] = *cut;
-    first = first && first->isBeforeInBlock(op) ? first : op;
-    last = last && op->isBeforeInBlock(last) ? last : op;
+    splits[op] = *split;
+    first = offset < window.offsetOf(first) ? op : first;
+    last = offset > window.offsetOf(last) ? op : last;
     return true;
   }
 
-  /// Takes in the makers of wide tensors where it can, and then all of their users.
+  /// Takes in the producers of wide tensors where it can, and then all of their users.
   bool followWideTensors() {
     while (!pending.empty()) {
       auto [tensor, dim] = pending.pop_back_val();
@@ -79,9 +84,9 @@ private:
     return {first->getIterator(), std::next(last->getIterator())};
   }
 
-  /// The ops amid the region that depend on it, and on which it depends in turn or not.
+  /// The other ops within the region's span that depend on it: those that it needs, or the rest.
   SmallVector<Operation *> outsiders(bool needed) const {
-    DenseSet<Operation *> upstream(llvm::from_range, cuts.keys()), downstream = upstream;
+    DenseSet<Operation *> upstream(llvm::from_range, splits.keys()), downstream = upstream;
     for (Operation &op : llvm::reverse(span()))
       if (upstream.contains(&op))
         upstream.insert_range(producersOf(&op));
@@ -102,30 +107,31 @@ private:
     });
   }
 
-  /// Whether `value` plainly owes nothing to the region.
-  bool isEarlier(Value value) const {
+  /// Whether `value`, which an op near the region uses, is known before the region begins.
+  bool isEarlier(Value value) {
     Operation *producer = value.getDefiningOp();
     if (isMadeInBlocks(value))
       return llvm::all_of(producer->getOperands(), [&](Value input) { return isEarlier(input); });
-    return !producer || producer->getBlock() != block || producer->isBeforeInBlock(first);
+    std::optional<int> offset = producer ? window.offsetOf(producer) : std::nullopt;
+    return !offset || offset < window.offsetOf(first);
   }
 
   /// Takes in the elementwise ops that a matmul of the region can do as it stores its result.
   void takeEpilogues() {
     for (Operation *op = first; op != last->getNextNode(); op = op->getNextNode()) {
-      if (!cuts.contains(op) || !op->hasOneUse() || !cuts.at(op).back())
+      if (!splits.contains(op) || !op->hasOneUse() || !splits.at(op).back())
         continue;
       Operation *user = *op->user_begin();
       if (isElementwise(user) && llvm::all_of(user->getOperands(), [&](Value operand) {
-            return isInside(operand) ? dimOf(operand) == cuts.at(op).back() : isEarlier(operand);
+            return isInside(operand) ? dimOf(operand) == splits.at(op).back() : isEarlier(operand);
           }))
-        join(user, op->getResult(0), *cuts.at(op).back());
+        join(user, op->getResult(0), *splits.at(op).back());
     }
   }
 
   /// A sum over the tokens is not known before the last block, so nothing inside may use one.
   bool agreesWithProducers(Operation *op) const {
-    for (auto [operand, along] : llvm::zip(op->getOperands(), cuts.at(op)))
+    for (auto [operand, along] : llvm::zip(op->getOperands(), splits.at(op)))
       if (isInside(operand) && (!along || along != dimOf(operand)))
         return false;
     return true;
@@ -133,24 +139,25 @@ private:
 
   bool savesMemory(const WideRegion &region) const {
     int64_t made = 0, kept = 0;
-    for (const auto &[op, cut] : region.ops) {
+    for (const auto &[op, split] : region.ops) {
       Value result = op->getResult(0);
-      if (cut.back() && region.escapes(result)) {
+      if (split.back() && region.escapes(result)) {
         if (isWide(result) || isa<StartOp>(op))
           return false;
         kept += elementsOf(result);
       }
-      if (cut.back() && isa<EinsumOp>(op) && isWide(result))
+      if (split.back() && isa<EinsumOp>(op) && isWide(result))
         made += elementsOf(result);
     }
     return kept < made;
   }
 
-  Block *block;
+  EinsumOp seed;
   /// The elements of the seed's tokens before it widens them.
   int64_t narrow;
-  DenseMap<Operation *, Cut> cuts;
-  Operation *first = nullptr, *last = nullptr;
+  DenseMap<Operation *, TokenSplit> splits;
+  OpWindow window;
+  Operation *first, *last;
   SmallVector<std::pair<Value, size_t>> pending;
 };
 
@@ -163,7 +170,7 @@ bool WideRegion::escapes(Value result) const {
 std::optional<WideRegion> findWideRegion(EinsumOp seed, size_t dim) {
   Subscripts subscripts = seed.getSubscripts();
   Value tokens = subscripts.lhs.contains(subscripts.result[dim]) ? seed.getLhs() : seed.getRhs();
-  return Search(seed->getBlock(), elementsOf(tokens)).run(seed, dim);
+  return WideRegionFinder(seed, elementsOf(tokens)).run(dim);
 }
 
 } // namespace mw

@@ -2,7 +2,7 @@
 // or the backward pass of either.
 #pragma once
 
-#include "passes/block/Cut.h"
+#include "passes/block/TokenSplit.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -11,7 +11,7 @@ namespace mw {
 /// Ops of one block that can run together, on some of the tokens at a time.
 struct WideRegion {
   /// In the order of their block.
-  llvm::MapVector<Operation *, Cut> ops;
+  llvm::MapVector<Operation *, TokenSplit> ops;
   /// The other ops that use the region's results, and stand before its last op.
   SmallVector<Operation *> dependents;
 

@@ -14,7 +14,7 @@ namespace mw {
 #include "passes/Passes.h.inc"
 
 /// `gradient`, constrained as the argument or the constraint that `input` is, or is a cast of.
-static Value layOutLike(TensorBuilder &b, Value gradient, Value input) {
+static Value shardLike(TensorBuilder &b, Value gradient, Value input) {
   while (isa_and_present<arith::ExtFOp, arith::TruncFOp>(input.getDefiningOp()))
     input = input.getDefiningOp()->getOperand(0);
   AxesAttr axes;
@@ -56,7 +56,7 @@ static LogicalResult differentiate(GradientOp op, Recomputation recomputation) {
         moveToPhase(user, Phase::Gradient);
       }
     }
-    result.replaceAllUsesWith(layOutLike(b, backwardPass.cotangent(input), input));
+    result.replaceAllUsesWith(shardLike(b, backwardPass.cotangent(input), input));
   }
   op.erase();
   return success();

@@ -1,6 +1,7 @@
 #include "passes/memory/MemoryPlan.h"
 
 #include "passes/memory/Lifetime.h"
+#include "passes/memory/Occupancy.h"
 #include "passes/memory/Updates.h"
 
 namespace mw {
@@ -105,19 +106,10 @@ void MemoryPlan::keepUntilLastUse(Value owner) {
 void MemoryPlan::assignOffsets() {
   auto order = llvm::to_vector(llvm::make_pointer_range(buffers));
   llvm::stable_sort(order, [](const Buffer *a, const Buffer *b) { return a->bytes > b->bytes; });
-  std::vector<const Buffer *> placed; // By offset.
-  for (Buffer *buffer : order) {
-    if (buffer->bytes == 0)
-      break;
-    for (const Buffer *other : placed) {
-      if (other->last < buffer->first || buffer->last < other->first)
-        continue;
-      if (buffer->offset + buffer->bytes <= other->offset)
-        break;
-      buffer->offset = std::max(buffer->offset, other->offset + other->bytes);
-    }
-    placed.insert(std::ranges::upper_bound(placed, buffer->offset, {}, &Buffer::offset), buffer);
-  }
+  Occupancy arena(times.size());
+  for (Buffer *buffer : order)
+    if (buffer->bytes > 0)
+      buffer->offset = arena.allocate(buffer->bytes, buffer->first, buffer->last);
 }
 
 int64_t MemoryPlan::arenaBytes() const {

@@ -9,7 +9,7 @@ namespace mw {
 
 class MemoryPlan {
 public:
-  /// A piece of the arena, which values use one after the other.
+  /// A range of the arena, which values use one after the other.
   struct Buffer {
     int64_t bytes;
     /// The first and last op that need it, counted in program order with a loop's body once.

@@ -1,7 +1,7 @@
 // A new value can take the place of the old one in four ways, which nest:
 //
 //   - an op writes it once nothing needs the old one, or a kernel over each element as it reads it;
-//   - a loop carries it, and each turn puts the next value in the place of the last;
+//   - a loop carries it, and each iteration puts the next value in the place of the last;
 //   - a loop slices the old one and stacks the new, and each iteration replaces its slice;
 //   - a branch gives it, and each region replaces the old one or yields it as it is.
 #include "passes/memory/Updates.h"
@@ -20,12 +20,8 @@ static void postpone(Operation *op, Operation *last) {
   moving.insert(op);
   for (Operation *next = op; next != last;) {
     next = next->getNextNode();
-    WalkResult search = next->walk([&](Operation *user) {
-      auto moves = [&](Value operand) { return moving.contains(operand.getDefiningOp()); };
-      return llvm::any_of(user->getOperands(), moves) ? WalkResult::interrupt()
-                                                      : WalkResult::advance();
-    });
-    if (search.wasInterrupted())
+    if (usesAny(next, [&](Value operand) { return moving.contains(operand.getDefiningOp()); }))
+
       moving.insert(next);
   }
   if (!moving.contains(last))

@@ -44,7 +44,7 @@ public:
     for (FactorGroup &group : groups) {
       for (Value tensor : group.tensors)
         annotations.try_emplace(tensor, rankOf(tensor));
-      // The parts of a fused projection are not the dimension that they are cut from.
+      // The parts of a fused projection are not the dimension that they are sliced from.
       for (TensorFactors &tensor : group.rule.tensors)
         for (DimFactors &dim : tensor)
           if (dim.size() == 1 && group.rule.factors[dim[0]].kind == FactorKind::Windowed)
@@ -141,8 +141,8 @@ private:
     return all;
   }
 
-  /// An argument with no name that a rule would cut is left to follow its users. So is a vector:
-  /// a norm's gain is too small to be worth cutting by itself.
+  /// An argument with no name that a rule would shard is left to follow its users. So is a vector:
+  /// a norm's gain is too small to be worth sharding by itself.
   void annotateArguments() {
     for (BlockArgument argument : function.getArguments()) {
       unsigned number = argument.getArgNumber();

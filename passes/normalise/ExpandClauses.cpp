@@ -62,7 +62,7 @@ private:
     return extras.size() - 1;
   }
 
-  /// How many places the key lies before the one that the query is at.
+  /// How many places the key is before the one that the query is at.
   Value distance() {
     int64_t lead = written.getSize(ScoreDim::Key) - written.getSize(ScoreDim::Query);
     Value query = PositionOp::create(b, ScoreDim::Query);

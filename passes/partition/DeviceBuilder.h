@@ -19,8 +19,8 @@ public:
   /// The number of the device that is `hops` (a tensor<i64>) places before this one in a ring.
   Value ringPredecessor(ArrayRef<Axis> ring, Value hops);
 
-  /// The global index of each element of a share of a dimension, or `size` for padding. The share
-  /// is that of `device`, or by default this device's own.
+  /// The global index of each element of a local shard of a dimension, or `size` for padding. The
+  /// shard is that of `device`, or by default this device's own.
   Value positions(int64_t size, const Splits &splits, Value device = {});
   /// Where this device holds each of `indices`, which are global, or -1.
   Value localIndices(int64_t size, const Splits &splits, Value indices);

@@ -163,7 +163,7 @@ private:
                             tile(op.getTable()));
   }
 
-  /// If a slice or a pad moves elements along a dimension that is cut, the tile whose element i is
+  /// If a slice or a pad moves elements along a sharded dimension, the tile whose element i is
   /// element i + offsets of the input. Otherwise null.
   Value shiftAcrossDevices(Operation *op, const Shape &offsets) {
     Layout from = layout(op->getOperand(0)), to = layout(op->getResult(0));

@@ -48,7 +48,7 @@ public:
   }
 
   /// The rows' statistics are those of all keys, so parts need no merging. Outside a ring, the sums
-  /// over what is cut are left partial.
+  /// over what is sharded are left partial.
   SmallVector<Value> backward() {
     if (choice.form == AttentionForm::Standard)
       return differentiateAtOnce(b, op, own);

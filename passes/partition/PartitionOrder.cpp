@@ -133,7 +133,7 @@ private:
   int64_t k;
   Layout input;
   Splits splits;
-  /// In which the candidates' indices travel.
+  /// The type in which the candidates' indices are sent.
   Type indexType;
   std::string cause;
 };

@@ -10,7 +10,7 @@ Ring::Ring(DeviceBuilder &b, AnyAttention op, const AttentionChoice &choice,
   for (size_t extra = 0; extra < own.extras.size(); ++extra) {
     SmallVector<ScoreDim> dims = op.getDimsOfExtra(extra);
     if (llvm::is_contained(dims, ScoreDim::Key) && !llvm::is_contained(dims, ScoreDim::Query))
-      travellingExtras.push_back(extra);
+      rotatingExtras.push_back(extra);
   }
 }
 
@@ -18,9 +18,9 @@ Ring::Ring(DeviceBuilder &b, AnyAttention op, const AttentionChoice &choice,
 /// are a loop, so that the program's size does not depend on n.
 SmallVector<Value> Ring::run(Step step) {
   SmallVector<Value> first{own.key, own.value};
-  for (size_t extra : travellingExtras)
+  for (size_t extra : rotatingExtras)
     first.push_back(own.extras[extra]);
-  size_t travellers = first.size();
+  size_t rotating = first.size();
   int64_t steps = groupSize(axes);
 
   SmallVector<Value> carries = stepAndPassOn(step, first, {}, Value());
@@ -30,13 +30,13 @@ SmallVector<Value> Ring::run(Step step) {
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToStart(loop.getBody());
     ValueRange held = loop.getCarries();
-    YieldOp::create(b, stepAndPassOn(step, held.take_front(travellers), held.drop_front(travellers),
+    YieldOp::create(b, stepAndPassOn(step, held.take_front(rotating), held.drop_front(rotating),
                                      loop.getSlices()[0]));
     carries = loop.getResults();
   }
   Value hops = b.constant(b.deviceId().getType(), static_cast<double>(steps - 1));
   ValueRange held = carries;
-  return step(inputsAfter(hops, held.take_front(travellers)), held.drop_front(travellers),
+  return step(inputsAfter(hops, held.take_front(rotating)), held.drop_front(rotating),
               /*last=*/true);
 }
 
@@ -46,15 +46,15 @@ Value Ring::passOn(Value tile, Value like, const Twine &what) {
                  choice.because("passes its " + what + " round the ring"));
 }
 
-/// Gives the next travellers, and then the new state. They are sent while the step runs, even if it
-/// skips all its tiles.
-SmallVector<Value> Ring::stepAndPassOn(Step step, ValueRange travellers, ValueRange state,
+/// Gives the next rotating tensors, and then the new state. They are sent while the step runs, even
+/// if it skips all its tiles.
+SmallVector<Value> Ring::stepAndPassOn(Step step, ValueRange rotating, ValueRange state,
                                        Value hops) {
-  SmallVector<Value> futures{passOn(travellers[0], op.getKey(), "keys"),
-                             passOn(travellers[1], op.getValue(), "values")};
-  for (auto [extra, tile] : llvm::zip(travellingExtras, travellers.drop_front(2)))
+  SmallVector<Value> futures{passOn(rotating[0], op.getKey(), "keys"),
+                             passOn(rotating[1], op.getValue(), "values")};
+  for (auto [extra, tile] : llvm::zip(rotatingExtras, rotating.drop_front(2)))
     futures.push_back(passOn(tile, op.getExtras()[extra], "keys' side operand"));
-  SmallVector<Value> merged = step(inputsAfter(hops, travellers), state, /*last=*/false);
+  SmallVector<Value> merged = step(inputsAfter(hops, rotating), state, /*last=*/false);
   SmallVector<Value> next = llvm::map_to_vector(futures, [&](Value each) { return b.wait(each); });
   next.append(merged);
   return next;
@@ -62,15 +62,15 @@ SmallVector<Value> Ring::stepAndPassOn(Step step, ValueRange travellers, ValueRa
 
 /// What this device holds after `hops`, or at first if that is null. Positions are computed, not
 /// sent, and pick the columns of the operands that stay with the queries.
-AttentionInputs Ring::inputsAfter(Value hops, ValueRange travellers) {
+AttentionInputs Ring::inputsAfter(Value hops, ValueRange rotating) {
   AttentionInputs inputs = own;
   Value &positions = inputs.positions[static_cast<size_t>(ScoreDim::Key)];
   if (hops)
     positions = b.positions(op.getSize(ScoreDim::Key), choice[ScoreDim::Key],
                             b.ringPredecessor(axes, hops));
-  inputs.key = travellers[0];
-  inputs.value = travellers[1];
-  for (auto [extra, tile] : llvm::zip(travellingExtras, travellers.drop_front(2)))
+  inputs.key = rotating[0];
+  inputs.value = rotating[1];
+  for (auto [extra, tile] : llvm::zip(rotatingExtras, rotating.drop_front(2)))
     inputs.extras[extra] = tile;
   for (auto [extra, tile] : llvm::enumerate(inputs.extras)) {
     SmallVector<ScoreDim> dims = op.getDimsOfExtra(extra);

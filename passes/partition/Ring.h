@@ -1,4 +1,4 @@
-// Takes an attention's keys round the devices that share its length.
+// Takes an attention's keys round the devices across which its length is sharded.
 #pragma once
 
 #include "passes/attention/AttentionChoice.h"
@@ -20,12 +20,12 @@ public:
   /// Runs `step` on each device's keys in turn, and gives the last state.
   SmallVector<Value> run(Step step);
 
-  /// Begins to send `tile`, which lies as `like` does, to the next device.
+  /// Begins to send `tile`, which is sharded as `like` is, to the next device.
   Value passOn(Value tile, Value like, const Twine &what);
 
 private:
-  SmallVector<Value> stepAndPassOn(Step step, ValueRange travellers, ValueRange state, Value hops);
-  AttentionInputs inputsAfter(Value hops, ValueRange travellers);
+  SmallVector<Value> stepAndPassOn(Step step, ValueRange rotating, ValueRange state, Value hops);
+  AttentionInputs inputsAfter(Value hops, ValueRange rotating);
 
   DeviceBuilder &b;
   AnyAttention op;
@@ -33,7 +33,7 @@ private:
   const AttentionInputs &own;
   std::vector<Axis> axes;
   /// The extra operands that have a key dimension but no query dimension.
-  SmallVector<size_t> travellingExtras;
+  SmallVector<size_t> rotatingExtras;
 };
 
 } // namespace mw

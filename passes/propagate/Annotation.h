@@ -5,7 +5,7 @@
 
 namespace mw {
 
-/// Why a dimension is cut as it is.
+/// Why a dimension is sharded as it is.
 struct Cause {
   static constexpr int64_t kOutright = 0;
 
@@ -17,7 +17,7 @@ struct Cause {
 
 struct Annotation {
   Sharding sharding;
-  /// One of each for every dimension. Names may be empty, and an uncut dimension has no cause.
+  /// One of each for every dimension. Names may be empty, and a replicated dimension has no cause.
   std::vector<std::string> names;
   std::vector<Cause> causes;
   /// The user gave this very sharding, so not even its placement may change.

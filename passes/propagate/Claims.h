@@ -6,7 +6,7 @@
 
 namespace mw {
 
-/// One tensor has `factor` cut by `splits`.
+/// One tensor has `factor` sharded by `splits`.
 struct Claim {
   size_t tensor;
   unsigned factor;
@@ -14,8 +14,8 @@ struct Claim {
   Cause cause;
 };
 
-/// The claims on the factors that can be cut, the strongest first: by the rank of the cause, and
-/// then the larger tensor's.
+/// The claims on the factors that can be sharded, the strongest first: by the rank of the cause,
+/// and then the larger tensor's.
 SmallVector<Claim> collectClaims(const FactorGroup &group, const Annotations &annotations);
 
 /// The logical name that the tensors give each factor, or "".

@@ -30,7 +30,7 @@ Splits extend(const Splits &current, const Splits &wanted, llvm::function_ref<bo
   return canonical(extended);
 }
 
-/// Moves off the front of `splits` what cuts `size` into equal, contiguous parts.
+/// Moves off the front of `splits` what divides `size` into equal, contiguous parts.
 static Splits takeDividing(Splits &splits, int64_t size) {
   Splits taken;
   while (!splits.empty() && splits.front().placement == Placement::Contiguous) {

@@ -57,8 +57,8 @@ public:
   }
 
 private:
-  /// Visits every tie, and again whenever one of its tensors has changed. A contraction waits until
-  /// no other tie has anything to say.
+  /// Visits every group, and again whenever one of its tensors has changed. A contraction waits
+  /// until no other group changes anything.
   void untilSettled(function_ref<void(const FactorGroup &)> visit) {
     for (size_t index = 0; index < groups.size(); ++index)
       enqueue(index);
@@ -73,7 +73,7 @@ private:
       enqueue(index);
   }
 
-  /// Keeps later rules from cutting the statistics of rows across the axes that cut the rows.
+  /// Keeps later rules from sharding the statistics of rows across the axes that shard the rows.
   void reserveForStatistics() {
     for (auto &[reduction, values] : statistics)
       for (int64_t dim : reduction.getDims())
@@ -94,7 +94,7 @@ private:
     }
   }
 
-  /// Extends the cuts of one dimension by as much of `claim` as it can take.
+  /// Extends the splits of one dimension by as much of `claim` as it can take.
   void offer(Value tensor, size_t dim, const DimFactors &factors, const Claim &claim,
              const FactorRule &rule) {
     if (shapeOf(tensor)[dim] == 1)
@@ -118,7 +118,7 @@ private:
   Annotations annotations;
   DenseMap<Value, std::vector<Axis>> reserved;
   DenseMap<Value, SmallVector<size_t>> groupsOf;
-  /// The dimensions whose cuts were given.
+  /// The dimensions whose sharding was given.
   DenseSet<std::pair<Value, size_t>> fixed;
   std::set<int64_t> ranks;
   std::set<std::pair<bool, size_t>> pending;

@@ -1,7 +1,7 @@
 // Finds the values that sum up rows and go back into them, as a softmax's maxima and sums do.
 //
-// If an axis cuts the rows, these come from an all-reduce over it, and all of its devices need
-// them again. To cut them across that axis would only add a gather to each use.
+// If an axis shards the rows, these come from an all-reduce over it, and all of its devices need
+// them again. To shard them across that axis would only add a gather to each use.
 #pragma once
 
 #include "ir/Ops.h"
@@ -10,7 +10,7 @@ namespace mw {
 
 struct RowStatistic {
   ReduceOp reduction;
-  /// Its result, and all that elementwise ops tie to that.
+  /// Its result, and all that elementwise ops connect to that.
   SmallVector<Value> values;
 };
 

@@ -12,7 +12,7 @@ struct Seed {
   std::string label;
   AxesAttr axes;         ///< May be null.
   ShardingAttr sharding; ///< May be null.
-  /// The dimensions that propagation may cut further.
+  /// The dimensions that propagation may shard further.
   ArrayRef<int64_t> open;
 };
 

@@ -1,4 +1,5 @@
-// Finds the sums over a loop's turns, whose terms need not be reduced across devices one by one.
+// Finds the sums over a loop's iterations, whose terms need not be reduced across devices one by
+// one.
 #pragma once
 
 #include "ir/Ops.h"

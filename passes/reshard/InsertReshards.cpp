@@ -187,9 +187,9 @@ private:
     assign(edge.result, edge.changesRank() ? stacked(sharding) : sharding);
   }
 
-  /// The sharding in which `slice` goes into `stack`. What is kept for the backward pass lies as a
-  /// matmul or an attention needed it, and will again. Only for a matmul may it then be larger:
-  /// gathered keys would undo what a cut length saves.
+  /// The sharding in which `slice` goes into `stack`. What is kept for the backward pass is sharded
+  /// as a matmul or an attention needed it, and will again. Only for a matmul may it then be
+  /// larger: gathered keys would undo what a sharded length saves.
   Sharding toStack(Value slice, Value stack) {
     Sharding found = annotations[slice].sharding;
     if (isAccumulated(stack))
@@ -270,7 +270,7 @@ private:
     return whole;
   }
 
-  /// The bytes sent, and to break groups the size of a device's share of the work.
+  /// The bytes sent, and then, to break ties, the size of a device's part of the work.
   std::pair<int64_t, double> cost(Operation *op, const FactorGroup &group, const OpLayout &layout) {
     int64_t bytes = 0;
     for (auto [index, tensor, sharding] :
@@ -338,7 +338,8 @@ private:
     if (!has.partial.empty()) {
       cause = partialReasons.lookup(tensor) + (cause.empty() ? "" : "; ") + cause;
       b.setOriginOf(tensor);
-      // Partial sums are sent as soon as they are made: they can travel meanwhile, and may shrink.
+      // Partial sums are sent as soon as they are made: their transfer can overlap other work, and
+      // may shrink.
       if (source.getDefiningOp())
         b.setInsertionPointAfterValue(source);
     }

@@ -25,16 +25,16 @@ OpLayout OpLayout::grant(ArrayRef<Claim> claims, const FactorRule &rule) {
 OpLayout OpLayout::read(const FactorRule &rule, ArrayRef<Sharding> shardings) {
   FactorSplits splits(rule.factors.size());
   for (auto [tensor, sharding] : llvm::zip(rule.tensors, shardings))
-    for (auto [dim, cuts] : llvm::zip(tensor, sharding.dims))
-      for (auto [factor, part] : llvm::zip(dim, project(cuts, dim, rule)))
+    for (auto [dim, ofDim] : llvm::zip(tensor, sharding.dims))
+      for (auto [factor, part] : llvm::zip(dim, project(ofDim, dim, rule)))
         if (splits[factor].empty() && rule.factors[factor].isShardable())
           splits[factor] = part;
   keepExpressible(splits, rule);
   return {splits, std::vector<Cause>(splits.size()), {}};
 }
 
-/// In a ring, one axis cuts both the queries and the keys. A tensor that has both dimensions, such
-/// as a bias, keeps all keys for its own queries.
+/// In a ring, one axis shards both the queries and the keys. A tensor that has both dimensions,
+/// such as a bias, keeps all keys for its own queries.
 static void keepKeysWhole(Sharding &sharding, const TensorFactors &tensor) {
   auto dimOf = [&](ScoreDim dim) {
     return static_cast<size_t>(llvm::find(tensor, DimFactors{static_cast<unsigned>(dim)}) -
@@ -45,13 +45,13 @@ static void keepKeysWhole(Sharding &sharding, const TensorFactors &tensor) {
     sharding.dims[key].clear();
 }
 
-/// The axes that cut the reduced and indexed factors. A result is partial over those that do not
-/// cut it: these cut a factor that it keeps, or one that a ring takes round.
+/// The axes that shard the reduced and indexed factors. A result is partial over those that do not
+/// shard the result itself, through a factor that it keeps or one that rotates on a ring.
 static std::vector<Axis> summedAxes(const FactorSplits &splits, const FactorRule &rule) {
   std::vector<Axis> axes;
-  for (auto [factor, cuts] : llvm::zip(rule.factors, splits))
+  for (auto [factor, ofFactor] : llvm::zip(rule.factors, splits))
     if (factor.kind == FactorKind::Reduced || factor.kind == FactorKind::Indexed)
-      llvm::append_range(axes, axesOf(cuts));
+      llvm::append_range(axes, axesOf(ofFactor));
   return unite(axes);
 }
 

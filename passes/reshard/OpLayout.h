@@ -1,4 +1,4 @@
-// How one op is laid over the mesh, and how that is chosen.
+// How one op is sharded over the mesh, and how that is chosen.
 #pragma once
 
 #include "passes/propagate/Claims.h"
@@ -9,7 +9,7 @@ namespace mw {
 /// A way to run an op on tiles without communication.
 struct OpLayout {
   FactorSplits splits;
-  /// Of each factor's cuts.
+  /// Of each factor's sharding.
   std::vector<Cause> causes;
   /// The axes over which the operands are partial sums, and stay so. Only a linear op has any.
   std::vector<Axis> carried;

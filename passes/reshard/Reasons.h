@@ -18,12 +18,12 @@ struct Demand {
 /// "the einsum", or "ring attention".
 std::string describe(Operation *op);
 
-/// "the einsum sums over heads, which tp cuts (rule heads -> tp on wo)". Empty if it cuts no such
-/// factor.
+/// "the einsum sums over heads, which tp shards (rule heads -> tp on wo)". Empty if it shards no
+/// such factor.
 std::string whyPartial(const Demand &producer, const FactorRule &rule, const Mesh &mesh);
 
 /// "length is on [sp, tp] (rule length -> sp+tp on ids), but the einsum needs it on [sp], since it
-/// has heads on tp (rule heads -> tp on wq)". Empty if every cut of `from` stays.
+/// has heads on tp (rule heads -> tp on wq)". Empty if every split of `from` stays.
 std::string whyMoved(const Annotation &annotation, const Sharding &from, const Sharding &to,
                      const Demand &demand, const Mesh &mesh);
 

@@ -33,10 +33,11 @@ static double roughFlops(Operation *kernel) {
 
 namespace {
 
-/// One block's kernels and collectives, on two clocks. A loop in it counts as an op of no length.
-class Schedule {
+/// One block's kernels and collectives, with a clock for the cores and one for the links. A loop in
+/// it counts as an op of no length.
+class Timeline {
 public:
-  Schedule(Block &block, const Machine &machine, const Mesh &mesh)
+  Timeline(Block &block, const Machine &machine, const Mesh &mesh)
       : block(block), machine(machine), mesh(mesh) {}
 
   /// Transfers queue, so each must be over in time both for its wait and for the next to begin.
@@ -131,9 +132,9 @@ struct AllowForLinks : impl::AllowForLinksBase<AllowForLinks> {
         blocks.push_back(&region.front());
     });
     for (Block *block : blocks) {
-      Schedule schedule(*block, machine, mesh);
-      schedule.startEarlier();
-      schedule.waitLater();
+      Timeline timeline(*block, machine, mesh);
+      timeline.startEarlier();
+      timeline.waitLater();
     }
   }
 };

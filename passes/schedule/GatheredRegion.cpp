@@ -1,6 +1,7 @@
 #include "passes/schedule/GatheredRegion.h"
 
 #include "ir/Types.h"
+#include "passes/block/OpWindow.h"
 #include "passes/block/Tokens.h"
 
 namespace mw {
@@ -14,11 +15,11 @@ static std::optional<size_t> stackedDim(StartOp start, CollectiveKind kind, cons
   bool gathers = kind == CollectiveKind::AllGather;
   const Layout &small = gathers ? collective.from : collective.to;
   const Layout &large = gathers ? collective.to : collective.from;
-  for (auto [dim, cuts] : llvm::enumerate(small.sharding.dims)) {
+  for (auto [dim, splits] : llvm::enumerate(small.sharding.dims)) {
     Splits stacked = large.sharding.dims[dim];
     for (Axis axis : collective.axes)
       stacked.push_back({axis});
-    if (canonical(stacked) == cuts &&
+    if (canonical(stacked) == splits &&
         large.localShape()[dim] == groupSize(collective.axes) * small.localShape()[dim])
       return dim;
   }
@@ -40,46 +41,41 @@ static WaitOp scatterOf(Operation *op, const GatheredRegion &region, const Mesh 
 }
 
 /// How `op` continues the region, if it can.
-static std::optional<Cut> continuation(Operation *op, const GatheredRegion &region) {
+static std::optional<TokenSplit> continuation(Operation *op, const GatheredRegion &region) {
   auto inside = llvm::find_if(op->getOperands(), [&](Value each) { return region.contains(each); });
   if (inside == op->operand_end() || isa<StartOp>(op))
     return std::nullopt;
-  std::optional<Cut> cut = cutAlong(op, *inside, region.dimOf(*inside));
-  if (!cut || !cut->back())
+  std::optional<TokenSplit> split = splitAlong(op, *inside, region.dimOf(*inside));
+  if (!split || !split->back())
     return std::nullopt;
-  for (auto [operand, dim] : llvm::zip(op->getOperands(), *cut))
+  for (auto [operand, dim] : llvm::zip(op->getOperands(), *split))
     if (region.contains(operand) && dim != region.dimOf(operand))
       return std::nullopt;
-  return cut;
-}
-
-static bool uses(Operation *op, function_ref<bool(Value)> predicate) {
-  return op
-      ->walk([&](Operation *inner) {
-        return llvm::any_of(inner->getOperands(), predicate) ? WalkResult::interrupt()
-                                                             : WalkResult::advance();
-      })
-      .wasInterrupted();
+  return split;
 }
 
 /// Takes in all that follows the tokens, as far as an op that needs them whole.
 static void grow(GatheredRegion &region, const Mesh &mesh) {
+  OpWindow window(region.gathered);
   Operation *horizon = region.gathered;
   auto reachUsersOf = [&](Operation *op) {
     for (Operation *user : op->getUsers())
-      if (user->getBlock() == horizon->getBlock() && horizon->isBeforeInBlock(user))
+      if (window.offsetOf(user) > window.offsetOf(horizon))
         horizon = user;
   };
+
   reachUsersOf(region.gathered);
 
   DenseSet<Operation *> beyond;
   auto isBeyond = [&](Value value) { return beyond.contains(value.getDefiningOp()); };
   for (Operation *op = region.gathered; op != horizon;) {
     op = op->getNextNode();
-    if (std::optional<Cut> cut = continuation(op, region); cut && !uses(op, isBeyond)) {
-      region.ops.insert({op, *cut});
+    if (std::optional<TokenSplit> split = continuation(op, region);
+        split && !usesAny(op, isBeyond)) {
+      region.ops.insert({op, *split});
       reachUsersOf(op);
-    } else if (uses(op, [&](Value value) { return isBeyond(value) || region.contains(value); })) {
+    } else if (usesAny(op,
+                       [&](Value value) { return isBeyond(value) || region.contains(value); })) {
       beyond.insert(op);
       if (WaitOp wait = scatterOf(op, region, mesh))
         region.scattered[wait] = region.dimOf(op->getOperand(0));
@@ -109,7 +105,7 @@ static void findDependents(GatheredRegion &region) {
   auto isDownstream = [&](Value value) { return downstream.contains(value.getDefiningOp()); };
   for (Operation *op = region.gathered; op != region.ops.back().first;) {
     op = op->getNextNode();
-    if (uses(op, isDownstream) && downstream.insert(op).second && !region.ops.contains(op) &&
+    if (usesAny(op, isDownstream) && downstream.insert(op).second && !region.ops.contains(op) &&
         !isScattered(op, region))
       region.dependents.push_back(op);
   }
@@ -139,7 +135,7 @@ std::optional<GatheredRegion> findGatheredRegion(StartOp gather, const Mesh &mes
   GatheredRegion region{gather, gathered, *dim, groupSize(gather.getCollective(mesh).axes)};
   grow(region, mesh);
   trim(region);
-  // A weight can set off before it is needed, and so is better left in one piece.
+  // A weight's gather can start long before it is needed, and so is better left whole.
   if (llvm::none_of(region.ops, [](const auto &entry) {
         auto tokens = entry.first->template getAttrOfType<DenseI64ArrayAttr>(kTokenDimsAttr);
         return tokens && llvm::is_contained(tokens.asArrayRef(), *entry.second.back());

@@ -1,7 +1,7 @@
-// Finds the ops that can work on a part of some gathered tokens while the next part travels.
+// Finds the ops that can work on a chunk of some gathered tokens while the next chunk is in flight.
 #pragma once
 
-#include "passes/block/Cut.h"
+#include "passes/block/TokenSplit.h"
 #include "sharding/Collective.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -15,7 +15,7 @@ struct GatheredRegion {
   size_t dim;
   int64_t devices;
   /// In the order of their block. Each result has the tokens.
-  llvm::MapVector<Operation *, Cut> ops{};
+  llvm::MapVector<Operation *, TokenSplit> ops{};
   /// The reduce-scatters that hand the tokens back to as many devices, with the tokens' dimension.
   llvm::MapVector<WaitOp, size_t> scattered{};
   /// The other ops that need the region's results, and stand before its last op.

@@ -1,4 +1,4 @@
-// Moves collectives apart from their waits, so that they travel while kernels run.
+// Moves collectives apart from their waits, so that transfers overlap kernels.
 
 #include "ir/Phase.h"
 #include "passes/Passes.h"
@@ -9,28 +9,27 @@ namespace mw {
 #define GEN_PASS_DEF_OVERLAP
 #include "passes/Passes.h.inc"
 
-/// The first op of its block that uses what `op` gives, or else the last op.
-static Operation *firstUser(Operation *op) {
-  Operation *first = op->getBlock()->getTerminator();
-  for (Operation *user : op->getUsers())
-    if (Operation *outer = op->getBlock()->findAncestorOpInBlock(*user);
-        outer->isBeforeInBlock(first))
-      first = outer;
-  return first;
+/// Whether `op`, or an op inside it, reads a result of one of `producers`.
+static bool readsFrom(Operation *op, ArrayRef<Operation *> producers) {
+  return usesAny(op,
+                 [&](Value value) { return llvm::is_contained(producers, value.getDefiningOp()); });
 }
+
+/// The number of each start's wait, in program order.
+using WaitOrder = DenseMap<Operation *, size_t>;
 
 /// Passes one long kernel: that is enough to hide behind, and every step further would keep one
 /// more gathered weight in memory. Links serve starts in their order, so it also passes those
 /// nearby that are needed later than it, as the sum of a weight's gradient is, and no others.
-static void hoist(StartOp start, WaitOp wait) {
+static void hoist(StartOp start, const WaitOrder &order) {
   Operation *producer = start.getInput().getDefiningOp(), *place = nullptr;
   int passed = 0;
   for (Operation *op = start->getPrevNode(); op && op != producer; op = op->getPrevNode()) {
-    auto other = dyn_cast<StartOp>(op);
+    bool isStart = isa<StartOp>(op);
     passed += isLong(op) ? 1 : 0;
-    if (isControlFlow(op) || passed > 2 || (other && firstUser(other)->isBeforeInBlock(wait)))
+    if (isControlFlow(op) || passed > 2 || (isStart && order.lookup(op) < order.lookup(start)))
       break;
-    if (other || (isLong(op) && passed == 1))
+    if (isStart || (isLong(op) && passed == 1))
       place = op;
   }
   if (place)
@@ -39,16 +38,18 @@ static void hoist(StartOp start, WaitOp wait) {
 
 /// Takes the reshapes of the result along, since they are no real use. Stops after two long
 /// kernels, as the source of a collective stays in memory until its wait.
-static void sink(Operation *op) {
-  for (Operation *user : llvm::to_vector(op->getUsers()))
-    if (isa<ReshapeOp>(user))
-      sink(user);
-  Operation *first = firstUser(op);
-  int passed = 0;
-  for (Operation *next = op->getNextNode(); next != first; next = next->getNextNode())
-    if (isControlFlow(next) || (isa<WaitOp>(op) && isLong(next) && ++passed > 2))
-      return op->moveBefore(next);
-  op->moveBefore(first);
+static void sink(WaitOp wait) {
+  SmallVector<Operation *> moving{wait};
+  Operation *next = wait->getNextNode();
+  for (int passed = 0; next->getNextNode() && !isControlFlow(next); next = next->getNextNode()) {
+    bool reads = readsFrom(next, moving);
+    if (reads && isa<ReshapeOp>(next))
+      moving.push_back(next);
+    else if (reads || (isLong(next) && ++passed > 2))
+      break;
+  }
+  for (Operation *op : moving)
+    op->moveBefore(next);
 }
 
 /// Whether it moves activations, and nothing hides it.
@@ -68,17 +69,17 @@ static void fill(StartOp start, WaitOp wait) {
   auto isBoundary = [&](Operation *op) {
     return !op || isControlFlow(op) || isa<StartOp, AttentionKernelOp, AttentionGradKernelOp>(op);
   };
-  SmallVector<Operation *> spare;
+  SmallVector<Operation *> spare, passed;
   for (Operation *op = start->getPrevNode(); !isBoundary(op); op = op->getPrevNode())
-    if (isSpare(op) && wait->isBeforeInBlock(firstUser(op)))
+    if (isSpare(op) && std::none_of(op->getIterator(), wait->getIterator(),
+                                    [&](Operation &later) { return readsFrom(&later, op); }))
       spare.insert(spare.begin(), op);
-  for (Operation *op = wait->getNextNode(); !isBoundary(op); op = op->getNextNode())
-    if (isSpare(op) && llvm::all_of(cast<KernelOpInterface>(op).getBuffers(), [&](Value buffer) {
-          Operation *producer = buffer.getDefiningOp();
-          return !producer || producer == op || producer->getBlock() != wait->getBlock() ||
-                 producer->isBeforeInBlock(wait);
-        }))
+  for (Operation *op = wait; !isBoundary(op); op = op->getNextNode()) {
+    if (isSpare(op) && !readsFrom(op, passed))
       spare.push_back(op);
+    passed.push_back(op);
+  }
+
   for (Operation *op : spare)
     op->moveBefore(wait);
 }
@@ -91,9 +92,12 @@ struct Overlap : impl::OverlapBase<Overlap> {
     getOperation().walk([&](WaitOp wait) { waits.push_back(wait); });
     for (WaitOp wait : waits)
       sink(wait);
+    WaitOrder order;
+    getOperation().walk(
+        [&](WaitOp wait) { order.try_emplace(wait.getFuture().getDefiningOp(), order.size()); });
     for (WaitOp wait : waits)
       if (auto start = wait.getFuture().getDefiningOp<StartOp>())
-        hoist(start, wait);
+        hoist(start, order);
     for (WaitOp wait : waits)
       if (auto start = wait.getFuture().getDefiningOp<StartOp>(); start && isExposed(start, wait))
         fill(start, wait);

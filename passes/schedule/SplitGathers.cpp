@@ -4,7 +4,7 @@
 #include "machine/Machine.h"
 #include "passes/DeadCode.h"
 #include "passes/Passes.h"
-#include "passes/block/Part.h"
+#include "passes/block/TokenChunk.h"
 #include "passes/schedule/GatheredRegion.h"
 
 #include <deque>
@@ -18,16 +18,17 @@ namespace mw {
 namespace {
 
 /// The same `length` tokens of each device's tile, from `first` on.
-class Piece final : public Part {
+class GatheredChunk final : public TokenChunk {
 public:
   /// Starts its gather.
-  Piece(GatheredRegion &region, int64_t first, int64_t length)
-      : Part(region.gather, region.devices * length), region(region), first(first), length(length) {
+  GatheredChunk(GatheredRegion &region, int64_t first, int64_t length)
+      : TokenChunk(region.gather, region.devices * length), region(region), first(first),
+        length(length) {
 
     Value tile = region.gather.getInput();
     Shape offsets(rankOf(tile), 0), shape = shapeOf(tile).vec();
     std::tie(offsets[region.dim], shape[region.dim]) = std::pair(first, length);
-    arrival = startOnPart(builder, region.gather, builder.slice(tile, offsets, shape));
+    arrival = startOnChunk(builder, region.gather, builder.slice(tile, offsets, shape));
   }
 
   Value positions() override {
@@ -41,18 +42,18 @@ public:
   void computeBefore(Operation *next) {
     builder.setInsertionPoint(next);
     define(region.gathered, region.dim, WaitOp::create(builder, arrival));
-    for (const auto &[op, cut] : region.ops) {
+    for (const auto &[op, split] : region.ops) {
       builder.setOrigin(op);
-      run(op, cut);
+      run(op, split);
     }
     for (auto [wait, dim] : region.scattered) {
       auto start = wait.getFuture().getDefiningOp<StartOp>();
       builder.setOrigin(start);
-      sums[wait] = startOnPart(builder, start, of(start.getInput(), dim));
+      sums[wait] = startOnChunk(builder, start, of(start.getInput(), dim));
     }
   }
 
-  /// The future of its share of each of the region's reduce-scatters.
+  /// The future of its local shard of each of the region's reduce-scatters.
   DenseMap<WaitOp, Value> sums;
 
 private:
@@ -61,15 +62,15 @@ private:
   Value arrival;
 };
 
-/// Puts the tokens back in their order: by device, and then by piece.
-Value interleave(TensorBuilder &b, std::deque<Piece> &pieces, Value whole,
+/// Puts the tokens back in their order: by device, and then by chunk.
+Value interleave(TensorBuilder &b, std::deque<GatheredChunk> &chunks, Value whole,
                  const GatheredRegion &region) {
   size_t dim = region.dimOf(whole);
-  Shape byDevice = pieces.front().shapeOfPart(whole, dim);
+  Shape byDevice = chunks.front().shapeOfChunk(whole, dim);
   byDevice[dim] /= region.devices;
   byDevice.insert(byDevice.begin() + static_cast<ptrdiff_t>(dim), region.devices);
   auto parts = llvm::map_to_vector(
-      pieces, [&](Piece &piece) { return b.reshape(piece.of(whole, dim), byDevice); });
+      chunks, [&](GatheredChunk &chunk) { return b.reshape(chunk.of(whole, dim), byDevice); });
   return b.reshape(b.join(parts, dim + 1), shapeOf(whole));
 }
 
@@ -88,26 +89,26 @@ void erase(GatheredRegion &region) {
 void splitInto(int64_t count, GatheredRegion &region) {
   int64_t length = shapeOf(region.gather.getInput())[region.dim] / count;
   SmallVector<Value> escaping = region.escaping();
-  std::deque<Piece> pieces;
+  std::deque<GatheredChunk> chunks;
   for (int64_t index = 0; index < count; ++index)
-    pieces.emplace_back(region, index * length, length);
+    chunks.emplace_back(region, index * length, length);
 
   Operation *last = region.ops.back().first;
-  for (Piece &piece : pieces)
-    piece.computeBefore(last);
+  for (GatheredChunk &chunk : chunks)
+    chunk.computeBefore(last);
   for (Operation *dependent : llvm::reverse(region.dependents))
     dependent->moveAfter(last);
 
   TensorBuilder b(last);
   for (Value whole : escaping) {
     b.setOriginOf(whole);
-    whole.replaceAllUsesWith(interleave(b, pieces, whole, region));
+    whole.replaceAllUsesWith(interleave(b, chunks, whole, region));
   }
   for (auto [wait, dim] : region.scattered) {
     b.setOrigin(wait);
-    auto shares = llvm::map_to_vector(
-        pieces, [&](Piece &piece) -> Value { return WaitOp::create(b, piece.sums[wait]); });
-    wait.replaceAllUsesWith(b.join(shares, dim));
+    auto shards = llvm::map_to_vector(
+        chunks, [&](GatheredChunk &chunk) -> Value { return WaitOp::create(b, chunk.sums[wait]); });
+    wait.replaceAllUsesWith(b.join(shards, dim));
   }
   erase(region);
 }
@@ -124,29 +125,29 @@ struct SplitGathers : impl::SplitGathersBase<SplitGathers> {
     });
     for (StartOp gather : gathers)
       if (std::optional<GatheredRegion> region = findGatheredRegion(gather, mesh))
-        if (int64_t count = choosePieces(*region, mesh); count > 1)
+        if (int64_t count = chooseChunkCount(*region, mesh); count > 1)
           splitInto(count, *region);
     eraseDeadOps(getOperation());
   }
 
-  /// The seconds of the region's einsums, when each is done in so many pieces.
+  /// The seconds of the region's einsums, when each is done in so many chunks.
   double multiplying(const GatheredRegion &region, int64_t count, const Mesh &mesh) const {
-    auto pieces = static_cast<double>(count);
+    auto chunks = static_cast<double>(count);
     double seconds = 0;
-    for (const auto &[op, cut] : region.ops) {
+    for (const auto &[op, split] : region.ops) {
       if (!isa<EinsumOp>(op))
         continue;
-      Work work{Work::Kind::Matmul, getDType(op->getOperand(0).getType()), 2 / pieces, 0};
+      Work work{Work::Kind::Matmul, getDType(op->getOperand(0).getType()), 2 / chunks, 0};
       for (FactorRule rule = *getFactorRule(op); Factor factor : rule.factors)
         work.flops *= static_cast<double>(factor.size);
-      for (auto [tensor, dim] : llvm::zip(getTensors(op), cut))
-        work.bytes += static_cast<double>(bytesOf(tensor)) / (dim ? pieces : 1);
-      seconds += pieces * machine.duration(work, mesh.deviceCount()).seconds;
+      for (auto [tensor, dim] : llvm::zip(getTensors(op), split))
+        work.bytes += static_cast<double>(bytesOf(tensor)) / (dim ? chunks : 1);
+      seconds += chunks * machine.duration(work, mesh.deviceCount()).seconds;
     }
     return seconds;
   }
 
-  int64_t choosePieces(GatheredRegion &region, const Mesh &mesh) const {
+  int64_t chooseChunkCount(GatheredRegion &region, const Mesh &mesh) const {
     double joining = 0;
     for (Value whole : region.escaping()) {
       // Joined, a wide tensor would exist whole, where blocks of tokens could have spared it.
@@ -162,7 +163,7 @@ struct SplitGathers : impl::SplitGathersBase<SplitGathers> {
                              shapeOf(region.gather.getInput())[region.dim]);
     double sending = machine.seconds(mesh, gather, dtype);
     double computing = multiplying(region, count, mesh);
-    // The slower of the two goes on throughout, and one piece of the other is exposed.
+    // The slower of the two goes on throughout, and one chunk of the other is exposed.
     double overlapped =
         std::max(sending, computing) + std::min(sending, computing) / static_cast<double>(count);
     return overlapped + joining < sending + multiplying(region, 1, mesh) ? count : 1;

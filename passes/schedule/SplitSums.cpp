@@ -12,7 +12,7 @@ namespace mw {
 #define GEN_PASS_DEF_SPLITSUMS
 #include "passes/Passes.h.inc"
 
-/// The longest dimension that no device cuts and that divides into so many parts.
+/// The longest dimension that is not sharded and that divides into so many parts.
 static std::optional<size_t> chooseDim(const Collective &collective, int64_t parts) {
   const Shape &shape = collective.from.shape;
   std::optional<size_t> best;
@@ -70,7 +70,7 @@ struct SplitSums : impl::SplitSumsBase<SplitSums> {
     getOperation().walk([&](WaitOp wait) {
       auto start = wait.getFuture().getDefiningOp<StartOp>();
       auto einsum = start ? start.getInput().getDefiningOp<EinsumOp>() : nullptr;
-      // A weight's gradient is not needed soon, so it travels during other work as it is.
+      // A weight's gradient is not needed soon, so its transfer overlaps other work as it is.
       if (!einsum || !einsum->hasOneUse() || einsum->getBlock() != start->getBlock() ||
           phaseOf(einsum.getOperation()) == Phase::Gradient)
         return;

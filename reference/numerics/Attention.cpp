@@ -26,7 +26,7 @@ private:
   HostTensor owner;
 };
 
-/// Rows of a tensor's last dimension that lie `step` rows apart: those of one head.
+/// Rows of a tensor's last dimension that are `step` rows apart: those of one head.
 struct Rows {
   int64_t first, step, count;
 

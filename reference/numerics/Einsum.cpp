@@ -60,7 +60,7 @@ HostTensor einsum(const Lettered &lhs, const Lettered &rhs, std::string_view let
   int64_t m = elementCount(sizesOf(lhs, rows)), n = elementCount(sizesOf(rhs, columns));
   int64_t k = elementCount(sizesOf(lhs, summed));
 
-  // A weight is used where it lies, whichever way round it is stored.
+  // A weight is read in place, whichever way round it is stored.
   bool transposed = rhs.letters == batch + columns + summed;
   HostTensor a = arrange(lhs, batch + rows + summed);
   HostTensor b = transposed ? rhs.tensor : arrange(rhs, batch + summed + columns);

@@ -19,10 +19,10 @@ static HostTensor map(const ElementwiseCall &call, Function function) {
       kWideType<Out>, std::ranges::max_element(call.operands, {}, extent)->shape);
   std::span<Out> out = elements<Out>(result);
   [&]<size_t... Index>(std::index_sequence<Index...>) {
-    [&](Reader<In>... in) {
+    [&](ElementReader<In>... in) {
       for (size_t i = 0; i < out.size(); ++i)
         out[i] = function(in[i]...);
-    }(Reader<In>(call.operands[Index])...);
+    }(ElementReader<In>(call.operands[Index])...);
   }(std::index_sequence_for<In...>());
   return result;
 }
@@ -103,6 +103,7 @@ static Table floatOps() {
       {"math.tanh", MW_UNARY(double, std::tanh(a))},
       {"math.trunc", MW_UNARY(double, std::trunc(a))},
       {"mw.logistic", MW_UNARY(double, 1 / (1 + std::exp(-a)))},
+      {"mw.softplus", MW_UNARY(double, a > 40 ? a : std::log1p(std::exp(a)))},
 
       {"math.isfinite", MW_UNARY(int64_t, std::isfinite(a))},
       {"math.isinf", MW_UNARY(int64_t, std::isinf(a))},

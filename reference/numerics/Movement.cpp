@@ -11,14 +11,14 @@ static void copyElement(HostTensor &target, int64_t to, const HostTensor &source
   std::memcpy(target.data.get() + to * kBytes, source.data.get() + from * kBytes, kBytes);
 }
 
-static void copyBox(Dims box, HostTensor &target, const Layout &to, const HostTensor &source,
-                    const Layout &from) {
+static void copyBox(Dims box, HostTensor &target, const Strided &to, const HostTensor &source,
+                    const Strided &from) {
   forEachPoint(box, to, from, [&](int64_t i, int64_t j) { copyElement(target, i, source, j); });
 }
 
-HostTensor pick(const HostTensor &input, const Shape &shape, const Layout &layout) {
+HostTensor pick(const HostTensor &input, const Shape &shape, const Strided &layout) {
   HostTensor result = HostTensor::allocate(input.dtype, shape);
-  copyBox(shape, result, Layout::dense(shape), input, layout);
+  copyBox(shape, result, Strided::dense(shape), input, layout);
   return result;
 }
 
@@ -32,9 +32,9 @@ HostTensor iota(const Shape &shape, int64_t dim, DType dtype) {
 }
 
 /// Where each element of a broadcast to `rank` dimensions comes from.
-static Layout copiedFrom(const Shape &input, size_t rank, Dims dims) {
+static Strided copiedFrom(const Shape &input, size_t rank, Dims dims) {
   Shape strides = rowMajorStrides(input);
-  Layout layout{Shape(rank, 0)};
+  Strided layout{Shape(rank, 0)};
   for (size_t dim = 0; dim < dims.size(); ++dim)
     if (input[dim] != 1)
       layout.strides[dims[dim]] = strides[dim];
@@ -49,7 +49,7 @@ HostTensor sumOfCopies(const HostTensor &copies, const Shape &shape, Dims dims) 
   HostTensor result = HostTensor::allocate(DType::F64, shape);
   std::span<double> from = floats(copies), to = floats(result);
   forEachPoint(copies.shape, copiedFrom(shape, copies.shape.size(), dims),
-               Layout::dense(copies.shape), [&](int64_t i, int64_t j) { to[i] += from[j]; });
+               Strided::dense(copies.shape), [&](int64_t i, int64_t j) { to[i] += from[j]; });
   return result;
 }
 
@@ -57,7 +57,7 @@ HostTensor transpose(const HostTensor &input, Dims permutation) {
   if (std::ranges::is_sorted(permutation))
     return input;
   Shape strides = rowMajorStrides(input.shape), shape;
-  Layout layout;
+  Strided layout;
   for (int64_t dim : permutation) {
     shape.push_back(input.shape[dim]);
     layout.strides.push_back(strides[dim]);
@@ -70,7 +70,7 @@ HostTensor reshape(const HostTensor &input, const Shape &shape) {
 }
 
 HostTensor reverse(const HostTensor &input, Dims dims) {
-  Layout layout = Layout::dense(input.shape);
+  Strided layout = Strided::dense(input.shape);
   for (int64_t dim : dims) {
     layout.offset += (input.shape[dim] - 1) * layout.strides[dim];
     layout.strides[dim] = -layout.strides[dim];
@@ -79,7 +79,7 @@ HostTensor reverse(const HostTensor &input, Dims dims) {
 }
 
 HostTensor slice(const HostTensor &input, const Shape &shape, Dims offsets) {
-  return pick(input, shape, Layout::box(input.shape, offsets));
+  return pick(input, shape, Strided::box(input.shape, offsets));
 }
 
 HostTensor pad(const HostTensor &input, const Shape &shape, Dims offsets, const HostTensor &fill) {
@@ -92,7 +92,8 @@ HostTensor pad(const HostTensor &input, const Shape &shape, Dims offsets, const 
     inInput.push_back(std::max<int64_t>(-offsets[dim], 0));
     overlap.push_back(std::min(shape[dim] - inResult[dim], input.shape[dim] - inInput[dim]));
   }
-  copyBox(overlap, result, Layout::box(shape, inResult), input, Layout::box(input.shape, inInput));
+  copyBox(overlap, result, Strided::box(shape, inResult), input,
+          Strided::box(input.shape, inInput));
   return result;
 }
 
@@ -103,15 +104,15 @@ HostTensor concat(std::span<const HostTensor> inputs, int64_t dim) {
   HostTensor result = HostTensor::allocate(inputs.front().dtype, shape);
   Shape corner(shape.size(), 0);
   for (const HostTensor &input : inputs) {
-    copyBox(input.shape, result, Layout::box(shape, corner), input, Layout::dense(input.shape));
+    copyBox(input.shape, result, Strided::box(shape, corner), input, Strided::dense(input.shape));
     corner[dim] += input.shape[dim];
   }
   return result;
 }
 
-Layout Lettered::layoutOver(std::string_view box) const {
+Strided Lettered::layoutOver(std::string_view box) const {
   Shape strides = rowMajorStrides(tensor.shape);
-  Layout layout;
+  Strided layout;
   for (char letter : box) {
     size_t dim = letters.find(letter);
     layout.strides.push_back(dim == std::string_view::npos ? 0 : strides[dim]);

@@ -2,7 +2,7 @@
 // them.
 #pragma once
 
-#include "reference/numerics/Layout.h"
+#include "reference/numerics/Strided.h"
 #include "reference/numerics/Wide.h"
 
 #include <string_view>
@@ -10,7 +10,7 @@
 namespace mw::reference {
 
 /// The elements of `input` that `layout` picks, as a tensor of `shape`.
-HostTensor pick(const HostTensor &input, const Shape &shape, const Layout &layout);
+HostTensor pick(const HostTensor &input, const Shape &shape, const Strided &layout);
 
 HostTensor iota(const Shape &shape, int64_t dim, DType dtype);
 HostTensor broadcast(const HostTensor &input, const Shape &shape, Dims dims);
@@ -30,7 +30,7 @@ struct Lettered {
   std::string_view letters;
 
   /// Over a box with these letters. The tensor repeats along those that it lacks.
-  Layout layoutOver(std::string_view box) const;
+  Strided layoutOver(std::string_view box) const;
 };
 
 HostTensor gather(const Lettered &table, const Lettered &indices, const Shape &shape,

@@ -20,7 +20,7 @@ static std::weak_ordering compareAt(const HostTensor &key, int64_t i, int64_t j)
 HostTensor sortedOrder(std::span<const HostTensor> keys, int64_t dim, bool descending) {
   Shape rows = keys.front().shape;
   HostTensor order = HostTensor::allocate(DType::I64, rows);
-  Layout dense = Layout::dense(rows);
+  Strided dense = Strided::dense(rows);
   int64_t step = dense.strides[dim];
   std::vector<int64_t> positions(std::exchange(rows[dim], 1));
   forEachPoint(rows, dense, dense, [&](int64_t first, int64_t) {

@@ -33,14 +33,14 @@ HostTensor reduce(Fold fold, const HostTensor &input, Dims dims, DType dtype) {
       kept.push_back(input.shape[dim]);
   for (int64_t dim : dims)
     withOnes[dim] = 1;
-  Layout inResult = Layout::dense(withOnes);
+  Strided inResult = Strided::dense(withOnes);
   for (int64_t dim : dims)
     inResult.strides[dim] = 0;
 
   return withFold(fold, dtype, [&]<typename T>(T identity, auto combine) {
     HostTensor result = filled(kept, identity);
     std::span<T> from = elements<T>(input), to = elements<T>(result);
-    forEachPoint(input.shape, inResult, Layout::dense(input.shape),
+    forEachPoint(input.shape, inResult, Strided::dense(input.shape),
                  [&](int64_t i, int64_t j) { to[i] = combine(to[i], from[j]); });
     return result;
   });
@@ -87,7 +87,7 @@ HostTensor update(const Lettered &updates, const Lettered &indices, const Letter
 /// Calls `visit(first, step, end)` for each line of elements that runs along `dim`.
 template <typename Visit>
 static void forEachLine(const Shape &shape, int64_t dim, Visit visit) {
-  Layout dense = Layout::dense(shape);
+  Strided dense = Strided::dense(shape);
   int64_t step = dense.strides[dim];
   Shape starts = shape;
   starts[dim] = 1;

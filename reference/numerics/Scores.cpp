@@ -18,7 +18,7 @@ HostTensor ScoreRow::positions(char letter) const {
   return result;
 }
 
-Layout ScoreRow::layoutIn(const Lettered &extra) const {
+Strided ScoreRow::layoutIn(const Lettered &extra) const {
   Shape strides = extra.layoutOver(kScoreLetters).strides;
   Shape corner = {batch, head, group, query, firstKey};
   return {{strides.back()},
@@ -26,7 +26,7 @@ Layout ScoreRow::layoutIn(const Lettered &extra) const {
 }
 
 HostTensor ScoreRow::elementsOf(const Lettered &extra) const {
-  Layout layout = layoutIn(extra);
+  Strided layout = layoutIn(extra);
   return pick(extra.tensor, {layout.strides.front() == 0 ? 1 : endKey - firstKey}, layout);
 }
 
@@ -67,7 +67,7 @@ void Scores::findSeen(const ScoreRow &row, std::span<char> seen) const {
     keepIf([=, id = ofBatch(*clauses.documents)](int64_t k) { return at >= 0 && id[k] == id[at]; });
   if (clauses.mask) {
     HostTensor mask = clauses.mask->apply(row, {});
-    keepIf([sees = Reader<int64_t>(mask)](int64_t k) { return sees[k] != 0; });
+    keepIf([sees = ElementReader<int64_t>(mask)](int64_t k) { return sees[k] != 0; });
   }
 }
 
@@ -93,7 +93,7 @@ void Scores::adjust(const ScoreRow &row, Row products) const {
   if (!clauses.score)
     return;
   HostTensor yielded = clauses.score->apply(row, toTensor(products));
-  Reader<double> scores(yielded);
+  ElementReader<double> scores(yielded);
   for (size_t k = 0; k < products.size(); ++k)
     products[k] = scores[k];
 }
@@ -102,7 +102,7 @@ void Scores::dropOut(const ScoreRow &row, Seen seen, Row weights) const {
   if (!clauses.dropout)
     return;
   HostTensor yielded = clauses.dropout->apply(row, {});
-  Reader<double> factors(yielded);
+  ElementReader<double> factors(yielded);
   for (size_t k = 0; k < weights.size(); ++k)
     weights[k] = seen[k] ? weights[k] * factors[k] : 0;
 }
@@ -115,7 +115,7 @@ void Scores::addToExtras(const ScoreRow &row, Seen seen, const RowFunction::Grad
       continue;
     std::span<double> from = floats(along.extras[extra]), to = floats(totals.extras[extra]);
     Shape keys{std::ssize(seen)};
-    forEachPoint(keys, row.layoutIn(clauses.extras[extra]), Layout::dense(keys),
+    forEachPoint(keys, row.layoutIn(clauses.extras[extra]), Strided::dense(keys),
                  [&](int64_t place, int64_t k) { to[place] += seen[k] ? from[k] : 0; });
   }
 }

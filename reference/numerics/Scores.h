@@ -14,7 +14,7 @@ struct ScoreRow {
   /// What `mw.position` gives along the row, for one of the letters "bhgqk".
   HostTensor positions(char letter) const;
   /// Where the row's elements of an extra operand are.
-  Layout layoutIn(const Lettered &extra) const;
+  Strided layoutIn(const Lettered &extra) const;
   /// Those elements: just one, if it lacks the letter k.
   HostTensor elementsOf(const Lettered &extra) const;
 };

@@ -26,9 +26,9 @@ inline std::span<int64_t> integers(const HostTensor &wide) { return elements<int
 
 /// Reads an operand, which may be one element that stands for all.
 template <typename T>
-class Reader {
+class ElementReader {
 public:
-  explicit Reader(const HostTensor &operand)
+  explicit ElementReader(const HostTensor &operand)
       : data(elements<T>(operand).data()), step(operand.size() == 1 ? 0 : 1) {}
   T operator[](size_t index) const { return data[index * step]; }
 

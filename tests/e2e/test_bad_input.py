@@ -77,7 +77,7 @@ def test_options_that_do_not_match(refused, options, message):
 
 @pytest.mark.parametrize(
     ("mesh", "form", "message"),
-    [(None, "ring", "length is not cut"), ("sp=2", "ulysses", "too few heads")],
+    [(None, "ring", "length is not sharded"), ("sp=2", "ulysses", "too few heads")],
 )
 def test_a_form_that_cannot_run_is_not_replaced(refused, mesh, form, message):
     program = attention((1, 8, 1, 4), (1, 8, 1, 4))

@@ -22,8 +22,8 @@ mw.mesh [sp = 4]
 // HYBRID:  mw.attention {{.*}} : {{.*}}<[], [sp:(1)2], [sp:(2)2], [], []>>, {{.*}}<[], [sp:(1)2], [sp:(2)2], []>> ->
 // SPLIT:   mw.attention {{.*}} : {{.*}}<[], [], [], [], []>>, {{.*}}<[], [sp], [], []>> ->
 func.func @each_form_has_its_layout(%q: !q, %k: !k {mw.axes = #names}) -> !q {
-  %cut = mw.constrain %q <batch, length, heads, _, kv> : !q
-  %o = mw.attention %cut, %k, %k : !q, !k, !k -> !q
+  %sharded = mw.constrain %q <batch, length, heads, _, kv> : !q
+  %o = mw.attention %sharded, %k, %k : !q, !k, !k -> !q
   return %o : !q
 }
 
@@ -33,7 +33,7 @@ func.func @each_form_has_its_layout(%q: !q, %k: !k {mw.axes = #names}) -> !q {
 // ULYSSES-NOT:  zigzag
 func.func @a_causal_ring_puts_all_that_shares_its_length_in_zigzag_order(%x: !q, %k: !k {mw.axes = #names}) -> !q {
   %q = math.exp %x : !q
-  %cut = mw.constrain %q <batch, length, heads, _, kv> : !q
-  %o = mw.attention %cut, %k, %k causal : !q, !k, !k -> !q
+  %sharded = mw.constrain %q <batch, length, heads, _, kv> : !q
+  %o = mw.attention %sharded, %k, %k causal : !q, !k, !k -> !q
   return %o : !q
 }

@@ -19,11 +19,11 @@ func.func @elementwise_work_joins_a_reduction(%x: !x) -> tensor<4xf32> {
 // CHECK-NEXT:   mw.load %arg1 <[0, -1] + 9>
 // CHECK-NOT:  _kernel
 func.func @views_become_strides(%x: tensor<8x4xf32>, %bias: tensor<10xf32>) -> !x {
-  %turned = mw.transpose %x [1, 0] : tensor<8x4xf32> -> !x
+  %transposed = mw.transpose %x [1, 0] : tensor<8x4xf32> -> !x
   %part = mw.slice %bias [2] : tensor<10xf32> -> tensor<8xf32>
   %reversed = mw.reverse %part [0] : tensor<8xf32>
   %rows = mw.broadcast %reversed [1] : tensor<8xf32> -> !x
-  %y = arith.addf %turned, %rows : !x
+  %y = arith.addf %transposed, %rows : !x
   return %y : !x
 }
 

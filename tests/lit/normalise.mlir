@@ -26,8 +26,8 @@ func.func @concat_becomes_pads(%x: !x, %y: !x) -> tensor<8x6xf32> {
 }
 
 // CHECK-LABEL: @cumsum_runs_along_the_last_dimension
-// CHECK: %[[TURNED:.*]] = mw.transpose %arg0 [1, 0]
-// CHECK: %[[SUMS:.*]] = mw.cumsum %[[TURNED]] along 1
+// CHECK: %[[TRANSPOSED:.*]] = mw.transpose %arg0 [1, 0]
+// CHECK: %[[SUMS:.*]] = mw.cumsum %[[TRANSPOSED]] along 1
 // CHECK: mw.transpose %[[SUMS]] [1, 0]
 func.func @cumsum_runs_along_the_last_dimension(%x: !x) -> !x {
   %y = mw.cumsum %x along 0 : !x

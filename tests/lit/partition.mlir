@@ -5,7 +5,7 @@ mw.mesh [sp = 4]
 
 !x = tensor<8x8xf32>
 #rows = #mw.sharding<[sp], []>
-#cut = #mw.sharding<[sp]>
+#sharded = #mw.sharding<[sp]>
 
 // CHECK-LABEL: @tensors_become_tiles(%arg0: tensor<2x8xf32>) -> tensor<2x8xf32>
 // CHECK-NEXT: math.exp %arg0 : tensor<2x8xf32>
@@ -28,8 +28,8 @@ func.func @a_reshard_becomes_a_collective(%x: !x {mw.sharding = #rows}) -> !x {
 // CHECK:     return {{.*}} : tensor<2xi64>
 func.func @an_iota_counts_from_the_devices_place() -> tensor<8xi64> {
   %i = mw.iota 0 : tensor<8xi64>
-  %cut = mw.constrain %i to <[sp]> : tensor<8xi64>
-  return %cut : tensor<8xi64>
+  %sharded = mw.constrain %i to <[sp]> : tensor<8xi64>
+  return %sharded : tensor<8xi64>
 }
 
 // CHECK-LABEL: @padding_is_selected_away_before_a_reduction
@@ -37,17 +37,17 @@ func.func @an_iota_counts_from_the_devices_place() -> tensor<8xi64> {
 // CHECK: %[[REAL:.*]] = arith.select %{{.*}}, %arg0, %[[LOWEST]]
 // CHECK: %[[MAX:.*]] = mw.reduce max %[[REAL]]
 // CHECK: mw.start "all-reduce" <[sp]> %[[MAX]]
-func.func @padding_is_selected_away_before_a_reduction(%x: tensor<7xf32> {mw.sharding = #cut}) -> tensor<f32> {
+func.func @padding_is_selected_away_before_a_reduction(%x: tensor<7xf32> {mw.sharding = #sharded}) -> tensor<f32> {
   %max = mw.reduce max %x [0] : tensor<7xf32> -> tensor<f32>
   return %max : tensor<f32>
 }
 
-// CHECK-LABEL: @a_table_that_is_cut_stays_where_it_is
+// CHECK-LABEL: @a_table_that_is_sharded_stays_where_it_is
 // CHECK-NOT: mw.start
 // CHECK:     mw.gather "ve,l->le" %arg0
 // CHECK:     %[[OWN:.*]] = arith.select
 // CHECK:     mw.start "all-reduce" <[sp]> %[[OWN]]
-func.func @a_table_that_is_cut_stays_where_it_is(%table: !x {mw.sharding = #rows}, %ids: tensor<2xi64>) -> tensor<2x8xf32> {
+func.func @a_table_that_is_sharded_stays_where_it_is(%table: !x {mw.sharding = #rows}, %ids: tensor<2xi64>) -> tensor<2x8xf32> {
   %rows = mw.gather "ve,l->le" %table, %ids : !x, tensor<2xi64> -> tensor<2x8xf32>
   return %rows : tensor<2x8xf32>
 }

@@ -5,13 +5,13 @@ mw.mesh [tp = 2]
 !x = tensor<1024x1024xf32>
 !tile = tensor<512x1024xf32>
 
-// CHECK-LABEL: @each_part_sets_off_before_the_next_is_computed
+// CHECK-LABEL: @each_part_starts_before_the_next_is_computed
 // CHECK:       mw.einsum {{.*}} -> tensor<1024x512xf32>
 // CHECK-NEXT:  mw.start "reduce-scatter"
 // CHECK:       mw.einsum {{.*}} -> tensor<1024x512xf32>
 // CHECK-NEXT:  mw.start "reduce-scatter"
 // CHECK-COUNT-2: mw.wait
-func.func @each_part_sets_off_before_the_next_is_computed(%x: !x) -> !tile {
+func.func @each_part_starts_before_the_next_is_computed(%x: !x) -> !tile {
   %terms = mw.einsum "ik,kj->ij" %x, %x : !x, !x -> !x
   %future = mw.start "reduce-scatter" <[tp]> %terms from [1024, 1024] <[], [] partial sum [tp]> to [1024, 1024] <[tp], []> because "" : !x -> <!tile>
   %y = mw.wait %future : !mw.future<!tile>

@@ -1,18 +1,18 @@
 // RUN: meshwright-opt %s -split-input-file -verify-diagnostics -mw-verify-shardings
 
 mw.mesh [tp = 2]
-!cut = tensor<8xf32, #mw.sharding<[tp]>>
+!sharded = tensor<8xf32, #mw.sharding<[tp]>>
 !terms = tensor<f32, #mw.sharding<partial sum [tp]>>
 
-func.func @a_sum_that_is_reduced(%x: !cut) -> tensor<f32> {
-  %terms = mw.reduce sum %x [0] : !cut -> !terms
+func.func @a_sum_that_is_reduced(%x: !sharded) -> tensor<f32> {
+  %terms = mw.reduce sum %x [0] : !sharded -> !terms
   %sum = mw.reshard %terms because "" : !terms -> tensor<f32>
   return %sum : tensor<f32>
 }
 
-func.func @a_lost_all_reduce(%x: !cut) -> tensor<f32> {
+func.func @a_lost_all_reduce(%x: !sharded) -> tensor<f32> {
   // expected-error @+1 {{gives result 0 as <partial sum [tp]>, but its type says <>}}
-  %sum = mw.reduce sum %x [0] : !cut -> tensor<f32>
+  %sum = mw.reduce sum %x [0] : !sharded -> tensor<f32>
   return %sum : tensor<f32>
 }
 
@@ -51,10 +51,10 @@ func.func @tensors_that_disagree_on_a_factor(%x: !rows) {
 // -----
 
 mw.mesh [tp = 2]
-!cut = tensor<8xf32, #mw.sharding<[sp]>>
+!sharded = tensor<8xf32, #mw.sharding<[sp]>>
 
-func.func @an_axis_that_the_mesh_lacks(%x: !cut) {
+func.func @an_axis_that_the_mesh_lacks(%x: !sharded) {
   // expected-error @+1 {{'sp' is not an axis of the mesh}}
-  %y = math.exp %x : !cut
+  %y = math.exp %x : !sharded
   return
 }

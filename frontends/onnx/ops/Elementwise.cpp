@@ -151,11 +151,7 @@ static Value relu(NodeSite &n) {
   return n.b.select(n.b.lessEqual(x, zero), zero, x);
 }
 
-/// Takes the exponential of -|x|, so that neither it nor its gradient overflows.
-static Value softplus(NodeSite &, TensorBuilder &b, Value x) {
-  Value negative = b.less(x, 0), small = b.apply<math::ExpOp>(b.select(negative, x, negate(b, x)));
-  return b.add(b.select(negative, b.constantLike(x, 0), x), b.apply<math::Log1pOp>(small));
-}
+static Value softplus(NodeSite &, TensorBuilder &b, Value x) { return b.apply<SoftplusOp>(x); }
 
 static Value gelu(NodeSite &n, TensorBuilder &b, Value x) {
   Value odd;

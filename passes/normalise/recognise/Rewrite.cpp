@@ -1,4 +1,4 @@
-// Lays the operands out as mw.attention wants them, and copies scalar code into its regions.
+// Arranges the operands as mw.attention wants them, and copies scalar code into its regions.
 #include "passes/normalise/recognise/Rewrite.h"
 
 #include "passes/normalise/recognise/Inequalities.h"

@@ -30,11 +30,11 @@ func.func @waits_for_the_last_reader(%state: tensor<64xf32>)
 // CHECK: mw.map_kernel {{.*}} ["arg0 + 0"]
 func.func @carried_through_two_loops(%state: tensor<64xf32>) -> (tensor<64xf32> {mw.updates = 0}) {
   %last = mw.scan 3 carry(%outer = %state : tensor<64xf32>) {
-    %turned = mw.scan 2 carry(%inner = %outer : tensor<64xf32>) {
+    %transposed = mw.scan 2 carry(%inner = %outer : tensor<64xf32>) {
       %next = math.sqrt %inner : tensor<64xf32>
       mw.yield %next : tensor<64xf32>
     }
-    mw.yield %turned : tensor<64xf32>
+    mw.yield %transposed : tensor<64xf32>
   }
   return %last : tensor<64xf32>
 }

@@ -81,7 +81,7 @@ TEST(PlantedFault, ADroppedRingHopIsFoundInTheAttention) {
   EXPECT_THAT(toText(report, result), HasSubstr("mw.attention"));
 }
 
-TEST(PlantedFault, ALostAllReduceIsFoundInTheFirstTurnThatHasIt) {
+TEST(PlantedFault, ALostAllReduceIsFoundInTheFirstIterationThatHasIt) {
   EXPECT_TRUE(checkWithout(std::nullopt, kLayers).result.passed());
 
   CheckResult result = checkWithout(CollectiveKind::AllReduce, kLayers).result;

@@ -94,7 +94,7 @@ private:
     return drawn;
   }
 
-  Value cut(Value x, std::optional<int64_t> favourite = {}) {
+  Value shard(Value x, std::optional<int64_t> favourite = {}) {
     return ConstrainOp::create(b, x.getType(), x, AxesAttr(), sharding(rankOf(x), favourite));
   }
 
@@ -204,7 +204,7 @@ private:
     static_assert(kKinds.size() == kKindsOfOp);
     Value made = (this->*kKinds[kind])(recent());
     if (dice.oneIn(4))
-      made = dice.oneIn(2) ? cut(made) : b.constrain(made, names(rankOf(made)));
+      made = dice.oneIn(2) ? shard(made) : b.constrain(made, names(rankOf(made)));
     pool.push_back(made);
   }
 
@@ -368,13 +368,13 @@ private:
   }
 
   Value scan(Value x) {
-    int64_t turns = dice.between(1, 3);
+    int64_t tripCount = dice.between(1, 3);
     std::vector<Value> inits{x};
     if (dice.oneIn(2))
       inits.push_back(recent());
     Shape layers = dice.oneIn(2) ? shapeOf(x).vec() : shape(2);
-    layers.insert(layers.begin(), turns);
-    auto loop = ScanOp::create(b, turns, inits, operand(layers), TypeRange(), dice.oneIn(3));
+    layers.insert(layers.begin(), tripCount);
+    auto loop = ScanOp::create(b, tripCount, inits, operand(layers), TypeRange(), dice.oneIn(3));
 
     size_t outside = pool.size();
     b.setInsertionPointToStart(loop.getBody());
@@ -406,7 +406,7 @@ private:
     Value query = b.add(declare(queryShape, element), squash(fit(x, queryShape)));
     Value key = declare({batch, keys, heads, depth}, element);
     Value value = dice.oneIn(4) ? key : operand({batch, keys, heads, size()});
-    auto op = AttentionOp::create(b, dice.oneIn(6) ? query : cut(query, 1), key, value);
+    auto op = AttentionOp::create(b, dice.oneIn(6) ? query : shard(query, 1), key, value);
 
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPoint(op);

@@ -142,15 +142,15 @@ TEST(Evaluator, RunsScansAndCalls) {
               ElementsAre(ElementsAre(321), ElementsAre(320, 30, 0)));
 }
 
-TEST(Evaluator, ShowsResultsWithTheirTurnsAndThenFreesThem) {
+TEST(Evaluator, ShowsResultsWithTheirIterationsAndThenFreesThem) {
   std::vector<std::pair<int64_t, double>> products;
   std::weak_ptr<std::byte> doubled;
   evaluate(TextProgram(kScan).entry(), std::array{digits()},
-           [&](Value value, ArrayRef<int64_t> turns, const HostTensor &tensor) {
+           [&](Value value, ArrayRef<int64_t> iterations, const HostTensor &tensor) {
              if (value.getDefiningOp<func::CallOp>())
                doubled = tensor.data;
              else if (value.getDefiningOp<arith::MulFOp>())
-               products.emplace_back(turns.front(), tensor.toDoubles().front());
+               products.emplace_back(iterations.front(), tensor.toDoubles().front());
              else
                EXPECT_TRUE(doubled.expired());
            });

@@ -8,15 +8,15 @@ namespace mw::reference {
 using Dims = std::span<const int64_t>;
 
 /// Puts the point (i, j, ...) of a box at element `offset + i strides[0] + j strides[1] + ...`.
-struct Layout {
+struct Strided {
   Shape strides;
   int64_t offset = 0;
 
-  static Layout dense(Dims shape) { return {rowMajorStrides(shape)}; }
+  static Strided dense(Dims shape) { return {rowMajorStrides(shape)}; }
 
   /// The box that begins at `corner` of a dense tensor.
-  static Layout box(Dims shape, Dims corner) {
-    Layout layout = dense(shape);
+  static Strided box(Dims shape, Dims corner) {
+    Strided layout = dense(shape);
     for (size_t dim = 0; dim < corner.size(); ++dim)
       layout.offset += corner[dim] * layout.strides[dim];
     return layout;
@@ -25,7 +25,7 @@ struct Layout {
 
 /// Calls `visit(i, j)` at each point of `shape`, in row-major order, with its place in each layout.
 template <typename Visit>
-void forEachPoint(Dims shape, const Layout &first, const Layout &second, Visit visit) {
+void forEachPoint(Dims shape, const Strided &first, const Strided &second, Visit visit) {
   if (shape.empty())
     return visit(first.offset, second.offset);
   auto walk = [&](auto &self, size_t dim, int64_t i, int64_t j) -> void {

@@ -1,4 +1,4 @@
-#include "passes/block/Cut.h"
+#include "passes/block/TokenSplit.h"
 
 #include "ir/Types.h"
 
@@ -11,9 +11,9 @@ static bool isAllReduce(Operation *op) {
   return start && start.getKind() == StringRef(toString(CollectiveKind::AllReduce));
 }
 
-std::optional<Cut> cutAlong(Operation *op, Value tensor, size_t dim) {
+std::optional<TokenSplit> splitAlong(Operation *op, Value tensor, size_t dim) {
   if (isAllReduce(op))
-    return Cut{dim, dim};
+    return TokenSplit{dim, dim};
   std::optional<FactorRule> rule = getFactorRule(op);
   if (!rule || op->getNumResults() != 1)
     return std::nullopt;
@@ -27,8 +27,8 @@ std::optional<Cut> cutAlong(Operation *op, Value tensor, size_t dim) {
   if (kind != FactorKind::Parallel && !sums)
     return std::nullopt;
 
-  Cut cut(tensors.size());
-  for (auto [found, dims] : llvm::zip(cut, rule->tensors)) {
+  TokenSplit split(tensors.size());
+  for (auto [found, dims] : llvm::zip(split, rule->tensors)) {
     for (auto [index, factors] : llvm::enumerate(dims)) {
       if (factors == tokens)
         found = index;
@@ -36,7 +36,7 @@ std::optional<Cut> cutAlong(Operation *op, Value tensor, size_t dim) {
         return std::nullopt;
     }
   }
-  return cut;
+  return split;
 }
 
 bool isMadeInBlocks(Value tensor) {

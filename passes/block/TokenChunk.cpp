@@ -1,57 +1,57 @@
-#include "passes/block/Part.h"
+#include "passes/block/TokenChunk.h"
 
 #include "ir/Program.h"
 #include "passes/reshard/ShardedType.h"
 
 namespace mw {
 
-Value Part::of(Value whole, size_t dim) {
-  if (Value known = parts.lookup({whole, dim}))
+Value TokenChunk::of(Value whole, size_t dim) {
+  if (Value known = chunks.lookup({whole, dim}))
     return known;
   if (isMadeInBlocks(whole))
-    return run(whole.getDefiningOp(), *cutAlong(whole.getDefiningOp(), whole, dim));
-  Value part = read(whole, dim);
-  define(whole, dim, part);
-  return part;
+    return run(whole.getDefiningOp(), *splitAlong(whole.getDefiningOp(), whole, dim));
+  Value chunk = read(whole, dim);
+  define(whole, dim, chunk);
+  return chunk;
 }
 
-SmallVector<Value> Part::operandsOf(Operation *op, const Cut &cut) {
+SmallVector<Value> TokenChunk::operandsOf(Operation *op, const TokenSplit &split) {
   SmallVector<Value> operands;
-  for (auto [operand, dim] : llvm::zip(op->getOperands(), cut))
+  for (auto [operand, dim] : llvm::zip(op->getOperands(), split))
     operands.push_back(dim ? of(operand, *dim) : operand);
   return operands;
 }
 
-Value Part::run(Operation *op, const Cut &cut) {
-  Value result = op->getResult(0), part;
-  size_t dim = *cut.back();
-  Shape shape = shapeOfPart(result, dim);
-  SmallVector<Value> operands = operandsOf(op, cut);
+Value TokenChunk::run(Operation *op, const TokenSplit &split) {
+  Value result = op->getResult(0), chunk;
+  size_t dim = *split.back();
+  Shape shape = shapeOfChunk(result, dim);
+  SmallVector<Value> operands = operandsOf(op, split);
   if (auto start = dyn_cast<StartOp>(op))
-    part = startOnPart(builder, start, operands.front());
+    chunk = startOnChunk(builder, start, operands.front());
   else if (auto iota = dyn_cast<IotaOp>(op); iota && iota.getDim() == dim)
-    part = builder.convert(builder.broadcast(positions(), shape, static_cast<int64_t>(dim)),
-                           elementOf(result));
+    chunk = builder.convert(builder.broadcast(positions(), shape, static_cast<int64_t>(dim)),
+                            elementOf(result));
   else
-    part = cloneWith(op, operands, typeOf(result).clone(shape));
-  define(result, dim, part);
-  return part;
+    chunk = cloneWith(op, operands, typeOf(result).clone(shape));
+  define(result, dim, chunk);
+  return chunk;
 }
 
-Value Part::cloneWith(Operation *op, ValueRange operands, RankedTensorType type) {
+Value TokenChunk::cloneWith(Operation *op, ValueRange operands, RankedTensorType type) {
   Operation *copy = builder.clone(*op);
   copy->setOperands(operands);
   retype(copy->getResult(0), type);
   return copy->getResult(0);
 }
 
-Shape Part::shapeOfPart(Value whole, size_t dim) const {
+Shape TokenChunk::shapeOfChunk(Value whole, size_t dim) const {
   Shape shape = tensorTypeOf(whole).getShape().vec();
   shape[dim] = size;
   return shape;
 }
 
-StartOp startOnPart(TensorBuilder &builder, StartOp start, Value tile) {
+StartOp startOnChunk(TensorBuilder &builder, StartOp start, Value tile) {
   Mesh mesh = getMesh(start);
   Collective collective = start.getCollective(mesh);
   Shape shape = shapeOf(tile).vec();

@@ -1,4 +1,4 @@
-// How one op can be run on a part of the tokens.
+// How one op can be run on a chunk of the tokens.
 #pragma once
 
 #include "ir/Ops.h"
@@ -7,11 +7,11 @@ namespace mw {
 
 /// For each operand and then each result, the dimension that runs along the tokens, if any does. A
 /// result without one is a sum over them.
-using Cut = SmallVector<std::optional<size_t>, 3>;
+using TokenSplit = SmallVector<std::optional<size_t>, 3>;
 
-/// The cut under which dimension `dim` of `tensor`, one of the op's own, runs along the tokens.
-/// There is none if a part of that factor needs the rest.
-std::optional<Cut> cutAlong(Operation *op, Value tensor, size_t dim);
+/// The split under which dimension `dim` of `tensor`, one of the op's own, runs along the tokens.
+/// There is none if a chunk of that factor needs the rest.
+std::optional<TokenSplit> splitAlong(Operation *op, Value tensor, size_t dim);
 
 /// Whether each block of `tensor` is better made on the spot than read from the whole.
 bool isMadeInBlocks(Value tensor);
