@@ -54,6 +54,6 @@ bool isLoop(mlir::Operation *op);
 llvm::SmallVector<mlir::Value> getCapturedValues(mlir::Operation *op);
 
 /// Whether `op`, or an op inside it, has an operand that satisfies `predicate`.
-bool usesAny(Operation *op, function_ref<bool(Value)> predicate);
+bool usesAny(mlir::Operation *op, llvm::function_ref<bool(mlir::Value)> predicate);
 
 } // namespace mw

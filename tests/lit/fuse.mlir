@@ -56,3 +56,14 @@ func.func @a_reshape_needs_no_kernel(%x: !x) -> tensor<32xf32> {
   %y = mw.reshape %x : !x -> tensor<32xf32>
   return %y : tensor<32xf32>
 }
+
+// CHECK-LABEL: @nothing_fuses_across_a_barrier
+// CHECK:     %[[EXP:.*]] = mw.map_kernel
+// CHECK-NOT: mw.barrier
+// CHECK:     mw.load %[[EXP]]
+func.func @nothing_fuses_across_a_barrier(%x: !x) -> !x {
+  %exp = math.exp %x : !x
+  %same = mw.barrier %exp : !x
+  %y = math.sin %same : !x
+  return %y : !x
+}

@@ -46,3 +46,18 @@ func.func @carries_that_change_places_are_saved_first(%x: !x, %y: !x) -> (!x, !x
   }
   return %last#0, %last#1 : !x, !x
 }
+
+// CHECK-LABEL: @a_branch_copies_only_what_it_does_not_compute
+// CHECK:      mw.if
+// CHECK-NOT:    mw.copy
+// CHECK:      } else {
+// CHECK-NEXT:   mw.copy %arg1
+func.func @a_branch_copies_only_what_it_does_not_compute(%which: tensor<i1>, %x: !x) -> !x {
+  %y = mw.if %which -> !x {
+    %exp = math.exp %x : !x
+    mw.yield %exp : !x
+  } else {
+    mw.yield %x : !x
+  }
+  return %y : !x
+}

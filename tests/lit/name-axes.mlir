@@ -31,3 +31,11 @@ func.func @an_annotated_program_is_left_alone(%q: !heads {mw.axes = #mw.axes<bat
   %o = mw.attention %q, %q, %q : !heads, !heads, !heads -> !heads
   return %o : !heads
 }
+
+// CHECK-LABEL: @a_program_that_asks_keeps_its_own_names
+// CHECK: mw.constrain {{.*}} <batch, seq, heads,
+func.func @a_program_that_asks_keeps_its_own_names(%q: !heads {mw.axes = #mw.axes<_, seq, _, _>}, %k: !heads) -> !heads
+    attributes {mw.infer_axes} {
+  %o = mw.attention %q, %k, %k : !heads, !heads, !heads -> !heads
+  return %o : !heads
+}

@@ -75,3 +75,44 @@ func.func @clauses_become_regions(%q: !q, %k: !k, %real: tensor<1x8xi1>) -> !q {
   %o = mw.attention %q, %k, %k causal softcap 30.0 padding(%real : tensor<1x8xi1>) : !q, !k, !k -> !q
   return %o : !q
 }
+
+// CHECK-LABEL: @a_loop_that_counts_becomes_a_scan
+// CHECK: mw.scan 5 carry(%{{[a-z0-9]*}} = %arg0 : tensor<4x6xf32>) {
+func.func @a_loop_that_counts_becomes_a_scan(%x: !x) -> !x {
+  %true = arith.constant dense<true> : tensor<i1>
+  %zero = arith.constant dense<0> : tensor<i32>
+  %one = arith.constant dense<1> : tensor<i32>
+  %five = arith.constant dense<5> : tensor<i32>
+  %last:3 = mw.while carry(%again = %true : tensor<i1>, %i = %zero : tensor<i32>, %y = %x : !x) {
+    %next = arith.addi %i, %one : tensor<i32>
+    %more = arith.cmpi slt, %next, %five : tensor<i32>
+    %z = math.sin %y : !x
+    mw.yield %more, %next, %z : tensor<i1>, tensor<i32>, !x
+  }
+  return %last#2 : !x
+}
+
+// CHECK-LABEL: @nothing_is_merged_across_a_barrier
+// CHECK-COUNT-2: math.exp
+func.func @nothing_is_merged_across_a_barrier(%x: !x) -> (!x, !x) {
+  %a = math.exp %x : !x
+  %same = mw.barrier %x : !x
+  %b = math.exp %same : !x
+  return %a, %b : !x, !x
+}
+
+// CHECK-LABEL: @an_op_with_its_own_derivative_stays_whole_for_a_gradient
+// CHECK: mw.logistic
+func.func @an_op_with_its_own_derivative_stays_whole_for_a_gradient(%x: tensor<f32>) -> tensor<f32> {
+  %y = mw.logistic %x : tensor<f32>
+  %dx = mw.gradient %y by %x : tensor<f32> by tensor<f32> -> tensor<f32>
+  return %dx : tensor<f32>
+}
+
+// CHECK-LABEL: @and_is_decomposed_otherwise
+// CHECK-NOT: mw.softplus
+// CHECK:     math.log1p
+func.func @and_is_decomposed_otherwise(%x: !x) -> !x {
+  %y = mw.softplus %x : !x
+  return %y : !x
+}

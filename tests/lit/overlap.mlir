@@ -46,3 +46,16 @@ func.func @a_gather_passes_a_sum_that_is_needed_later(%x: !x, %tile: !tile) -> (
   %y = mw.einsum "ik,jk->ij" %x, %w : !x, !x -> !x
   return %y, %gradient : !x, !tile
 }
+
+// CHECK-LABEL: @a_weights_gradient_fills_the_gap_before_a_wait
+// CHECK: mw.start
+// CHECK: mw.matmul_kernel
+// CHECK: mw.wait
+func.func @a_weights_gradient_fills_the_gap_before_a_wait(%x: !x, %rows: !tile) -> (!x, !x) {
+  %dw = mw.einsum "ki,kj->ij" %x, %x {mw.phase = "gradient"} : !x, !x -> !x
+  %tile = math.exp %rows : !tile
+  %future = mw.start "all-gather" <[fsdp]> %tile from [8, 8] <[fsdp], []> to [8, 8] <[], []> because "" : !tile -> <!x>
+  %whole = mw.wait %future : !mw.future<!x>
+  %y = math.sin %whole : !x
+  return %dw, %y : !x, !x
+}

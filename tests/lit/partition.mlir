@@ -76,3 +76,21 @@ func.func @a_ring_sends_while_it_computes_and_not_in_its_last_step(
   %o = mw.attention %x, %k, %v : !heads, !heads, !heads -> !heads
   return %o : !heads
 }
+
+// CHECK-LABEL: @a_top_k_gathers_only_each_devices_best
+// CHECK: mw.sort_kernel {{.*}} -> tensor<2xi64>
+// CHECK: mw.start "all-gather" <[sp]> {{.*}} -> <tensor<8xf32>>
+// CHECK: mw.sort_kernel
+func.func @a_top_k_gathers_only_each_devices_best(%x: tensor<400xf32> {mw.sharding = #sharded}) -> (tensor<2xf32>, tensor<2xi32>) {
+  %best, %ids = mw.top_k %x along 0 : tensor<400xf32> -> tensor<2xf32>, tensor<2xi32>
+  return %best, %ids : tensor<2xf32>, tensor<2xi32>
+}
+
+// CHECK-LABEL: @rows_are_sorted_where_they_are
+// CHECK-NOT: mw.start
+// CHECK:     mw.sort_kernel {{.*}} -> tensor<2x8xi64>
+// CHECK-NOT: mw.start
+func.func @rows_are_sorted_where_they_are(%x: !x {mw.sharding = #rows}) -> !x {
+  %sorted = mw.sort %x along 1 : !x
+  return %sorted : !x
+}

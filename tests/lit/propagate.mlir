@@ -65,6 +65,17 @@ func.func @out_of_a_loop(%first: !x, %layers: tensor<3x8x8xf32>) -> !x {
   return %last : !x
 }
 
+// CHECK-LABEL: @out_of_a_branch
+// CHECK-SAME: #mw.sharding<[dp], []>{{.*}}%arg1
+func.func @out_of_a_branch(%x: !x, %y: !x {mw.axes = #mw.axes<batch, _>}, %which: tensor<i1>) -> !x {
+  %z = mw.if %which -> !x {
+    mw.yield %x : !x
+  } else {
+    mw.yield %y : !x
+  }
+  return %z : !x
+}
+
 // -----
 
 func.func @misspelt_name(%x: tensor<8xf32>) -> tensor<8xf32> {

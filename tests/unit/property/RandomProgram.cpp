@@ -1,30 +1,19 @@
 #include "tests/unit/property/RandomProgram.h"
-
-#include "ir/Program.h"
-#include "ir/TensorBuilder.h"
-#include "tests/unit/property/Dice.h"
+#include "tests/unit/property/ProgramDraft.h"
 
 namespace mw {
 namespace {
 
-const std::vector<std::string> kMeshAxes{"dp", "tp", "sp"};
-const std::vector<std::string> kLogicalAxes{"batch", "length", "heads", "embed"};
-constexpr int64_t kMostDevices = 12, kMostElements = 2000;
-
-class Generator {
+class Generator : ProgramDraft {
 public:
-  Generator(ModuleOp module, uint64_t seed)
-      : dice(seed), b(module.getLoc(), module.getBodyRegion()) {
-    element = dice.oneIn(3) ? Type(b.getF32Type()) : b.getF64Type();
-    function = func::FuncOp::create(b, "main", b.getFunctionType({}, {}));
-    b.setInsertionPointToStart(function.addEntryBlock());
-    drawMesh(module);
-    drawRules(module);
-  }
+  Generator(ModuleOp module, uint64_t seed, Repertoire repertoire)
+      : ProgramDraft(module, seed), repertoire(repertoire) {}
 
-  void generate(int64_t firstKind, bool loss) {
+  void generate(uint64_t seed, bool loss) {
     argument(shape(dice.between(2, 3)));
-    addOp(firstKind);
+    // The kinds that only this repertoire has come first in turn.
+    int64_t from = repertoire == Repertoire::Tensors ? 0 : kTensorKinds;
+    addOp(from + static_cast<int64_t>(seed % (countKinds() - from)));
     addOps(dice.between(2, 7));
 
     // What nothing uses, and now and then something that is used too.
@@ -33,9 +22,9 @@ public:
       if (value.use_empty() || dice.oneIn(12))
         results.push_back(value);
     if (loss) {
-      Value total = weighedSum(results.pop_back_val());
+      Value total = squaredError(results.pop_back_val());
       for (Value result : results)
-        total = b.add(total, weighedSum(result));
+        total = b.add(total, squaredError(result));
       results = {total};
     }
     func::ReturnOp::create(b, results);
@@ -43,128 +32,10 @@ public:
   }
 
 private:
-  //===----------------------------------------------------------------------------------------===//
-  // Meshes and shardings
-  //===----------------------------------------------------------------------------------------===//
-
-  void drawMesh(ModuleOp module) {
-    do {
-      std::vector<Mesh::Dimension> axes;
-      for (const std::string &name : dice.shuffled(kMeshAxes))
-        axes.push_back({name, dice.pick<int64_t>({1, 1, 2, 2, 3, 4, 6})});
-      mesh = Mesh(axes);
-    } while (mesh.deviceCount() > kMostDevices);
-    setMesh(module, mesh);
-  }
-
-  void drawRules(ModuleOp module) {
-    Rules rules;
-    for (const std::string &name : dice.shuffled(kLogicalAxes)) {
-      rules.push_back({name, dice.shuffled(kMeshAxes)});
-      rules.back().axes.resize(dice.pick<size_t>({0, 1, 1, 1, 2}));
-    }
-    setRules(module, rules);
-  }
-
-  /// Deals whole axes and sub-axes to the dimensions, of which `favourite` gets the first.
-  ShardingAttr sharding(int64_t rank, std::optional<int64_t> favourite = {}) {
-    std::vector<Axis> axes;
-    for (const auto &[name, size] : mesh.dimensions()) {
-      Axis axis = *mesh.find(name);
-      if (size >= 4 && dice.oneIn(3))
-        llvm::append_values(axes, axis.head(2), axis.tail(2));
-      else if (size > 1)
-        axes.push_back(axis);
-    }
-    Sharding dealt = Sharding::replicated(rank);
-    for (Axis axis : dice.shuffled(axes)) {
-      if (!favourite && (rank == 0 || dice.oneIn(4)))
-        continue;
-      Splits &splits = dealt.dims[std::exchange(favourite, {}).value_or(dice.below(rank))];
-      splits.push_back({axis, dice.oneIn(6) ? Placement::Zigzag : Placement::Contiguous});
-      splits = canonical(splits);
-    }
-    return ShardingAttr::get(b.getContext(), dealt, mesh);
-  }
-
-  std::vector<std::string> names(size_t rank) {
-    std::vector<std::string> drawn(rank);
-    for (std::string &name : drawn)
-      name = dice.oneIn(4) ? "" : dice.pick(kLogicalAxes);
-    return drawn;
-  }
-
-  Value shard(Value x, std::optional<int64_t> favourite = {}) {
-    return ConstrainOp::create(b, x.getType(), x, AxesAttr(), sharding(rankOf(x), favourite));
-  }
-
-  //===----------------------------------------------------------------------------------------===//
-  // Operands
-  //===----------------------------------------------------------------------------------------===//
-
-  int64_t size() { return dice.pick<int64_t>({1, 2, 3, 4, 4, 5, 6, 7, 8, 8, 9, 12, 19}); }
-  int64_t dimOf(Value x) { return dice.below(rankOf(x)); }
-  /// At least one of the dimensions, in any order.
-  Shape someDimsOf(Value x) { return dice.sample(1 + dimOf(x), rankOf(x)); }
-
-  Shape shape(size_t rank) {
-    Shape drawn(rank);
-    do
-      std::ranges::generate(drawn, [&] { return size(); });
-    while (elementCount(drawn) > kMostElements);
-    return drawn;
-  }
-
-  BlockArgument declare(ArrayRef<int64_t> shape, Type type) {
-    NamedAttrList attributes;
-    if (dice.oneIn(2))
-      attributes.set(kShardingAttr, sharding(shape.size()));
-    else if (dice.oneIn(2))
-      attributes.set(kAxesAttr, AxesAttr::get(b.getContext(), ArrayRef(names(shape.size()))));
-    (void)function.insertArgument(function.getNumArguments(), RankedTensorType::get(shape, type),
-                                  attributes.getDictionary(b.getContext()), b.getLoc());
-    return function.getArguments().back();
-  }
-
-  Value argument(ArrayRef<int64_t> shape) { return pool.emplace_back(declare(shape, element)); }
-
-  /// From `low` to just below `high`.
-  Value integers(ArrayRef<int64_t> shape, int64_t low, int64_t high) {
-    BlockArgument declared = declare(shape, b.getIntegerType(dice.pick<unsigned>({8, 32, 64})));
-    function.setArgAttr(declared.getArgNumber(), kRangeAttr, b.getDenseI64ArrayAttr({low, high}));
-    return declared;
-  }
-
-  /// One of the latest values that have a dimension and are small enough to build on.
-  Value recent() {
-    for (Value value : llvm::reverse(pool))
-      if (rankOf(value) >= 1 && rankOf(value) <= 4 &&
-          typeOf(value).getNumElements() <= kMostElements && !dice.oneIn(3))
-        return value;
-    return argument(shape(dice.between(1, 3)));
-  }
-
-  /// Something of this shape that depends on `x`.
-  Value fit(Value x, ArrayRef<int64_t> shape) {
-    while (rankOf(x) > shape.size())
-      x = b.reduce(Reduction::Max, x, dimOf(x));
-    ArrayRef<int64_t> last = shape.take_back(rankOf(x));
-    if (shapeOf(x) != last)
-      x = b.pad(x, Shape(last.size()), last, 0.5);
-    return b.expand(x, shape, llvm::to_vector(llvm::seq<int64_t>(shape.size() - last.size())));
-  }
-
-  Value operand(ArrayRef<int64_t> shape) {
-    for (Value value : dice.shuffled(pool))
-      if (shapeOf(value) == shape && dice.oneIn(2))
-        return value;
-    return dice.oneIn(4) ? fit(recent(), shape) : argument(shape);
-  }
-
-  Value squash(Value x) { return b.apply<math::TanhOp>(x); }
-
-  Value weighedSum(Value x) {
-    x = b.mul(x, declare(shapeOf(x), element));
+  /// A sum of squares. Terms of both signs could cancel, and leave a loss that is mostly rounding.
+  Value squaredError(Value x) {
+    x = b.sub(x, declare(shapeOf(x), element));
+    x = b.mul(x, x);
     return rankOf(x) == 0 ? x : b.reduce(Reduction::Sum, x, dice.sample(rankOf(x), rankOf(x)));
   }
 
@@ -189,19 +60,24 @@ private:
   // Ops
   //===----------------------------------------------------------------------------------------===//
 
+  int64_t countKinds() const {
+    return repertoire == Repertoire::Tensors ? kTensorKinds : kTensorKinds + kFurtherKinds;
+  }
+
   void addOps(int64_t count) {
     while (count-- > 0)
-      addOp(dice.below(kKindsOfOp));
+      addOp(dice.below(countKinds()));
   }
 
   void addOp(int64_t kind) {
     using G = Generator;
-    static constexpr std::array kKinds{&G::attention, &G::einsum,  &G::scan,    &G::gather,
-                                       &G::reshape,   &G::pad,     &G::reduce,  &G::attention,
-                                       &G::concat,    &G::scatter, &G::slice,   &G::binary,
-                                       &G::cumsum,    &G::unary,   &G::softmax, &G::broadcast,
-                                       &G::select,    &G::reverse, &G::einsum,  &G::transpose};
-    static_assert(kKinds.size() == kKindsOfOp);
+    static constexpr std::array kKinds{
+        &G::attention,      &G::einsum,    &G::scan,    &G::gather,    &G::reshape, &G::pad,
+        &G::reduce,         &G::attention, &G::concat,  &G::scatter,   &G::slice,   &G::binary,
+        &G::cumsum,         &G::unary,     &G::softmax, &G::broadcast, &G::select,  &G::reverse,
+        &G::einsum,         &G::transpose, &G::branch,  &G::loop,      &G::remat,   &G::barrier,
+        &G::customGradient, &G::sort,      &G::topK,    &G::gate};
+    static_assert(kKinds.size() == kTensorKinds + kFurtherKinds);
     Value made = (this->*kKinds[kind])(recent());
     if (dice.oneIn(4))
       made = dice.oneIn(2) ? shard(made) : b.constrain(made, names(rankOf(made)));
@@ -395,6 +271,85 @@ private:
     return loop.getResult(0);
   }
 
+  /// Draws ops at the end of `block`, and gives a value of the shape of `x` that depends on them.
+  Value addBody(Block *block, Value x) {
+    size_t outside = pool.size();
+    b.setInsertionPointToEnd(block);
+    pool.push_back(x);
+    addOps(dice.between(1, 2));
+    Value made = squash(fit(pool.back(), shapeOf(x)));
+    pool.resize(outside);
+    return made;
+  }
+
+  Value branch(Value x) {
+    auto op = IfOp::create(b, x.getType(), declare({}, b.getI1Type()));
+    for (Region &region : op->getRegions()) {
+      b.setInsertionPointToEnd(&region.front());
+      YieldOp::create(b, dice.oneIn(4) ? x : addBody(&region.front(), x));
+    }
+    b.setInsertionPointAfter(op);
+    return op.getResult(0);
+  }
+
+  /// Its trip count is an argument. That leaves it without a gradient, so `x` also goes round it.
+  Value loop(Value x) {
+    Value left = b.convert(integers({}, 0, 3), b.getI64Type()), none = b.constantLike(left, 0);
+    auto op = WhileOp::create(b, ValueRange{b.less(none, left), left, x});
+    Value next = addBody(op.getBody(), op.getCarries()[2]);
+    left = b.add(op.getCarries()[1], -1);
+    YieldOp::create(b, ValueRange{b.less(none, left), left, next});
+    b.setInsertionPointAfter(op);
+    return b.add(x, StopGradientOp::create(b, op.getResult(2)));
+  }
+
+  Value remat(Value x) {
+    auto op = RematOp::create(b, x.getType());
+    YieldOp::create(b, addBody(op.getBody(), x));
+    b.setInsertionPointAfter(op);
+    return op.getResult(0);
+  }
+
+  Value barrier(Value x) {
+    SmallVector<Value> inputs{x, recent()};
+    auto op = BarrierOp::create(b, TypeRange(ValueRange(inputs)), inputs);
+    pool.push_back(op.getResult(1));
+    return op.getResult(0);
+  }
+
+  /// Its backward pass is not the derivative of its forward pass.
+  Value customGradient(Value x) {
+    Value y = squash(x);
+    auto op = CustomGradientOp::create(b, x.getType(), y, x);
+    Block *backward = b.createBlock(&op.getBackward(), {}, x.getType(), b.getLoc());
+    YieldOp::create(b, b.mul(backward->getArgument(0), b.add(y, 2)));
+    b.setInsertionPointAfter(op);
+    return op.getResult(0);
+  }
+
+  /// The keys are exact, so that rounding cannot change their order. Integers have many ties.
+  Value sort(Value x) {
+    SmallVector<Value> inputs{declare(shapeOf(x), element), x};
+    if (dice.oneIn(2))
+      inputs.insert(inputs.begin(), integers(shapeOf(x), -1, 2));
+    int64_t dim = dimOf(x), keys = dice.between(1, std::ssize(inputs) - 1);
+    return SortOp::create(b, TypeRange(ValueRange(inputs)), inputs, dim, keys, dice.oneIn(2))
+        .getResults()
+        .back();
+  }
+
+  Value topK(Value x) {
+    int64_t dim = dimOf(x);
+    Shape best = shapeOf(x);
+    best[dim] = dice.between(1, best[dim]);
+    auto op = TopKOp::create(b, typeOf(x).clone(best), typeOf(x).clone(best, b.getI64Type()),
+                             declare(shapeOf(x), element), dim, dice.oneIn(2));
+    Value places = b.mul(b.convert(op.getIndices(), element), 0.125);
+    return b.mul(b.add(op.getValues(), places), fit(x, best));
+  }
+
+  Value gate(Value x) { return b.mul(b.apply<LogisticOp>(x), b.apply<SoftplusOp>(squash(x))); }
+
   Value attention(Value x) {
     int64_t batch = dice.between(1, 2), heads = dice.between(1, 4), group = dice.between(1, 3);
     int64_t keys = dice.oneIn(4) ? dice.between(20, 80) : size();
@@ -457,20 +412,15 @@ private:
       YieldOp::create(b, b.convert(openWithThirds(op.getDropout(), {}), element));
   }
 
-  Dice dice;
-  TensorBuilder b;
-  func::FuncOp function;
-  Mesh mesh;
-  Type element;
-  /// The floats that the next op may use, oldest first.
-  std::vector<Value> pool;
+  Repertoire repertoire;
 };
 
 } // namespace
 
-OwningOpRef<ModuleOp> drawProgram(MLIRContext &context, uint64_t seed, bool loss) {
+OwningOpRef<ModuleOp> drawProgram(MLIRContext &context, uint64_t seed, Repertoire repertoire,
+                                  bool loss) {
   OwningOpRef<ModuleOp> module = ModuleOp::create(UnknownLoc::get(&context));
-  Generator(*module, seed).generate(static_cast<int64_t>(seed % kKindsOfOp), loss);
+  Generator(*module, seed, repertoire).generate(seed, loss);
   return module;
 }
 

@@ -26,10 +26,10 @@ constexpr const char *kOldestArch = "x86-64";
 constexpr const char *kOldestArch = "generic";
 #endif
 
-auto seeds() {
+auto seeds(int64_t kinds) {
   const char *asked = std::getenv("MESHWRIGHT_SEEDS");
   if (!asked)
-    return testing::Range(0, static_cast<int>(kKindsOfOp));
+    return testing::Range(0, static_cast<int>(kinds));
   auto [first, last] = StringRef(asked).split('-');
   return testing::Range(std::stoi(first.str()), std::stoi((last.empty() ? first : last).str()) + 1);
 }
@@ -67,8 +67,8 @@ Machine slowMachine() {
 class RandomProgram : public testing::TestWithParam<int> {
 protected:
   /// Goes through text, so that every op has a line for messages to name.
-  void draw(bool loss) {
-    llvm::raw_string_ostream(text) << *drawProgram(*context, GetParam(), loss);
+  void draw(Repertoire repertoire, bool loss) {
+    llvm::raw_string_ostream(text) << *drawProgram(*context, GetParam(), repertoire, loss);
     program = parseSourceString<ModuleOp>(text, context.get(), "random.mlir");
     ASSERT_TRUE(program) << text;
   }
@@ -102,7 +102,22 @@ protected:
     for (const Comparison &comparison : result.results)
       EXPECT_EQ(comparison.notFinite, 0) << comparison.name;
     EXPECT_EQ(ran.peakBytes, predicted->peakBytes);
-    EXPECT_EQ(ran.sentBytes, predicted->sentBytes);
+    // What dynamic control flow sends depends on the arguments.
+    if (!StringRef(text).contains("mw.if") && !StringRef(text).contains("mw.while"))
+      EXPECT_EQ(ran.sentBytes, predicted->sentBytes);
+  }
+
+  void expectRightResults(Repertoire repertoire) {
+    ASSERT_NO_FATAL_FAILURE(draw(repertoire, /*loss=*/false));
+    expectRightAndPredicted({});
+  }
+
+  void expectRightGradients(Repertoire repertoire) {
+    ASSERT_NO_FATAL_FAILURE(draw(repertoire, /*loss=*/true));
+    addGradients(*program);
+    CompileOptions options{.remat = parseRecomputation(dice.shuffled(kRecomputations).front())};
+    SCOPED_TRACE("--grad --remat " + toString(*options.remat).str());
+    expectRightAndPredicted(options);
   }
 
   Dice dice{~static_cast<uint64_t>(GetParam())};
@@ -111,20 +126,21 @@ protected:
   OwningOpRef<ModuleOp> program;
 };
 
-TEST_P(RandomProgram, GivesTheResultsOfTheReference) {
-  ASSERT_NO_FATAL_FAILURE(draw(/*loss=*/false));
-  expectRightAndPredicted({});
-}
+class RandomControlFlow : public RandomProgram {};
 
+TEST_P(RandomProgram, GivesTheResultsOfTheReference) { expectRightResults(Repertoire::Tensors); }
 TEST_P(RandomProgram, GivesTheGradientsOfTheReference) {
-  ASSERT_NO_FATAL_FAILURE(draw(/*loss=*/true));
-  addGradients(*program);
-  CompileOptions options{.remat = parseRecomputation(dice.shuffled(kRecomputations).front())};
-  SCOPED_TRACE("--grad --remat " + toString(*options.remat).str());
-  expectRightAndPredicted(options);
+  expectRightGradients(Repertoire::Tensors);
+}
+TEST_P(RandomControlFlow, GivesTheResultsOfTheReference) { expectRightResults(Repertoire::All); }
+TEST_P(RandomControlFlow, GivesTheGradientsOfTheReference) {
+  expectRightGradients(Repertoire::All);
 }
 
-INSTANTIATE_TEST_SUITE_P(Seed, RandomProgram, seeds(), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Seed, RandomProgram, seeds(kTensorKinds),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Seed, RandomControlFlow, seeds(kFurtherKinds),
+                         testing::PrintToStringParamName());
 
 } // namespace
 } // namespace mw
