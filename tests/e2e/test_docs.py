@@ -61,6 +61,10 @@ def test_its_ir_passes_the_check(page, meshwright):
         assert meshwright.check(program)["passed"]
 
 
+def slug(heading):
+    return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+
+
 def test_links_lead_somewhere():
     for page in PAGES:
         for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
@@ -68,7 +72,7 @@ def test_links_lead_somewhere():
             assert target.exists(), f"{page.name}: {path}"
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-                assert anchor in [each.lower().replace(" ", "-") for each in headings], page.name
+                assert anchor in [slug(each) for each in headings], page.name
 
 
 def test_the_reference_is_current():

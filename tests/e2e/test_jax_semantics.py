@@ -234,7 +234,7 @@ SATURATING = {
     "mish": jax.nn.mish,
     "gelu": jax.nn.gelu,
     "elu": lambda x: jax.nn.elu(x) + jax.nn.selu(x),
-    "logaddexp": lambda x: jnp.logaddexp(jnp.sin(x) + jnp.where(x < 1, jnp.inf, 0), jnp.inf),
+    "logaddexp": lambda x: jnp.logaddexp(jnp.sin(x) + jnp.where(x < 1, -jnp.inf, 0), x),
     "log1mexp": lambda x: jax.nn.log1mexp(x * x + 1e-9),
     "erf_inv": lambda x: lax.erf_inv(jnp.tanh(x) * 0.9),
     "gamma": lambda x: lax.lgamma(x * x + 1) / 1e5 + lax.digamma(x * x + 1),

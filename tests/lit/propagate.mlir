@@ -66,7 +66,7 @@ func.func @out_of_a_loop(%first: !x, %layers: tensor<3x8x8xf32>) -> !x {
 }
 
 // CHECK-LABEL: @out_of_a_branch
-// CHECK-SAME: #mw.sharding<[dp], []>{{.*}}%arg1
+// CHECK-SAME: mw.found = [{axes = #mw.axes<batch, _>, causes = ["rule batch -> dp on arg1", ""]
 func.func @out_of_a_branch(%x: !x, %y: !x {mw.axes = #mw.axes<batch, _>}, %which: tensor<i1>) -> !x {
   %z = mw.if %which -> !x {
     mw.yield %x : !x
