@@ -1,12 +1,15 @@
 #include "compiler/report/Report.h"
 
 #include <algorithm>
+#include <map>
 
 namespace mw {
 
 void Report::tally(const Executable &executable, std::span<const int64_t> transferCounts) {
   collectives.clear();
   sentBytes = 0;
+  std::map<std::tuple<std::string, std::vector<std::string>, std::string, std::string>, size_t>
+      places;
   for (size_t index = 0; index < executable.transfers.size(); ++index) {
     const auto &[collective, element, location, cause] = executable.transfers[index];
     int64_t count = transferCounts[index];
@@ -16,9 +19,9 @@ void Report::tally(const Executable &executable, std::span<const int64_t> transf
     for (Axis axis : collective.axes)
       traffic.axes.push_back(mesh.name(axis));
 
-    auto key = [](const Traffic &t) { return std::tie(t.kind, t.axes, t.location, t.cause); };
-    auto same = std::ranges::find(collectives, key(traffic), key);
-    Traffic &entry = same != collectives.end() ? *same : collectives.emplace_back(traffic);
+    auto [place, isNew] =
+        places.try_emplace({traffic.kind, traffic.axes, location, cause}, collectives.size());
+    Traffic &entry = isNew ? collectives.emplace_back(traffic) : collectives[place->second];
     int64_t bytes = count * mw::sentBytes(mesh, collective, element);
     entry.count += count;
     entry.sentBytes += bytes;

@@ -81,11 +81,13 @@ void MemoryPlan::placeResult(Value result) {
   if (auto kernel = dyn_cast<KernelOpInterface>(op)) {
     SmallVector<Value> reads = kernel.getBuffers();
     reads.pop_back_n(op->getNumResults());
-    for (Value read : reads)
-      if (Value owner = ownerOf(read); !buffer && !pinned.contains(owner) &&
-                                       owner.getParentBlock() == op->getBlock() &&
-                                       canOverwrite(result, owner))
-        buffer = places.at(owner).buffer;
+    for (Value owner : llvm::map_range(reads, ownerOf)) {
+      // Asking the buffer first spares a search through all the uses of a value that lives on.
+      std::optional<size_t> old = places.at(owner).buffer;
+      if (!buffer && old && buffers[*old].last <= times.at(op).second && !pinned.contains(owner) &&
+          owner.getParentBlock() == op->getBlock() && canOverwrite(result, owner))
+        buffer = old;
+    }
   }
   places[result].buffer = buffer ? *buffer : addBuffer(storageBytes(result), result, op);
   keepUntilLastUse(result);

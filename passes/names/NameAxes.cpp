@@ -144,14 +144,16 @@ private:
   /// An argument with no name that a rule would shard is left to follow its users. So is a vector:
   /// a norm's gain is too small to be worth sharding by itself.
   void annotateArguments() {
+    SmallVector<DictionaryAttr> all;
     for (BlockArgument argument : function.getArguments()) {
-      unsigned number = argument.getArgNumber();
+      NamedAttrList attributes(function.getArgAttrDict(argument.getArgNumber()));
       const Names &names = annotations[argument].names;
       int64_t named = llvm::count_if(names, [](const std::string &name) { return !name.empty(); });
-      if (!function.getArgAttr(number, kAxesAttr) && named > 1)
-        function.setArgAttr(number, kAxesAttr,
-                            AxesAttr::get(argument.getContext(), ArrayRef(names)));
+      if (!attributes.get(kAxesAttr) && named > 1)
+        attributes.set(kAxesAttr, AxesAttr::get(argument.getContext(), ArrayRef(names)));
+      all.push_back(attributes.getDictionary(argument.getContext()));
     }
+    function.setAllArgAttrs(all);
   }
 
   func::FuncOp function;
