@@ -19,15 +19,7 @@ endif()
 find_package(Threads REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-# Only the toolkit's headers are needed to build. Its libraries are loaded when they are first used.
-option(MW_CUDA "Build the CUDA back end, if the toolkit is installed" ON)
-if(MW_CUDA)
-  find_package(CUDAToolkit 12 QUIET)
-endif()
-if(CUDAToolkit_FOUND)
-  list(GET CUDAToolkit_INCLUDE_DIRS 0 MW_CUDA_INCLUDE_DIR)
-  set(MW_CUDA_LIBRARY_DIR ${CUDAToolkit_LIBRARY_DIR})
-endif()
+include(${CMAKE_CURRENT_LIST_DIR}/Cuda.cmake)
 
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers)
 # Programs are compiled as libraries are, so that they can share the precompiled header.

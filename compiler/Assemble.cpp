@@ -2,6 +2,7 @@
 
 #include "ir/Program.h"
 #include "ir/Types.h"
+#include "passes/Passes.h"
 
 namespace mw {
 
@@ -68,6 +69,7 @@ struct Assembler {
     executable.transfers.push_back({op.getCollective(executable.mesh),
                                     getDType(op.getInput().getType()), formatLocation(op.getLoc()),
                                     op.getCause().str()});
+    executable.transfers.back().groupsWithNext = op->hasAttr(kGroupsWithNextAttr);
     return {transferOf[op], memory.addressOf(op.getInput()), memory.addressOf(op)};
   }
 

@@ -2,6 +2,7 @@
 
 #include "ir/Program.h"
 #include "ir/Types.h"
+#include "passes/Passes.h"
 #include "passes/schedule/Work.h"
 
 namespace mw {
@@ -14,6 +15,9 @@ struct Timeline {
   Report::Estimate spent{};
   double linksFree = 0;
   DenseMap<Value, double> arrivals{0};
+  /// The collectives that will be launched together with the next, and their time.
+  std::vector<Value> group;
+  double groupSeconds = 0;
 
   Report::Estimate run(Block &block) {
     for (Operation &op : block)
@@ -36,16 +40,24 @@ struct Timeline {
   }
 
   void take(StartOp op) {
-    double seconds =
-        machine.seconds(mesh, op.getCollective(mesh), getDType(op.getInput().getType()));
+    Collective collective = op.getCollective(mesh);
+    double seconds = machine.seconds(mesh, collective, getDType(op.getInput().getType()));
+    bool waitsForNext = op->hasAttr(kGroupsWithNextAttr);
+    if (waitsForNext)
+      seconds = std::max(seconds - machine.latency(mesh, collective), 0.0);
     spent.communication += seconds;
     // Where the cores themselves copy, nothing hides it.
     if (machine.sharedByDevices) {
       spent.exposed += seconds;
       return;
     }
-    linksFree = std::max(linksFree, spent.seconds()) + seconds;
-    arrivals[op] = linksFree;
+    group.push_back(op);
+    groupSeconds += seconds;
+    if (waitsForNext)
+      return;
+    linksFree = std::max(linksFree, spent.seconds()) + std::exchange(groupSeconds, 0);
+    for (Value future : std::exchange(group, {}))
+      arrivals[future] = linksFree;
   }
 
   void take(WaitOp op) {

@@ -12,6 +12,7 @@
 #include "ir/Program.h"
 #include "passes/Passes.h"
 #include "passes/reshard/ShardedType.h"
+#include "runtime/Launches.h"
 #include "support/Error.h"
 
 namespace mw {
@@ -43,7 +44,8 @@ PipelineOptions pipelineOptions(const CompileOptions &options, const Target &tar
           .attention = options.attention,
           .attentionBlock = options.block.value_or(target.attentionBlock()),
           .tokenBlock = options.tokenBlock.value_or(kDefaultTokenBlock),
-          .machine = options.machine,
+          .machine = options.pricedMachine(),
+          .collectives = options.gpuCollectives(),
           .verifiesShardings = options.verifies};
 }
 
@@ -81,10 +83,14 @@ Lowering finish(OwningOpRef<ModuleOp> device, func::FuncOp sharded, Report repor
   MemoryPlan memory(fused,
                     [&](KernelOpInterface op) { return kernels.planOf(op).kernel.sharedBytes; });
   assemble(fused, kernels, memory, executable);
+  if (std::optional<CollectiveMode> mode = options.gpuCollectives())
+    for (Transfer &transfer : executable.transfers)
+      transfer.algorithm = chooseAlgorithm(transfer.collective, transfer.dtype, *mode);
 
   LaunchFlops flops = predictFlops(fused, kernels, sharded);
   report.flops = totalFlops(fused, flops);
-  report.estimate = estimateTime(fused, flops, options.machine, report.dtype);
+  report.estimate = estimateTime(fused, flops, options.pricedMachine(), report.dtype);
+  report.launches = countLaunches(executable);
   report.blocks = describeBlocks(fused);
   report.tally(executable, countTransfers(executable));
   predictMemory(executable, sharded, memory, options.threads, report);
@@ -110,6 +116,8 @@ Lowering lower(ModuleOp program, const CompileOptions &options, const Target &ta
   WorkingCopy copy(program, options.verifies);
   llvm::append_range(report.notes, place(*copy.module, options.placement));
   report.mesh = getMesh(*copy.module);
+  if (options.collectives == CollectiveMode::Native && !options.gpuCollectives())
+    report.notes.emplace_back("--collectives native: on the CPU, sums are always in a fixed order");
 
   copy.run(buildFlattenPipeline);
   copy.run(buildNormalisePipeline);

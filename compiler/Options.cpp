@@ -36,4 +36,20 @@ Backend CompileOptions::readTarget(const Setting &setting) {
   return setting.choiceOf<Backend>(kBackends);
 }
 
+CollectiveMode CompileOptions::readCollectives(const Setting &setting) {
+  return setting.choiceOf<CollectiveMode>(kCollectiveModes);
+}
+
+std::optional<CollectiveMode> CompileOptions::gpuCollectives() const {
+  return target == Backend::Cuda ? std::optional(collectives.value_or(CollectiveMode::Native))
+                                 : std::nullopt;
+}
+
+Machine CompileOptions::pricedMachine() const {
+  Machine priced = machine;
+  if (machine.hasOwnLinks())
+    priced.collectives = collectives ? collectives : gpuCollectives();
+  return priced;
+}
+
 } // namespace mw

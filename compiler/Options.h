@@ -41,6 +41,7 @@ struct CompileOptions {
   std::optional<int64_t> memory;
   Machine machine = Machine::nominal();
   Backend target = Backend::Cpu;
+  std::optional<CollectiveMode> collectives;
   bool allowsTf32 = false;
   std::string arch;
 
@@ -82,6 +83,11 @@ struct CompileOptions {
                 "What to estimate times for, and to fit: h100, tpu-v5e, host, a JSON file"},
            [this](const Setting &name) { return machineNamed(name.text(), threads, cache); });
     option(target, Flag{"target", "TARGET", "cpu (the default) or cuda"}, readTarget);
+    option(collectives,
+           Flag{"collectives", "MODE",
+                "On GPUs: native (the default) for NCCL's own reductions, or ordered for sums in a "
+                "fixed order"},
+           readCollectives);
     option(allowsTf32, Flag{"tf32", nullptr, "Let a GPU round the operands of f32 matmuls to TF32"},
            &Setting::isOn);
     option(arch,
@@ -94,6 +100,12 @@ struct CompileOptions {
   static std::optional<int64_t> readTokenBlock(const Setting &setting);
   static std::optional<Recomputation> readRemat(const Setting &setting);
   static Backend readTarget(const Setting &setting);
+  static CollectiveMode readCollectives(const Setting &setting);
+
+  /// How collectives will run, if the target is a GPU.
+  std::optional<CollectiveMode> gpuCollectives() const;
+  /// The machine, told how collectives would run on it.
+  Machine pricedMachine() const;
 };
 
 } // namespace mw

@@ -11,6 +11,7 @@
 #include "passes/memory/Lifetime.h"
 #include "passes/partition/AttentionKernels.h"
 #include "passes/propagate/Seeds.h"
+#include "runtime/cuda/Reserve.h"
 #include "sharding/Indexing.h"
 #include "support/Spelling.h"
 #include <set>
@@ -248,6 +249,13 @@ void predictMemory(const Executable &executable, func::FuncOp sharded, const Mem
     buffers.push_back(describe(buffer));
     if (buffer.value && phaseOf(originOf(buffer.value)) == Phase::Gradient)
       report.memory.gradients += buffer.bytes;
+  }
+  if (executable.platform.target == "cuda") {
+    cuda::Reserve reserve = cuda::Reserve::of(executable);
+    for (auto [bytes, what] : {std::pair(reserve.ncclBytes, "an allowance for NCCL's own buffers"),
+                               {reserve.stagingBytes, "the staging buffer of collectives"}})
+      if (bytes > 0)
+        buffers.push_back({bytes, "", what});
   }
   llvm::stable_sort(buffers, [](const auto &a, const auto &b) { return a.bytes > b.bytes; });
   buffers.resize(std::min(buffers.size(), kMostBuffers));

@@ -6,6 +6,7 @@
 #include "support/Quantity.h"
 #include "support/Spelling.h"
 
+#include "runtime/cuda/Libraries.h"
 #include "support/AtomicFile.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Support/BLAKE3.h"
@@ -57,6 +58,9 @@ static std::string cacheKey(ModuleOp program, CompileOptions options, const Plat
   options.declare([&](const auto &member, const Flag &flag, auto) {
     out << flag.name << " " << keyOf(member) << "\n";
   });
+  // The driver decides which NVRTC compiles, and hosts with unlike drivers may share the folder.
+  if (options.target == Backend::Cuda)
+    out << cuda::driverVersion().value_or(0) << "\n";
   // Each thread's workspace counts against a budget.
   if (options.memory)
     out << threadsPerDevice(options.threads, 1) << "\n";

@@ -1,5 +1,6 @@
 #include "machine/Machine.h"
 
+#include "sharding/Arrangement.h"
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -23,31 +24,84 @@ Machine::Duration Machine::duration(const Work &work, int64_t devices) const {
   return {launchSeconds + both, both > 0 ? moving * moving / both : 0};
 }
 
+/// The members of the first group that are on the first host.
+static int64_t membersOnHost(const Machine &machine, const Mesh &mesh,
+                             const Collective &collective) {
+  return std::ranges::count_if(mesh.group(0, collective.axes),
+                               [&](int64_t device) { return device < machine.devicesPerHost; });
+}
+
+static bool hasFewPeers(const Collective &collective) {
+  return collective.kind == CollectiveKind::Permute || collective.kind == CollectiveKind::Exchange;
+}
+
+static double hopSeconds(const Machine &machine, const Mesh &mesh, const Collective &collective) {
+  bool spansHosts = membersOnHost(machine, mesh, collective) < groupSize(collective.axes);
+  return (spansHosts ? machine.betweenHosts : machine.withinHost).latency;
+}
+
+double Machine::latency(const Mesh &mesh, const Collective &collective) const {
+  // Small messages go by a tree.
+  auto depth =
+      static_cast<int>(std::bit_width(static_cast<uint64_t>(groupSize(collective.axes) - 1)));
+  int hops = hasFewPeers(collective) ? 1 : passesOverBuffer(collective.kind) * depth;
+  return hops * hopSeconds(*this, mesh, collective);
+}
+
+/// The bytes a second at which a device sends. A ring crosses between hosts once for all members of
+/// a host, over all their adapters. Messages that go `direct` cross for every peer on another host.
+static double sendingRate(const Machine &machine, const Mesh &mesh, const Collective &collective,
+                          bool direct) {
+  int64_t members = groupSize(collective.axes), onHost = membersOnHost(machine, mesh, collective);
+  if (onHost == members)
+    return machine.withinHost.bytesPerSecond;
+  double crossing = 1 / static_cast<double>(onHost);
+  if (hasFewPeers(collective))
+    crossing = 1;
+  else if (direct || collective.kind == CollectiveKind::AllToAll)
+    crossing = static_cast<double>(members - onHost) / static_cast<double>(members - 1);
+  return std::min(machine.withinHost.bytesPerSecond,
+                  machine.betweenHosts.bytesPerSecond / crossing);
+}
+
+/// So many kernels, which together copy `bytes`.
+static double copySeconds(const Machine &machine, int64_t kernels, int64_t bytes) {
+  return static_cast<double>(kernels) * machine.launchSeconds +
+         2 * static_cast<double>(bytes) / machine.memoryBytesPerSecond;
+}
+
+/// What a reduction by point-to-point messages takes beside its bytes on the links. In each round a
+/// kernel packs each message that is not contiguous, and one reduces what has come.
+static double roundsSeconds(const Machine &machine, const Mesh &mesh, const Collective &collective,
+                            DType dtype) {
+  int64_t tile = largerTileBytes(collective, dtype), members = groupSize(collective.axes);
+  int64_t rounds = ceilDiv(tile, kMostBytesInRound);
+  std::optional<Arrangement> source = sourceArrangement(collective);
+  int64_t packed = source && source->outer > 1 ? members : 1;
+  return static_cast<double>(rounds * passesOverBuffer(collective.kind)) *
+             hopSeconds(machine, mesh, collective) +
+         copySeconds(machine, rounds * (packed + 1), tile / members * packed + tile / 2);
+}
+
 double Machine::seconds(const Mesh &mesh, const Collective &collective, DType dtype) const {
   auto bytes = static_cast<double>(sentBytes(mesh, collective, dtype));
   if (bytes == 0)
     return 0;
-  int64_t members = groupSize(collective.axes), neighbours = 0;
-  for (int64_t device : mesh.group(0, collective.axes))
-    neighbours += device < devicesPerHost ? 1 : 0;
+  auto sending = [&](double count, bool direct) {
+    return count * static_cast<double>(sharedByDevices ? mesh.deviceCount() : 1) /
+           sendingRate(*this, mesh, collective, direct);
+  };
+  if (!collectives || hasFewPeers(collective))
+    return latency(mesh, collective) + sending(bytes, /*direct=*/false);
 
-  double rate = withinHost.bytesPerSecond, latency = withinHost.latency;
-  bool pointToPoint =
-      collective.kind == CollectiveKind::Permute || collective.kind == CollectiveKind::Exchange;
-  if (neighbours < members) {
-    // Gathers and reductions cross between hosts once for all members of a host, over their links.
-    bool pooled = !pointToPoint && collective.kind != CollectiveKind::AllToAll;
-    rate =
-        std::min(rate, betweenHosts.bytesPerSecond * static_cast<double>(pooled ? neighbours : 1));
-    latency = betweenHosts.latency;
-  }
-  // Small messages go by a tree.
-  int hops = pointToPoint
-                 ? 1
-                 : passesOverBuffer(collective.kind) *
-                       static_cast<int>(std::bit_width(static_cast<uint64_t>(members - 1)));
-  return hops * latency +
-         bytes * static_cast<double>(sharedByDevices ? mesh.deviceCount() : 1) / rate;
+  CollectiveAlgorithm algorithm = chooseAlgorithm(collective, dtype, *collectives);
+  if (algorithm == CollectiveAlgorithm::PointToPoint)
+    return roundsSeconds(*this, mesh, collective, dtype) + sending(bytes, /*direct=*/true);
+  if (algorithm == CollectiveAlgorithm::GatherAndReduce)
+    bytes *= static_cast<double>(groupSize(collective.axes)) / 2;
+  auto [source, target] = FlatBuffers::of(algorithm, collective, dtype);
+  return latency(mesh, collective) + sending(bytes, /*direct=*/false) +
+         copySeconds(*this, (source > 0 ? 1 : 0) + (target > 0 ? 1 : 0), source + target);
 }
 
 int64_t Machine::partsToOverlap(int64_t bytes) const {

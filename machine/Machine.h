@@ -1,7 +1,7 @@
 // What a device and its links can do, and so how long work takes on them.
 #pragma once
 
-#include "sharding/Collective.h"
+#include "sharding/CollectiveAlgorithm.h"
 
 #include <map>
 
@@ -45,6 +45,9 @@ struct Machine {
   Link withinHost{}, betweenHosts{};
   /// Where the figures come from.
   std::vector<std::string> sources;
+  /// If this is set, collectives cost what the CUDA runtime's algorithms for this mode do, with
+  /// their kernels. It is the compiler's option, and no part of a machine's file.
+  std::optional<CollectiveMode> collectives;
 
   int64_t memoryOfEach(int64_t devices) const {
     return memoryBytes / (sharedByDevices ? devices : 1);
@@ -58,6 +61,8 @@ struct Machine {
   /// A collective costs its bytes at the rate of its group's slowest link, plus a latency for each
   /// hop. Devices are assigned to hosts in the order of their numbers.
   double seconds(const Mesh &mesh, const Collective &collective, DType dtype) const;
+  /// The part of that which a collective saves by being launched in a group with another.
+  double latency(const Mesh &mesh, const Collective &collective) const;
 
   /// Whether communication can overlap computation. It cannot where the cores do the copying.
   bool hasOwnLinks() const { return !sharedByDevices && !name.empty(); }

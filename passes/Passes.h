@@ -12,6 +12,9 @@ namespace mw {
 constexpr llvm::StringLiteral kAttentionsRewrittenAttr = "mw.rewritten_attentions";
 constexpr llvm::StringLiteral kAttentionsMissedAttr = "mw.missed_attentions";
 
+/// `mw-group-collectives` puts this on a start that is launched together with the next.
+constexpr llvm::StringLiteral kGroupsWithNextAttr = "mw.groups_with_next";
+
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "passes/Passes.h.inc"

@@ -324,6 +324,16 @@ def Overlap : Pass<"mw-overlap", "::mlir::func::FuncOp"> {
   }];
 }
 
+def GroupCollectives : Pass<"mw-group-collectives", "::mlir::func::FuncOp"> {
+  let summary = "Lets small collectives share a launch of NCCL with their neighbours";
+  let description = [{
+    A small start moves to just before another over the same axes, and gets `mw.groups_with_next`. It
+    prefers an earlier one. It joins a later one only before its own wait, and a large one only if no
+    kernel would then wait longer.
+  }];
+  let options = [Option<"ordered", "ordered", "bool", "false", "Reductions are not left to NCCL">];
+}
+
 def AllowForLinks : Pass<"mw-allow-for-links", "::mlir::func::FuncOp"> {
   let summary = "Gives each collective the time that it needs on the machine's links";
   let description = [{

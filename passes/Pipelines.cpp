@@ -56,6 +56,10 @@ void buildDevicePipeline(OpPassManager &manager, const PipelineOptions &options)
   // Kernels, and the order in which they and the collectives run.
   addToFunction(manager, createFuse());
   addToFunction(manager, createOverlap());
+  // Groups are made before the machine's times move anything, so that they are alike on any mesh.
+  if (options.collectives)
+    addToFunction(manager,
+                  createGroupCollectives({options.collectives == CollectiveMode::Ordered}));
   if (overlaps)
     addToFunction(manager, createAllowForLinks(machine));
   addToFunction(manager, createInsertCopies());

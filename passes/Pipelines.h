@@ -24,6 +24,8 @@ struct PipelineOptions {
   int64_t tokenBlock = kDefaultTokenBlock;
   /// The machine whose estimated times decide the passes' choices.
   Machine machine = Machine::nominal();
+  /// Set if the program is for GPUs.
+  std::optional<CollectiveMode> collectives;
   bool verifiesShardings = true;
 };
 

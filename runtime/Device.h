@@ -15,7 +15,7 @@ struct TraceEvent {
 };
 
 struct DeviceRecord {
-  int64_t flops = 0, allocatedBytes = 0;
+  int64_t flops = 0, launches = 0, allocatedBytes = 0;
   /// How often each transfer was started.
   std::vector<int64_t> transferCounts;
   std::vector<TraceEvent> trace;
@@ -50,6 +50,8 @@ struct DeviceSetting {
   /// The arguments for which they allocate nothing.
   std::span<const size_t> borrowed;
   Interruption &interruption;
+  /// The devices that lend those arguments, if any. They never run at the same time as these.
+  std::span<const std::unique_ptr<Device>> lenders;
 };
 
 /// What a back end brings to the runtime. Each throws an InputError or a RunError.
@@ -57,7 +59,8 @@ struct DeviceKind {
   /// Throws if this machine cannot run the platform's code.
   void (*requireRunnable)(const Platform &platform);
   /// The memory available to each of this process's devices, if the host keeps `reservedBytes`.
-  int64_t (*freeBytes)(const Processes &processes, DeviceRange range, int64_t reservedBytes);
+  int64_t (*freeBytes)(const Executable &executable, const Processes &processes,
+                       int64_t reservedBytes);
   Devices (*make)(const DeviceSetting &setting);
 
   static const DeviceKind &of(const Platform &platform);

@@ -3,7 +3,7 @@
 
 #include "runtime/tensors/HostTensor.h"
 #include "runtime/tensors/TensorSpec.h"
-#include "sharding/Collective.h"
+#include "sharding/CollectiveAlgorithm.h"
 
 #include <algorithm>
 #include <variant>
@@ -71,6 +71,11 @@ struct Transfer {
   Collective collective;
   DType dtype = DType::F32;
   std::string location, cause;
+
+  /// Only GPUs heed these two. Transfers that use the library on one set of axes may form a group,
+  /// which is launched as one when the last of them starts.
+  CollectiveAlgorithm algorithm = CollectiveAlgorithm::PointToPoint;
+  bool groupsWithNext = false;
 
   /// "the all-gather over tp at model.mlir:12:8".
   std::string describe(const Mesh &mesh) const;

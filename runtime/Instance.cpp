@@ -41,8 +41,7 @@ void requireRunnable(const Platform &platform) {
 
 int64_t freeBytesPerDevice(const Executable &executable, int64_t reservedBytes) {
   const Processes &job = Processes::job();
-  int64_t own = DeviceKind::of(executable.platform)
-                    .freeBytes(job, job.ownDevices(executable.mesh.deviceCount()), reservedBytes);
+  int64_t own = DeviceKind::of(executable.platform).freeBytes(executable, job, reservedBytes);
   return -job.maximum(-own, "comparing free memory");
 }
 
@@ -77,9 +76,12 @@ Instance::Instance(const Executable &executable, const InstanceOptions &options)
   requireSameProgram(executable, state->processes);
   int threads = threadsPerDevice(options.threads, executable.mesh.deviceCount(), state->processes);
   requireRunnable(executable.platform);
+  std::span<const std::unique_ptr<Device>> lenders;
+  if (options.lender)
+    lenders = options.lender->state->devices;
   state->devices = DeviceKind::of(executable.platform)
                        .make({executable, state->processes, state->own, threads, options.borrowed,
-                              state->interruption});
+                              state->interruption, lenders});
   for (const Transfer &transfer : executable.transfers)
     state->bytesPerStart.push_back(sentBytes(executable.mesh, transfer.collective, transfer.dtype));
 
@@ -87,7 +89,7 @@ Instance::Instance(const Executable &executable, const InstanceOptions &options)
     if (options.poison)
       device.fill(std::byte{0xFF});
     for (size_t argument : options.borrowed)
-      device.borrow(argument, *options.lender->state->devices[id - state->own.first]);
+      device.borrow(argument, *lenders[id - state->own.first]);
   });
   for (size_t argument = 0; argument < executable.arguments.size(); ++argument)
     if (const std::optional<HostTensor> &constant = executable.arguments[argument].constant)
@@ -130,11 +132,12 @@ RunRecord Instance::run(bool traces) {
     throw RunError("the run was interrupted");
 
   // All devices start the same transfers.
-  RunRecord record{.flops = processes.maximum(std::ranges::max(all, {}, &DeviceRecord::flops).flops,
-                                              "ending a run"),
+  RunRecord record{.flops = std::ranges::max(all, {}, &DeviceRecord::flops).flops,
+                   .launches = std::ranges::max(all, {}, &DeviceRecord::launches).launches,
                    .peakBytes = all.front().allocatedBytes,
                    .transferCounts = all.front().transferCounts,
                    .simulated = all.front().simulated};
+  processes.keepMaxima({&record.flops, &record.launches}, "ending a run");
   record.seconds = watch.seconds();
   for (size_t transfer = 0; transfer < record.transferCounts.size(); ++transfer)
     record.sentBytes += record.transferCounts[transfer] * state->bytesPerStart[transfer];

@@ -34,7 +34,7 @@ int threadsPerDevice(int threads, int64_t devices);
 /// What one run really did, on the busiest device.
 struct RunRecord {
   double seconds = 0;
-  int64_t flops = 0;
+  int64_t flops = 0, launches = 0;
   int64_t peakBytes = 0;
   int64_t sentBytes = 0;
   /// How often each of the executable's transfers was started.

@@ -25,9 +25,9 @@ std::byte *ScheduleWalker::resolve(const Address &address) const {
 
 DeviceRecord ScheduleWalker::walk() {
   starts.assign(executable.transfers.size(), 0);
-  whileIterations = 0;
+  whileIterations = launches = 0;
   walk(executable.schedule);
-  return {.allocatedBytes = allocatedBytes, .transferCounts = starts};
+  return {.launches = launches, .allocatedBytes = allocatedBytes, .transferCounts = starts};
 }
 
 void ScheduleWalker::walk(const Schedule &schedule) {

@@ -34,6 +34,8 @@ protected:
   Interruption &interruption;
   const int64_t id;
   std::vector<std::byte *> arguments;
+  /// Of the current walk. The device counts them as it executes steps.
+  int64_t launches = 0;
 
 private:
   void walk(const Schedule &schedule);

@@ -70,9 +70,7 @@ std::vector<TransferPhase> planPhases(const Mesh &mesh, const Collective &collec
   if (collective.kind == CollectiveKind::Permute)
     return {planHop(mesh, collective, device)};
   TransferPhase only;
-  for (auto [sender, receiver, first, length] : routeMessages(mesh, collective, device)) {
-    if (sender != device && receiver != device)
-      continue;
+  for (auto [sender, receiver, first, length] : messagesOf(mesh, collective, device)) {
     Intersection common(sourceTile(mesh, collective, sender),
                         Tile::of(mesh, collective.to, receiver));
     if (receiver == device)

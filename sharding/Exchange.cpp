@@ -69,7 +69,9 @@ static int64_t commonElements(const Tile &left, const Tile &right) {
   return count;
 }
 
-std::vector<Message> routeMessages(const Mesh &mesh, const Collective &collective, int64_t device) {
+/// Unless `wantsAll`, it skips the tiles that `device` neither holds nor needs.
+static std::vector<Message> route(const Mesh &mesh, const Collective &collective, int64_t device,
+                                  bool wantsAll) {
   std::vector<int64_t> members = mesh.group(device, collective.axes);
   std::vector<Axis> replicaAxes = subtract(collective.axes, collective.from.sharding.usedAxes());
   std::vector<Tile> targets;
@@ -77,12 +79,17 @@ std::vector<Message> routeMessages(const Mesh &mesh, const Collective &collectiv
   for (int64_t member : members)
     targets.push_back(Tile::of(mesh, collective.to, member));
 
+  const Tile &ownTarget = targets[std::ranges::find(members, device) - members.begin()];
+
   std::vector<Message> messages;
   for (int64_t holder : members) {
     std::vector<int64_t> replicas = mesh.group(holder, replicaAxes);
     if (holder != replicas.front())
       continue;
     Tile source = sourceTile(mesh, collective, holder);
+    if (!wantsAll && commonElements(source, ownTarget) == 0 &&
+        std::ranges::count(replicas, device) == 0)
+      continue;
     std::vector<Message> wanted;
     for (size_t place = 0; place < members.size(); ++place) {
       int64_t receiver = members[place], count = commonElements(source, targets[place]);
@@ -93,6 +100,18 @@ std::vector<Message> routeMessages(const Mesh &mesh, const Collective &collectiv
     }
     divideAmongSenders(wanted, replicas, messages);
   }
+  return messages;
+}
+
+std::vector<Message> routeMessages(const Mesh &mesh, const Collective &collective, int64_t device) {
+  return route(mesh, collective, device, /*wantsAll=*/true);
+}
+
+std::vector<Message> messagesOf(const Mesh &mesh, const Collective &collective, int64_t device) {
+  std::vector<Message> messages = route(mesh, collective, device, /*wantsAll=*/false);
+  std::erase_if(messages, [&](const Message &each) {
+    return each.sender != device && each.receiver != device;
+  });
   return messages;
 }
 

@@ -24,6 +24,9 @@ struct Message {
 /// All that moves in `device`'s group, for a slice, an all-gather, an all-to-all or an exchange.
 std::vector<Message> routeMessages(const Mesh &mesh, const Collective &collective, int64_t device);
 
+/// Those of them that `device` sends or receives, in the same order.
+std::vector<Message> messagesOf(const Mesh &mesh, const Collective &collective, int64_t device);
+
 /// The elements that the busiest device sends to others in those messages, found without listing
 /// them. Looking at no more than `maxTiles` along each set of axes gives a lower bound.
 int64_t exchangedElements(const Mesh &mesh, const Collective &exchange,

@@ -1,8 +1,7 @@
 mw_mlir_library(mw_codegen_cuda . LINK mw_ir mw_runtime)
 
 if(MW_CUDA_INCLUDE_DIR)
-  target_compile_definitions(mw_codegen_cuda PRIVATE
-    MW_HAS_CUDA MW_CUDA_LIBRARY_DIR="${MW_CUDA_LIBRARY_DIR}")
+  target_compile_definitions(mw_codegen_cuda PRIVATE MW_HAS_CUDA)
   target_include_directories(mw_codegen_cuda SYSTEM PRIVATE ${MW_CUDA_INCLUDE_DIR})
 endif()
 

@@ -1,7 +1,7 @@
 #include "codegen/cuda/Nvrtc.h"
 
+#include "runtime/cuda/Libraries.h"
 #include "support/Error.h"
-#include "support/SharedLibrary.h"
 
 #ifdef MW_HAS_CUDA
 #include <nvrtc.h>
@@ -12,9 +12,7 @@ namespace mw::cuda {
 #ifdef MW_HAS_CUDA
 
 Image compileWithNvrtc(const Image::Files &files, const std::string &arch) {
-  static const SharedLibrary library(
-      "NVRTC", {"libnvrtc.so.13", "libnvrtc.so.12", MW_CUDA_LIBRARY_DIR "/libnvrtc.so"},
-      "install the CUDA toolkit, or put its lib64 on LD_LIBRARY_PATH");
+  static const SharedLibrary library = loadLibrary(Library::Nvrtc);
   auto check = [&](nvrtcResult status, const std::string &log = "") {
     if (status == NVRTC_ERROR_INVALID_OPTION)
       throw InputError("--arch " + arch + ": " + log);

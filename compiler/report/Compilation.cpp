@@ -1,6 +1,7 @@
 #include "compiler/report/Compilation.h"
 
 #include "compiler/report/ReportJson.h"
+#include "runtime/Launches.h"
 #include "runtime/format/ExecutableFile.h"
 #include "support/Error.h"
 
@@ -26,6 +27,9 @@ Compilation readCompilation(const std::filesystem::path &path, int threads) {
   if (!report)
     throw InputError(path.string() + ": its report is malformed");
   report->mesh = executable.mesh;
+  // An executable of an earlier release has no such figure in its report.
+  if (report->launches == 0)
+    report->launches = countLaunches(executable);
   setThreads(*report, executable, threadsPerDevice(threads, executable.mesh.deviceCount()));
   return {std::move(executable), *std::move(report)};
 }

@@ -11,18 +11,20 @@ void Report::tally(const Executable &executable, std::span<const int64_t> transf
   std::map<std::tuple<std::string, std::vector<std::string>, std::string, std::string>, size_t>
       places;
   for (size_t index = 0; index < executable.transfers.size(); ++index) {
-    const auto &[collective, element, location, cause] = executable.transfers[index];
+    const Transfer &transfer = executable.transfers[index];
+    const Collective &collective = transfer.collective;
     int64_t count = transferCounts[index];
     if (count == 0)
       continue;
-    Traffic traffic{std::string(toString(collective.kind)), {}, 0, 0, location, cause};
+    Traffic traffic{
+        std::string(toString(collective.kind)), {}, 0, 0, transfer.location, transfer.cause};
     for (Axis axis : collective.axes)
       traffic.axes.push_back(mesh.name(axis));
 
-    auto [place, isNew] =
-        places.try_emplace({traffic.kind, traffic.axes, location, cause}, collectives.size());
+    auto [place, isNew] = places.try_emplace(
+        {traffic.kind, traffic.axes, traffic.location, traffic.cause}, collectives.size());
     Traffic &entry = isNew ? collectives.emplace_back(traffic) : collectives[place->second];
-    int64_t bytes = count * mw::sentBytes(mesh, collective, element);
+    int64_t bytes = count * mw::sentBytes(mesh, collective, transfer.dtype);
     entry.count += count;
     entry.sentBytes += bytes;
     sentBytes += bytes;
@@ -35,6 +37,7 @@ void Report::record(const Executable &executable, const RunRecord &run) {
   memory.activations += run.peakBytes - peakBytes;
   peakBytes = run.peakBytes;
   flops = run.flops;
+  launches = run.launches;
   simulated = run.simulated;
   seconds.push_back(run.seconds);
 }

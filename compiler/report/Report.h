@@ -84,6 +84,8 @@ struct Report {
   std::vector<Buffer> largestBuffers;
 
   int64_t flops = 0;
+  /// As `countLaunches` counts them.
+  int64_t launches = 0;
   int64_t sentBytes = 0;
   std::vector<Traffic> collectives;
   std::vector<Attention> attention;

@@ -87,6 +87,7 @@ void list(Report &report, auto field) {
   field("memory", report.memory);
   field("flops_per_device", report.flops);
   field("sent_bytes_per_device", report.sentBytes);
+  field("launches_per_device", report.launches);
   field("largest_buffers", report.largestBuffers);
   field("collectives", report.collectives);
   field("attention", report.attention);

@@ -41,7 +41,8 @@ void writeHeading(std::ostream &out, const Report &report) {
     out << ", " << formatCount(static_cast<double>(report.parameters)) << " parameters";
   out << "\nEach device: " << formatBytes(report.peakBytes) << " at the peak, "
       << formatCount(static_cast<double>(report.flops), "FLOP") << ", "
-      << formatBytes(report.sentBytes) << " sent\n";
+      << formatBytes(report.sentBytes) << " sent, " << report.launches
+      << (report.launches == 1 ? " launch\n" : " launches\n");
 }
 
 void writeEstimate(std::ostream &out, const Report &report) {

@@ -113,25 +113,30 @@ private:
           state.flops += function(launchBuffers.data(), common, state.workspace, task);
       };
       pool.run(stages[stage].tasks, std::ref(work)); // By reference, so that nothing is allocated.
+      ++launches;
     }
   }
 
   void execute(const step::Start &start) override {
     shared->communicator->start(id, start.transfer, resolve(start.source), resolve(start.target));
+    ++launches;
   }
 
   void execute(const step::Wait &wait) override { shared->communicator->wait(id, wait.transfer); }
 
   void execute(const step::Copy &copy) override {
     std::byte *source = resolve(copy.source), *target = resolve(copy.target);
-    if (source != target)
-      inChunks(copy.bytes, [&](int64_t first, int64_t count) {
-        std::memcpy(target + first, source + first, count);
-      });
+    if (source == target)
+      return;
+    ++launches;
+    inChunks(copy.bytes, [&](int64_t first, int64_t count) {
+      std::memcpy(target + first, source + first, count);
+    });
   }
 
   void execute(const step::StoreDeviceId &store) override {
     std::memcpy(resolve(store.target), &id, sizeof(id));
+    ++launches;
   }
 
   void finished(const Step &step) override {
@@ -160,7 +165,9 @@ static Devices makeCpuDevices(const DeviceSetting &setting) {
   return devices;
 }
 
-static int64_t freeBytes(const Processes &processes, DeviceRange range, int64_t reservedBytes) {
+static int64_t freeBytes(const Executable &executable, const Processes &processes,
+                         int64_t reservedBytes) {
+  DeviceRange range = processes.ownDevices(executable.mesh.deviceCount());
   return (availableMemory() / processes.onThisHost() - reservedBytes) / range.count();
 }
 

@@ -25,6 +25,20 @@ struct ChunkDescriptor {
   Segment segments[kMostSegments];
 };
 
+/// An `Arrangement`, in words that one thread moves.
+struct ArrangementDescriptor {
+  static constexpr int kMostSplits = 20;
+
+  struct Split {
+    long long shardSize, members, rankStride;
+    bool isZigzag;
+  };
+
+  long long outer, length, inner;
+  int wordBytes, splitCount;
+  Split splits[kMostSplits];
+};
+
 /// The side of a copy, if any, on which the chunk is densely packed.
 enum Packed : unsigned char { Neither, Source, Target };
 

@@ -7,7 +7,8 @@ namespace mw::cuda {
 
 extern const DeviceKind kCudaDevices;
 
-/// 90 for sm_90. Nothing if there is no driver or no GPU.
+/// 90 for sm_90. Nothing if there is no driver or no GPU. Throws a RunError if the driver is
+/// there but cannot be used.
 std::optional<int> firstGpuCapability();
 
 } // namespace mw::cuda

@@ -50,6 +50,17 @@ Image Image::decode(std::string_view bytes) {
   return image;
 }
 
+int Image::cudaVersion() const {
+  constexpr std::string_view kLead = "Cuda compilation tools, release ";
+  size_t found = ptx.find(kLead);
+  if (found == std::string::npos)
+    return 0;
+  int16_t major = 0, minor = 0;
+  char point = 0;
+  std::istringstream(ptx.substr(found + kLead.size(), 8)) >> major >> point >> minor;
+  return 1000 * major + 10 * minor;
+}
+
 void Image::writeTo(const std::filesystem::path &folder) const {
   std::error_code ignored; // Opening a file then says what is wrong.
   std::filesystem::create_directories(folder, ignored);

@@ -25,6 +25,9 @@ struct Image {
   std::string annotatedPtx() const;
   static Image fromAnnotatedPtx(std::string_view text);
 
+  /// The CUDA that compiled it, as its PTX says: 12040 for 12.4. It is 0 if the PTX does not say.
+  int cudaVersion() const;
+
   /// The files, and `kernels.ptx`. Throws an InputError or a RunError.
   void writeTo(const std::filesystem::path &folder) const;
 };

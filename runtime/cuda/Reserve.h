@@ -5,18 +5,25 @@
 
 namespace mw::cuda {
 
+constexpr int64_t kStagingAlignment = 256;
+
 struct Reserve {
   static constexpr int64_t kCounterBytes = 256;
 
-  /// The staging buffer in which a round of a collective packs its messages, and cuBLAS's
+  /// The staging buffer, in which one collective or group at a time arranges its data, and cuBLAS's
   /// workspace.
   int64_t stagingBytes = 0, blasBytes = 0;
+  /// An allowance for what NCCL allocates by itself.
+  int64_t ncclBytes = 0;
 
   static Reserve of(const Executable &executable);
-  int64_t total() const { return stagingBytes + blasBytes + kCounterBytes; }
-  /// The bytes of each message that one round moves. A device sends to, and receives from, all
-  /// members.
-  int64_t chunkBytes(int64_t members) const { return stagingBytes / (2 * members) / 16 * 16; }
+  int64_t total() const { return stagingBytes + blasBytes + ncclBytes + kCounterBytes; }
 };
+
+/// Whether a transfer goes in rounds of messages, which may be packed in the staging buffer.
+bool stagesMessages(const Transfer &transfer);
+
+/// The part of the staging buffer that a round may use.
+int64_t messageStagingBytes(const Executable &executable);
 
 } // namespace mw::cuda

@@ -6,6 +6,7 @@
 #include "runtime/tensors/StoredTensor.h"
 #include "support/Error.h"
 
+#include "sharding/Arrangement.h"
 #include <algorithm>
 #include <cstring>
 #include <google/protobuf/stubs/logging.h>
@@ -147,15 +148,32 @@ private:
     return result;
   }
 
+  /// Code that cannot arrange tiles leaves to the library only the gathers that need no arranging.
+  static CollectiveAlgorithm algorithm(const std::string &name, const Collective &collective) {
+    if (!name.empty())
+      return named(name, CollectiveAlgorithm::GatherAndReduce);
+    std::optional<Arrangement> gathered = targetArrangement(collective);
+    return collective.kind == CollectiveKind::AllGather && gathered && gathered->isIdentity()
+               ? CollectiveAlgorithm::Library
+               : CollectiveAlgorithm::PointToPoint;
+  }
+
   Transfer transfer(const format::Transfer &in) const {
-    return {{named(in.kind(), CollectiveKind::Permute),
-             axesOf(splits(in.axes())),
-             layout(in.source()),
-             layout(in.target()),
-             {in.offsets().sizes().begin(), in.offsets().sizes().end()}},
-            named(in.dtype(), DType::F64),
-            in.location(),
-            in.cause()};
+    Collective collective{named(in.kind(), CollectiveKind::Permute),
+                          axesOf(splits(in.axes())),
+                          layout(in.source()),
+                          layout(in.target()),
+                          {in.offsets().sizes().begin(), in.offsets().sizes().end()}};
+    Transfer result{collective, named(in.dtype(), DType::F64),         in.location(),
+                    in.cause(), algorithm(in.algorithm(), collective), in.groups_with_next()};
+    require(canRun(result.algorithm, collective, result.dtype),
+            "a collective with an algorithm that cannot run it");
+    if (!out.transfers.empty() && out.transfers.back().groupsWithNext) {
+      const Transfer &before = out.transfers.back();
+      require(canGroup(before.algorithm, before.collective, result.algorithm, collective),
+              "a group of collectives that cannot be launched as one");
+    }
+    return result;
   }
 
   Schedule schedule(const google::protobuf::RepeatedPtrField<format::Step> &in, int loops) const {

@@ -100,6 +100,8 @@ static void encode(const Transfer &transfer, format::Transfer *out) {
   out->set_dtype(std::string(toString(transfer.dtype)));
   out->set_location(transfer.location);
   out->set_cause(transfer.cause);
+  out->set_algorithm(std::string(toString(transfer.algorithm)));
+  out->set_groups_with_next(transfer.groupsWithNext);
 }
 
 namespace {

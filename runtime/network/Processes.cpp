@@ -112,15 +112,22 @@ void Processes::await(const std::function<bool()> &isDone,
     } else if (watch.seconds() < timeoutSeconds) {
       std::this_thread::sleep_for(std::chrono::microseconds(100));
     } else {
-      std::ostringstream message;
-      message << "meshwright: error: after " << timeoutSeconds << " s (--timeout), " << describe()
-              << "\n";
-      std::cerr << message.str();
-      if (link)
-        link->abort(1);
-      std::_Exit(1);
+      timeOut(describe());
     }
   }
+}
+
+void Processes::abort(const std::string &error) const {
+  std::cerr << "meshwright: error: " + error + "\n";
+  if (link)
+    link->abort(1);
+  std::_Exit(1);
+}
+
+void Processes::timeOut(const std::string &description) const {
+  std::ostringstream message;
+  message << "after " << timeoutSeconds << " s (--timeout), " << description;
+  abort(message.str());
 }
 
 void Processes::complete(Network::Request request, int peer, const char *what) const {
@@ -177,9 +184,21 @@ std::vector<std::string> Processes::allGather(const std::string &own, const char
 }
 
 int64_t Processes::maximum(int64_t own, const char *what) const {
-  for (const std::string &each : allGather(std::to_string(own), what))
-    own = std::max<int64_t>(own, std::stoll(each));
+  keepMaxima({&own}, what);
   return own;
+}
+
+void Processes::keepMaxima(std::initializer_list<int64_t *> values, const char *what) const {
+  std::string own;
+  for (const int64_t *value : values)
+    own += std::to_string(*value) + " ";
+  for (const std::string &each : allGather(own, what)) {
+    std::istringstream numbers(each);
+    for (int64_t theirs = 0; int64_t *value : values) {
+      numbers >> theirs;
+      *value = std::max(*value, theirs);
+    }
+  }
 }
 
 } // namespace mw

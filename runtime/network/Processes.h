@@ -68,10 +68,16 @@ public:
   /// Every process's string, by rank.
   std::vector<std::string> allGather(const std::string &own, const char *what) const;
   int64_t maximum(int64_t own, const char *what) const;
+  /// Replaces each value by its maximum over the processes.
+  void keepMaxima(std::initializer_list<int64_t *> values, const char *what) const;
 
   /// Polls until `isDone`. After the timeout, it prints `describe()` and aborts the job.
   void await(const std::function<bool()> &isDone,
              const std::function<std::string()> &describe) const;
+  double timeout() const { return timeoutSeconds; }
+  /// These print an error and end all processes. Any thread may call them.
+  [[noreturn]] void abort(const std::string &error) const;
+  [[noreturn]] void timeOut(const std::string &description) const;
 
 private:
   void complete(Network::Request request, int peer, const char *what) const;

@@ -4,9 +4,11 @@
 #include "Thread.h"
 #include "runtime/tensors/HostTensor.h"
 
+#include <array>
 #include <bit>
 #include <cublas_v2.h>
 #include <numeric>
+#include <set>
 #include <utility>
 
 using namespace simulator;
@@ -15,6 +17,7 @@ using mw::DType;
 struct cublasContext { // NOLINT(readability-identifier-naming)
   CUstream stream = nullptr;
   bool hasWorkspace = false;
+  std::set<std::array<int64_t, 8>> loaded;
 };
 
 namespace {
@@ -141,7 +144,10 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(
                   "a size, a leading dimension or an alignment is wrong");
   if (c.data == a.data || c.data == b.data)
     fault("a product replaces its own operand");
-  enqueue(handle->stream,
-          [=] { (wide ? multiply<double> : multiply<float>)(a, b, c, k, batches, asTf32); });
+  // cuBLAS loads a kernel when it first needs it.
+  if (handle->loaded.insert({m, n, k, batches, typeA, typeC, opA, opB}).second)
+    requireNoHalfLaunchedCollective("cuBLAS's first product of a shape");
+  launch(handle->stream,
+         [=] { (wide ? multiply<double> : multiply<float>)(a, b, c, k, batches, asTf32); });
   return CUBLAS_STATUS_SUCCESS;
 }

@@ -13,6 +13,6 @@ target_compile_definitions(cuda-simulator PRIVATE MW_COMPILER="${CMAKE_CXX_COMPI
   MW_SIMULATOR_SOURCE="${CMAKE_CURRENT_SOURCE_DIR}" MW_SIMULATOR_BUILD="${folder}")
 set_target_properties(cuda-simulator PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder})
 file(MAKE_DIRECTORY ${folder})
-foreach(name libcuda.so.1 libcublas.so.${CUDAToolkit_VERSION_MAJOR} libnccl.so.2)
+foreach(name libcuda.so.1 libcublas.so.12 libcublas.so.13 libnccl.so.2)
   file(CREATE_LINK libcuda-simulator.so ${folder}/${name} SYMBOLIC)
 endforeach()

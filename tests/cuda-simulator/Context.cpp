@@ -5,6 +5,8 @@
 
 #include <cstring>
 #include <map>
+#include <thread>
+#include <utility>
 
 namespace simulator {
 
@@ -16,8 +18,22 @@ static std::mutex memoryMutex;
 /// The length and the owner of each allocation.
 static std::map<CUdeviceptr, std::pair<size_t, CUcontext>> allocations;
 
-int setting(const char *name, int otherwise) {
-  return std::getenv(name) ? std::stoi(std::getenv(name)) : otherwise;
+std::string textSetting(const char *name) { return std::getenv(name) ? std::getenv(name) : ""; }
+
+int64_t setting(const char *name, int64_t otherwise) {
+  return std::getenv(name) ? std::stoll(std::getenv(name)) : otherwise;
+}
+
+void note(const std::string &what) {
+  if (setting("SIMULATED_VERBOSE", 0) != 0)
+    std::fprintf(stderr, "CUDA simulator: %s\n", what.c_str());
+}
+
+std::string sharedFolder() {
+  std::string folder = textSetting("SIMULATED_MESSAGES");
+  if (folder.empty())
+    fault("this is simulated only under scripts/with-cuda-simulator");
+  return folder;
 }
 
 CUcontext currentContext() {
@@ -28,10 +44,22 @@ CUcontext currentContext() {
 
 void setCurrentContext(CUcontext context) { current = context; }
 
+int64_t totalMemory() { return setting("SIMULATED_MEBIBYTES", 80 << 10) << 20; }
+
+bool charge(CUcontext context, int64_t bytes) {
+  std::scoped_lock lock(memoryMutex);
+  if (context->usedBytes + bytes > totalMemory())
+    return false;
+  context->peakBytes = std::max<int64_t>(context->peakBytes, context->usedBytes += bytes);
+  return true;
+}
+
 CUdeviceptr allocate(size_t bytes) {
   void *memory = nullptr;
-  if (::posix_memalign(&memory, 256, bytes) != 0)
+  if (!charge(currentContext(), static_cast<int64_t>(bytes)))
     return 0;
+  if (::posix_memalign(&memory, 256, bytes) != 0)
+    fault("the host is out of memory");
   std::memset(memory, 0xFF, bytes);
   std::scoped_lock lock(memoryMutex);
   return allocations
@@ -41,8 +69,10 @@ CUdeviceptr allocate(size_t bytes) {
 
 bool release(CUdeviceptr address) {
   std::scoped_lock lock(memoryMutex);
-  if (allocations.erase(address) == 0)
+  auto allocation = allocations.extract(address);
+  if (!allocation)
     return false;
+  allocation.mapped().second->usedBytes -= static_cast<int64_t>(allocation.mapped().first);
   std::free(reinterpret_cast<void *>(address & ~kDeviceBit));
   return true;
 }
@@ -64,8 +94,30 @@ std::shared_ptr<StreamWork> enqueue(CUstream stream, std::function<void()> actio
   auto work = std::make_shared<StreamWork>(std::move(stream->frontier), std::move(action),
                                            stream->context, stream->graph);
   stream->frontier = {work};
-  if (stream->graph)
+  if (stream->graph) {
     stream->graph->work.push_back(work);
+    return work;
+  }
+  if (!work->action)
+    return work;
+  std::deque<std::shared_ptr<StreamWork>> &queue = stream->queue;
+  while (!queue.empty() && queue.front()->isDone)
+    queue.pop_front();
+  if (std::ssize(queue) >= setting("SIMULATED_QUEUE", 1024)) {
+    note("a launch waits, since the queue is full");
+    complete(queue.front());
+  }
+  return queue.emplace_back(work);
+}
+
+std::shared_ptr<StreamWork> launch(CUstream stream, std::function<void()> action) {
+  std::shared_ptr<StreamWork> work = enqueue(stream, std::move(action));
+  if (CUgraph graph = stream->graph) {
+    ++graph->launches;
+    graph->hasUrgentWork |= stream->priority < 0;
+  } else {
+    ++stream->context->launches;
+  }
   return work;
 }
 
@@ -91,6 +143,32 @@ void complete(const std::shared_ptr<StreamWork> &work) {
         top->after.clear();
     }
   }
+}
+
+void Engine::pursue(std::shared_ptr<StreamWork> work) {
+  std::scoped_lock lock(mutex);
+  // Contexts are never destroyed, so the thread may last until the process ends.
+  if (!std::exchange(isStarted, true))
+    std::thread([this] { serve(); }).detach();
+  goals.push_back(std::move(work));
+  changed.notify_all();
+}
+
+void Engine::serve() {
+  for (std::unique_lock lock(mutex);;) {
+    changed.wait(lock, [&] { return !goals.empty(); });
+    std::shared_ptr<StreamWork> goal = goals.front();
+    lock.unlock();
+    complete(goal);
+    lock.lock();
+    goals.pop_front();
+    changed.notify_all();
+  }
+}
+
+bool Engine::becomesIdle(std::chrono::milliseconds patience) {
+  std::unique_lock lock(mutex);
+  return changed.wait_for(lock, patience, [&] { return goals.empty(); });
 }
 
 } // namespace simulator

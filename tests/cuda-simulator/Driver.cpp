@@ -1,46 +1,41 @@
-// The driver's functions for devices, memory, streams, events and graphs.
+// The driver's functions for devices and memory.
 
 #include "Context.h"
 #include "Thread.h"
 
-#include <algorithm>
 #include <cstring>
+#include <fcntl.h>
 #include <map>
-#include <utility>
+#include <numeric>
+#include <set>
+#include <sstream>
+#include <sys/file.h>
 
 using namespace simulator;
-
-// NOLINTBEGIN(readability-identifier-naming): cuda.h names these.
-struct CUevent_st {
-  std::mutex mutex;
-  std::shared_ptr<StreamWork> work;
-};
-
-struct CUgraphExec_st {
-  std::vector<std::shared_ptr<StreamWork>> work;
-};
-// NOLINTEND(readability-identifier-naming)
 
 static CUresult queue(CUstream stream, std::function<void()> action) {
   enqueue(stream, std::move(action));
   return CUDA_SUCCESS;
 }
 
-template <typename T>
-static CUresult give(T *to, T value) {
-  *to = value;
-  return CUDA_SUCCESS;
+/// The host's GPUs that this process sees. The list ends at the first entry that is not one.
+static std::vector<int> visibleGpus() {
+  std::vector<int> gpus(setting("SIMULATED_GPUS", 64));
+  std::iota(gpus.begin(), gpus.end(), 0);
+  if (!std::getenv("CUDA_VISIBLE_DEVICES"))
+    return gpus;
+  std::vector<int> listed;
+  std::istringstream list(textSetting("CUDA_VISIBLE_DEVICES"));
+  for (int gpu = 0; list >> gpu && gpu >= 0 && gpu < std::ssize(gpus); list.ignore())
+    listed.push_back(gpu);
+  return listed;
 }
 
-template <typename T>
-static CUresult destroy(T *object) {
-  delete object;
-  return CUDA_SUCCESS;
+CUresult cuDriverGetVersion(int *version) {
+  return give(version, static_cast<int>(setting("SIMULATED_DRIVER", 13000)));
 }
 
-CUresult cuInit(unsigned) {
-  return setting("SIMULATED_GPUS", 64) > 0 ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
-}
+CUresult cuInit(unsigned) { return visibleGpus().empty() ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS; }
 
 CUresult cuGetErrorString(CUresult error, const char **text) {
   thread_local std::string last;
@@ -49,15 +44,18 @@ CUresult cuGetErrorString(CUresult error, const char **text) {
   return give(text, last.c_str());
 }
 
-CUresult cuDeviceGetCount(int *count) { return give(count, setting("SIMULATED_GPUS", 64)); }
+CUresult cuDeviceGetCount(int *count) {
+  return give(count, static_cast<int>(visibleGpus().size()));
+}
 
 CUresult cuDeviceGet(CUdevice *device, int ordinal) {
-  return ordinal >= 0 && ordinal < setting("SIMULATED_GPUS", 64) ? give(device, ordinal)
-                                                                 : CUDA_ERROR_INVALID_DEVICE;
+  std::vector<int> gpus = visibleGpus();
+  return ordinal >= 0 && ordinal < std::ssize(gpus) ? give(device, gpus[ordinal])
+                                                    : CUDA_ERROR_INVALID_DEVICE;
 }
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice) {
-  int capability = setting("SIMULATED_CAPABILITY", 80);
+  auto capability = static_cast<int>(setting("SIMULATED_CAPABILITY", 80));
   switch (attribute) {
   case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
     return give(value, capability / 10);
@@ -75,20 +73,34 @@ CUresult cuDeviceGetName(char *name, int length, CUdevice) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
+CUresult cuDeviceGetUuid_v2(CUuuid *uuid,
+                            CUdevice device) { // NOLINT(readability-identifier-naming)
   *uuid = {};
   std::memcpy(uuid->bytes, &device, sizeof(device));
   return CUDA_SUCCESS;
 }
 
+static std::mutex contextsMutex;
+static auto *const contexts = new std::map<int, CUctx_st>;
+
+/// In exclusive mode a GPU belongs to the first process that asks, until that ends.
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
-  static std::mutex mutex;
-  static auto *const contexts = new std::map<int, CUctx_st>;
-  std::scoped_lock lock(mutex);
+  std::scoped_lock lock(contextsMutex);
+  if (!contexts->contains(device) && setting("SIMULATED_EXCLUSIVE", 0) != 0) {
+    std::string claim = sharedFolder() + "/gpu-" + std::to_string(device);
+    if (::flock(::open(claim.c_str(), O_CREAT | O_RDWR | O_CLOEXEC, 0600), LOCK_EX | LOCK_NB) != 0)
+      return refuse(CUDA_ERROR_DEVICE_UNAVAILABLE, "another process has a context on this GPU");
+  }
   return give(context, &contexts->try_emplace(device, device).first->second);
 }
 
-CUresult cuDevicePrimaryCtxRelease(CUdevice) { return CUDA_SUCCESS; }
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
+  std::scoped_lock lock(contextsMutex);
+  const CUctx_st &context = contexts->at(device);
+  note("GPU " + std::to_string(device) + " has had " + std::to_string(context.launches) +
+       " launches and a peak of " + std::to_string(context.peakBytes) + " bytes");
+  return CUDA_SUCCESS;
+}
 
 CUresult cuCtxSetCurrent(CUcontext context) {
   setCurrentContext(context);
@@ -100,8 +112,8 @@ CUresult cuCtxSetCurrent(CUcontext context) {
 //===------------------------------------------------------------------------------------------===//
 
 CUresult cuMemGetInfo(size_t *free, size_t *total) {
-  currentContext();
-  return give(free, *total = size_t{16} << 30);
+  *total = totalMemory();
+  return give<size_t>(free, totalMemory() - currentContext()->usedBytes);
 }
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
@@ -111,28 +123,62 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
   return *address ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
+/// It waits for the work that is running.
 CUresult cuMemFree(CUdeviceptr address) {
+  if (!currentContext()->engine.becomesIdle(std::chrono::minutes(5)))
+    fault("memory is freed while a kernel waits for a peer");
   return release(address) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+/// The host's memory that streams can reach, at the same addresses.
+static std::set<void *> mappedBlocks;
+
+CUresult cuMemHostAlloc(void **block, size_t bytes, unsigned flags) {
+  *block = std::memset(std::malloc(bytes), 0xFF, bytes);
+  std::scoped_lock lock(contextsMutex);
+  if ((flags & CU_MEMHOSTALLOC_DEVICEMAP) != 0)
+    mappedBlocks.insert(*block);
+  return CUDA_SUCCESS;
+}
+
+static bool isMapped(void *block) {
+  std::scoped_lock lock(contextsMutex);
+  return mappedBlocks.contains(block);
+}
+
+CUresult cuMemHostGetDevicePointer(CUdeviceptr *address, void *block, unsigned) {
+  return isMapped(block) ? give(address, reinterpret_cast<CUdeviceptr>(block))
+                         : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemFreeHost(void *block) {
+  currentContext()->engine.becomesIdle(std::chrono::minutes(5));
+  std::scoped_lock lock(contextsMutex);
+  mappedBlocks.erase(block);
+  std::free(block);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr to, cuuint32_t value, unsigned) {
+  if (to % 4 != 0)
+    return refuse(CUDA_ERROR_INVALID_VALUE, "a misaligned write");
+  auto *word = reinterpret_cast<cuuint32_t *>(to);
+  if (!isMapped(word))
+    word = reinterpret_cast<cuuint32_t *>(locate(to, sizeof(value)));
+  return queue(stream, [=] { std::atomic_ref(*word).store(value); });
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t count, CUstream stream) {
   return queue(stream, [=, place = locate(to, count)] { std::memset(place, value, count); });
 }
 
-CUresult cuMemsetD32Async(CUdeviceptr to, unsigned value, size_t count, CUstream stream) {
-  if (to % 4 != 0)
-    return refuse(CUDA_ERROR_INVALID_VALUE, "a misaligned memset");
-  return queue(stream, [=, place = locate(to, 4 * count)] {
-    std::fill_n(reinterpret_cast<unsigned *>(place), count, value);
-  });
-}
-
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
   if (to < from + bytes && from < to + bytes)
     fault("a copy overlaps itself");
-  return queue(stream, [bytes, to = locate(to, bytes, false), from = locate(from, bytes, false)] {
+  launch(stream, [bytes, to = locate(to, bytes, false), from = locate(from, bytes, false)] {
     std::memcpy(to, from, bytes);
   });
+  return CUDA_SUCCESS;
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {
@@ -141,107 +187,4 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstr
 
 CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream) {
   return queue(stream, [=, from = locate(from, bytes)] { std::memcpy(to, from, bytes); });
-}
-
-//===------------------------------------------------------------------------------------------===//
-// Streams and events
-//===------------------------------------------------------------------------------------------===//
-
-CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned, int) {
-  return give(stream, new CUstream_st{currentContext()});
-}
-CUresult cuStreamDestroy(CUstream stream) { return destroy(stream); }
-
-CUresult cuStreamSynchronize(CUstream stream) {
-  if (stream->graph)
-    return refuse(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
-                  "a wait for a stream that is being captured");
-  complete(enqueue(stream, nullptr));
-  return CUDA_SUCCESS;
-}
-
-CUresult cuStreamQuery(CUstream stream) { return cuStreamSynchronize(stream); }
-
-CUresult cuEventCreate(CUevent *event, unsigned) { return give(event, new CUevent_st); }
-CUresult cuEventDestroy(CUevent event) { return destroy(event); }
-
-CUresult cuEventRecord(CUevent event, CUstream stream) {
-  std::scoped_lock lock(event->mutex);
-  event->work = enqueue(stream, nullptr);
-  return CUDA_SUCCESS;
-}
-
-CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
-  std::scoped_lock lock(event->mutex);
-  if (!event->work)
-    return CUDA_SUCCESS;
-  if (CUgraph graph = event->work->graph; graph && !stream->graph && !graph->streams.empty()) {
-    graph->streams.push_back(stream);
-    stream->graph = graph;
-    complete(std::make_shared<StreamWork>(std::exchange(stream->frontier, {}), nullptr,
-                                          stream->context));
-  }
-  if (event->work->graph != stream->graph)
-    return refuse(CUDA_ERROR_STREAM_CAPTURE_ISOLATION, "a wait crosses the edge of a capture");
-  stream->frontier.insert(stream->frontier.begin(), event->work);
-  return CUDA_SUCCESS;
-}
-
-CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
-  if (!start->work || !end->work || !start->work->isDone || !end->work->isDone)
-    return CUDA_ERROR_NOT_READY;
-  return give(milliseconds,
-              static_cast<float>(1000 * (end->work->finishedAt - start->work->finishedAt)));
-}
-
-//===------------------------------------------------------------------------------------------===//
-// Graphs
-//===------------------------------------------------------------------------------------------===//
-
-CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
-  if (CUresult status = cuStreamSynchronize(stream); status != CUDA_SUCCESS)
-    return status;
-  stream->frontier.clear();
-  return give(&stream->graph, new CUgraph_st{{stream}});
-}
-
-CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
-  *graph = stream->graph;
-  // Work is listed after all that it waits for, so one pass back finds what the end waits for.
-  enqueue(stream, nullptr)->isDone = true;
-  for (auto work = (*graph)->work.rbegin(); work != (*graph)->work.rend(); ++work) {
-    if (!(*work)->isDone)
-      return refuse(CUDA_ERROR_STREAM_CAPTURE_UNJOINED,
-                    "a captured stream does not rejoin the first");
-    for (const std::shared_ptr<StreamWork> &earlier : (*work)->after)
-      earlier->isDone = true;
-  }
-  for (CUstream each : std::exchange((*graph)->streams, {}))
-    *each = {each->context};
-  return CUDA_SUCCESS;
-}
-
-CUresult cuGraphInstantiate(CUgraphExec *instance, CUgraph graph, unsigned long long) {
-  return give(instance, new CUgraphExec_st{graph->work});
-}
-
-CUresult cuGraphLaunch(CUgraphExec instance, CUstream stream) {
-  if (setting("SIMULATED_VERBOSE", 0) != 0)
-    std::fputs("CUDA simulator: a graph is launched\n", stderr);
-  return queue(stream, [instance] {
-    for (const std::shared_ptr<StreamWork> &work : instance->work) {
-      work->awaited = 0;
-      work->isDone = false;
-    }
-    complete(instance->work.back());
-  });
-}
-
-CUresult cuGraphExecDestroy(CUgraphExec instance) { return destroy(instance); }
-
-CUresult cuGraphDestroy(CUgraph graph) {
-  // Otherwise each would destroy its predecessor recursively, and overflow the stack.
-  for (const std::shared_ptr<StreamWork> &work : graph->work)
-    work->after.clear();
-  return destroy(graph);
 }

@@ -47,7 +47,7 @@ static void *compileForHost(mw::cuda::Image image, const CUmod_st &module) {
     main += "extern \"C\" const simulator::KernelEntry entry_" + name + " = simulator::EntryOf<" +
             name + ">::kEntry;\n";
   std::string flags = "-std=c++17 -O1 -w -shared -fPIC -nostdlib++ -fno-exceptions "
-                      "-fno-strict-aliasing -mllvm -pragma-unroll-threshold=0";
+                      "-mllvm -pragma-unroll-threshold=0";
   // Padding may hold anything, and converting garbage does no harm on a GPU.
   if (setting("SIMULATED_SANITIZERS", 0) != 0)
     flags += " -gline-tables-only -fsanitize=address,undefined -shared-libasan "
@@ -79,6 +79,10 @@ CUresult cuModuleLoadData(CUmodule *module, const void *data) {
   if (std::strncmp(text, "\177ELF", 4) == 0)
     return CUDA_ERROR_NO_BINARY_FOR_GPU;
   auto image = mw::cuda::Image::fromAnnotatedPtx(text);
+  // The PTX stands in for the cubin, which any driver of the same major version would load.
+  if (image.cudaVersion() / 1000 > setting("SIMULATED_DRIVER", 13000) / 1000)
+    return refuse(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "the code is for a later driver");
+  requireNoHalfLaunchedCollective("cuModuleLoadData");
   auto made = std::make_unique<CUmod_st>();
   CUfunc_st *last = nullptr;
   std::istringstream words(image.ptx);
@@ -144,7 +148,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned gridY, un
   }
   if (total > 4096)
     return refuse(CUDA_ERROR_INVALID_VALUE, "a kernel's parameters take more than 4 KiB");
-  enqueue(stream, [=, &entry]() mutable {
+  launch(stream, [=, &entry]() mutable {
     std::vector<void *> arguments;
     for (std::vector<std::byte> &value : values)
       arguments.push_back(value.data());

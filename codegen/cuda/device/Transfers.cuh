@@ -43,6 +43,29 @@ extern "C" __global__ void movePiece(const __grid_constant__ ChunkDescriptor chu
            target + (packed == Target ? element : at.target) * chunk.width);
 }
 
+/// Copies between a tile and its flat buffer of one block for each rank, which is the `packed`
+/// side. Each thread takes one word of the tile, and finds its place as sharding/Indexing.h does.
+extern "C" __global__ void arrangeBlocks(const __grid_constant__ ArrangementDescriptor tile,
+                                         const u8 *source, u8 *target, Packed packed) {
+  const i64 inTile = threadInGrid(), row = inTile / tile.inner, outer = row / tile.length;
+  if (outer >= tile.outer)
+    return;
+  i64 index = row - outer * tile.length, rank = 0, blockLength = tile.length;
+  for (i32 level = 0; level < tile.splitCount; ++level) {
+    const ArrangementDescriptor::Split &split = tile.splits[level];
+    const i64 chunk = split.isZigzag ? split.shardSize / 2 : split.shardSize,
+              number = index / chunk;
+    const bool isMirrored = number >= split.members;
+    rank += (isMirrored ? 2 * split.members - 1 - number : number) * split.rankStride;
+    index += (isMirrored ? chunk : 0) - number * chunk;
+    blockLength = split.shardSize;
+  }
+  const i64 inBlocks =
+      inTile + ((rank * tile.outer + outer) * blockLength + index - row) * tile.inner;
+  moveWord(tile.wordBytes, source + (packed == Source ? inBlocks : inTile) * tile.wordBytes,
+           target + (packed == Target ? inBlocks : inTile) * tile.wordBytes);
+}
+
 template <typename T, typename Wide>
 __device__ void combineAs(Reduction kind, const u8 *term, i64 stride, i32 count, u8 *target) {
   Wide total = Wide(loadAligned<T>(term));

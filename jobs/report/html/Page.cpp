@@ -57,6 +57,7 @@ Markup headline(const Report &report) {
   add(formatBytes(report.peakBytes), "at the peak");
   add(formatCount(static_cast<double>(report.flops), "FLOP"), "computed");
   add(formatBytes(report.sentBytes), "sent");
+  add(std::to_string(report.launches), "launches");
   if (const Report::Estimate &estimate = report.estimate; !estimate.machine.empty()) {
     add(formatSeconds(estimate.seconds()), "estimated on " + estimate.machine);
     add(formatPercent(estimate.utilisation),

@@ -1,5 +1,6 @@
 #include "runtime/cuda/toolkit/Blas.h"
 
+#include "runtime/cuda/Libraries.h"
 #include <cublas_v2.h>
 
 namespace mw::cuda {
@@ -10,10 +11,7 @@ class Blas {
   static const char *describe(cublasStatus_t status) {
     return MW_FUNCTION_OF(Blas().library, cublasGetStatusString)(status);
   }
-  const SharedLibrary library{
-      "cuBLAS",
-      {"libcublas.so." + std::to_string(CUBLAS_VER_MAJOR), MW_CUDA_LIBRARY_DIR "/libcublas.so"},
-      "install it, or put its folder on LD_LIBRARY_PATH"};
+  const SharedLibrary library = loadLibrary(Library::Blas);
 
 public:
   MW_CALL(cublasCreate);

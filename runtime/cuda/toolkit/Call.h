@@ -32,8 +32,9 @@ private:
 
 /// Declares a member of a class that has a `library`, and a static `describe` for its statuses.
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is declared.
-#define MW_CALL(name)                                                                              \
-  const Call<decltype(&::name)> name { library, MW_SPELLING_OF(name), describe }
+#define MW_CALL(name) MW_CALL_AS(name, MW_SPELLING_OF(name))
+#define MW_CALL_AS(name, symbol)                                                                   \
+  const Call<decltype(&::name)> name { library, symbol, describe }
 // NOLINTEND(bugprone-macro-parentheses)
 
 } // namespace mw::cuda

@@ -8,13 +8,26 @@ const char *Driver::describe(CUresult status) {
   return text ? text : "an unknown error";
 }
 
-const Driver &driver() {
+static const Driver &unstartedDriver() {
   static const Driver loaded = [] {
-    Driver fresh;
-    fresh.cuInit(0);
-    return fresh;
+    if (std::optional<int> version = driverVersion(); version && *version < 12000)
+      throw RunError("NVIDIA's driver supports only CUDA " + formatVersion(*version) +
+                     ", and 12 or later is needed; update it to 525 or later");
+    return Driver();
   }();
   return loaded;
+}
+
+const Driver &driver() {
+  static const Driver &started = []() -> const Driver & {
+    unstartedDriver().cuInit(0);
+    return unstartedDriver();
+  }();
+  return started;
+}
+
+bool hasGpu() {
+  return driverVersion() && unstartedDriver().cuInit.unchecked(0) != CUDA_ERROR_NO_DEVICE;
 }
 
 } // namespace mw::cuda

@@ -6,9 +6,46 @@
 
 namespace mw::cuda {
 
-Gpu::Gpu(int ordinal) {
-  driver().cuDeviceGet(&device, ordinal);
-  driver().cuDevicePrimaryCtxRetain(&context, device);
+GpuProperties::GpuProperties(int ordinal) { driver().cuDeviceGet(&device, ordinal); }
+
+int GpuProperties::count() {
+  int count = 0;
+  driver().cuDeviceGetCount(&count);
+  if (count == 0)
+    throw RunError("NVIDIA's driver finds no GPU; see CUDA_VISIBLE_DEVICES");
+  return count;
+}
+
+int GpuProperties::attribute(CUdevice_attribute which) const {
+  int value = 0;
+  driver().cuDeviceGetAttribute(&value, which, device);
+  return value;
+}
+
+int GpuProperties::capability() const {
+  return 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+         attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+}
+
+std::string GpuProperties::name() const {
+  std::array<char, 256> text{};
+  driver().cuDeviceGetName(text.data(), text.size() - 1, device);
+  return text.data();
+}
+
+std::string GpuProperties::uuid() const {
+  CUuuid found{};
+  driver().cuDeviceGetUuid(&found, device);
+  return {found.bytes, sizeof(found.bytes)};
+}
+
+Gpu::Gpu(int ordinal) : GpuProperties(ordinal) {
+  CUresult status = driver().cuDevicePrimaryCtxRetain.unchecked(&context, device);
+  if (status == CUDA_ERROR_DEVICE_UNAVAILABLE)
+    throw RunError("GPU " + std::to_string(ordinal) +
+                   " is in exclusive mode and another process "
+                   "has it; choose others with CUDA_VISIBLE_DEVICES");
+  driver().cuDevicePrimaryCtxRetain.check(status);
   enter();
 }
 
@@ -17,37 +54,6 @@ Gpu::~Gpu() {
   for (; !undoing.empty(); undoing.pop_back())
     undoing.back()();
   driver().cuDevicePrimaryCtxRelease.unchecked(device);
-}
-
-int Gpu::count() {
-  int count = 0;
-  driver().cuDeviceGetCount(&count);
-  if (count == 0)
-    throw RunError("NVIDIA's driver finds no GPU; see CUDA_VISIBLE_DEVICES");
-  return count;
-}
-
-int Gpu::attribute(CUdevice_attribute which) const {
-  int value = 0;
-  driver().cuDeviceGetAttribute(&value, which, device);
-  return value;
-}
-
-int Gpu::capability() const {
-  return 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-         attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-}
-
-std::string Gpu::name() const {
-  std::array<char, 256> text{};
-  driver().cuDeviceGetName(text.data(), text.size() - 1, device);
-  return text.data();
-}
-
-std::string Gpu::identity() const {
-  CUuuid uuid{};
-  driver().cuDeviceGetUuid(&uuid, device);
-  return {uuid.bytes, sizeof(uuid.bytes)};
 }
 
 int64_t Gpu::freeBytes() const {
@@ -67,6 +73,15 @@ std::byte *Gpu::allocate(int64_t bytes) {
   return reinterpret_cast<std::byte *>(address);
 }
 
+std::pair<uint32_t *, CUdeviceptr> Gpu::allocateHostWord() {
+  void *word = nullptr;
+  driver().cuMemHostAlloc(&word, sizeof(uint32_t), CU_MEMHOSTALLOC_DEVICEMAP);
+  own([word] { driver().cuMemFreeHost.unchecked(word); });
+  CUdeviceptr address = 0;
+  driver().cuMemHostGetDevicePointer(&address, word, 0);
+  return {static_cast<uint32_t *>(word), address};
+}
+
 CUstream Gpu::createStream(bool urgent) {
   CUstream stream = nullptr;
   // Lower numbers go first, and the driver brings them into its range.
@@ -82,10 +97,24 @@ CUevent Gpu::createEvent(bool timed) {
   return event;
 }
 
+/// A driver loads the cubins of any CUDA of its own major version, but no PTX that is later than
+/// itself.
 void Gpu::load(const Image &image) {
+  int supported = driverVersion().value_or(0);
+  auto tooNew = [&] {
+    return RunError("the kernels were compiled by CUDA " + formatVersion(image.cudaVersion()) +
+                    ", but NVIDIA's driver supports only " + formatVersion(supported) +
+                    "; update the driver, or compile with --arch sm_" +
+                    std::to_string(capability()) + " where the NVRTC of CUDA " +
+                    std::to_string(supported / 1000) + " is installed");
+  };
+  if (image.cudaVersion() / 1000 > supported / 1000)
+    throw tooNew();
   CUresult status = driver().cuModuleLoadData.unchecked(&module, image.cubin.data());
   if (status == CUDA_ERROR_NO_BINARY_FOR_GPU)
     status = driver().cuModuleLoadData.unchecked(&module, image.annotatedPtx().c_str());
+  if (status == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
+    throw tooNew();
   driver().cuModuleLoadData.check(status);
   own([this] { driver().cuModuleUnload.unchecked(module); });
 }

@@ -14,7 +14,26 @@ inline CUdeviceptr onGpu(const std::byte *address) {
   return reinterpret_cast<CUdeviceptr>(address);
 }
 
-class Gpu {
+/// What can be asked of a visible GPU without a context, which another process may have to itself.
+class GpuProperties {
+public:
+  explicit GpuProperties(int ordinal);
+
+  static int count();
+
+  /// 90 for sm_90.
+  int capability() const;
+  std::string name() const;
+  /// The same in every process that sees this GPU.
+  std::string uuid() const;
+
+protected:
+  int attribute(CUdevice_attribute which) const;
+
+  CUdevice device = 0;
+};
+
+class Gpu : public GpuProperties {
 public:
   /// Also makes the context current on this thread.
   explicit Gpu(int ordinal);
@@ -22,20 +41,16 @@ public:
   Gpu &operator=(const Gpu &) = delete;
   ~Gpu();
 
-  static int count();
   /// Any thread that is to use it calls this first.
   void enter() const { driver().cuCtxSetCurrent(context); }
 
-  /// 90 for sm_90.
-  int capability() const;
-  std::string name() const;
-  /// The same in every process that sees this GPU.
-  std::string identity() const;
   int64_t freeBytes() const;
 
   // The resources that these create are released with this object.
 
   std::byte *allocate(int64_t bytes);
+  /// A word of the host's memory that streams can write, and its address for them.
+  std::pair<uint32_t *, CUdeviceptr> allocateHostWord();
   /// An urgent stream's kernels get the first multiprocessors that fall free.
   CUstream createStream(bool urgent = false);
   CUevent createEvent(bool timed = false);
@@ -49,9 +64,6 @@ public:
                      int64_t sharedMemoryBytes, CUstream stream, std::span<void *> parameters);
 
 private:
-  int attribute(CUdevice_attribute which) const;
-
-  CUdevice device = 0;
   CUcontext context = nullptr;
   CUmodule module = nullptr;
   std::vector<std::function<void()>> undoing;

@@ -1,27 +1,46 @@
 #include "runtime/cuda/toolkit/GpuDevice.h"
 
+#include "runtime/Launches.h"
 #include "runtime/Trace.h"
-#include "support/Spelling.h"
+#include "runtime/cuda/Watchdog.h"
 
+#include "support/Stopwatch.h"
 #include <algorithm>
 #include <cstring>
+#include <thread>
 
 namespace mw::cuda {
 
-/// Launching more steps than this one by one costs little beside their work.
-constexpr int64_t kMostStepsInGraph = 20'000;
 constexpr int64_t kElementsLoadedAtOnce = 1 << 22;
 
+/// The host reads the condition of a while loop or a branch.
+static bool hasConditions(const Executable &executable) {
+  return hasStep<step::While, step::Branch>(executable.schedule);
+}
+
+static bool graphsAreAllowed() {
+  const char *given = std::getenv("MESHWRIGHT_CUDA_GRAPHS");
+  std::string setting = given ? given : "1";
+  if (setting != "0" && setting != "1")
+    throw InputError("MESHWRIGHT_CUDA_GRAPHS is '" + setting + "', but must be 0 or 1");
+  return setting == "1";
+}
+
+/// NCCL needs all ranks to decide alike, so this depends on the executable and not on the device.
+static bool suitsGraph(const Executable &executable) {
+  // A graph takes GPU memory for each node, and a longer schedule gains little from one.
+  constexpr int64_t kMostLaunchesInGraph = 10'000;
+  return !hasConditions(executable) && countLaunches(executable) <= kMostLaunchesInGraph;
+}
+
 GpuDevice::GpuDevice(const DeviceSetting &setting, int64_t id, int ordinal, const Image &image,
-                     std::shared_ptr<std::atomic<bool>> failed)
-    : ScheduleWalker(setting, id), processes(setting.processes), failed(std::move(failed)),
-      gpu(ordinal) {
+                     std::shared_ptr<LocalDevices> local)
+    : ScheduleWalker(setting, id), processes(setting.processes), local(std::move(local)),
+      gpu(ordinal), wantsGraph(graphsAreAllowed()) {
   gpu.load(image);
   for (const Kernel &kernel : executable.kernels)
     for (auto &stages = functions.emplace_back(); const Kernel::Stage &stage : kernel.stages)
       stages.push_back(stage.gemm ? nullptr : gpu.function(stage.symbol, stage.sharedMemoryBytes));
-  arrived.resize(executable.transfers.size());
-  std::ranges::generate(arrived, [&] { return gpu.createEvent(); });
 
   allocateAll(setting.borrowed, [&](int64_t bytes) {
     return blocks.emplace_back(gpu.allocate(bytes), bytes).data();
@@ -29,18 +48,27 @@ GpuDevice::GpuDevice(const DeviceSetting &setting, int64_t id, int ordinal, cons
   // Only the arguments must start as zeros.
   for (std::span<std::byte> block : std::span(blocks).subspan(1))
     driver().cuMemsetD8Async(onGpu(block.data()), 0, block.size(), computing);
-  Reserve reserve = Reserve::of(executable);
   counters = gpu.allocate(Reserve::kCounterBytes);
+  Counters first{.flops = 0, .deviceId = id};
+  driver().cuMemcpyHtoDAsync(onGpu(counters), &first, sizeof(first), computing);
   staging = gpu.allocate(reserve.stagingBytes);
   if (reserve.blasBytes > 0)
     multiply = makeMultiplier(gpu, computing, reserve.blasBytes);
   driver().cuStreamSynchronize(computing);
 }
 
-void GpuDevice::connect(const Connector &connector) {
+void GpuDevice::connect(const Connector &connector, const GpuDevice *lender) try {
   gpu.enter();
-  transport = connector(gpu, id, communicating);
-  transferQueue.emplace(executable, id, gpu, communicating, staging, *transport);
+  Watchdog watchdog(
+      processes, *local, [] { return 0; },
+      [&] {
+        return "device " + std::to_string(id) + " still waits for its peers in joining the GPUs";
+      });
+  communication.emplace(executable, id, gpu, computing, staging,
+                        connector(gpu, id, lender ? lender->transport() : nullptr), *local);
+} catch (const std::exception &error) {
+  local->fail(error.what());
+  throw;
 }
 
 //===------------------------------------------------------------------------------------------===//
@@ -87,36 +115,29 @@ const std::byte *GpuDevice::view(const Address &address, int64_t bytes) {
   return onHost.data();
 }
 
-GpuDevice::Counters GpuDevice::readCounters() {
+int64_t GpuDevice::takeCountedFlops() {
   Counters read{};
-  driver().cuMemcpyDtoHAsync(&read, onGpu(counters), sizeof(read), watching);
-  driver().cuStreamSynchronize(watching);
-  return read;
+  driver().cuMemcpyDtoHAsync(&read, onGpu(counters), sizeof(read), computing);
+  driver().cuStreamSynchronize(computing);
+  return read.flops - std::exchange(countedFlops, read.flops);
 }
 
-std::string GpuDevice::describePending() {
-  const Transfer &transfer =
-      executable.transfers[std::min<size_t>(readCounters().transfer, arrived.size() - 1)];
-  std::vector<std::string> peers;
-  for (int64_t member : executable.mesh.group(id, transfer.collective.axes))
-    if (member != id)
-      peers.push_back(std::to_string(member));
-  return "device " + std::to_string(id) + " still waits for device " + join(peers, " or ") +
-         " in " + transfer.describe(executable.mesh);
-}
-
+/// With peers it polls, since a collective whose peer has failed never ends.
 void GpuDevice::await() {
-  if (!transport)
+  if (!communication)
     return driver().cuStreamSynchronize(computing);
-  auto isDone = [&] {
+  constexpr double kSecondsOfSpinning = 0.05;
+  for (Stopwatch watch;;) {
     CUresult status = driver().cuStreamQuery.unchecked(computing);
-    transport->poll();
-    if (status == CUDA_ERROR_NOT_READY && *failed)
-      throw RunError("another device has failed");
-    driver().cuStreamQuery.check(status == CUDA_ERROR_NOT_READY ? CUDA_SUCCESS : status);
-    return status == CUDA_SUCCESS;
-  };
-  processes.await(isDone, [&] { return describePending(); });
+    communication->transport().poll();
+    if (status != CUDA_ERROR_NOT_READY)
+      return driver().cuStreamQuery.check(status);
+    local->requireNoFailure();
+    if (watch.seconds() < kSecondsOfSpinning)
+      std::this_thread::yield();
+    else
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
+  }
 }
 
 //===------------------------------------------------------------------------------------------===//
@@ -124,11 +145,10 @@ void GpuDevice::await() {
 //===------------------------------------------------------------------------------------------===//
 
 DeviceRecord GpuDevice::queueSchedule() {
-  knownFlops = steps = 0;
-  driver().cuMemsetD8Async(onGpu(counters), 0, sizeof(Counters), computing);
+  knownFlops = 0;
   DeviceRecord record = walk();
   record.flops = knownFlops;
-  record.allocatedBytes += Reserve::of(executable).total();
+  record.allocatedBytes += reserve.total();
   record.simulated = gpu.name().starts_with("Simulated");
   return record;
 }
@@ -140,8 +160,13 @@ void GpuDevice::capture() {
   CUgraph recorded = nullptr;
   driver().cuStreamEndCapture(computing, &recorded);
   gpu.own([recorded] { driver().cuGraphDestroy.unchecked(recorded); });
-  driver().cuGraphInstantiate(&graph, recorded, 0);
+  // Without this flag, collectives would lose the priority of their stream.
+  driver().cuGraphInstantiate(&graph, recorded, CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY);
   gpu.own([this] { driver().cuGraphExecDestroy.unchecked(graph); });
+  // These calls may wait for running kernels, so no thread launches until all have made them.
+  driver().cuGraphUpload(graph, computing);
+  driver().cuStreamSynchronize(computing);
+  local->meet();
 }
 
 CUevent GpuDevice::mark() {
@@ -153,11 +178,18 @@ CUevent GpuDevice::mark() {
 
 DeviceRecord GpuDevice::run(bool traces) try {
   gpu.enter();
-  // The host reads the condition of a while loop or a branch, so no graph can hold one.
-  if (!graph && steps > 0 && steps <= kMostStepsInGraph &&
-      !hasStep<step::While, step::Branch>(executable.schedule) &&
-      (!transport || transport->canBeCaptured()))
+  std::optional<Watchdog> watchdog;
+  if (communication) {
+    // A condition may lead to a kernel that no earlier run has loaded.
+    communication->beginRun(/*mayLoadKernels=*/!hasRun || hasConditions(executable));
+    watchdog.emplace(
+        processes, *local, [&] { return communication->progress(); },
+        [&] { return communication->describePending(); });
+  }
+  if (std::exchange(hasRun, true) && !traces && std::exchange(wantsGraph, false) &&
+      (!communication || communication->transport().canBeCaptured()) && suitsGraph(executable))
     capture();
+
   double begin = traceTime();
   if (traces) {
     marks.emplace();
@@ -167,7 +199,7 @@ DeviceRecord GpuDevice::run(bool traces) try {
     driver().cuGraphLaunch(graph, computing);
   DeviceRecord record = graph && !traces ? captured : queueSchedule();
   await();
-  record.flops += readCounters().flops;
+  record.flops += takeCountedFlops();
 
   for (size_t index = 1; traces && index < marks->size(); ++index) {
     float milliseconds = 0;
@@ -178,8 +210,8 @@ DeviceRecord GpuDevice::run(bool traces) try {
   }
   marks.reset();
   return record;
-} catch (...) {
-  *failed = true;
+} catch (const std::exception &error) {
+  local->fail(error.what());
   throw;
 }
 
@@ -205,35 +237,33 @@ void GpuDevice::execute(const step::Launch &launch) {
       multiply(*stage.gemm, addressOf(stage.gemm->a), addressOf(stage.gemm->b),
                addressOf(stage.gemm->c));
     knownFlops += stage.flops;
+    ++launches;
   }
 }
 
 void GpuDevice::execute(const step::Start &start) {
-  driver().cuEventRecord(started, computing);
-  driver().cuStreamWaitEvent(communicating, started, 0);
-  driver().cuMemsetD32Async(onGpu(counters + offsetof(Counters, transfer)), start.transfer, 1,
-                            communicating);
-  transferQueue->queue(start.transfer, resolve(start.source), resolve(start.target));
-  driver().cuEventRecord(arrived[start.transfer], communicating);
+  launches += communication->start(
+      {start.transfer, onGpu(resolve(start.source)), onGpu(resolve(start.target))});
 }
 
-void GpuDevice::execute(const step::Wait &wait) {
-  driver().cuStreamWaitEvent(computing, arrived[wait.transfer], 0);
+void GpuDevice::execute(const step::Wait &wait) { launches += communication->wait(wait.transfer); }
+
+void GpuDevice::copyBytes(const std::byte *source, std::byte *target, int64_t bytes) {
+  if (source == target)
+    return;
+  driver().cuMemcpyAsync(onGpu(target), onGpu(source), bytes, computing);
+  ++launches;
 }
 
 void GpuDevice::execute(const step::Copy &copy) {
-  if (resolve(copy.source) != resolve(copy.target))
-    driver().cuMemcpyAsync(onGpu(resolve(copy.target)), onGpu(resolve(copy.source)), copy.bytes,
-                           computing);
+  copyBytes(resolve(copy.source), resolve(copy.target), copy.bytes);
 }
 
 void GpuDevice::execute(const step::StoreDeviceId &store) {
-  driver().cuMemsetD32Async(onGpu(resolve(store.target)), id, 1, computing);
-  driver().cuMemsetD32Async(onGpu(resolve(store.target) + 4), 0, 1, computing);
+  copyBytes(counters + offsetof(Counters, deviceId), resolve(store.target), sizeof(id));
 }
 
 void GpuDevice::finished(const Step &step) {
-  ++steps;
   if (marks)
     marks->emplace_back(&step, mark());
 }

@@ -3,18 +3,21 @@
 
 #include "runtime/ScheduleWalker.h"
 #include "runtime/cuda/toolkit/Blas.h"
-#include "runtime/cuda/toolkit/TransferQueue.h"
+#include "runtime/cuda/toolkit/GpuCommunication.h"
 
 namespace mw::cuda {
 
 class GpuDevice final : public ScheduleWalker {
 public:
-  /// Sets `failed` if a run of its own fails. Throws an InputError or a RunError.
+  /// Throws an InputError or a RunError.
   GpuDevice(const DeviceSetting &setting, int64_t id, int ordinal, const Image &image,
-            std::shared_ptr<std::atomic<bool>> failed);
+            std::shared_ptr<LocalDevices> local);
 
-  std::string identity() const { return gpu.identity(); }
-  void connect(const Connector &connector);
+  void connect(const Connector &connector, const GpuDevice *lender);
+  /// Null unless it is connected.
+  const GpuTransport *transport() const {
+    return communication ? &communication->transport() : nullptr;
+  }
 
   void fill(std::byte value) override;
   void load(size_t argument, const HostTensor &tensor, const Intersection &ours) override;
@@ -24,9 +27,9 @@ public:
 private:
   /// In the GPU's memory.
   struct Counters {
+    /// Of all runs so far.
     int64_t flops;
-    /// The transfer that the stream for communication has reached.
-    uint32_t transfer;
+    int64_t deviceId;
   };
 
   void execute(const step::Launch &launch) override;
@@ -36,34 +39,35 @@ private:
   void execute(const step::StoreDeviceId &store) override;
   void finished(const Step &step) override;
 
+  void copyBytes(const std::byte *source, std::byte *target, int64_t bytes);
   DeviceRecord queueSchedule();
   void capture();
-  /// Until all that was queued is done. The watchdog runs meanwhile.
+  /// Until all that was queued is done.
   void await();
-  std::string describePending();
-  Counters readCounters();
+  /// What the kernels have counted since the last call.
+  int64_t takeCountedFlops();
   CUevent mark();
 
   const Processes &processes;
-  std::shared_ptr<std::atomic<bool>> failed;
+  std::shared_ptr<LocalDevices> local;
+  const Reserve reserve = Reserve::of(executable);
   Gpu gpu;
-  CUstream computing = gpu.createStream(), communicating = gpu.createStream(/*urgent=*/true),
-           watching = gpu.createStream();
-  CUevent started = gpu.createEvent();
-  /// By transfer.
-  std::vector<CUevent> arrived;
+  CUstream computing = gpu.createStream();
+
   /// By kernel, then by stage.
   std::vector<std::vector<CUfunction>> functions;
   std::vector<std::span<std::byte>> blocks;
   std::byte *counters = nullptr, *staging = nullptr, filler{};
   Multiplier multiply;
-  std::unique_ptr<GpuTransport> transport;
-  std::optional<TransferQueue> transferQueue;
+  std::optional<GpuCommunication> communication;
   std::vector<std::byte> onHost;
 
-  /// What queuing the schedule found: the flops that no kernel counts, and its steps.
-  int64_t knownFlops = 0, steps = 0;
+  /// The flops that no kernel counts, which queuing the schedule adds up.
+  int64_t knownFlops = 0;
+  int64_t countedFlops = 0;
+  bool hasRun = false;
   /// From its second run on, a short schedule is replayed as a graph.
+  bool wantsGraph;
   CUgraphExec graph = nullptr;
   DeviceRecord captured;
 

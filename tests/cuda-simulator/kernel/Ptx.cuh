@@ -59,11 +59,13 @@ T *requireAligned(const void *address) {
 }
 template <typename T>
 T loadAligned(const void *address) {
-  return *requireAligned<T>(address);
+  T value;
+  memcpy(&value, requireAligned<T>(address), sizeof(T));
+  return value;
 }
 template <typename T>
 void storeAligned(void *address, const T &value) {
-  *requireAligned<T>(address) = value;
+  memcpy(requireAligned<T>(address), &value, sizeof(T));
 }
 
 inline u16 roundToF16(float value) { return simulator::narrow(value, false); }

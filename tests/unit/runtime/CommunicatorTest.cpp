@@ -96,6 +96,27 @@ TEST(Communicator, ReshardsTilesOfManyTasks) {
   checkReshard(mesh, partial, {shape, partial.sharding.reduced()});
 }
 
+/// Splits that are zigzag, nested, against the mesh's order, of a sub-axis, and with padding.
+TEST(Communicator, GathersAndScattersAlongAnyDimension) {
+  Mesh mesh({{"a", 2}, {"b", 2}});
+  Axis a{0, 1, 2}, b{1, 1, 2};
+  for (const Shape &shape : {Shape{4, 16, 8}, Shape{3, 7, 5}}) {
+    for (size_t dim = 0; dim < shape.size(); ++dim) {
+      for (const Splits &splits : {Splits{{a}, {b}}, Splits{{b, Placement::Zigzag}, {a}}}) {
+        Layout whole{shape, Sharding::replicated(3)}, sharded = whole, moved = whole,
+                                                      partial = whole;
+        sharded.sharding.dims[dim] = moved.sharding.dims[(dim + 1) % 3] = splits;
+        partial.sharding.setPartial({a, b}, Combiner::Sum);
+        checkReshard(mesh, sharded, whole);
+        checkReshard(mesh, partial, sharded);
+        checkReshard(mesh, sharded, moved);
+      }
+    }
+  }
+  Axis four{0, 1, 4};
+  checkReshard(Mesh({{"a", 4}}), {{3, 8}, {{{}, {{four}}}}}, {{3, 8}, {{{}, {{four.head(2)}}}}});
+}
+
 TEST(Communicator, ShiftsBetweenAnyShardingsAndLengths) {
   Mesh mesh({{"a", 2}, {"b", 2}});
   SmallMesh small{"", mesh, {}, {{11}}};
@@ -144,6 +165,8 @@ TEST(Communicator, CombinesEveryType) {
 }
 
 TEST(Communicator, SumsFromLeftToRightInAtLeastF32) {
+  if (!sumsInOrder())
+    GTEST_SKIP() << "NCCL chooses the order, and rounds at every step";
   EXPECT_EQ(allReduce(DType::BF16, Combiner::Sum, {256, 1, -256, 0}), 1);
   EXPECT_EQ(allReduce(DType::F16, Combiner::Sum, {60000, 60000, -60000}), 60000);
   EXPECT_EQ(allReduce(DType::F32, Combiner::Sum, {0x1p30, 1, -0x1p30, 2}), 2);

@@ -78,6 +78,10 @@ class Job : public testing::Environment {
 
 [[maybe_unused]] const testing::Environment *const job = testing::AddGlobalTestEnvironment(new Job);
 
+bool isOnGpus() {
+  return transport() == "native" || transport() == "ordered" || transport() == "messages";
+}
+
 bool isInProcess() { return transport().empty() && !Processes::job().hasNetwork(); }
 
 /// Since `start` never blocks, one thread can play all devices, which is far quicker.
@@ -99,8 +103,10 @@ Tiles playAllDevices(const Mesh &mesh, const Transfer &transfer, const Tiles &so
 
 bool isSampled() {
   static int64_t cases = 0;
-  return isInProcess() || cases++ % (transport() == "cuda" ? 1999 : 211) == 0;
+  return isInProcess() || cases++ % (isOnGpus() ? 1999 : 211) == 0;
 }
+
+bool sumsInOrder() { return transport() != "native"; }
 
 Tiles communicate(const Mesh &mesh, const Collective &collective, const Tiles &sources) {
   if (isInProcess())
@@ -125,12 +131,15 @@ Tiles communicate(const Mesh &mesh, const Collective &collective, const Tiles &s
                         .arenaBytes = elementCount(tile) * byteWidth(dtype),
                         .transfers = {{collective, dtype}},
                         .schedule = {step::Start{0, {0}, {}}, step::Wait{0}}};
-  if (transport() == "cuda") {
+  if (isOnGpus()) {
     // Any executable for a GPU has the kernels that transfers need.
     static const Executable any =
         ExecutableFile::read(std::getenv("MESHWRIGHT_TEST_EXECUTABLE")).executable;
     executable.library = any.library;
     executable.platform = any.platform;
+    if (transport() != "messages")
+      executable.transfers[0].algorithm = chooseAlgorithm(
+          collective, dtype, sumsInOrder() ? CollectiveMode::Ordered : CollectiveMode::Native);
   }
   Instance instance(executable, {.threads = 1, .poison = true});
   HostTensor all = HostTensor::allocate(dtype, from.shape);

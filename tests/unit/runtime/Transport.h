@@ -3,7 +3,9 @@
 //
 //   (unset)    threads of this process, or MPI under mpirun
 //   loopback   the network communicator, over a network on which each send waits for its receive
-//   cuda       NCCL or copies between GPUs, with the code of MESHWRIGHT_TEST_EXECUTABLE
+//   native     NCCL or copies between GPUs, with the code of MESHWRIGHT_TEST_EXECUTABLE
+//   ordered    the same, as under `--collectives ordered`
+//   messages   the same, by point-to-point messages alone
 #pragma once
 
 #include "runtime/Executable.h"
@@ -18,5 +20,8 @@ Tiles communicate(const Mesh &mesh, const Collective &collective, const Tiles &s
 
 /// Whether to take the next of very many cases. The quickest communicator takes them all.
 bool isSampled();
+
+/// Whether sums go from the first member to the last.
+bool sumsInOrder();
 
 } // namespace mw
