@@ -16,6 +16,9 @@ struct KernelPlan {
   int64_t flops = 0;
   /// Attention and its gradient: the queries and keys that are skipped or computed together.
   int64_t queryTile = 0, keyTile = 0;
+  /// A matmul that packs an operand or finishes its sums in a pass of its own: the bytes that those
+  /// passes move, and all the reads and writes of the workspace.
+  int64_t pointwiseBytes = 0, workspaceTraffic = 0;
 };
 
 struct NamedKernel {
@@ -31,6 +34,8 @@ public:
 
   /// The most queries and keys in a tile of attention, unless the user says.
   virtual int64_t attentionBlock() const = 0;
+  /// Whether `op` can be a kernel of an `mw.kernel_group`.
+  virtual bool canShareLaunch(KernelOpInterface /*op*/) const { return false; }
   /// The stages' symbols begin with `kernel.name`.
   virtual KernelPlan plan(const NamedKernel &kernel) const = 0;
 

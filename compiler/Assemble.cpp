@@ -28,12 +28,13 @@ static std::vector<uintptr_t> fingerprint(KernelOpInterface kernel) {
 
 KernelTable::KernelTable(func::FuncOp function, const Target &target) {
   std::map<std::vector<uintptr_t>, size_t> known;
-  function.walk([&](KernelOpInterface op) {
+  function.walk<WalkOrder::PreOrder>([&](KernelOpInterface op) {
     auto [entry, isNew] = known.try_emplace(fingerprint(op), distinct.size());
     if (isNew)
       distinct.push_back(
           {op, llvm::formatv("{0}{1}", op->getName().stripDialect(), entry->second)});
     indices[op] = entry->second;
+    return WalkResult::skip();
   });
   for (const NamedKernel &kernel : distinct)
     planned.push_back(target.plan(kernel));
@@ -49,11 +50,27 @@ struct Assembler {
 
   Schedule schedule(Block &block) {
     Schedule steps;
-    for (Operation &op : block)
+    for (Operation &op : block) {
+      if (isa<KernelOpInterface>(op))
+        for (Value result : op.getResults())
+          if (std::optional<step::Copy> copy = copyTableInto(result))
+            steps.emplace_back(*copy);
       llvm::TypeSwitch<Operation *>(&op)
           .Case<KernelOpInterface, StartOp, WaitOp, CopyOp, DeviceIdOp, ScanOp, WhileOp, IfOp>(
               [&](auto each) { steps.emplace_back(stepOf(each)); });
+    }
     return steps;
+  }
+
+  /// A scatter into a table writes only the new elements. Its result nearly always has the table's
+  /// memory, and otherwise begins as a copy.
+  std::optional<step::Copy> copyTableInto(Value result) const {
+    auto group = result.getDefiningOp<KernelGroupOp>();
+    auto scatter = (group ? group.getYielded(result) : result).getDefiningOp<ScatterKernelOp>();
+    if (!scatter || !scatter.getInto())
+      return std::nullopt;
+    step::Copy copy{memory.addressOf(scatter.getInto()), memory.addressOf(result), bytesOf(result)};
+    return copy.source == copy.target ? std::nullopt : std::optional(copy);
   }
 
   step::Launch stepOf(KernelOpInterface op) {

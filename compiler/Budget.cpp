@@ -102,9 +102,9 @@ std::vector<std::string> findRemedies(const Report &leanest, ModuleOp program,
 
 std::vector<Report::Alternative> sweep(const Report &chosen, ModuleOp program,
                                        const CompileOptions &options, const Target &target) {
-  constexpr int64_t kLargest = 4 * kDefaultTokenBlock, kSmallest = 64;
+  constexpr int64_t kSmallest = 64;
   std::vector<int64_t> blocks{0};
-  for (int64_t tokens = kLargest; tokens >= kSmallest; tokens /= 2)
+  for (int64_t tokens = 4 * options.defaultTokenBlock(); tokens >= kSmallest; tokens /= 2)
     blocks.push_back(tokens);
 
   std::vector<Report::Alternative> rows;

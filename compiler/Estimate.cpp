@@ -1,5 +1,6 @@
 #include "compiler/Estimate.h"
 
+#include "compiler/Totals.h"
 #include "ir/Program.h"
 #include "ir/Types.h"
 #include "passes/Passes.h"

@@ -40,7 +40,7 @@ Illustrations illustrate(const Executable &executable, func::FuncOp sharded,
                          const MemoryPlan &memory) {
   Illustrations made;
   for (auto [op, bytes] : memory.usage())
-    if (isa<KernelOpInterface, StartOp, CopyOp>(op))
+    if (isa<KernelOpInterface, StartOp, CopyOp>(op) && !isa<KernelGroupOp>(op->getParentOp()))
       made.memory.push_back({bytes, formatLocation(op->getLoc())});
 
   // A result that updates an argument has its name.

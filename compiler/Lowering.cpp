@@ -9,6 +9,7 @@
 #include "compiler/GradientProgram.h"
 #include "compiler/Illustrate.h"
 #include "compiler/Notes.h"
+#include "compiler/Totals.h"
 #include "ir/Program.h"
 #include "passes/Passes.h"
 #include "passes/reshard/ShardedType.h"
@@ -43,9 +44,10 @@ PipelineOptions pipelineOptions(const CompileOptions &options, const Target &tar
   return {.remat = options.remat.value_or(Recomputation::None),
           .attention = options.attention,
           .attentionBlock = options.block.value_or(target.attentionBlock()),
-          .tokenBlock = options.tokenBlock.value_or(kDefaultTokenBlock),
+          .tokenBlock = options.tokenBlock.value_or(options.defaultTokenBlock()),
           .machine = options.pricedMachine(),
           .collectives = options.gpuCollectives(),
+          .canShareLaunch = [&](KernelOpInterface op) { return target.canShareLaunch(op); },
           .verifiesShardings = options.verifies};
 }
 
@@ -92,6 +94,7 @@ Lowering finish(OwningOpRef<ModuleOp> device, func::FuncOp sharded, Report repor
   report.estimate = estimateTime(fused, flops, options.pricedMachine(), report.dtype);
   report.launches = countLaunches(executable);
   report.blocks = describeBlocks(fused);
+  predictTraffic(fused, kernels, report);
   report.tally(executable, countTransfers(executable));
   predictMemory(executable, sharded, memory, options.threads, report);
   adviseOnTensors(executable, sharded, report);

@@ -2,6 +2,7 @@
 
 #include "compiler/HostMachine.h"
 #include "machine/MachineFile.h"
+#include "passes/Pipelines.h"
 #include "runtime/network/Processes.h"
 #include "support/Error.h"
 #include "support/Spelling.h"
@@ -20,6 +21,10 @@ Machine machineNamed(const std::string &name, int threads,
 
 std::optional<AttentionForm> CompileOptions::readAttention(const Setting &setting) {
   return setting.choiceOrAuto<AttentionForm>(kAttentionForms);
+}
+
+int64_t CompileOptions::defaultTokenBlock() const {
+  return target == Backend::Cuda ? 4 * kDefaultTokenBlock : kDefaultTokenBlock;
 }
 
 std::optional<int64_t> CompileOptions::readTokenBlock(const Setting &setting) {

@@ -37,6 +37,8 @@ struct CompileOptions {
   std::optional<int64_t> block;
   /// 0 takes all tokens at once.
   std::optional<int64_t> tokenBlock;
+  /// The most tokens in a block unless memory is short. A GPU needs more to be kept busy.
+  int64_t defaultTokenBlock() const;
   std::optional<Recomputation> remat;
   std::optional<int64_t> memory;
   Machine machine = Machine::nominal();

@@ -160,7 +160,7 @@ LaunchFlops predictFlops(func::FuncOp fused, const KernelTable &kernels, func::F
   std::map<std::tuple<int64_t, int64_t, int64_t>, double> fractions;
 
   LaunchFlops all;
-  fused.walk([&](KernelOpInterface op) {
+  fused.walk<WalkOrder::PreOrder>([&](KernelOpInterface op) {
     const KernelPlan &plan = kernels.planOf(op);
     auto flops = static_cast<double>(plan.flops);
     if (auto number = op->getAttrOfType<IntegerAttr>(kAttentionNumberAttr)) {
@@ -171,27 +171,9 @@ LaunchFlops predictFlops(func::FuncOp fused, const KernelTable &kernels, func::F
       flops *= fraction->second;
     }
     all[op] = flops;
+    return WalkResult::skip();
   });
   return all;
-}
-
-/// Of a branch's regions, the one with more arithmetic counts.
-static long double flopsIn(Block &block, const LaunchFlops &flops) {
-  long double total = 0;
-  for (Operation &op : block) {
-    total += flops.lookup(&op);
-    if (auto flow = dyn_cast<DataFlowOpInterface>(op)) {
-      long double once = 0;
-      for (Region &region : op.getRegions())
-        once = std::max(once, flopsIn(region.front(), flops));
-      total += once * flow.getExpectedRuns();
-    }
-  }
-  return total;
-}
-
-int64_t totalFlops(func::FuncOp fused, const LaunchFlops &flops) {
-  return std::llround(std::min<long double>(flopsIn(fused.front(), flops), INT64_MAX));
 }
 
 static std::string describeType(DType dtype, std::span<const int64_t> shape) {

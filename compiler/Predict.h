@@ -20,9 +20,6 @@ using LaunchFlops = llvm::MapVector<Operation *, double>;
 /// each local shard.
 LaunchFlops predictFlops(func::FuncOp fused, const KernelTable &kernels, func::FuncOp sharded);
 
-/// Over all iterations of the loops.
-int64_t totalFlops(func::FuncOp fused, const LaunchFlops &flops);
-
 void predictMemory(const Executable &executable, func::FuncOp sharded, const MemoryPlan &memory,
                    int threads, Report &report);
 

@@ -164,8 +164,9 @@ def MW_ScatterKernelOp : MW_KernelOp<"scatter_kernel"> {
     to the access to give a place within the result. Two points share a place only if they differ in
     the first `colliding` dimensions alone, and are then combined in row-major order.
 
-    With `into`, the result starts as that tensor, whose memory it may share. A value then replaces
-    what was there, and a point that yields a negative i64 does nothing.
+    With `into`, the result starts as that tensor: the two have the same memory, or else the schedule
+    copies it first. A value then replaces what was there, and a point that yields a negative i64 does
+    nothing.
   }];
   let arguments = (ins MW_ReductionAttr:$reduction, DenseI64ArrayAttr:$domain, I64Attr:$collidingDims, MW_AccessAttr:$access, Optional<MW_Tensor>:$into);
   let results = (outs MW_Tensor:$result);
@@ -190,6 +191,31 @@ def MW_SortKernelOp : MW_Op<"sort_kernel", [Pure, MW_KernelOpInterface]> {
   let results = (outs MW_Tensor:$result);
   let assemblyFormat = "$keys attr-dict `:` type($keys) `->` type($result)";
   let hasVerifier = 1;
+}
+
+def MW_KernelGroupOp : MW_KernelOp<"kernel_group", [SingleBlock, NoRegionArguments]> {
+  let summary = "Kernels that share one launch, and run at the same time";
+  let description = [{
+    ```mlir
+    %y, %z = mw.kernel_group -> tensor<8xf32>, tensor<4xf32> {
+      %0 = mw.map_kernel [8] -> tensor<8xf32> {...}
+      %1 = mw.map_kernel [4] -> tensor<4xf32> {...}
+      mw.yield %0, %1 : tensor<8xf32>, tensor<4xf32>
+    }
+    ```
+    Each kernel has one result, which is yielded in its order and has no other use.
+  }];
+  let results = (outs Variadic<MW_Tensor>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "`->` type($results) attr-dict-with-keyword $region";
+  let extraClassDeclaration = [{
+    auto getKernels() { return getOps<KernelOpInterface>(); }
+    /// The result of the kernel that computes one of this op's results.
+    ::mlir::Value getYielded(::mlir::Value result) {
+      return getBody()->getTerminator()->getOperand(
+          ::llvm::cast<::mlir::OpResult>(result).getResultNumber());
+    }
+  }];
 }
 
 defvar MW_InKernel = ParentOneOf<["MapKernelOp", "MatmulKernelOp", "AttentionKernelOp",

@@ -28,4 +28,8 @@ std::unique_ptr<Pass> createSplitGathers(const Machine &machine);
 std::unique_ptr<Pass> createSplitSums(const Machine &machine);
 std::unique_ptr<Pass> createAllowForLinks(const Machine &machine);
 
+using KernelPredicate = std::function<bool(KernelOpInterface)>;
+/// Groups only the kernels for which a back end says that they can share a launch.
+std::unique_ptr<Pass> createGroupKernels(KernelPredicate canShareLaunch);
+
 } // namespace mw

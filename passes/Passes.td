@@ -287,9 +287,13 @@ def SplitSums : Pass<"mw-split-sums", "::mlir::func::FuncOp"> {
 def Fuse : Pass<"mw-fuse", "::mlir::func::FuncOp"> {
   let summary = "Groups the ops into kernels";
   let description = [{
-    Broadcasts, transposes, slices and reversals become strides. Elementwise work joins the kernel
-    that uses it, or the matmul that feeds it, unless a broadcast would repeat it. A reshape that is
-    left over costs nothing. Nothing fuses across a barrier, which is then erased.
+    Broadcasts, transposes, slices and reversals become strides. Elementwise work joins the
+    kernel that uses it, or the matmul that feeds it; in a sum of products, each matmul adds its own.
+    A reshape that is left over costs nothing. Nothing fuses across a barrier, which is then erased.
+
+    A value that several kernels need, or that a broadcast repeats, is stored, unless it takes little
+    arithmetic on tensors that are no larger than itself: then each kernel recomputes it. State that is
+    updated in place is never read again for that.
     ```mlir
     %y = math.exp %x : tensor<4x8xf32>
     %sum = mw.reduce sum %y [1]
@@ -374,6 +378,25 @@ def InsertCopies : Pass<"mw-insert-copies", "::mlir::func::FuncOp"> {
       %next = mw.matmul_kernel %c, %c
       mw.yield (mw.copy %next)
     }
+    ```
+  }];
+}
+
+def GroupKernels : Pass<"mw-group-kernels", "::mlir::func::FuncOp"> {
+  let summary = "Lets small, independent kernels share a launch";
+  let description = [{
+    A small kernel moves up to join an earlier one that it does not depend on. It passes no
+    collective, copy or control flow, and no reader of the state that it overwrites. One whose result
+    is a carry or a stack stays where it is.
+    ```mlir
+    %q = mw.matmul_kernel %x, %wq
+    %rotated = mw.map_kernel {mw.load %q ...}
+    %k = mw.matmul_kernel %x, %wk
+    ```
+    becomes
+    ```mlir
+    %q, %k = mw.kernel_group {mw.yield (mw.matmul_kernel %x, %wq), (mw.matmul_kernel %x, %wk)}
+    %rotated = mw.map_kernel {mw.load %q ...}
     ```
   }];
 }

@@ -63,6 +63,8 @@ void buildDevicePipeline(OpPassManager &manager, const PipelineOptions &options)
   if (overlaps)
     addToFunction(manager, createAllowForLinks(machine));
   addToFunction(manager, createInsertCopies());
+  if (options.canShareLaunch)
+    addToFunction(manager, createGroupKernels(options.canShareLaunch));
 }
 
 static void buildLowerPipeline(OpPassManager &manager, const PipelineOptions &options) {

@@ -26,6 +26,8 @@ struct PipelineOptions {
   Machine machine = Machine::nominal();
   /// Set if the program is for GPUs.
   std::optional<CollectiveMode> collectives;
+  /// If set, the kernels for which it holds may be grouped.
+  std::function<bool(KernelOpInterface)> canShareLaunch;
   bool verifiesShardings = true;
 };
 

@@ -30,7 +30,7 @@ using KernelFunction = int64_t (*)(void *const *buffers, void *shared, void *loc
 
 constexpr int64_t kBufferAlignment = 64;
 
-/// C = op(A) op(B) for a batch of column-major matrices, as cuBLAS takes it.
+/// C = op(A) op(B) + addend + bias, for a batch of column-major matrices, as cuBLAS takes it.
 struct Gemm {
   static constexpr int kWorkspace = -1;
 
@@ -47,6 +47,11 @@ struct Gemm {
   DType operands, result;
   bool allowsTf32 = false;
   Matrix a, b, c;
+  /// These hold the result's type. The addend may be C itself, and the bias is one column, which is
+  /// added to each.
+  std::optional<Matrix> addend, bias;
+
+  bool hasEpilogue() const { return addend || bias; }
 };
 
 struct Kernel {

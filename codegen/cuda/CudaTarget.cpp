@@ -25,6 +25,7 @@ public:
 
   int64_t attentionBlock() const override { return 128; }
 
+  bool canShareLaunch(KernelOpInterface op) const override { return cuda::canShareLaunch(op); }
   KernelPlan plan(const NamedKernel &kernel) const override { return print(kernel).plan; }
 
   std::string generate(ArrayRef<NamedKernel> kernels) const override {
@@ -45,7 +46,10 @@ private:
   Printer print(const NamedKernel &kernel) const {
     Printer printer(kernel, subtarget);
     TypeSwitch<Operation *>(kernel.op)
-        .Case([&](MatmulKernelOp op) { printMatmul(printer, op); })
+        .Case([&](KernelGroupOp op) { printGroup(printer, op); })
+        .Case([&](MatmulKernelOp op) {
+          (hasFewRows(op) ? printFewRowsMatmul : printMatmul)(printer, op);
+        })
         .Case([&](AttentionKernelOp op) { printAttention(printer, op); })
         .Case([&](AttentionGradKernelOp op) { printAttentionGrad(printer, op); })
         .Case([&](ScatterKernelOp op) { printScatter(printer, op); })

@@ -53,10 +53,24 @@ void Printer::openStage(Kernel::Stage stage) {
   plan.kernel.stages.push_back(stage);
 }
 
+void Printer::openSharedStage() {
+  openStage({"", 0, kThreads});
+  isShared = true;
+}
+
 void Printer::openThreads(StringRef suffix, int64_t count, int64_t flops) {
-  openStage(
-      {suffix.str(), ceilDiv(count, kThreads), std::min(kThreads, roundUp(count, 32)), 0, flops});
-  line("const {0} thread = threadInGrid();", countType());
+  int64_t blocks = ceilDiv(count, kThreads);
+  if (isShared) {
+    Kernel::Stage &stage = plan.kernel.stages.back();
+    open("if (blockIdx.x - {0}u < {1}u)", stage.tasks, blocks);
+    line("const {0} thread = threadInGrid() - {1};", countType(), stage.tasks * kThreads);
+    stage.tasks += blocks;
+    stage.flops += flops;
+    plan.flops += flops;
+  } else {
+    openStage({suffix.str(), blocks, std::min(kThreads, roundUp(count, 32)), 0, flops});
+    line("const {0} thread = threadInGrid();", countType());
+  }
   line("if (thread >= {0})", count);
   line("  return;");
 }
@@ -77,10 +91,8 @@ void Printer::declareIndices(StringRef count, ArrayRef<int64_t> domain, size_t b
            size * stride == elementCount(sizes) ? "" : " % " + std::to_string(size));
 }
 
-/// A tensor's address is aligned, or it is a slice of an aligned stack of tensors of its size.
 DeviceView Printer::view(Value tensor, ArrayRef<int64_t> strides, int64_t offset) const {
-  return {nameOf(tensor), elementOf(tensor), strides.vec(), offset,
-          std::gcd<int64_t>(bytesOf(tensor), 16)};
+  return DeviceView::of(nameOf(tensor), tensor, strides, offset);
 }
 
 DeviceView Printer::addArray(Type element, ArrayRef<int64_t> shape) {

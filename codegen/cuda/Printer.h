@@ -23,6 +23,13 @@ struct DeviceView {
   /// Of the pointer, in bytes.
   int64_t alignment = 16;
 
+  /// A tensor's address is aligned, or it is a slice of an aligned stack of tensors of its size.
+  static DeviceView of(std::string pointer, Value tensor, ArrayRef<int64_t> strides,
+                       int64_t offset) {
+    return {std::move(pointer), elementOf(tensor), strides.vec(), offset,
+            std::gcd<int64_t>(bytesOf(tensor), 16)};
+  }
+
   /// Whether `count` neighbours along the last dimension, from any multiple of it, are one `Pack`.
   bool holdsPacks(int64_t count) const;
   /// "16 + 64 * i0 + i2".
@@ -59,6 +66,9 @@ public:
   void openStage(Kernel::Stage stage);
   /// The same, for one thread for each of `count` things. It declares `thread`.
   void openThreads(StringRef suffix, int64_t count, int64_t flops = 0);
+  /// Opens a stage in which each later `openThreads` gets a range of the blocks.
+  void openSharedStage();
+
   /// The buffers, as in a list of parameters: "const f32 *in0".
   ArrayRef<std::string> declarations() const { return parameters; }
 
@@ -90,6 +100,7 @@ private:
   std::string valueOf(Operation *op, ArrayRef<std::string> indices);
 
   size_t depth = 0, scalars = 0;
+  bool isShared = false;
   SmallVector<std::string> parameters;
   DenseMap<Value, std::string> names;
 };

@@ -86,6 +86,9 @@ struct Report {
   int64_t flops = 0;
   /// As `countLaunches` counts them.
   int64_t launches = 0;
+  /// Predicted reads and writes of memory: by all kernels and copies, and by those that multiply no
+  /// matrices.
+  int64_t memoryTrafficBytes = 0, pointwiseTrafficBytes = 0;
   int64_t sentBytes = 0;
   std::vector<Traffic> collectives;
   std::vector<Attention> attention;

@@ -86,6 +86,8 @@ void list(Report &report, auto field) {
   field("peak_bytes_per_device", report.peakBytes);
   field("memory", report.memory);
   field("flops_per_device", report.flops);
+  field("memory_traffic_bytes_per_device", report.memoryTrafficBytes);
+  field("pointwise_traffic_bytes_per_device", report.pointwiseTrafficBytes);
   field("sent_bytes_per_device", report.sentBytes);
   field("launches_per_device", report.launches);
   field("largest_buffers", report.largestBuffers);

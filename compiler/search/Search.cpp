@@ -162,7 +162,7 @@ private:
       return trial.report && trial.report->peakBytes <= limit;
     };
     int within = llvm::ConstantLog2<kSmallestTokenBlock>();
-    int beyond = llvm::ConstantLog2<kDefaultTokenBlock>();
+    auto beyond = static_cast<int>(llvm::Log2_64(given.defaultTokenBlock()));
     if (!isWithinLimit(within))
       return;
     while (beyond - within > 1) {
@@ -230,7 +230,7 @@ private:
     const Report &report = *leaders.front()->report;
     // A small token block is found again for each change, as micro-batches are.
     Choices around = afresh(leaders.front()->choices);
-    bool hasSmallBlock = report.tokenBlock < kDefaultTokenBlock;
+    bool hasSmallBlock = report.tokenBlock < given.defaultTokenBlock();
     if (hasSmallBlock)
       around.tokenBlock = given.tokenBlock;
 

@@ -7,10 +7,13 @@ namespace mw {
 
 SmallVector<Value> getKernelBuffers(Operation *kernel) {
   SmallVector<Value> buffers(kernel->getOperands());
-  kernel->walk([&](LoadOp load) {
-    if (!llvm::is_contained(buffers, load.getTensor()))
-      buffers.push_back(load.getTensor());
+  kernel->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    for (Value operand : op->getOperands())
+      if (isa<LoadOp, KernelOpInterface>(op) && isa<RankedTensorType>(operand.getType()) &&
+          !llvm::is_contained(buffers, operand))
+        buffers.push_back(operand);
   });
+
   llvm::append_range(buffers, kernel->getResults());
   return buffers;
 }
@@ -135,6 +138,19 @@ LogicalResult SortKernelOp::verify() {
   if (keys.empty() || result.empty() || keys.drop_back() != result.drop_back() ||
       result.back() > keys.back())
     return emitOpError("needs keys of shape [..., n] and a result of shape [..., k], with k <= n");
+  return success();
+}
+
+LogicalResult KernelGroupOp::verifyRegions() {
+  SmallVector<Value> made;
+  for (Operation &op : getBody()->without_terminator()) {
+    if (!isa<KernelOpInterface>(op) || op.getNumResults() != 1 || !op.hasOneUse())
+      return emitOpError("needs independent kernels of one result each");
+    made.push_back(op.getResult(0));
+  }
+  if (!llvm::equal(made, getBody()->getTerminator()->getOperands()) ||
+      !llvm::equal(ValueRange(made).getTypes(), getResultTypes()))
+    return emitOpError("must yield each kernel's result, in order");
   return success();
 }
 

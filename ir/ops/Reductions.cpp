@@ -102,7 +102,9 @@ Value SoftmaxOp::decompose(TensorBuilder &b) {
   auto across = [&](Reduction reduction, Value value) {
     return b.expand(b.reduce(reduction, value, dim), shapeOf(x), dim);
   };
-  Value weights = b.apply<math::ExpOp>(b.sub(x, across(Reduction::Max, x)));
+  // The result does not depend on the shift, so no gradient is sent through the maximum.
+  Value shift = across(Reduction::Max, b.apply<StopGradientOp>(x));
+  Value weights = b.apply<math::ExpOp>(b.sub(x, shift));
   return b.convert(b.div(weights, across(Reduction::Sum, weights)), elementOf(*this));
 }
 

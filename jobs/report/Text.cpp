@@ -48,6 +48,9 @@ void writeHeading(std::ostream &out, const Report &report) {
 void writeEstimate(std::ostream &out, const Report &report) {
   if (!report.estimate.machine.empty())
     out << describeEstimate(report.estimate) << "\n";
+  if (report.memoryTrafficBytes > 0)
+    out << "Memory traffic: " << formatBytes(report.memoryTrafficBytes) << ", of which "
+        << formatBytes(report.pointwiseTrafficBytes) << " in pointwise kernels and copies\n";
 }
 
 void writeAdvice(std::ostream &out, const Report &report) {

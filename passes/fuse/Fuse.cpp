@@ -7,6 +7,7 @@
 #include "passes/DeadCode.h"
 #include "passes/Passes.h"
 #include "passes/fuse/ScalarEmitter.h"
+#include "passes/fuse/SplitUpdates.h"
 
 namespace mw {
 
@@ -226,7 +227,10 @@ private:
 };
 
 struct Fuse : impl::FuseBase<Fuse> {
-  void runOnOperation() override { Fuser(getOperation()).run(); }
+  void runOnOperation() override {
+    splitUpdatedRows(getOperation());
+    Fuser(getOperation()).run();
+  }
 };
 
 } // namespace

@@ -8,32 +8,37 @@ namespace mw {
 /// The longest chain of ops in one kernel.
 constexpr size_t kMaxDepth = 64;
 
-/// Whether `use` may read any element of the tensor, and not just one that its position gives.
-static bool readsByAddress(OpOperand &use) {
-  if (auto update = dyn_cast<UpdateOp>(use.getOwner()))
-    return &use == &update.getTableMutable();
-  return isa<GatherOp, PadOp>(use.getOwner()) && use.getOperandNumber() == 0;
+/// The most arithmetic, in additions, that other kernels may spend on an element in all, and that
+/// one kernel may spend once for each row.
+constexpr int64_t kMostRecomputed = 96, kMostForRow = 16;
+
+FusionPlan::FusionPlan(func::FuncOp function) : recomputability(function) {
+  function.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) { plan(op); });
 }
 
-static bool repeatsElements(OpOperand &use) {
+FusionPlan::Repetition FusionPlan::repetitionOf(OpOperand &use) {
   Operation *user = use.getOwner();
   if (isa<ScatterOp, UpdateOp>(user))
-    return rankOf(use.get()) < rankOf(user->getOperand(0));
-  return isa<BroadcastOp, GatherOp>(user) &&
-         typeOf(user->getResult(0)).getNumElements() > typeOf(use.get()).getNumElements();
-}
-
-FusionPlan::FusionPlan(func::FuncOp function) {
-  function.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) { plan(op); });
+    return rankOf(use.get()) < rankOf(user->getOperand(0)) ? Repetition::Anyhow : Repetition::Once;
+  if (!isa<BroadcastOp, GatherOp>(user) ||
+      typeOf(user->getResult(0)).getNumElements() <= typeOf(use.get()).getNumElements())
+    return Repetition::Once;
+  constexpr int64_t kShortestRow = 32;
+  auto broadcast = dyn_cast<BroadcastOp>(user);
+  if (!broadcast || shapeOf(broadcast).back() < kShortestRow)
+    return Repetition::Anyhow;
+  for (auto [dim, size] : llvm::zip(broadcast.getDims(), shapeOf(use.get())))
+    if (size > 1 && dim + 1 == typeOf(broadcast).getRank())
+      return Repetition::Anyhow;
+  return Repetition::AlongRows;
 }
 
 FusionPlan::Need FusionPlan::needOf(Value value) const {
   Need need;
   for (OpOperand &use : value.getUses()) {
     Operation *user = use.getOwner();
-    bool computes = isPointwise(user) || isView(user) || user->hasTrait<trait::FusesOperands>();
-    need.stored |= !computes || readsByAddress(use) || repeatsElements(use) ||
-                   user->getBlock() != value.getParentBlock();
+    need.stored |= needsStoredOperand(use);
+    need.repetition = std::max(need.repetition, repetitionOf(use));
     auto outer = inlined.find(user);
     if (outer == inlined.end()) {
       need.kernels.insert(user);
@@ -41,19 +46,48 @@ FusionPlan::Need FusionPlan::needOf(Value value) const {
     }
     need.kernels.insert_range(outer->second.kernels);
     need.stored |= isView(user) && outer->second.stored;
+    need.repetition = std::max(need.repetition, outer->second.repetition);
     need.depth = std::max(need.depth, outer->second.depth + 1);
+    need.recomputed = value.hasOneUse() && outer->second.recomputed && !isWideningCast(user) &&
+                      !isa<BroadcastOp>(user);
   }
   return need;
+}
+
+bool FusionPlan::isWorthRecomputing(Operation *op, const Need &need) const {
+  std::optional<int64_t> cost = recomputability.costOf(op);
+  if (!cost || (*cost > 1 && *cost * (std::ssize(need.kernels) - 1) > kMostRecomputed))
+    return false;
+  return need.repetition == Repetition::Once ||
+         *cost <= (need.repetition == Repetition::AlongRows ? kMostForRow : 1);
+}
+
+static bool addsProduct(Operation *op) {
+  return isa<arith::AddFOp>(op) && llvm::any_of(op->getOperands(), [](Value term) {
+           return term.getDefiningOp<EinsumOp>() && term.hasOneUse();
+         });
+}
+
+/// In a sum of several products, each is best added by its own matmul.
+static bool isRunningSum(Operation *op) {
+  return addsProduct(op) && op->hasOneUse() && addsProduct(*op->user_begin());
 }
 
 void FusionPlan::plan(Operation *op) {
   if (op->getNumResults() != 1 || (!isPointwise(op) && !isView(op)))
     return;
   Need need = needOf(op->getResult(0));
-  bool widens = isa<arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp>(op);
-  if (isView(op) || isGenerated(op) ||
-      (!need.stored && need.depth < kMaxDepth && (need.kernels.size() == 1 || widens)))
-    inlined[op] = need;
+  if (!isView(op) && !isGenerated(op)) {
+    if (need.stored || need.depth >= kMaxDepth || isRunningSum(op))
+      return;
+    bool isUsedOnce = need.repetition == Repetition::Once;
+    if (!isUsedOnce || (need.kernels.size() != 1 && !isWideningCast(op))) {
+      need.recomputed = need.recomputed || isWorthRecomputing(op, need);
+      if (!need.recomputed)
+        return;
+    }
+  }
+  inlined[op] = need;
 }
 
 EinsumOp FusionPlan::findMatmul(Operation *root) const {

@@ -48,11 +48,17 @@ static Value sliceReplacedBy(Value value) {
 static void placeYields(Block *body, ArrayRef<Value> carries, const UpdatePlan &updates) {
   auto carryOf = [&](OpOperand &yielded) { return carries[yielded.getOperandNumber()]; };
 
-  // A carry that is yielded in another place is saved before any carry is overwritten.
-  for (OpOperand &yielded : body->getTerminator()->getOpOperands())
-    if (Value owner = ownerOf(yielded.get());
-        owner != carryOf(yielded) && llvm::is_contained(carries, owner))
-      copy(yielded);
+  // A carry that is yielded in another place is saved before any carry is overwritten. If that
+  // place is a stack, it is saved first of all, so that its next value can be computed in place.
+  for (OpOperand &yielded : body->getTerminator()->getOpOperands()) {
+    Value owner = ownerOf(yielded.get());
+    if (owner == carryOf(yielded) || !llvm::is_contained(carries, owner))
+      continue;
+    copy(yielded);
+    if (auto saved = yielded.get().getDefiningOp<CopyOp>();
+        !carryOf(yielded) && saved.getInput() == owner && !updates.operands.contains(&yielded))
+      saved->moveBefore(&body->front());
+  }
 
   DenseSet<Value> placed;
   for (OpOperand &yielded : body->getTerminator()->getOpOperands()) {

@@ -74,6 +74,13 @@ bool canOverwrite(Value result, Value owner) {
   Operation *op = result.getDefiningOp();
   if (storageBytes(result) != storageBytes(owner) || lastUser(owner, op->getBlock()) != op)
     return false;
+  if (auto group = dyn_cast<KernelGroupOp>(op)) {
+    // The other kernels run at the same time.
+    result = group.getYielded(result);
+    op = result.getDefiningOp();
+    if (countUses(owner, op) != countUses(owner, group))
+      return false;
+  }
   if (auto kernel = dyn_cast<MapKernelOp>(op))
     return kernel.getNumResults() == 1 && !kernel.getReduction() &&
            readsInStep(kernel.getBody(), kernel.getDomain(), result, owner);

@@ -44,6 +44,7 @@ struct Normalise : impl::NormaliseBase<Normalise> {
     func::FuncOp function = getOperation();
     function.walk(raiseToScan);
     decompose(function);
+    eraseGradientDirectives(function);
     function.walk([](AttentionOp attention) {
       if (!attention.isNormal())
         expandClauses(attention);

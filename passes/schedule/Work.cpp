@@ -5,13 +5,18 @@
 namespace mw {
 
 /// A kernel reads no more elements of a tensor than it has points, which matters for a lookup.
-static double bytesTouched(KernelOpInterface op) {
+double bytesTouched(KernelOpInterface op) {
+  double total = 0;
+  if (auto group = dyn_cast<KernelGroupOp>(*op)) {
+    for (KernelOpInterface kernel : group.getKernels())
+      total += bytesTouched(kernel);
+    return total;
+  }
   int64_t points = INT64_MAX;
   if (auto map = dyn_cast<MapKernelOp>(*op))
     points = elementCount(map.getDomain());
   else if (auto scatter = dyn_cast<ScatterKernelOp>(*op); scatter && scatter.getInto())
     points = elementCount(scatter.getDomain());
-  double total = 0;
   for (Value buffer : op.getBuffers()) {
     int64_t elements = std::min(typeOf(buffer).getNumElements(), points);
     total += static_cast<double>(elements * byteWidth(getDType(buffer.getType())));
@@ -26,8 +31,11 @@ static Work::Kind kindOf(Operation *kernel) {
 }
 
 Work workOf(KernelOpInterface op, double flops) {
-  Work::Kind kind = kindOf(op);
-  DType dtype = kind == Work::Kind::Map ? DType::F32 : getDType(op->getOperand(0).getType());
+  // A group is priced as its matmuls are, if it has any.
+  Operation *main = op;
+  op->walk([&](MatmulKernelOp matmul) { main = matmul; });
+  Work::Kind kind = kindOf(main);
+  DType dtype = kind == Work::Kind::Map ? DType::F32 : getDType(main->getOperand(0).getType());
   return {kind, dtype, flops, bytesTouched(op)};
 }
 

@@ -11,6 +11,9 @@ inline bool isLong(Operation *op) {
   return isa<MatmulKernelOp, AttentionKernelOp, AttentionGradKernelOp>(op);
 }
 
+/// The bytes that a kernel reads and writes, if each passes through memory once.
+double bytesTouched(KernelOpInterface op);
+
 /// The caller counts the flops, as they depend on the tiles that a back end skips.
 Work workOf(KernelOpInterface op, double flops);
 

@@ -135,16 +135,21 @@ private:
             in.allows_tf32(),
             matrix(in.a()),
             matrix(in.b()),
-            matrix(in.c())};
+            matrix(in.c()),
+            in.has_addend() ? std::optional(matrix(in.addend())) : std::nullopt,
+            in.has_bias() ? std::optional(matrix(in.bias())) : std::nullopt};
   }
 
   static Kernel kernel(const format::Kernel &in) {
     require(in.stages_size() > 0, "a kernel without stages");
     Kernel result{.sharedBytes = in.shared_bytes(), .localBytes = in.local_bytes()};
-    for (const format::Kernel::Stage &stage : in.stages())
-      result.stages.push_back(
-          {stage.symbol(), stage.tasks(), stage.threads(), stage.shared_memory_bytes(),
-           stage.flops(), stage.has_gemm() ? std::optional(gemm(stage.gemm())) : std::nullopt});
+    for (const format::Kernel::Stage &stage : in.stages()) {
+      result.stages.push_back({stage.symbol(), stage.tasks(), stage.threads(),
+                               stage.shared_memory_bytes(), stage.flops()});
+      if (stage.has_gemm() || stage.has_gemm_with_epilogue())
+        result.stages.back().gemm =
+            gemm(stage.has_gemm() ? stage.gemm() : stage.gemm_with_epilogue());
+    }
     return result;
   }
 

@@ -56,6 +56,14 @@ static format::Tensor *encode(const TensorSpec &spec, const Sharding &sharding,
   return out;
 }
 
+static void encode(const Gemm::Matrix &matrix, format::Gemm::Matrix *out) {
+  out->set_buffer(matrix.buffer);
+  out->set_offset(matrix.offset);
+  out->set_transposed(matrix.transposed);
+  out->set_leading(matrix.leading);
+  out->set_batch_stride(matrix.batchStride);
+}
+
 static void encode(const Gemm &gemm, format::Gemm *out) {
   out->set_m(gemm.m);
   out->set_n(gemm.n);
@@ -64,15 +72,13 @@ static void encode(const Gemm &gemm, format::Gemm *out) {
   out->set_operands(std::string(toString(gemm.operands)));
   out->set_result(std::string(toString(gemm.result)));
   out->set_allows_tf32(gemm.allowsTf32);
-  for (auto [matrix, to] : {std::pair(gemm.a, out->mutable_a()),
-                            {gemm.b, out->mutable_b()},
-                            {gemm.c, out->mutable_c()}}) {
-    to->set_buffer(matrix.buffer);
-    to->set_offset(matrix.offset);
-    to->set_transposed(matrix.transposed);
-    to->set_leading(matrix.leading);
-    to->set_batch_stride(matrix.batchStride);
-  }
+  encode(gemm.a, out->mutable_a());
+  encode(gemm.b, out->mutable_b());
+  encode(gemm.c, out->mutable_c());
+  if (gemm.addend)
+    encode(*gemm.addend, out->mutable_addend());
+  if (gemm.bias)
+    encode(*gemm.bias, out->mutable_bias());
 }
 
 static void encode(const Kernel &kernel, format::Kernel *out) {
@@ -84,7 +90,8 @@ static void encode(const Kernel &kernel, format::Kernel *out) {
     added->set_shared_memory_bytes(stage.sharedMemoryBytes);
     added->set_flops(stage.flops);
     if (stage.gemm)
-      encode(*stage.gemm, added->mutable_gemm());
+      encode(*stage.gemm, stage.gemm->hasEpilogue() ? added->mutable_gemm_with_epilogue()
+                                                    : added->mutable_gemm());
   }
   out->set_shared_bytes(kernel.sharedBytes);
   out->set_local_bytes(kernel.localBytes);

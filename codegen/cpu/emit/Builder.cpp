@@ -240,10 +240,6 @@ Expr Builder::pickLanes(Expr a, Expr b, ArrayRef<int32_t> picks) {
   return create<LLVM::ExtractElementOp>(source.value(), typed(picks[0] % a.lanes()).value());
 }
 
-Expr Builder::differ(Pointer a, Pointer b) {
-  return create<LLVM::ICmpOp>(LLVM::ICmpPredicate::ne, a.address.value(), b.address.value());
-}
-
 Expr Builder::freeze(Expr x) { return create<LLVM::FreezeOp>(x.value()); }
 
 } // namespace mw::cpu

@@ -88,7 +88,6 @@ public:
   Expr pickLanes(Expr a, Expr b, ArrayRef<int32_t> picks);
   /// Some fixed value where LLVM would leave `x` undefined.
   Expr freeze(Expr x);
-  Expr differ(Pointer a, Pointer b);
 
   Variable variable(Type type, Expr initial);
   /// Room on the stack for the whole of the current function, aligned to any vector.

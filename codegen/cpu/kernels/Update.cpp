@@ -1,6 +1,4 @@
 // Scatter kernels that write into a tensor, as into a cache.
-//
-// The result nearly always has that tensor's memory, and then the first stage does nothing.
 
 #include "codegen/cpu/emit/RegionEvaluator.h"
 #include "codegen/cpu/kernels/Families.h"
@@ -10,45 +8,31 @@
 namespace mw::cpu {
 namespace {
 
-constexpr int64_t kUpdatedTogether = 128, kCopiedParts = 16;
+constexpr int64_t kUpdatedTogether = 128;
 
 class UpdateEmitter : public KernelEmitter {
 public:
   UpdateEmitter(ScatterKernelOp op, const std::string &name, const CpuSubtarget &subtarget)
       : op(op), lanes(subtarget.lanes(sizeof(float))),
-        colliding(LoopAxis::range(op.getDomain(), 0, op.getCollidingDims())),
-        places(LoopAxis::range(typeOf(op.getResult()).getNumElements(), 0, 1)),
-        partLength(roundUp(ceilDiv(places.size(), kCopiedParts), lanes)) {
+        colliding(LoopAxis::range(op.getDomain(), 0, op.getCollidingDims())) {
     SmallVector<ArrayRef<int64_t>> accesses = stridesIn(op.getBody());
     accesses.push_back(op.getAccess().getStrides());
     nest = LoopNest(op.getDomain(), accesses, op.getCollidingDims(), op.getDomain().size(), lanes,
                     kUpdatedTogether);
-    copying = ParallelStage(name + "_copy", ceilDiv(places.size(), partLength), 1);
     writing =
         ParallelStage(name, nest.chunks(), colliding.size() * nest.chunkCost(op.getBody(), lanes));
   }
 
   KernelPlan plan() const override {
-    return {.kernel = {.stages = {copying.describe(), writing.describe()}},
+    return {.kernel = {.stages = {writing.describe()}},
             .flops = countFloatOps(op.getBody()) * elementCount(op.getDomain())};
   }
 
   void emit(Builder &b) const override {
-    copying.emit(b, op, [&](const Task &task, Expr part) { copy(task, part); });
     writing.emit(b, op, [&](const Task &task, Expr chunk) { write(task, chunk); });
   }
 
 private:
-  void copy(const Task &task, Expr part) const {
-    TensorView from = task.view(op.getInto(), 1), to = task.view(op.getResult(), 1);
-    task.b.when(task.b.differ(from.origin, to.origin), [&] {
-      forEachVector(task.b, Span::chunk(places, partLength, part), lanes, [&](Lanes indices, Expr) {
-        Point place = Point().with(places, indices);
-        to.store(place, from.load(place));
-      });
-    });
-  }
-
   void write(const Task &task, Expr chunk) const {
     Region &body = op.getBody();
     TensorView result = task.view(op.getResult(), op.getAccess());
@@ -70,10 +54,9 @@ private:
 
   mutable ScatterKernelOp op;
   int lanes;
-  LoopAxis colliding, places;
-  int64_t partLength;
+  LoopAxis colliding;
   LoopNest nest;
-  ParallelStage copying, writing;
+  ParallelStage writing;
 };
 
 } // namespace

@@ -27,6 +27,13 @@ struct Total {
     return *this;
   }
 
+  template <typename Element, i32 Count>
+  __device__ void addProducts(const Pack<Element, Count> &x, const Pack<Element, Count> &y) {
+#pragma unroll
+    for (i32 index = 0; index < Count; ++index)
+      value = fma(T(x[index]), T(y[index]), value);
+  }
+
   /// The block's threads are teams of `Members`, whose numbers are `Stride` apart. The first of
   /// each gets its team's total; within one warp, all do. Larger teams need 8 bytes of shared
   /// memory for each thread.

@@ -10,6 +10,12 @@ void printReduction(Printer &out, MapKernelOp op);
 void printScatter(Printer &out, ScatterKernelOp op);
 void printSort(Printer &out, SortKernelOp op);
 void printMatmul(Printer &out, MatmulKernelOp op);
+/// Whether a matmul is bound by reading its weights, as in decoding, and has a kernel of our own.
+bool hasFewRows(MatmulKernelOp op);
+void printFewRowsMatmul(Printer &out, MatmulKernelOp op);
+/// Whether a kernel is one stage of `openThreads`, with no workspace.
+bool canShareLaunch(KernelOpInterface op);
+void printGroup(Printer &out, KernelGroupOp op);
 void printAttention(Printer &out, AttentionKernelOp op);
 void printAttentionGrad(Printer &out, AttentionGradKernelOp op);
 

@@ -1,7 +1,9 @@
 // Matmul kernels, as one call of cuBLAS. An operand that is no batch of strided matrices is first
-// packed, and an epilogue that does more than round follows as a stage of its own.
+// packed, and an epilogue that does more than round, and add a tensor and a bias, follows as a
+// stage of its own.
 
 #include "codegen/cuda/kernels/Families.h"
+#include "codegen/cuda/kernels/LinearEpilogue.h"
 #include "codegen/cuda/kernels/Pointwise.h"
 
 namespace mw::cuda {
@@ -27,6 +29,9 @@ private:
   DeviceView addMatrices(Type element, const Dims &rows, const Dims &columns, Gemm::Matrix &matrix);
   Gemm::Matrix operand(int number, const Dims &own, bool isLeft);
   void orderDepth();
+  Gemm::Matrix inBuffer(Gemm::Matrix matrix, Value tensor) const;
+  bool takeEpilogue(Gemm &gemm, const DeviceView &result) const;
+  DeviceView addSums(Gemm &gemm);
 
   Shape sizesOf(const Dims &dims) const { return pick(domain, dims); }
   static Shape pick(ArrayRef<int64_t> values, const Dims &dims) {
@@ -37,7 +42,7 @@ private:
   }
 
   Printer &out;
-  MatmulKernelOp op;
+  mutable MatmulKernelOp op;
   ArrayRef<int64_t> domain;
   std::array<DeviceView, 2> operands;
   /// cuBLAS has column-major results, so `rows` are the dimensions that the result has innermost.
@@ -123,16 +128,69 @@ Gemm::Matrix MatmulPrinter::operand(int number, const Dims &own, bool isLeft) {
   Dims order = llvm::to_vector(llvm::concat<const size_t>(batches, own, depth));
   source.strides = pick(source.strides, order);
   printPointwise(out, "_pack" + std::to_string(number), sizesOf(order), source, nullptr, packed);
+  out.plan.pointwiseBytes += 2 * elementCount(sizesOf(order)) * byteWidth(getDType(source.element));
   return matrix;
 }
 
-/// Whether the epilogue at most rounds the sum to the operands' type, as cuBLAS can.
-bool onlyRounds(MatmulKernelOp op) {
-  Value yielded = Printer::yieldsOf(op.getEpilogue())[0];
-  if (auto rounding = yielded.getDefiningOp<arith::TruncFOp>();
-      rounding && yielded.getType() == elementOf(op.getLhs()))
-    yielded = rounding.getIn();
-  return isa<BlockArgument>(yielded);
+Gemm::Matrix MatmulPrinter::inBuffer(Gemm::Matrix matrix, Value tensor) const {
+  SmallVector<Value> buffers = cast<KernelOpInterface>(*op).getBuffers();
+  matrix.buffer = static_cast<int>(llvm::find(buffers, tensor) - buffers.begin());
+  return matrix;
+}
+
+/// cuBLASLt is sure to have a kernel with an epilogue only if every column starts at 16 bytes.
+bool isAligned(const Gemm::Matrix &matrix) {
+  return matrix.offset % 16 == 0 && matrix.leading % 8 == 0 && matrix.batchStride % 8 == 0;
+}
+
+/// Has `gemm` write the result itself, if it can do all that the epilogue does.
+bool MatmulPrinter::takeEpilogue(Gemm &gemm, const DeviceView &result) const {
+  std::optional<Gemm::Matrix> direct = describe(result, rows, columns);
+  std::optional<SmallVector<LoadOp>> terms = matchAddedTerms(op);
+  if (!direct || direct->transposed || !terms)
+    return false;
+  Gemm taken = gemm;
+  taken.c = inBuffer(*direct, op.getResult());
+  for (LoadOp load : *terms) {
+    DeviceView term = out.view(load.getTensor(), load.getAccess());
+    std::optional<Gemm::Matrix> matrix = describe(term, rows, columns);
+    std::optional<Line> down = lineOf(rows, term);
+    bool isBias = gemm.batches == 1 && gemm.operands != DType::F64 && down && down->stride == 1 &&
+                  llvm::all_of(columns, [&](size_t dim) { return term.strides[dim] == 0; });
+    if (isBias)
+      matrix = {.offset = term.offset * byteWidth(gemm.result), .leading = gemm.m};
+    std::optional<Gemm::Matrix> &place = isBias && !taken.bias ? taken.bias : taken.addend;
+    if (place || !matrix || matrix->transposed || !isAligned(*matrix) || term.alignment < 16 ||
+        (isBias && taken.bias && gemm.n > 1))
+      return false;
+    place = inBuffer(*matrix, load.getTensor());
+  }
+  if (!terms->empty() && (gemm.m % 8 != 0 || gemm.k % 8 != 0 || gemm.batches > UINT16_MAX ||
+                          operands[0].alignment < 16 || operands[1].alignment < 16 ||
+                          !llvm::all_of(std::array{gemm.a, gemm.b, taken.c}, isAligned)))
+    return false;
+  gemm = taken;
+  return true;
+}
+
+/// Has `gemm` write to the workspace, in as narrow a type as the epilogue allows.
+DeviceView MatmulPrinter::addSums(Gemm &gemm) {
+  Type element = operands[0].element;
+  DeviceView sums =
+      addMatrices(roundsFirst(op) ? element : getAccumulatorType(element), rows, columns, gemm.c);
+  gemm.result = getDType(sums.element);
+  Shape strides(domain.size() - op.getContractedDims());
+  for (auto [dim, stride] :
+       llvm::zip_equal(llvm::concat<size_t>(batches, columns, rows), sums.strides))
+    strides[dim] = stride;
+  sums.strides = strides;
+
+  int64_t points = gemm.m * gemm.n * gemm.batches;
+  out.plan.pointwiseBytes += points * byteWidth(gemm.result) + bytesOf(op.getResult());
+  for (LoadOp load : op.getEpilogue().getOps<LoadOp>())
+    out.plan.pointwiseBytes +=
+        std::min(bytesOf(load.getTensor()), points * byteWidth(getDType(load.getType())));
+  return sums;
 }
 
 void MatmulPrinter::print() {
@@ -150,19 +208,10 @@ void MatmulPrinter::print() {
   gemm.b = operand(1 - left, columns, /*isLeft=*/false);
 
   std::optional<DeviceView> sums;
-  if (auto direct = describe(result, rows, columns);
-      direct && !direct->transposed && onlyRounds(op)) {
-    gemm.c = *direct;
-    gemm.c.buffer = static_cast<int>(out.declarations().size()) - 1;
-  } else {
-    sums = addMatrices(getAccumulatorType(operands[0].element), rows, columns, gemm.c);
-    gemm.result = getDType(sums->element);
-    Shape strides(kept.size());
-    for (auto [dim, stride] :
-         llvm::zip_equal(llvm::concat<size_t>(batches, columns, rows), sums->strides))
-      strides[dim] = stride;
-    sums->strides = strides;
-  }
+  if (!takeEpilogue(gemm, result))
+    sums = addSums(gemm);
+  out.plan.workspaceTraffic = 2 * out.plan.kernel.sharedBytes;
+
   out.plan.flops = 2 * elementCount(domain);
   out.plan.kernel.stages.push_back({.symbol = out.name, .flops = out.plan.flops, .gemm = gemm});
   out.line("// {0} is cuBLAS's: {1} x {2} x {3}, {4} times.\n", out.name, gemm.m, gemm.n, gemm.k,

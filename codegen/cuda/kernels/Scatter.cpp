@@ -9,18 +9,7 @@
 
 namespace mw::cuda {
 
-constexpr int64_t kWantedThreads = 1 << 17, kMostOwners = 64, kCopyingBlocks = 256;
-
-/// The result nearly always has the tensor's memory, so few blocks are launched to find that out.
-static void printCopy(Printer &out, ScatterKernelOp op) {
-  int64_t size = typeOf(op.getResult()).getNumElements(),
-          blocks = std::min(ceilDiv(size, 16 * kThreads), kCopyingBlocks);
-  out.openStage({"_copy", blocks, kThreads});
-  out.line("for (u64 place = threadInGrid(); out0 != {0} && place < {1}; place += {2})",
-           out.nameOf(op.getInto()), size, blocks * kThreads);
-  out.line("  out0[place] = {0}[place];", out.nameOf(op.getInto()));
-  out.close();
-}
+constexpr int64_t kWantedThreads = 1 << 17, kMostOwners = 64;
 
 void printScatter(Printer &out, ScatterKernelOp op) {
   ArrayRef<int64_t> domain = op.getDomain();
@@ -35,9 +24,7 @@ void printScatter(Printer &out, ScatterKernelOp op) {
   DeviceView result = out.view(op.getResult(), 1),
              totals = widens ? out.addArray(total.type(), size) : result;
 
-  if (op.getInto()) {
-    printCopy(out, op);
-  } else {
+  if (!op.getInto()) {
     out.openThreads("_clear", size);
     out.line("{0}[thread] = {1}({2});", totals.pointer, typeName(totals.element), total.identity());
     out.close();

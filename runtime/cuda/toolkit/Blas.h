@@ -6,9 +6,10 @@
 
 namespace mw::cuda {
 
-/// Queues a product of the matrices at these three addresses.
-using Multiplier =
-    std::function<void(const Gemm &, const std::byte *a, const std::byte *b, std::byte *c)>;
+using MatrixAddress = std::function<std::byte *(const Gemm::Matrix &)>;
+
+/// Queues a product. The `Gemm` must stay where it is for as long as the multiplier lives.
+using Multiplier = std::function<void(const Gemm &, const MatrixAddress &)>;
 
 /// With a workspace of its own, so that cuBLAS allocates nothing while it runs. Throws a RunError.
 Multiplier makeMultiplier(Gpu &gpu, CUstream stream, int64_t workspaceBytes);

@@ -234,8 +234,7 @@ void GpuDevice::execute(const step::Launch &launch) {
       Gpu::launch(function, stage.tasks, stage.threads, stage.sharedMemoryBytes, computing,
                   parameters);
     else
-      multiply(*stage.gemm, addressOf(stage.gemm->a), addressOf(stage.gemm->b),
-               addressOf(stage.gemm->c));
+      multiply(*stage.gemm, addressOf);
     knownFlops += stage.flops;
     ++launches;
   }
