@@ -44,16 +44,22 @@ def meshwright(programs, tmp_path):
     return Meshwright(programs / "meshwright", tmp_path)
 
 
-@pytest.fixture(params=["cpu", "cuda"])
-def run_on_each_target(request, meshwright, programs, monkeypatch):
-    """`meshwright.run`, on the CPU and on simulated CUDA."""
-    if request.param == "cpu":
-        return meshwright.run
+@pytest.fixture
+def simulated(meshwright, programs, monkeypatch):
+    """Gives `meshwright` under the CUDA simulator, with these options and further launchers."""
     if not (programs.parent / "tests" / "simulated-cuda" / "libcuda.so.1").exists():
         pytest.skip("this build has no CUDA back end")
     monkeypatch.setenv("MESHWRIGHT_BUILD", str(programs.parent))
-    simulated = meshwright.under(ROOT / "scripts" / "with-cuda-simulator")
-    return lambda model, **options: simulated.run(model, target="cuda", **options)
+    return lambda *words: meshwright.under(ROOT / "scripts" / "with-cuda-simulator", *words)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def run_on_each_target(request, meshwright):
+    """`meshwright.run`, on the CPU and on simulated CUDA."""
+    if request.param == "cpu":
+        return meshwright.run
+    gpu = request.getfixturevalue("simulated")()
+    return lambda model, **options: gpu.run(model, target="cuda", **options)
 
 
 @pytest.fixture

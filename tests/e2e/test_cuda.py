@@ -40,7 +40,8 @@ def test_gradients_pass_the_check(gpu, model, dtype):
 
 
 def test_one_gpu_many_gpus_and_many_processes_give_the_same_bits(meshwright, gpu):
-    executable = meshwright.compile(RING, target="cuda", mesh="sp=4", attention="split-kv")
+    options = {"mesh": "sp=4", "attention": "split-kv", "collectives": "ordered"}
+    executable = meshwright.compile(RING, target="cuda", **options)
     first = gpu.run(executable)
     assert first.stats["simulated"]
     for key in "peak_bytes_per_device", "sent_bytes_per_device":
@@ -50,12 +51,16 @@ def test_one_gpu_many_gpus_and_many_processes_give_the_same_bits(meshwright, gpu
         np.testing.assert_equal(other.outputs, first.outputs)
 
 
-def test_the_collectives_of_every_communicator_pass(meshwright, programs, monkeypatch):
-    monkeypatch.setenv("MESHWRIGHT_TEST_TRANSPORT", "cuda")
+@pytest.mark.parametrize(
+    ("transport", "gpus"), [("native", "1"), ("native", "64"), ("ordered", "64"), ("messages", "1")]
+)
+def test_the_collectives_of_every_communicator_pass(
+    meshwright, programs, monkeypatch, transport, gpus
+):
+    monkeypatch.setenv("MESHWRIGHT_TEST_TRANSPORT", transport)
     monkeypatch.setenv("MESHWRIGHT_TEST_EXECUTABLE", str(meshwright.compile(RING, target="cuda")))
     suite = [programs.parent / "tests" / "test-runtime", "--gtest_filter=Communicator*"]
-    for gpus in "1", "64":
-        subprocess.run([SIMULATE, "--gpus", gpus, *suite], check=True)
+    subprocess.run([SIMULATE, "--gpus", gpus, *suite], check=True)
 
 
 def test_decoding_replays_a_graph(meshwright, gpu, model, monkeypatch):

@@ -16,7 +16,8 @@ GpuCommunication::GpuCommunication(const Executable &executable, int64_t device,
 
 void GpuCommunication::beginRun(bool mayLoadKernels) {
   launchesTogether = mayLoadKernels;
-  std::atomic_ref(*reached) = ordinal = 0;
+  ordinal = 0;
+  std::atomic_ref<uint32_t>(*reached).store(0);
 }
 
 int64_t GpuCommunication::start(const StartedTransfer &transfer) {

@@ -2,7 +2,6 @@
 
 #include "tests/unit/support/ScratchFolder.h"
 
-#include <fstream>
 #include <gmock/gmock.h>
 
 namespace mw::cuda {
@@ -23,24 +22,20 @@ protected:
     ::setenv(variable, (root / folder).c_str(), 1);
   }
 
-  void install(const std::string &file) {
-    std::filesystem::create_directories((root / file).parent_path());
-    std::ofstream{root / file};
-  }
+  void install(const std::string &file) { root.write(file, ""); }
 
   /// Those that the loader is to seek, and those that were installed here.
   std::vector<std::string> found(Library library, std::optional<int> driver) const {
     std::vector<std::string> files;
     for (const std::string &file : candidateFiles(library, driver))
-      if (file.starts_with(root.string()))
-        files.push_back(file.substr(root.string().size() + 1));
+      if (file.starts_with(root.path()))
+        files.push_back(file.substr(root.path().size() + 1));
       else if (!file.starts_with('/'))
         files.push_back(file);
     return files;
   }
 
-  ScratchFolder scratch;
-  std::filesystem::path root = scratch / "root";
+  ScratchFolder root;
   std::vector<std::pair<const char *, std::optional<std::string>>> saved;
 };
 
