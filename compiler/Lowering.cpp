@@ -106,8 +106,10 @@ Lowering finish(OwningOpRef<ModuleOp> device, func::FuncOp sharded, Report repor
 } // namespace
 
 std::unique_ptr<Target> createTarget(const CompileOptions &options) {
-  return options.target == Backend::Cuda ? createCudaTarget(options.arch, options.allowsTf32)
-                                         : createCpuTarget(options.arch);
+  return options.target == Backend::Cuda
+             ? createCudaTarget(options.arch,
+                                {options.allowsTf32, options.tilings, options.sourceOnly})
+             : createCpuTarget(options.arch);
 }
 
 Lowering lower(ModuleOp program, const CompileOptions &options, const Target &target) {

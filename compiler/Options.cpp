@@ -4,6 +4,7 @@
 #include "machine/MachineFile.h"
 #include "passes/Pipelines.h"
 #include "runtime/network/Processes.h"
+#include "runtime/tensors/MappedFile.h"
 #include "support/Error.h"
 #include "support/Spelling.h"
 
@@ -55,6 +56,10 @@ Machine CompileOptions::pricedMachine() const {
   if (machine.hasOwnLinks())
     priced.collectives = collectives ? collectives : gpuCollectives();
   return priced;
+}
+
+std::string CompileOptions::readTilings(const Setting &setting) {
+  return std::string(MappedFile(setting.text()).contents());
 }
 
 } // namespace mw

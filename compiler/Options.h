@@ -46,6 +46,9 @@ struct CompileOptions {
   std::optional<CollectiveMode> collectives;
   bool allowsTf32 = false;
   std::string arch;
+  /// The text of a table of attention's tilings on a GPU.
+  std::optional<std::string> tilings;
+  bool sourceOnly = false;
 
   /// In this process. 0 means all cores.
   int threads = 0;
@@ -96,12 +99,21 @@ struct CompileOptions {
            Flag{"arch", "NAME",
                 "What to generate code for, such as x86-64-v3 or sm_90 (default: this machine)"},
            &Setting::text);
+    option(tilings,
+           Flag{"tilings", "FILE",
+                "A table of attention's tilings on a GPU, to use before the shipped one"},
+           readTilings);
+    option(sourceOnly,
+           Flag{"source-only", nullptr,
+                "Leave a GPU's kernels as source, for scripts/gpu-check to compile elsewhere"},
+           &Setting::isOn);
   }
 
   static std::optional<AttentionForm> readAttention(const Setting &setting);
   static std::optional<int64_t> readTokenBlock(const Setting &setting);
   static std::optional<Recomputation> readRemat(const Setting &setting);
   static Backend readTarget(const Setting &setting);
+  static std::string readTilings(const Setting &setting);
   static CollectiveMode readCollectives(const Setting &setting);
 
   /// How collectives will run, if the target is a GPU.

@@ -1,110 +1,112 @@
-"""Fills a folder with all that run.py needs: the runtime, executables, and the CPU's results.
+"""Fills a folder with all that the stages need: the runtime, executables, and this package.
 
-Inputs and weights are drawn from a seed on both sides, so they do not travel.
+No tensor travels. Inputs and weights are drawn where the GPU is, and the CPU's executables run
+there too, so the shapes that are timed can be checked.
 """
 
 import argparse
 import json
 import os
+import platform
 import re
 import shutil
 import subprocess
 import sys
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
+from bench.gpu.candidates import Entry, TilingSweep
+from bench.gpu.cases import Case
+from bench.gpu.harness import Packed
+from bench.gpu.suite import SUITES, Suite
+
 MOST_BYTES = 64 * 2**20
-TOLERANCES = {"f32": 1e-4, "f16": 1e-2, "bf16": 5e-2}
 # Every machine has these, and they must match its loader.
 SYSTEM_LIBRARIES = re.compile(r"lib(c|m|dl|pthread|rt|gcc_s|stdc\+\+)\.so")
-
-TINY = {
-    "model_type": "llama",
-    "num_hidden_layers": 2,
-    "hidden_size": 128,
-    "intermediate_size": 200,
-    "num_attention_heads": 4,
-    "num_key_value_heads": 2,
-    "head_dim": 64,
-    "vocab_size": 250,
-    "max_position_embeddings": 16384,
-}
-TIMED = TINY | {
-    "num_hidden_layers": 16,
-    "hidden_size": 2048,
-    "intermediate_size": 8192,
-    "num_attention_heads": 16,
-    "num_key_value_heads": 8,
-    "head_dim": 128,
-    "vocab_size": 32000,
-}
-ATTENTION = """!x = tensor<1x16384x16x128xbf16>
-func.func @main(%q: !x, %k: !x, %v: !x) -> !x {
-  %o = mw.attention %q, %k, %v causal : !x, !x, !x -> !x
-  return %o : !x
-}"""
-
-CHECKS = {
-    f"{form}-{dtype}": f"--attention {form} --mesh {mesh} --dtype {dtype} {mode}".split()
-    for form, mesh, dtype, mode in [
-        ("blockwise", "dp=1", "f32", "--grad"),
-        ("blockwise", "fsdp=2,tp=2", "f16", "--grad"),
-        ("ring", "sp=2", "bf16", ""),
-        ("ring", "tp=2,sp=2", "f16", "--grad"),
-        ("ulysses", "sp=2", "bf16", "--grad"),
-        ("split-kv", "sp=4", "f32", ""),
-    ]
-}
+ENTRY_POINT = "import sys\n\nfrom bench.gpu.run import main\n\nsys.exit(main())\n"
 
 
-def meshwright(*words: object) -> None:
-    program = Path(os.environ["MESHWRIGHT_BIN"]) / "meshwright"
-    subprocess.run([program, *map(str, words)], check=True)
+class Packer:
+    def __init__(self, packed: Packed, programs: Path, arch: str) -> None:
+        self.packed, self.programs = packed, programs
+        self.for_gpu = ["--target", "cuda", "--arch", arch]
 
+    def copy_runtime(self) -> None:
+        folder, program = self.packed.folder, self.programs / "meshwright-run"
+        for name in "bin", "lib", "bench/gpu", "executables":
+            (folder / name).mkdir(parents=True)
+        shutil.copy(program, self.packed.runtime)
+        needed = re.findall(r"=> (/\S+)", subprocess.check_output(["ldd", program], text=True))
+        for library in [*map(Path, needed), *self.programs.glob("../lib/libmeshwright-mpi.so")]:
+            if not SYSTEM_LIBRARIES.match(library.name):
+                shutil.copy(library, folder / "lib")
+        for module in Path(__file__).parent.glob("*.py"):
+            shutil.copy(module, folder / "bench/gpu")
+        (folder / "bench/__init__.py").touch()
+        (folder / "run.py").write_text(ENTRY_POINT)
 
-def copy_runtime(folder: Path) -> None:
-    program = Path(os.environ["MESHWRIGHT_BIN"]) / "meshwright-run"
-    shutil.copy(program, folder)
-    (folder / "lib").mkdir(exist_ok=True)
-    for library in re.findall(r"=> (/\S+)", subprocess.check_output(["ldd", program], text=True)):
-        if not SYSTEM_LIBRARIES.match(Path(library).name):
-            shutil.copy(library, folder / "lib")
+    def compile(self, case: Case, path: Path, flags: list[str], table: object = None) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            words = [self.programs / "meshwright", "compile", *case.source(Path(scratch)), *flags]
+            if table:
+                (file := Path(scratch) / "tilings.json").write_text(json.dumps(table))
+                words += ["--tilings", file]
+            words += ["--threads", 1, "--no-cache", "-o", path]
+            done = subprocess.run([*map(str, words)], stderr=subprocess.PIPE, text=True)
+        if done.returncode and not (table and "of shared memory" in done.stderr):
+            sys.exit(f"{path.name} does not compile:\n{done.stderr}")
 
+    def compile_candidate(self, sweep: TilingSweep, number: int | None, tiling: Entry) -> None:
+        table = tiling and {sweep.attention_pass: [sweep.entry(tiling)]}
+        path = self.packed.candidate(sweep, number)
+        self.compile(sweep.case, path, [*self.for_gpu, "--source-only"], table)
 
-def write_model(folder: Path, config: object) -> Path:
-    folder.mkdir(exist_ok=True)
-    (folder / "config.json").write_text(json.dumps(config))
-    return folder
+    def compile_all(self, suite: Suite) -> None:
+        for_cpu = ["--arch", "x86-64-v3"] if platform.machine() == "x86_64" else []
+        jobs: list[Callable[[], None]] = []
+        for variant in suite.variants:
+            flags = [*self.for_gpu, *variant.flags.split()]
+            jobs.append(partial(self.compile, variant.case, self.packed.for_gpu(variant), flags))
+        for case in dict.fromkeys(variant.case for variant in suite.variants):
+            jobs.append(partial(self.compile, case, self.packed.for_cpu(case), for_cpu))
+        for sweep in suite.sweeps:
+            jobs.append(partial(self.compile_candidate, sweep, None, {}))
+            jobs += [
+                partial(self.compile_candidate, sweep, *c) for c in enumerate(sweep.candidates)
+            ]
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            list(pool.map(lambda job: job(), jobs))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/gpu-check pack", description=__doc__)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("folder", type=Path, help="new, empty, or packed before")
     parser.add_argument("--arch", default="sm_90")
-    parser.add_argument("--only", choices=CHECKS, help="one check, and nothing to time")
+    parser.add_argument("--size", choices=SUITES, default="full", help="small suits the simulator")
     options = parser.parse_args()
-    folder, cuda = options.folder, ["--target", "cuda", "--arch", options.arch]
+    folder = options.folder.resolve()
+    if folder.exists() and any(folder.iterdir()) and not Packed(folder).description.exists():
+        parser.error(f"{folder} has other files in it")
+
     folder.mkdir(parents=True, exist_ok=True)
-    copy_runtime(folder)
-    shutil.copy(Path(__file__).with_name("run.py"), folder)
-
-    tolerances, tiny = {}, write_model(folder / "tiny", TINY)
-    for name in [options.only] if options.only else CHECKS:
-        flags = [tiny, "--batch", 2, "--length", 150, *CHECKS[name]]
-        meshwright("compile", *flags, *cuda, "-o", folder / f"{name}.mwx")
-        meshwright("run", *flags, "--random-weights", "--outputs", folder / f"{name}.safetensors")
-        tolerances[name] = TOLERANCES[name.rsplit("-")[-1]]
-    (folder / "checks.json").write_text(json.dumps(tolerances))
-
-    if not options.only:
-        (folder / "attention.mlir").write_text(ATTENTION)
-        meshwright("compile", folder / "attention.mlir", *cuda, "-o", folder / "attention.mwx")
-        step = ["--mode", "train", "--dtype", "bf16", "--batch", 1, "--length", 8192]
-        timed = write_model(folder / "timed", TIMED)
-        meshwright("compile", timed, *step, *cuda, "-o", folder / "step.mwx")
-
-    size = sum(file.stat().st_size for file in folder.rglob("*"))
+    with tempfile.TemporaryDirectory(dir=folder.parent) as staging:
+        packed = Packed(Path(staging))
+        packer = Packer(packed, Path(os.environ["MESHWRIGHT_BIN"]), options.arch)
+        packer.copy_runtime()
+        packer.compile_all(SUITES[options.size]())
+        packed.description.write_text(json.dumps({"arch": options.arch, "size": options.size}))
+        size = sum(file.stat().st_size for file in packed.folder.rglob("*"))
+        if size > MOST_BYTES:
+            sys.exit(f"the folder would have {size / 2**20:.1f} MiB, not under {MOST_BYTES >> 20}")
+        # What an earlier pack left is replaced, and its results stay.
+        for part in packed.folder.iterdir():
+            if (folder / part.name).is_dir():
+                shutil.rmtree(folder / part.name)
+            part.replace(folder / part.name)
     print(f"{folder}: {size / 2**20:.1f} MiB", file=sys.stderr)
-    sys.exit(f"that is more than {MOST_BYTES >> 20} MiB" if size > MOST_BYTES else 0)
 
 
 if __name__ == "__main__":

@@ -1,114 +1,80 @@
-"""Runs the executables beside this file on the GPU, compares their results with the CPU's, and
-times attention and a training step beside PyTorch's."""
+"""Runs the stages of a packed folder on this machine's GPU. Each writes RESULTS/STAGE.json."""
 
-import json
-import os
-import subprocess
+import argparse
+import re
+import signal
 import sys
 import tempfile
-import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+from bench.gpu import correctness, speed, sweep
+from bench.gpu.harness import FailedError, Harness, Packed, Step
 
-HERE = Path(__file__).resolve().parent
-REPEAT = 6
-
-
-def read_floats(path: Path) -> dict[str, NDArray[np.float32]]:
-    """The GPU's machine may lack the safetensors package, and NumPy lacks bf16."""
-    data = path.read_bytes()
-    start = 8 + int.from_bytes(data[:8], "little")
-    tensors = {}
-    for name, entry in json.loads(data[8:start]).items():
-        if name == "__metadata__":
-            continue
-        first, end = (start + offset for offset in entry["data_offsets"])
-        raw = np.frombuffer(
-            data[first:end], {"F32": "f4", "F16": "f2", "BF16": "u2"}[entry["dtype"]]
-        )
-        tensors[name] = (
-            (raw.astype("u4") << 16).view("f4") if raw.dtype == "u2" else raw.astype("f4")
-        )
-    return tensors
+PRINT_GPU_NAME = """
+import ctypes
+driver, name = ctypes.CDLL("libcuda.so.1"), ctypes.create_string_buffer(256)
+assert driver.cuInit(0) == 0 and driver.cuDeviceGetName(name, 255, 0) == 0, "there is no GPU"
+print(name.value.decode())
+"""
 
 
-def execute(name: str, *flags: object) -> Any:
-    """Gives what `--stats` records."""
-    libraries = filter(None, [os.environ.get("LD_LIBRARY_PATH"), str(HERE / "lib")])
-    with tempfile.NamedTemporaryFile() as stats:
-        words = [HERE / "meshwright-run", HERE / f"{name}.mwx", "--stats", stats.name, *flags]
-        environment = os.environ | {"LD_LIBRARY_PATH": ":".join(libraries)}
-        subprocess.run([*map(str, words)], env=environment, check=True)
-        return json.loads(Path(stats.name).read_text())
+@dataclass(frozen=True)
+class Stage:
+    steps: Callable[[Harness], list[Step]]
+    #: The time for the whole stage, and for any one of its processes, so that a hang costs little.
+    seconds: float
+    process_seconds: float
 
 
-def check(name: str, tolerance: float) -> tuple[bool, bool]:
-    """Whether it passed, and whether it was simulated. The second execution replays a graph."""
-    with tempfile.NamedTemporaryFile() as outputs:
-        stats = execute(name, "--random-weights", "--repeat", 2, "--outputs", outputs.name)
-        got, expected = read_floats(Path(outputs.name)), read_floats(HERE / f"{name}.safetensors")
-    error = np.max([np.abs(got[key] - x).max() / np.abs(x).max() for key, x in expected.items()])
-    verdict = "passed" if error <= tolerance else "FAILED"
-    print(f"{name:16}{verdict}, error {error:.1e}" + " (simulated)" * stats["simulated"])
-    return bool(error <= tolerance), stats["simulated"]
-
-
-def pytorch_attention() -> Callable[[], object]:
-    import torch
-
-    q, k, v = torch.randn(3, 1, 16, 16384, 128, dtype=torch.bfloat16, device="cuda")
-    return lambda: torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
-
-
-def pytorch_step() -> Callable[[], object]:
-    import torch
-    from transformers import AutoConfig, AutoModelForCausalLM
-
-    model = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(HERE / "timed")).cuda()
-    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
-    ids = torch.randint(model.config.vocab_size, (1, 8192), device="cuda")
-
-    def step() -> None:
-        with torch.autocast("cuda", torch.bfloat16):
-            loss = model(ids, labels=ids, use_cache=False).loss
-        loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
-
-    return step
-
-
-def race(name: str, prepare_peer: Callable[[], Callable[[], object]]) -> None:
-    stats = execute(name, "--random-weights", "--repeat", REPEAT)
-    ours = min(stats["seconds"][1:])
-    print(f"{name:16}{ours * 1e3:.2f} ms, {stats['flops_per_device'] / ours / 1e12:.0f} TFLOP/s")
-    try:
-        import torch
-
-        work, times = prepare_peer(), []
-    except (ImportError, AssertionError) as error:
-        print(f"{'':16}PyTorch cannot run here: {error}")
-        return
-    for _ in range(REPEAT):
-        start = time.perf_counter()
-        work()
-        torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
-    print(f"{'':16}PyTorch {min(times) * 1e3:.2f} ms: we have {min(times) / ours:.2f}x its speed")
+# The most telling come first. Together they may take 24 minutes.
+STAGES = {
+    "correctness": Stage(correctness.small_shapes, 240, 60),
+    "speed": Stage(speed.timings, 240, 60),
+    "timed-shapes": Stage(correctness.timed_shapes, 285, 150),
+    "sweep": Stage(sweep.sweeps, 285, 60),
+    "sanitizers": Stage(correctness.sanitizers, 270, 90),
+    "counters": Stage(speed.counters, 120, 60),
+}
 
 
 def main() -> int:
-    checks = json.loads((HERE / "checks.json").read_text())
-    passed, simulated = zip(*(check(*each) for each in checks.items()), strict=True)
-    if all(passed) and not any(simulated) and (HERE / "step.mwx").exists():
-        race("attention", pytorch_attention)
-        race("step", pytorch_step)
-    return 0 if all(passed) else 1
+    folder = Path(__file__).resolve().parents[2]
+    parser = argparse.ArgumentParser(prog="scripts/gpu-check run FOLDER", description=__doc__)
+    parser.add_argument("stages", nargs="*", metavar="STAGE", help=f"default: {' '.join(STAGES)}")
+    parser.add_argument("--results", type=Path, default=folder / "results", help="a folder")
+    parser.add_argument("--only", type=re.compile, default="", help="a pattern of steps' names")
+    parser.add_argument("--timeout", type=float, help="seconds for a process, for the stage's own")
+    options = parser.parse_args()
+    if unknown := [name for name in options.stages if name not in STAGES]:
+        parser.error(f"'{unknown[0]}' is not a stage; expected one of {', '.join(STAGES)}")
+    options.results.mkdir(parents=True, exist_ok=True)
+    # Being told to stop must end the running process too.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
 
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        harness = Harness(Packed(folder), options.results.resolve(), Path(scratch))
+        chosen = {
+            name: [step for step in STAGES[name].steps(harness) if options.only.search(step[0])]
+            for name in options.stages or STAGES
+        }
+        if not any(chosen.values()):
+            parser.error(f"no step matches '{options.only.pattern}'")
+        harness.allow(60, 60)
+        try:
+            harness.gpu = harness.launch([sys.executable, "-c", PRINT_GPU_NAME]).strip()
+        except FailedError as error:
+            sys.exit(f"cannot use NVIDIA's driver: {str(error).splitlines()[-1]}")
+        print(f"{harness.gpu}, with code for {harness.arch}", flush=True)
 
-if __name__ == "__main__":
-    sys.exit(main())
+        failed = []
+        for name, steps in chosen.items():
+            harness.allow(STAGES[name].seconds, options.timeout or STAGES[name].process_seconds)
+            if steps and not harness.run_stage(name, steps):
+                failed.append(name)
+        harness.allow(0, 0)  # Builds that the sweep started ahead are now dropped.
+    print(
+        f"failed: {', '.join(failed)}" if failed else "no step failed", f"(see {options.results})"
+    )
+    return 1 if failed else 0

@@ -6,3 +6,4 @@ if(MW_CUDA_INCLUDE_DIR)
 endif()
 
 mw_embed(codegen/cuda/DeviceHeaders.inc device/*.cuh ${PROJECT_SOURCE_DIR}/runtime/cuda/ChunkDescriptor.h)
+mw_embed(codegen/cuda/Tilings.inc tilings/*.json)

@@ -1,6 +1,7 @@
 #include "codegen/cuda/CudaTarget.h"
 
 #include "codegen/cuda/Nvrtc.h"
+#include "codegen/cuda/kernels/AttentionTiling.h"
 #include "codegen/cuda/kernels/Families.h"
 #include "support/EmbeddedFile.h"
 
@@ -16,7 +17,8 @@ constexpr EmbeddedFile kDeviceHeaders[] = {
 
 class CudaTarget : public Target {
 public:
-  explicit CudaTarget(GpuSubtarget subtarget) : subtarget(std::move(subtarget)) {}
+  CudaTarget(GpuSubtarget subtarget, bool sourceOnly)
+      : subtarget(std::move(subtarget)), sourceOnly(sourceOnly) {}
 
   Platform platform() const override {
     return {"cuda", subtarget.name,
@@ -30,8 +32,8 @@ public:
 
   std::string generate(ArrayRef<NamedKernel> kernels) const override {
     std::string source;
-    for (const char *header :
-         {"FlashAttention", "FlashAttentionGrad", "PlainAttention", "Sort", "Transfers"})
+    for (const char *header : {"FlashAttention", "FlashAttentionGrad", "FlashQueryGrad",
+                               "PlainAttention", "Sort", "Transfers"})
       source += llvm::formatv("#include \"{0}.cuh\"\n", header);
     source += "\nnamespace mw {\n\n";
     for (const NamedKernel &kernel : kernels)
@@ -39,7 +41,7 @@ public:
     Image::Files files{{Image::kSource, source + "} // namespace mw\n"}};
     for (auto [name, text] : kDeviceHeaders)
       files[std::string(name)] = text;
-    return compileWithNvrtc(files, subtarget.name).encode();
+    return (sourceOnly ? Image{.files = files} : compileWithNvrtc(files, subtarget.name)).encode();
   }
 
 private:
@@ -61,15 +63,21 @@ private:
   }
 
   GpuSubtarget subtarget;
+  bool sourceOnly;
 };
 
 } // namespace
 } // namespace cuda
 
-std::unique_ptr<Target> createCudaTarget(std::string_view arch, bool allowsTf32) {
+std::unique_ptr<Target> createCudaTarget(std::string_view arch, const CudaOptions &options) {
   cuda::GpuSubtarget subtarget = cuda::GpuSubtarget::named(arch);
-  subtarget.allowsTf32 = allowsTf32;
-  return std::make_unique<cuda::CudaTarget>(subtarget);
+  subtarget.allowsTf32 = options.allowsTf32;
+  if (options.tilings) {
+    cuda::TilingTable given = cuda::TilingTable::parse(*options.tilings, "--tilings");
+    cuda::requireEntriesFit(given, subtarget, "--tilings");
+    subtarget.tilings.insert(subtarget.tilings.begin(), given);
+  }
+  return std::make_unique<cuda::CudaTarget>(subtarget, options.sourceOnly);
 }
 
 } // namespace mw

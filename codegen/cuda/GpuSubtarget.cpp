@@ -19,13 +19,14 @@ GpuSubtarget GpuSubtarget::named(std::string_view given) {
       number < kOldest)
     throw InputError("--arch: for --target cuda, '" + name +
                      "' must be sm_80 or later, such as sm_86, sm_90 or sm_100");
-  // From the table of compute capabilities in the CUDA programming guide.
-  int64_t kibibytes = 99;
+  // From the table of compute capabilities in the CUDA programming guide. An architecture with no
+  // tilings of its own takes those of the first one with as much shared memory.
+  auto [kibibytes, relative] = std::pair<int64_t, const char *>(99, "sm_86");
   if (number == 80 || number == 87)
-    kibibytes = 163;
+    std::tie(kibibytes, relative) = std::pair(163, "sm_80");
   if (number >= 90 && number < 120)
-    kibibytes = 227;
-  return {name, kibibytes << 10};
+    std::tie(kibibytes, relative) = std::pair(227, "sm_90");
+  return {name, kibibytes << 10, {TilingTable::shipped(name), TilingTable::shipped(relative)}};
 }
 
 } // namespace mw::cuda

@@ -1,6 +1,8 @@
 // The GPU that code is generated for.
 #pragma once
 
+#include "codegen/cuda/TilingTable.h"
+
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -12,6 +14,8 @@ struct GpuSubtarget {
   std::string name;
   /// The most that one block may ask for.
   int64_t sharedMemoryBytes;
+  /// The first table that serves an attention is used. The last serves all.
+  std::vector<TilingTable> tilings;
   /// Whether matmuls of f32 may round their operands to TF32.
   bool allowsTf32 = false;
 

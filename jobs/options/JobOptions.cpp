@@ -91,7 +91,7 @@ CompileOptions compileOptions(const Request &request) {
   CompileOptions options = own.read(CompileOptions{.threads = threadsOf(request),
                                                    .cache = cacheOptions(request),
                                                    .sweep = request.has(kSweep.name)});
-  for (const char *name : {"tf32", "emit-source"})
+  for (const char *name : {"tf32", "emit-source", "tilings", "source-only"})
     if (request.has(name) && options.target != Backend::Cuda)
       throw InputError(std::string("--") + name + " is for --target cuda");
   if (request.has("machine") && !options.memory) {

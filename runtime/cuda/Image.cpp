@@ -66,6 +66,7 @@ void Image::writeTo(const std::filesystem::path &folder) const {
   std::filesystem::create_directories(folder, ignored);
   Files all = files;
   all["kernels.ptx"] = ptx;
+  all["kernels.cubin"] = cubin;
   for (const auto &[name, contents] : all) {
     AtomicFile file(folder / name);
     file.write(contents);

@@ -28,7 +28,7 @@ struct Image {
   /// The CUDA that compiled it, as its PTX says: 12040 for 12.4. It is 0 if the PTX does not say.
   int cudaVersion() const;
 
-  /// The files, and `kernels.ptx`. Throws an InputError or a RunError.
+  /// The files, `kernels.ptx` and `kernels.cubin`. Throws an InputError or a RunError.
   void writeTo(const std::filesystem::path &folder) const;
 };
 

@@ -25,12 +25,16 @@ struct KernelEntry {
 [[noreturn]] void fault(const char *what);
 
 void meetBlock();
+void syncWarp();
 unsigned shuffle(unsigned word, int fromLane);
 unsigned ballot(bool vote);
 void loadMatrices(unsigned *to, const void *row, bool transposed);
 void multiplyAdd(float *c, const unsigned *a, const unsigned *b, bool isBF16);
-void copyAsync(void *to, const void *from, bool real);
-void waitForCopies();
+void copyAsync(void *to, const void *from, int bytes, bool real);
+void commitCopies();
+void waitForGroups(int pending);
+/// Lets other blocks run before this thread goes on. It `hasProgressed` unless it only polls.
+void yieldToBlocks(bool hasProgressed);
 
 unsigned short narrow(float value, bool isBF16);
 float widen(unsigned short bits, bool isBF16);

@@ -33,6 +33,10 @@ static void together(T &own, Work) {
   });
 }
 
+void syncWarp() {
+  meetWarp(nullptr, [](const LaneData &) {});
+}
+
 unsigned shuffle(unsigned word, int fromLane) {
   struct {
     unsigned given;
@@ -59,7 +63,7 @@ unsigned ballot(bool vote) {
 }
 
 void loadMatrices(unsigned *to, const void *row, bool transposed) {
-  requireSharedChunk(row);
+  requireShared(row, 16);
   struct {
     const uint16_t *row;
     bool transposed;
@@ -82,7 +86,7 @@ void multiplyAdd(float *c, const unsigned *a, const unsigned *b, bool isBF16) {
     bool isBF16;
   } own{c, a, b, isBF16};
   together(own, [](auto of) {
-    float left[16][16], right[16][8];
+    float left[16][16], right[16][8], sums[16][8];
     auto valueOf = [&](const unsigned *words, int value) {
       return widen(words[value / 2] >> value % 2 * 16, of(0).isBF16);
     };
@@ -96,9 +100,14 @@ void multiplyAdd(float *c, const unsigned *a, const unsigned *b, bool isBF16) {
     }
     for (int lane = 0; lane < kWarpSize; ++lane)
       for (int value = 0; value < 4; ++value)
-        for (int step = 0; step < 16; ++step)
-          of(lane).c[value] +=
-              left[elementOfC(lane, value).row][step] * right[step][elementOfC(lane, value).column];
+        sums[elementOfC(lane, value).row][elementOfC(lane, value).column] = of(lane).c[value];
+    for (int row = 0; row < 16; ++row)
+      for (int step = 0; step < 16; ++step)
+        for (int column = 0; column < 8; ++column)
+          sums[row][column] += left[row][step] * right[step][column];
+    for (int lane = 0; lane < kWarpSize; ++lane)
+      for (int value = 0; value < 4; ++value)
+        of(lane).c[value] = sums[elementOfC(lane, value).row][elementOfC(lane, value).column];
   });
 }
 

@@ -45,11 +45,16 @@ def meshwright(programs, tmp_path):
 
 
 @pytest.fixture
-def simulated(meshwright, programs, monkeypatch):
-    """Gives `meshwright` under the CUDA simulator, with these options and further launchers."""
+def cuda_toolkit(programs, monkeypatch):
+    """Skips the test in a build without CUDA, and otherwise lets scripts find the simulator."""
     if not (programs.parent / "tests" / "simulated-cuda" / "libcuda.so.1").exists():
         pytest.skip("this build has no CUDA back end")
     monkeypatch.setenv("MESHWRIGHT_BUILD", str(programs.parent))
+
+
+@pytest.fixture
+def simulated(meshwright, cuda_toolkit):
+    """Gives `meshwright` under the CUDA simulator, with these options and further launchers."""
     return lambda *words: meshwright.under(ROOT / "scripts" / "with-cuda-simulator", *words)
 
 

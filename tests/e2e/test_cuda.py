@@ -2,15 +2,13 @@
 
 import importlib.metadata
 import json
-import re
 import subprocess
 
 import numpy as np
 import pytest
 from attention_programs import attention
 from command import ROOT, read_tensors
-from configs import LLAMA_2_70B, LLAMA_3_8B
-from tiny_models import random_tokens, tiny_model, write_folder
+from tiny_models import random_tokens, tiny_model
 
 SIMULATE = ROOT / "scripts" / "with-cuda-simulator"
 RING = attention((1, 40, 2, 16), (1, 40, 1, 16), "causal")
@@ -91,34 +89,6 @@ def test_what_is_missing_is_named(meshwright):
     meshwright.fails(
         "compile", RING, o=executable, target="cuda", arch="sm_75", match="sm_80 or later"
     )
-
-
-@pytest.mark.parametrize(
-    ("config", "options"),
-    [
-        (LLAMA_3_8B, {"mode": "train", "mesh": "sp=8", "length": "1M", "arch": "sm_90"}),
-        (LLAMA_3_8B | {"head_dim": 64}, {"mode": "grad", "length": "8k", "arch": "sm_80"}),
-        (LLAMA_2_70B, {"mode": "decode", "mesh": "tp=8,sp=2", "length": "4k", "arch": "sm_80"}),
-    ],
-)
-def test_attention_in_large_models_spills_no_registers(meshwright, config, options):
-    source = meshwright.path()
-    model = write_folder(meshwright.path(), config)
-    meshwright.compile(model, target="cuda", batch=1, emit_source=source, **options)
-    assert "flashAttention<" in (source / "kernels.cu").read_text()
-    log = (source / "ptxas.log").read_text()
-    spills = re.findall(r"properties for attention\w+\n.* (\d+) bytes spill stores", log)
-    assert set(spills) == {"0"}
-
-
-def test_the_travelling_check_passes_and_can_fail(meshwright, programs, monkeypatch):
-    monkeypatch.setenv("MESHWRIGHT_BIN", str(programs))
-    folder, script = meshwright.path(), ROOT / "scripts" / "gpu-check"
-    subprocess.run([script, "pack", folder, "--arch", "sm_80", "--only", "ring-bf16"], check=True)
-    assert subprocess.run([SIMULATE, script, "run", folder]).returncode == 0
-    expected = folder / "ring-bf16.safetensors"
-    expected.write_bytes(expected.read_bytes()[:-2] + b"\x80\x47")
-    assert subprocess.run([SIMULATE, script, "run", folder]).returncode == 1
 
 
 @pytest.mark.peers

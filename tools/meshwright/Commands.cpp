@@ -45,7 +45,7 @@ std::vector<Command> commands() {
        "gpt2.mwx",
        Flags{{"output", "FILE", "Where to write it", "o"},
              {"emit-source", "FOLDER",
-              "Also write the CUDA C++, its PTX and the assembler's report there"}} +
+              "Also write the CUDA C++, its PTX and cubin, and the assembler's report there"}} +
            compileFlags() + flagsOf<StepOptions>()},
       {"train", "Train a Hugging Face model with AdamW, and keep a checkpoint of it",
        "train openai-community/gpt2 --mesh fsdp=2 --inputs rows.safetensors --batch 8 --steps 1000 "

@@ -40,7 +40,7 @@ __device__ void plainAttention(const Problem &problem,
   using Real = typename Problem::Real;
   constexpr i32 kKeys = Tiles::kKeys;
   SharedMemory memory;
-  const AttentionBlock<Problem, Tiles> block(problem, memory, flops);
+  const AttentionBlock<Problem, Tiles> block(problem, blockIdx.x, memory, flops);
   Real *scores = memory.take<Real>(Tiles::kRows * kKeys),
        *factors = memory.take<Real>(Tiles::kRows);
   auto *softmaxes = memory.take<RunningSoftmax<Real>>(Tiles::kRows);
@@ -93,6 +93,19 @@ __device__ void plainAttention(const Problem &problem,
     rows.store(block.part, block.rowIndex(0, own), softmaxes[own]);
 }
 
+/// Turns q . k into the weight that the value had, and outputGrad . v into the gradient of the
+/// scaled score.
+template <typename Problem, typename Real>
+__device__ void recomputeWeight(const Problem &problem, Pair at, Gradients<Real> gradients, i64 row,
+                                Real &product, Real &gradient) {
+  const Real sum = gradients.sums[row], kept = problem.dropout(at);
+  Real derivative = 1, score = problem.score(at, product * Problem::kScale, derivative);
+  Real weight = softmaxExp(score - gradients.maxes[row]) * (1 / sum);
+  bool counts = score != -infinity() && sum != 0;
+  product = counts ? weight * kept : 0;
+  gradient = counts ? weight * (kept * gradient - gradients.deltas[row]) * derivative : 0;
+}
+
 /// For each visit, works out the tile's weights and its scores' gradients, as [row, key].
 template <typename Problem, typename Tiles, typename Real, typename Use>
 __device__ void forEachWeighedTile(const AttentionBlock<Problem, Tiles> &block,
@@ -111,8 +124,8 @@ __device__ void forEachWeighedTile(const AttentionBlock<Problem, Tiles> &block,
       scoreGrads[index] = sumOver<Real>(Problem::kE, [&](i32 e) {
         return Real(*problem.outputGrad(at, e)) * Real(*problem.value(at, e));
       });
-      weighAgain(problem, at, true, gradients.ofRow(block.rowIndex(visit, row)), weights[index],
-                 scoreGrads[index]);
+      recomputeWeight(problem, at, gradients, block.rowIndex(visit, row), weights[index],
+                      scoreGrads[index]);
     }
     __syncthreads();
     use(visit, weights, scoreGrads);
@@ -123,7 +136,7 @@ __device__ void forEachWeighedTile(const AttentionBlock<Problem, Tiles> &block,
 template <typename Tiles, typename Problem, typename Real>
 __device__ void plainQueryGrad(const Problem &problem, Gradients<Real> gradients, u64 *flops) {
   SharedMemory memory;
-  const AttentionBlock<Problem, Tiles> block(problem, memory, flops);
+  const AttentionBlock<Problem, Tiles> block(problem, blockIdx.x, memory, flops);
   ThreadElements<Real, Tiles::kRows, Problem::kD, Tiles::kThreads> sums;
   forEachWeighedTile(block, memory, gradients,
                      [&](i32 visit, const Real *, const Real *scoreGrads) {
@@ -144,7 +157,7 @@ __device__ void plainQueryGrad(const Problem &problem, Gradients<Real> gradients
 template <typename Tiles, typename Problem, typename Real>
 __device__ void plainKeyGrad(const Problem &problem, Gradients<Real> gradients) {
   SharedMemory memory;
-  const AttentionBlock<Problem, Tiles> block(problem, memory, nullptr);
+  const AttentionBlock<Problem, Tiles> block(problem, blockIdx.x, memory, nullptr);
   ThreadElements<Real, Tiles::kKeys, Problem::kD, Tiles::kThreads> keySums;
   ThreadElements<Real, Tiles::kKeys, Problem::kE, Tiles::kThreads> valueSums;
   forEachWeighedTile(block, memory, gradients,

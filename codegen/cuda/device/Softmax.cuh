@@ -1,11 +1,13 @@
-// The running softmax of a row, and how the backward pass recomputes its weights.
+// The running softmax of a row, and the dense tensors that attention's kernels read and write.
 #pragma once
 
 #include "AttentionBlock.cuh"
 
 namespace mw {
 
-__device__ inline f32 softmaxExp(f32 x) { return quickExp2(x * 1.44269504f); }
+constexpr f32 kLog2OfE = 1.44269504f;
+
+__device__ inline f32 softmaxExp(f32 x) { return quickExp2(x * kLog2OfE); }
 __device__ inline f64 softmaxExp(f64 x) { return exp(x); }
 
 /// For each row: the sum of exp(score - max) v, the largest score, and the sum of exp(score - max).
@@ -24,7 +26,7 @@ struct RunningSoftmax {
     return softmaxExp(score - (max == -infinity() ? 0 : max));
   }
 
-  /// Makes room for a score, and gives the factor by which that changes all earlier weights.
+  /// Raises the maximum to a score, and gives the factor by which that changes all earlier weights.
   __device__ Real admit(Real score) {
     Real before = max;
     max = fmax(max, score);
@@ -71,16 +73,20 @@ template <i32 Parts, typename Problem, typename Output, typename Real>
 __device__ void mergeParts(Triples<Real, Real> parts, RowStore<Problem, Output, 1> rows) {
   const i64 row = blockIdx.x, stride = rows.kAllRows;
   RunningSoftmax<Real> softmax = rows.firstSoftmax(row);
-  Real largest = -infinity();
-  for (i32 part = 0; part < Parts; ++part)
-    largest = fmax(largest, parts.maxes[part * stride + row]);
-  const Real kept = softmax.admit(largest);
+  // Each warp finds the row's statistics, with a lane for each part.
+  Total<Max, Real> largest{-infinity()};
+  for (i32 part = laneInWarp(); part < Parts; part += kWarpSize)
+    largest.add(parts.maxes[part * stride + row]);
+  const Real kept = softmax.admit(largest.template gather<kWarpSize>());
   auto factorOf = [&](i32 part) { return softmax.weigh(parts.maxes[part * stride + row]); };
-  for (i32 part = 0; part < Parts; ++part)
-    softmax.sum += factorOf(part) * parts.sums[part * stride + row];
+  Total<Sum, Real> sum{0};
+  for (i32 part = laneInWarp(); part < Parts; part += kWarpSize)
+    sum.add(factorOf(part) * parts.sums[part * stride + row]);
+  softmax.sum += sum.template gather<kWarpSize>();
 
   for (i32 e = threadIdx.x; e < Problem::kE; e += blockDim.x) {
     Real output = kept * rows.firstOutput(row, e);
+#pragma unroll 16
     for (i32 part = 0; part < Parts; ++part)
       output += factorOf(part) * parts.outputs[(part * stride + row) * Problem::kE + e];
     rows.store(0, row, softmax, e, output);
@@ -90,12 +96,6 @@ __device__ void mergeParts(Triples<Real, Real> parts, RowStore<Problem, Output, 
     rows.store(0, row, softmax);
 }
 
-/// What the forward pass left of a whole row.
-template <typename Real>
-struct RowStatistics {
-  Real max, inverseSum, delta;
-};
-
 /// The dense tensors of a backward kernel.
 template <typename Real>
 struct Gradients {
@@ -103,22 +103,6 @@ struct Gradients {
   /// The queries' gradients so far, if the problem resumes.
   const Real *state;
   Real *queries, *keys, *values;
-
-  __device__ RowStatistics<Real> ofRow(i64 row) const {
-    return {maxes[row], sums[row] == 0 ? 0 : 1 / sums[row], deltas[row]};
-  }
 };
-
-/// Turns q . k into the weight that the value had, and outputGrad . v into the gradient of the
-/// scaled score.
-template <typename Problem, typename Real>
-__device__ void weighAgain(const Problem &problem, Pair at, bool seen, RowStatistics<Real> row,
-                           Real &product, Real &gradient) {
-  Real derivative = 1, score = problem.score(at, product * Problem::kScale, derivative);
-  Real weight = softmaxExp(score - row.max) * row.inverseSum, kept = problem.dropout(at);
-  bool counts = seen && score != -infinity() && row.inverseSum != 0;
-  product = counts ? weight * kept : 0;
-  gradient = counts ? weight * (kept * gradient - row.delta) * derivative : 0;
-}
 
 } // namespace mw

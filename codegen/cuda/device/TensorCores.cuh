@@ -1,172 +1,174 @@
-// Tiles of 16-bit floats in shared memory, and their products, which stay in a warp's registers.
+// Matrices in the registers of one warp, and their products on the tensor cores.
 #pragma once
 
-#include "AttentionBlock.cuh"
+#include "Packs.cuh"
 
 namespace mw {
 
-/// Each line is chunks of 16 bytes, whose order is swizzled by the line's number. So the same chunk
-/// of eight lines, which is what `loadMatrices` reads, is in eight different banks.
+__device__ inline i32 warpInBlock() { return threadIdx.x / kWarpSize; }
+
+/// Calls `visit(index)` in a loop that is unrolled, so that the index may choose a register.
+template <i32 Count, typename Visit>
+__device__ void unrolled(Visit visit) {
+#pragma unroll
+  for (i32 index = 0; index < Count; ++index)
+    visit(index);
+}
+
+/// Combines the values of the four threads of a quad, and gives each the result.
+template <typename Combine>
+__device__ f32 acrossQuad(f32 value, Combine combine) {
+  for (i32 distance = 1; distance < 4; distance *= 2)
+    value = combine(value, bitcast<f32>(shuffleWordXor(bitcast<u32>(value), distance)));
+  return value;
+}
+
+/// A left operand that was a `WarpMatrix`.
 template <typename T, i32 Lines, i32 Columns>
-struct SharedTile {
-  /// Of 16 columns. Those past the last hold zeros.
-  static constexpr i32 kSteps = ceilDivide(Columns, 16), kPitch = ceilDivide(Columns, 64) * 64;
-  T *data;
+struct RoundedMatrix {
+  /// By the thread's own line and pair of columns.
+  u32 pairs[Lines / 8][Columns / 8];
 
-  __device__ static SharedTile in(SharedMemory &memory, i32 stages = 1) {
-    return {memory.take<T>(stages * Lines * kPitch)};
-  }
-  __device__ SharedTile stage(i32 number) const { return {data + number * Lines * kPitch}; }
-  __device__ T *chunk(i32 line, i32 number) const {
-    return data + line * kPitch + (number ^ (line & 7)) * 8;
+  template <bool IsRight>
+  __device__ void load(u32 (&fragment)[4], i32 line, i32 column) const {
+    static_assert(!IsRight);
+    unrolled<4>(
+        [&](i32 word) { fragment[word] = pairs[line / 8 + word % 2][column / 8 + word / 2]; });
   }
 
-  /// Fills the first `lines` from `address(line, column)`, and the rest with zeros. If they are
-  /// `Chunked`, as aligned runs of eight, they arrive by `waitForCopies`.
-  template <bool Chunked, i32 Threads, typename Address>
-  __device__ void fetch(i32 lines, Address address) const {
-#pragma unroll 1
-    for (u32 index = threadIdx.x; index < Lines * 2 * kSteps; index += Threads) {
-      i32 line = index / (2 * kSteps), column = index % (2 * kSteps) * 8;
-      T *to = chunk(line, column / 8);
-      if constexpr (Chunked)
-        copyAsync(to, address(line, column < Columns ? column : 0),
-                  line < lines && column < Columns);
-      else
-        for (i32 next = column; next < column + 8; ++next)
-          *to++ = line < lines && next < Columns ? *address(line, next) : T(0.0f);
-    }
+  template <typename Shared>
+  __device__ void storeTo(Shared matrix) const {
+    const Shared own = matrix.from(laneInWarp() / 4, laneInWarp() % 4 * 2);
+    unrolled<Lines / 8>([&](i32 i) {
+      unrolled<Columns / 8>(
+          [&](i32 pair) { storeAligned(own.at(8 * i, 8 * pair), pairs[i][pair]); });
+    });
   }
 };
 
-/// A warp's 16 x `Columns` matrix. A thread has elements of two lines, and the four threads of a
-/// quad have the whole of them.
-template <i32 Columns>
-struct WarpSums {
-  static constexpr i32 kSlots = ceilDivide(Columns, 16) * 8;
-  f32 sums[kSlots / 4][4] = {};
+/// Sums in f32. A thread has every eighth line, and two neighbours of every eight columns, so that
+/// a quad has whole lines. `i` and `j` count the thread's own lines and columns.
+template <i32 Lines, i32 Columns>
+class WarpMatrix {
+public:
+  static constexpr i32 kPadded = ceilDivide(Columns, 16) * 16;
+  static constexpr i32 kOwnLines = Lines / 8, kOwnColumns = kPadded / 4;
 
-  __device__ f32 &operator[](i32 slot) { return sums[slot / 4][slot % 4]; }
-  /// Which of the thread's two lines a slot is on.
-  __device__ static i32 halfOf(i32 slot) { return slot / 2 % 2; }
-  /// Within the block's tile, of which each warp has 16 lines.
-  __device__ static i32 line(i32 half) { return firstLine() + laneInWarp() / 4 + 8 * half; }
-  __device__ static i32 column(i32 slot) { return slot / 4 * 8 + laneInWarp() % 4 * 2 + slot % 2; }
+  __device__ static i32 line(i32 i) { return laneInWarp() / 4 + 8 * i; }
+  __device__ static i32 column(i32 j) { return laneInWarp() % 4 * 2 + j / 2 * 8 + j % 2; }
+  __device__ f32 &at(i32 i, i32 j) { return sums[i / 2][j / 2][i % 2 * 2 + j % 2]; }
 
-  /// Calls `visit(half, column, sum)` for each of the thread's elements.
+  /// Calls `visit(i, j, sum)` for each of the thread's elements.
   template <typename Visit>
   __device__ void forEach(Visit visit) {
-#pragma unroll
-    for (i32 slot = 0; slot < kSlots; ++slot)
-      visit(halfOf(slot), column(slot), (*this)[slot]);
+    unrolled<kOwnColumns>(
+        [&](i32 j) { unrolled<kOwnLines>([&](i32 i) { visit(i, j, at(i, j)); }); });
   }
 
-  /// A bit for each slot at which `test(line, column)` holds. The loop is rolled to spare
-  /// registers.
-  template <typename Test>
-  __device__ static u32 where(Test test) {
-    static_assert(kSlots <= 32);
-    u32 bits = 0;
-#pragma unroll 1
-    for (i32 slot = 0; slot < kSlots; ++slot)
-      bits |= u32(test(line(halfOf(slot)), column(slot))) << slot;
-    return bits;
-  }
-
-  /// Adds the product of the warp's lines of `left` with the transpose of `right`.
-  template <typename T, i32 Lines, i32 Depth>
-  __device__ void addProducts(SharedTile<T, Lines, Depth> left,
-                              SharedTile<T, Columns, Depth> right) {
-    const i32 lane = laneInWarp();
+  /// Adds the product of `Depth` columns of `left` and as many lines of `right`, but not for the
+  /// columns from `width` on. Each fragment of `right` is loaded once and serves all the lines,
+  /// which is why a warp with more of them reads less shared memory for each multiplication.
+  template <i32 Depth, typename Left, typename Right>
+  __device__ void addProduct(const Left &left, const Right &right, i32 width = Columns) {
+    constexpr bool kIsBF16 = Right::Element::kIsBF16;
 #pragma unroll
-    for (i32 step = 0; step < left.kSteps; ++step) {
-      u32 a[4], b[4];
-      loadMatrices<false>(a, left.chunk(firstLine() + lane % 16, 2 * step + lane / 16));
-#pragma unroll
-      for (i32 pair = 0; pair < Columns / 16; ++pair) {
-        loadMatrices<false>(
-            b, right.chunk(16 * pair + lane / 16 * 8 + lane % 8, 2 * step + lane / 8 % 2));
-        multiplyAdd<T::kIsBF16>(sums[2 * pair], a, b[0], b[1]);
-        multiplyAdd<T::kIsBF16>(sums[2 * pair + 1], a, b[2], b[3]);
-      }
+    for (i32 depth = 0; depth < Depth; depth += 16) {
+      u32 a[Lines / 16][4], b[4];
+      unrolled<Lines / 16>([&](i32 tile) { left.template load<false>(a[tile], 16 * tile, depth); });
+      unrolled<kPadded / 16>([&](i32 step) {
+        if (16 * step >= width)
+          return;
+        right.template load<true>(b, depth, 16 * step);
+        unrolled<Lines / 16>([&](i32 tile) {
+          multiplyAdd<kIsBF16>(sums[tile][2 * step], a[tile], b[0], b[1]);
+          multiplyAdd<kIsBF16>(sums[tile][2 * step + 1], a[tile], b[2], b[3]);
+        });
+      });
     }
   }
 
-  /// Adds the product of `weights`, rounded to `T`, with the columns of `right` from `first` on.
-  /// Two neighbouring matrices of sums have the register layout of one left operand.
-  template <typename T, i32 Depth, i32 Width>
-  __device__ void addWeighted(WarpSums<Depth> &weights, SharedTile<T, Depth, Width> right,
-                              i32 first = 0) {
-    const i32 lane = laneInWarp();
-#pragma unroll
-    for (i32 step = 0; step < Depth / 16; ++step) {
-      u32 a[4], b[4];
-#pragma unroll
-      for (i32 word = 0; word < 4; ++word)
-        a[word] = T(weights[8 * step + 2 * word]).raw | u32(T(weights[8 * step + 2 * word + 1]).raw)
-                                                            << 16;
-#pragma unroll
-      for (i32 pair = 0; pair < kSlots / 8; ++pair) {
-        if (first / 16 + pair >= right.kSteps)
-          continue;
-        loadMatrices<true>(b, right.chunk(16 * step + lane % 16, first / 8 + 2 * pair + lane / 16));
-        multiplyAdd<T::kIsBF16>(sums[2 * pair], a, b[0], b[1]);
-        multiplyAdd<T::kIsBF16>(sums[2 * pair + 1], a, b[2], b[3]);
-      }
-    }
+  template <typename T>
+  __device__ RoundedMatrix<T, Lines, kPadded> rounded() {
+    RoundedMatrix<T, Lines, kPadded> result;
+    forEach([&](i32 i, i32 j, f32 sum) {
+      if (j % 2 == 0)
+        result.pairs[i][j / 2] = roundPair<T::kIsBF16>(sum, at(i, j + 1));
+    });
+    return result;
+  }
+
+  // These two move the first `width` columns of the thread's line `i`. If `InPairs`, the width is
+  // even and `first` is aligned to two elements.
+
+  template <bool InPairs>
+  __device__ void loadLine(i32 i, const f32 *first, i32 width) {
+    forEachRun<InPairs>(width, [&](i32 j) {
+      auto pack = loadPack<1 + InPairs>(first + column(0) + (j / 2 * 8 + j % 2));
+      unrolled<1 + InPairs>([&](i32 next) { at(i, j + next) = pack[next]; });
+    });
+  }
+
+  template <bool InPairs, typename T>
+  __device__ void storeLine(i32 i, T *first, i32 width) {
+    forEachRun<InPairs>(width, [&](i32 j) {
+      Pack<T, 1 + InPairs> pack;
+      unrolled<1 + InPairs>([&](i32 next) { pack[next] = T(at(i, j + next)); });
+      storeAligned(first + column(0) + (j / 2 * 8 + j % 2), pack);
+    });
   }
 
 private:
-  __device__ static i32 firstLine() { return threadIdx.x / kWarpSize * 16; }
+  template <bool InPairs, typename Visit>
+  __device__ static void forEachRun(i32 width, Visit visit) {
+#pragma unroll
+    for (i32 j = 0; j < kOwnColumns; j += 1 + InPairs)
+      if (j / 2 * 8 + 8 <= width || column(j) < width)
+        visit(j);
+  }
+
+  f32 sums[Lines / 16][kPadded / 8][4] = {};
 };
 
-/// The tiles of one side of attention: q and the output's gradient, or k and v.
-template <typename Problem, typename Tiles, bool OfRows>
-struct Operands {
-  using Block = AttentionBlock<Problem, Tiles>;
-  static constexpr i32 kLines = OfRows ? Tiles::kRows : Tiles::kKeys;
-  SharedTile<typename Problem::Element, kLines, Problem::kD> byD;
-  SharedTile<typename Problem::Element, kLines, Problem::kE> byE;
+/// One bit for each of a thread's elements of a `WarpMatrix`.
+template <typename Matrix>
+struct WarpMask {
+  static_assert(Matrix::kOwnColumns <= 32);
+  u32 lines[Matrix::kOwnLines] = {};
 
-  __device__ static Operands in(SharedMemory &memory, i32 stages = 1) {
-    return {decltype(byD)::in(memory, stages), decltype(byE)::in(memory, stages)};
+  /// Puts `fill` wherever the bit is clear. Going line by line lets one instruction turn several
+  /// bits into predicates.
+  __device__ void apply(Matrix &matrix, f32 fill) const {
+    unrolled<Matrix::kOwnLines>([&](i32 i) {
+      unrolled<Matrix::kOwnColumns>(
+          [&](i32 j) { matrix.at(i, j) = lines[i] & 1U << j ? matrix.at(i, j) : fill; });
+    });
   }
-  __device__ Operands stage(i32 number) const { return {byD.stage(number), byE.stage(number)}; }
 
-  __device__ void fetch(const Block &block, i32 visit = 0) const {
-    const i32 lines = OfRows ? block.rowCount(visit) : block.keyCount(visit);
-    byD.template fetch<Problem::kChunked, Tiles::kThreads>(lines, [&](i32 line, i32 d) {
-      return OfRows ? block.problem.query(block.pair(visit, line, 0), d)
-                    : block.problem.key(block.pair(visit, 0, line), d);
+  /// Zeroes the elements whose bits are clear.
+  template <typename T, i32 Lines, i32 Columns>
+  __device__ void apply(RoundedMatrix<T, Lines, Columns> &matrix) const {
+    unrolled<Lines / 8>([&](i32 i) {
+      unrolled<Columns / 8>([&](i32 pair) {
+        const u32 bits = lines[i] >> 2 * pair;
+        matrix.pairs[i][pair] &= (bits & 1 ? 0x0000FFFF : 0) | (bits & 2 ? 0xFFFF0000 : 0);
+      });
     });
-    byE.template fetch<Problem::kChunked, Tiles::kThreads>(lines, [&](i32 line, i32 e) {
-      if constexpr (OfRows)
-        return block.problem.outputGrad(block.pair(visit, line, 0), e);
-      else
-        return block.problem.value(block.pair(visit, 0, line), e);
-    });
+  }
+
+  /// Has the bits at which `test(line, column)` holds. The loop over the columns stays rolled,
+  /// since the test may be long and few tiles need it.
+  template <typename Test>
+  __device__ static WarpMask where(Test test) {
+    WarpMask mask;
+    const i32 firstLine = opaque(Matrix::line(0)), firstColumn = opaque(Matrix::column(0));
+#pragma unroll 1
+    for (i32 j = 0; j < Matrix::kOwnColumns; j += 2)
+      unrolled<Matrix::kOwnLines>([&](i32 i) {
+        const i32 line = firstLine + 8 * i, column = firstColumn + 4 * j;
+        mask.lines[i] |= (u32(test(line, column)) | u32(test(line, column + 1)) << 1) << j;
+      });
+    return mask;
   }
 };
-
-/// Makes a block's visits with two stages of shared memory: while `compute(visit, stage)` works in
-/// one, `fetch(visit, stage)` fills the other.
-template <typename Block, typename Fetch, typename Compute>
-__device__ void pipeline(const Block &block, Fetch fetch, Compute compute) {
-  i32 visit = block.next(0);
-  if (visit < block.kVisits)
-    fetch(visit, 0);
-  for (i32 stage = 0;; stage ^= 1) {
-    waitForCopies();
-    // This stage has now arrived for all, and all are done with the other.
-    __syncthreads();
-    if (visit == block.kVisits)
-      return;
-    const i32 next = block.next(visit + 1);
-    if (next < block.kVisits)
-      fetch(next, stage ^ 1);
-    compute(visit, stage);
-    visit = next;
-  }
-}
 
 } // namespace mw

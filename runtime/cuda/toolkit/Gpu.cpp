@@ -100,6 +100,8 @@ CUevent Gpu::createEvent(bool timed) {
 /// A driver loads the cubins of any CUDA of its own major version, but no PTX that is later than
 /// itself.
 void Gpu::load(const Image &image) {
+  if (image.cubin.empty())
+    throw InputError("the program was compiled with --source-only, and so has no code to run");
   int supported = driverVersion().value_or(0);
   auto tooNew = [&] {
     return RunError("the kernels were compiled by CUDA " + formatVersion(image.cudaVersion()) +

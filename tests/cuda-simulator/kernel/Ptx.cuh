@@ -49,6 +49,9 @@ inline int __clzll(u64 x) { return x == 0 ? 64 : __builtin_clzll(x); }
 /// There is no overload for floats, since their atomic sums are not deterministic.
 inline void atomicAdd(u64 *total, u64 term) { *total += term; }
 
+inline void atomicOr(u32 *word, u32 bits) { *word |= bits; }
+
+inline u32 opaque(u32 value) { return value; }
 inline char *sharedMemory() { return simulator::place().sharedMemory; }
 
 template <typename T>
@@ -70,27 +73,64 @@ void storeAligned(void *address, const T &value) {
 
 inline u16 roundToF16(float value) { return simulator::narrow(value, false); }
 inline u16 roundToBF16(float value) { return simulator::narrow(value, true); }
+template <bool IsBF16>
+u32 roundPair(float low, float high) {
+  return simulator::narrow(low, IsBF16) | u32(simulator::narrow(high, IsBF16)) << 16;
+}
+inline float roundedProduct(float a, float b) { return a * b; }
 inline float widenF16(u16 bits) { return simulator::widen(bits, false); }
 inline float quickExp2(float x) { return x < -126 ? 0 : exp2(x); }
 
 inline u32 shuffleWord(u32 word, i32 fromLane) { return simulator::shuffle(word, fromLane); }
+inline u32 shuffleWordXor(u32 word, i32 laneMask) {
+  return simulator::shuffle(word, threadIdx.x ^ laneMask);
+}
 using simulator::ballot;
-using simulator::waitForCopies;
+using simulator::commitCopies;
+using simulator::syncWarp;
 
-/// Reads the bytes here, where a sanitizer sees it.
-inline void touch(const void *address) { (void)static_cast<const volatile char *>(address)[15]; }
-
-inline void copyAsync(void *to, const void *from, bool real) {
-  touch(to);
-  if (real)
-    touch(from);
-  simulator::copyAsync(to, from, real);
+/// Reads the last of the bytes here, where a sanitizer sees it.
+inline void touch(const void *address, i32 bytes = 16) {
+  (void)static_cast<const volatile char *>(address)[bytes - 1];
 }
 
+inline void copyAsync(void *to, i32 bytesFurther, const void *from, bool real) {
+  if (real)
+    touch(from);
+  simulator::copyAsync(static_cast<char *>(to) + bytesFurther, from, 16, real);
+}
+/// As the source in executables of earlier releases calls it.
+inline void copyAsync(void *to, const void *from, bool real) { copyAsync(to, 0, from, real); }
+
+inline void copyWordAsync(void *to, const void *from) {
+  touch(from, 4);
+  simulator::copyAsync(to, from, 4, true);
+}
+
+template <i32 Pending>
+void waitForGroups() {
+  simulator::waitForGroups(Pending);
+}
+inline void waitForCopies() {
+  commitCopies();
+  waitForGroups<0>();
+}
+
+inline u32 fetchAndIncrement(u32 *counter) {
+  const u32 before = (*counter)++;
+  simulator::yieldToBlocks(/*hasProgressed=*/true);
+  return before;
+}
+inline u32 loadAcquire(const u32 *word) { return *static_cast<const volatile u32 *>(word); }
+inline void storeRelease(u32 *word, u32 value) {
+  *word = value;
+  simulator::yieldToBlocks(/*hasProgressed=*/true);
+}
+inline void backOff() { simulator::yieldToBlocks(/*hasProgressed=*/false); }
+
 template <bool Transposed>
-void loadMatrices(u32 (&to)[4], const void *row) {
-  touch(row);
-  simulator::loadMatrices(to, row, Transposed);
+void loadMatrices(u32 (&to)[4], const void *row, i32 bytesFurther = 0) {
+  simulator::loadMatrices(to, static_cast<const char *>(row) + bytesFurther, Transposed);
 }
 
 template <bool IsBF16>

@@ -30,6 +30,7 @@ struct Problem {
   bool normalise = true;
   /// Left empty, these are counted from 0, or random.
   Numbers rows, columns, q, k, v, output, max, sum;
+  CudaOptions onGpu;
 
   int64_t states() const { return batch * queries * heads * groups; }
   std::string wide() const { return element == "f64" ? "f64" : "f32"; }
@@ -120,7 +121,8 @@ CompiledKernel Problem::compile(const std::string &arch) const {
           formatv("%r:3 = mw.attention_kernel {0} {1} {2} {3} : {4}, {5}, {6} -> {7}, {8}, {8} {9}",
                   sizesText(), normalise ? "normalise" : "", operandsText(), state, qType(element),
                   kType(element), vType(element), outputType(normalise ? element : wide()),
-                  rowType(), regionsText("mw.yield %y : " + wide()))};
+                  rowType(), regionsText("mw.yield %y : " + wide())),
+          onGpu};
 }
 
 std::vector<Numbers> Problem::expected() const {
@@ -189,7 +191,9 @@ int64_t check(const std::string &arch, Problem problem) {
   std::map<size_t, size_t> inPlace;
   if (!problem.output.empty()) {
     arguments.insert(arguments.end(), {problem.output, problem.max, problem.sum});
-    inPlace = {{0, 5}, {1, 6}, {2, 7}};
+    inPlace = {{1, 6}, {2, 7}};
+    if (!problem.normalise || problem.element == problem.wide())
+      inPlace[0] = 5;
   }
   std::vector<Numbers> actual = kernel.run(arguments, inPlace), expected = problem.expected();
   double slack = 32 * epsilonOf(problem.wide());
@@ -279,6 +283,13 @@ TEST_P(Attention, UnseenGarbageHasNoEffect) {
 TEST_P(Attention, ScoresFarApart) {
   for (const Numbers &k : {Numbers{0, 200, -2e30}, Numbers{-2e30, 200, 0}})
     check(GetParam(), {.keys = 3, .d = 1, .e = 1, .block = 1, .q = {1}, .k = k, .v = {1, 2, 3}});
+  check(GetParam(), {.keys = 3,
+                     .d = 1,
+                     .e = 1,
+                     .element = "bf16",
+                     .q = {1},
+                     .k = {0, 0x1.2p100, 200},
+                     .v = {1, 2, 3}});
 }
 
 TEST_P(Attention, SkipsExactlyTheEmptyTiles) {
@@ -397,7 +408,8 @@ CompiledKernel compileGradient(const std::string &arch, const Problem &p, bool r
           formatv("%r:3 = mw.attention_grad_kernel {0} {1}, %g <{2}>, %m, %s, %delta {3} : {4} {5}",
                   p.sizesText(), p.operandsText(),
                   listOf(rowMajorStrides(Shape{p.batch, p.queries, p.heads, p.groups, p.e})),
-                  resumes ? "state %earlier" : "", types, p.regionsText(capped))};
+                  resumes ? "state %earlier" : "", types, p.regionsText(capped)),
+          p.onGpu};
 }
 
 enum class Start { FromZero, FromState, InPlace };
@@ -548,6 +560,99 @@ TEST_P(Attention, LongGradientsNeedLittleWorkspaceAndHaveManyTasks) {
   Kernel kernel = compileGradient(GetParam(), problem, false).plan.kernel;
   EXPECT_LT(kernel.localBytes + kernel.sharedBytes, 1 << 20);
   EXPECT_GE(kernel.stages[0].tasks, 32);
+}
+
+//===------------------------------------------------------------------------------------------===//
+// The tensor cores' tilings
+//===------------------------------------------------------------------------------------------===//
+
+class TensorCores : public OnEachArch {
+  void SetUp() override {
+    if (!isGpu(GetParam()))
+      GTEST_SKIP() << "only a GPU has a table of tilings";
+  }
+};
+INSTANTIATE_TEST_SUITE_P(On, TensorCores, testing::ValuesIn(OnEachArch::architectures()));
+
+/// Has skipped, partial and full tiles, and a short last tile on both sides. The rows' groups
+/// straddle the tiles.
+Problem raggedProblem(int64_t d, int64_t e, const std::string &element, StringRef pass,
+                      StringRef entry) {
+  Problem problem{.heads = 2,
+                  .groups = 3,
+                  .queries = 70,
+                  .keys = 300,
+                  .d = d,
+                  .e = e,
+                  .element = element,
+                  .mask = kCausal,
+                  .rows = counting(70, 170)};
+  problem.onGpu.tilings =
+      formatv(R"({{"{0}": [{{"head": {1}, {2}}]})", pass, std::max(d, e), entry);
+  problem.fillIn();
+  for (double &value : problem.q)
+    value /= 8;
+  std::fill(problem.v.begin() + 240 * problem.heads * e, problem.v.end(), NAN);
+  return problem;
+}
+
+TEST_P(TensorCores, EveryKindOfForwardTilingIsRight) {
+  // Two tiles of rows for each warp; a deep pipeline; warps that divide the keys; split keys.
+  for (auto [d, e, element, entry] : std::vector<std::tuple<int, int, const char *, const char *>>{
+           {32, 24, "bf16", R"("rows": 128, "keys": 128, "warps": 4, "stages": 1, "blocks": 1)"},
+           {24, 80, "f16", R"("rows": 64, "keys": 32, "warps": 4, "stages": 3, "blocks": 1)"},
+           {8, 40, "bf16", R"("rows": 32, "keys": 64, "warps": 8, "stages": 2, "blocks": 1)"},
+           {16, 7, "f16", R"("rows": 64, "keys": 16, "warps": 1, "stages": 2, "blocks": 64)"}}) {
+    Problem problem = raggedProblem(d, e, element, "forward", entry);
+    // The last queries of the second head see garbage, and only they may be spoilt.
+    std::fill_n(problem.v.begin() + (2 * 236 + 1) * e, e, NAN);
+    problem.output = randomNumbers(problem.states() * e, 4);
+    problem.max = randomNumbers(problem.states(), 5);
+    problem.sum = counting(problem.states(), 1);
+    problem.normalise = d != 24;
+    check(GetParam(), problem);
+  }
+}
+
+TEST_P(TensorCores, EveryKindOfBackwardTilingIsRight) {
+  // Two tiles of keys for each warp; uneven parts; a kernel of their own for the queries.
+  for (auto [d, e, element, entry] : std::vector<std::tuple<int, int, const char *, const char *>>{
+           {32, 24, "bf16", R"("rows": 32, "keys": 128, "warps": 4, "stages": 3)"},
+           {40, 16, "f16", R"("rows": 64, "keys": 64, "warps": 4, "stages": 2, "parts": 2)"},
+           {24, 40, "bf16", R"("rows": 16, "keys": 32, "warps": 2, "stages": 2, "parts": 2,
+                               "queries": {"rows": 64, "keys": 32, "warps": 2, "stages": 1})"}})
+    checkGradient(GetParam(), raggedProblem(d, e, element, "backward", entry),
+                  d == 32 ? Start::FromZero : Start::FromState);
+}
+
+/// The simulator lets the block that started last run ahead, so a sum that did not wait for the
+/// earlier ones would be taken in another order.
+TEST_P(TensorCores, GradientsAreTheSameBitsHoweverBlocksInterleave) {
+  const Mask sinks{R"(%size = arith.constant 40 : i64
+                      %distance = arith.subi %i, %j : i64
+                      %near = arith.cmpi ult, %distance, %size : i64
+                      %first = arith.cmpi slt, %j, %size : i64
+                      %sees = arith.ori %near, %first : i1)"};
+  Problem p{.queries = 160, .keys = 160, .block = 16, .element = "bf16", .mask = sinks};
+  p.fillIn();
+  CompiledKernel kernel = compileGradient(GetParam(), p, /*resumes=*/false);
+  auto runWith = [&](const char *residentBlocks) {
+    ::setenv("SIMULATED_RESIDENT_BLOCKS", residentBlocks, /*overwrite=*/1);
+    std::vector<Numbers> results = kernel.run(
+        {p.q, p.k, p.v, p.rows, p.columns, randomNumbers(p.states() * p.e, 4),
+         Numbers(p.states(), 1), Numbers(p.states(), 3), randomNumbers(p.states(), 5), p.q});
+    ::unsetenv("SIMULATED_RESIDENT_BLOCKS");
+    return results.front();
+  };
+  Numbers alone = runWith("1");
+  for (const char *residentBlocks : {"2", "10"})
+    EXPECT_TRUE(near(runWith(residentBlocks), alone)) << residentBlocks;
+}
+
+TEST_P(TensorCores, WholeTilesNeedNoMask) {
+  Problem problem{.batch = 3, .queries = 128, .keys = 256, .d = 16, .e = 16, .element = "f16"};
+  check(GetParam(), problem);
+  checkGradient(GetParam(), problem);
 }
 
 } // namespace

@@ -2,7 +2,6 @@
 #include "tests/unit/codegen/CompiledKernel.h"
 
 #include "codegen/cpu/CpuSubtarget.h"
-#include "codegen/cuda/CudaTarget.h"
 #include "ir/Types.h"
 #include "runtime/Instance.h"
 #include "runtime/cpu/Features.h"
@@ -141,13 +140,14 @@ static std::shared_ptr<void> load(const std::string &library) {
 }
 
 CompiledKernel::CompiledKernel(const std::string &arch, const std::string &arguments,
-                               const std::string &text) {
+                               const std::string &text, const CudaOptions &onGpu) {
   std::string program = "func.func @test(" + arguments + ") {\n" + text + "\nreturn\n}";
   module = parseSourceString<ModuleOp>(program, &context());
   if (!module)
     throw InputError("cannot parse " + program);
   module->walk([&](KernelOpInterface kernel) { op = kernel; });
-  std::unique_ptr<Target> target = isGpu(arch) ? createCudaTarget(arch) : createCpuTarget(arch);
+  std::unique_ptr<Target> target =
+      isGpu(arch) ? createCudaTarget(arch, onGpu) : createCpuTarget(arch);
   platform = target->platform();
   NamedKernel kernel{op, "kernel"};
   plan = target->plan(kernel);

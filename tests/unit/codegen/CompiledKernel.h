@@ -3,6 +3,7 @@
 
 #include "codegen/cpu/CpuTarget.h"
 
+#include "codegen/cuda/CudaTarget.h"
 #include <gtest/gtest.h>
 
 namespace mw::test {
@@ -46,7 +47,8 @@ inline bool isGpu(std::string_view arch) { return arch.starts_with("sm_"); }
 class CompiledKernel {
 public:
   /// `text` is one kernel op, whose operands are the named `arguments`: "%x: tensor<4xf32>".
-  CompiledKernel(const std::string &arch, const std::string &arguments, const std::string &text);
+  CompiledKernel(const std::string &arch, const std::string &arguments, const std::string &text,
+                 const CudaOptions &onGpu = {});
 
   /// The results for one list of numbers for each argument. The kernel runs twice, with the guards
   /// on either side, its tasks in either order and other garbage in its workspaces; the two runs

@@ -70,15 +70,23 @@ TEST(Simulator, ABranchIsDecidedAnewInEveryRun) {
   }
 }
 
-TEST(Simulator, CatchesAMissingBarrier) {
-  EXPECT_FALSE(passesCheck([](Executable &executable) {
-    constexpr std::string_view kBarrier = "__syncthreads();";
+/// Replaces the first `text` after `landmark` in a header.
+Plant rewriting(const std::string &header, const std::string &landmark, const std::string &text,
+                const std::string &replacement) {
+  return [=](Executable &executable) {
     cuda::Image image = cuda::Image::decode(executable.library);
-    for (auto &[name, text] : image.files)
-      if (size_t pipeline = text.find("void pipeline("); pipeline != std::string::npos)
-        text.erase(text.find(kBarrier, pipeline), kBarrier.size());
+    std::string &source = image.files.at(header);
+    source.replace(source.find(text, source.find(landmark)), text.size(), replacement);
     executable.library = image.encode();
-  }));
+  };
+}
+
+TEST(Simulator, CatchesAMissingBarrier) {
+  EXPECT_FALSE(passesCheck(rewriting("Pipeline.cuh", "void enter(", "__syncthreads();", "")));
+}
+
+TEST(Simulator, CatchesAWaitForTooFewCopies) {
+  EXPECT_FALSE(passesCheck(rewriting("Pipeline.cuh", "void enter(", "kInFlight - 1", "kInFlight")));
 }
 
 TEST(Simulator, CatchesAMissingEventWait) {

@@ -1,0 +1,1 @@
+"""What `scripts/gpu-check` packs, and the stages that then run where the GPU is."""
