@@ -62,7 +62,7 @@ private:
   std::map<Choices, Trial> done;
 };
 
-/// Major first. The axes that send the most are minor, so that they lie within a host.
+/// Major first. The axes that send the most are minor, so that they stay within a host.
 inline const std::vector<std::string> kUsualMeshAxes{"dp", "fsdp", "sp", "tp"};
 
 } // namespace mw

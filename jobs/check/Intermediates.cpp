@@ -13,9 +13,7 @@ static SmallVector<ScanOp> loopsAround(Operation *op) {
   return loops;
 }
 
-/// Whether only scans are around `op`. No value can be had from within another region, which need
-/// not run a known number of times.
-static bool isReachable(Operation *op) {
+bool isReachable(Operation *op) {
   Operation *parent = op->getParentOp();
   return isa<func::FuncOp>(parent) || (isa<ScanOp>(parent) && isReachable(parent));
 }

@@ -6,6 +6,10 @@
 
 namespace mw {
 
+/// Whether only scans are around `op`. A value within another region cannot be returned, since that
+/// region need not run a known number of times.
+bool isReachable(Operation *op);
+
 /// The results of the ops that compute something, in program order, in batches of about `bytes`.
 std::vector<SmallVector<Value>> batchIntermediates(func::FuncOp function, int64_t bytes);
 

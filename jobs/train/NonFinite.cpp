@@ -1,5 +1,7 @@
 #include "jobs/train/NonFinite.h"
 
+#include "ir/DataFlow.h"
+#include "ir/OpProperties.h"
 #include "ir/Program.h"
 #include "jobs/check/Intermediates.h"
 #include "passes/DeadCode.h"
@@ -21,10 +23,13 @@ struct Occurrence {
   std::string what;
 };
 
-/// An op that only moves elements cannot be the source of a NaN.
+/// Whether `op` can be the source of a NaN, unlike one that only moves or copies elements. A
+/// `mw.while` or a `mw.if` stands for the ops within it, whose values cannot be returned.
 bool computes(Operation *op) {
-  return getFactorRule(op) && !isGenerated(op) &&
-         !isa<BroadcastOp, ReshapeOp, TransposeOp, SliceOp, ReverseOp, ConstrainOp>(op);
+  if (!getFactorRule(op))
+    return isControlFlow(op) && !isa<ScanOp>(op);
+  return !isGenerated(op) && !isView(op) && !isRearrangement(op) &&
+         !op->hasTrait<trait::ForwardsOperands>();
 }
 
 /// Keeps the first `kept` dimensions.
@@ -48,7 +53,7 @@ std::vector<FiniteCheck> flagOps(const TrainingStep &step, func::FuncOp function
   SmallVector<Value> values;
   function.walk([&](Operation *op) {
     // The largest score of a row that sees no key is rightly minus infinity.
-    if (computes(op))
+    if (isReachable(op) && computes(op))
       llvm::append_range(
           values, op->getResults().take_front(isa<AttentionOp>(op) ? 1 : op->getNumResults()));
   });
