@@ -1,6 +1,8 @@
 #include "compiler/GradientProgram.h"
 
 #include "ir/Program.h"
+#include "ir/Role.h"
+#include "ir/State.h"
 #include "ir/Types.h"
 #include "support/Error.h"
 
@@ -11,27 +13,34 @@ namespace mw {
   throw InputError((place + (place.empty() ? "" : ": ") + "--grad " + reason).str());
 }
 
-static bool isFloatScalar(const TensorSpec &spec) {
-  return isFloat(spec.dtype) && elementCount(spec.shape) == 1;
+std::optional<unsigned> findLoss(func::FuncOp entry) {
+  bool isFirst = true;
+  for (auto [index, spec] : llvm::enumerate(getResultSpecs(entry))) {
+    if (getUpdatedArgument(entry, index))
+      continue;
+    if ((std::exchange(isFirst, false) || spec.name == "loss") && isFloat(spec.dtype) &&
+        elementCount(spec.shape) == 1)
+      return index;
+  }
+  return std::nullopt;
 }
 
 /// Makes the loss the first result.
 static void selectLoss(func::FuncOp entry) {
-  std::vector<TensorSpec> results = getResultSpecs(entry);
-  if (isFloatScalar(results.front()))
+  TensorSpec first = getResultSpecs(entry).front();
+  if (isFloat(first.dtype) && elementCount(first.shape) == 1)
     return;
   Operation *terminator = entry.front().getTerminator();
-  auto loss = std::ranges::find(results, "loss", &TensorSpec::name);
-  if (loss == results.end() || !isFloatScalar(*loss))
+  std::optional<unsigned> loss = findLoss(entry);
+  if (!loss)
     refuse(terminator,
            llvm::formatv("differentiates the first result, which must be a float scalar, but '{0}' "
                          "is {1}{2}; {3}",
-                         results.front().name, toString(results.front().dtype),
-                         formatShape(results.front().shape),
-                         results.front().name == "logits" ? "import the model with --grad"
-                                                          : "reduce it to a loss"));
-  BitVector others(results.size(), true);
-  others.reset(loss - results.begin());
+                         first.name, toString(first.dtype), formatShape(first.shape),
+                         first.name == "logits" ? "import the model with --grad"
+                                                : "reduce it to a loss"));
+  BitVector others(entry.getNumResults(), true);
+  others.reset(*loss);
   terminator->eraseOperands(others);
   (void)entry.eraseResults(others);
 }
@@ -54,8 +63,10 @@ void addGradients(ModuleOp module) {
   if (hasGradient(module))
     refuse(entry, "cannot differentiate a program that already has an mw.gradient");
   selectLoss(entry);
-  auto floats = llvm::filter_to_vector(entry.getArguments(),
-                                       [](Value each) { return elementOf(each).isFloat(); });
+  auto floats = llvm::filter_to_vector(entry.getArguments(), [](BlockArgument each) {
+    return elementOf(each).isFloat() &&
+           getDeclaredRole(each).value_or(Role::Trained) == Role::Trained;
+  });
   if (floats.empty())
     refuse(entry,
            "needs a float argument to differentiate by, and @" + entry.getName() + " has none");

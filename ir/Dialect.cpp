@@ -1,6 +1,7 @@
 // Registers the dialect, and verifies the attributes that it puts on a function's signature.
 
 #include "ir/Program.h"
+#include "ir/Role.h"
 #include "ir/State.h"
 #include "ir/Types.h"
 #include "ir/dialect.cpp.inc"
@@ -70,6 +71,19 @@ static std::string signatureFault(NamedAttribute attribute, Type type, Dictionar
     bool isKnown = kind && (kind == kOptimizerState || kind == kCacheState);
     return isKnown ? "" : R"(must be "optimizer" or "kv_cache")";
   }
+  if (name == kRoleAttr) {
+    auto role = dyn_cast<StringAttr>(value);
+    if (!role || !llvm::is_contained(kDeclarableRoles, role.getValue()))
+      return R"(must be "trained", "frozen" or "data")";
+    if (role == "trained" && !tensor.getElementType().isFloat())
+      return R"(can be "trained" only on a tensor of floats)";
+    return role == "data" && siblings.contains(kWeightAttr) ? R"(cannot be "data" on a weight)"
+                                                            : "";
+  }
+  if (name == kSlotsAttr)
+    return SlotDimension::parse(value) && tensor.getElementType().isInteger()
+               ? ""
+               : R"(must be like ["cache.keys", 3], on a tensor of integers)";
   if (name == kUpdatesAttr)
     return "belongs on the result that is the argument's new value";
 
@@ -98,9 +112,10 @@ static std::string signatureFault(NamedAttribute attribute, Type type, Dictionar
       return "";
     return "must be 8, 16 or 32 on integers of twice as many bits, or 64 on i64";
   }
-  std::vector<std::string> known{kNameAttr.str(),    kAxesAttr.str(),    kShardingAttr.str(),
-                                 kWeightAttr.str(),  kRangeAttr.str(),   kStateAttr.str(),
-                                 kUpdatesAttr.str(), kUnsignedAttr.str()};
+  std::vector<std::string> known{kNameAttr.str(),    kAxesAttr.str(),     kShardingAttr.str(),
+                                 kWeightAttr.str(),  kRangeAttr.str(),    kStateAttr.str(),
+                                 kUpdatesAttr.str(), kUnsignedAttr.str(), kRoleAttr.str(),
+                                 kSlotsAttr.str()};
   return "is not known" + suggestion(name, known);
 }
 

@@ -2,9 +2,9 @@
 mw_library(mw_report report LINK mw_compiler_report mw_machine)
 mw_embed(jobs/report/html/Style.inc report/html/style.css)
 mw_add_library(mw_execute execute LINK mw_report mw_session)
-find_library(MW_PCRE2 pcre2-8 REQUIRED)
+find_library(MW_ONIGURUMA onig REQUIRED)
 find_library(MW_UTF8PROC utf8proc REQUIRED)
-mw_library(mw_tokenizer tokenizer LINK mw_tensors ${MW_PCRE2} ${MW_UTF8PROC})
+mw_library(mw_tokenizer tokenizer LINK mw_tensors ${MW_ONIGURUMA} ${MW_UTF8PROC})
 
 mw_mlir_library(mw_jobs . EXCEPT report execute tokenizer
                 LINK mw_compiler mw_execute mw_stablehlo mw_onnx mw_huggingface mw_tokenizer mw_reference)

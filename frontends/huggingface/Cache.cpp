@@ -1,5 +1,6 @@
 #include "frontends/huggingface/Cache.h"
 
+#include "ir/Role.h"
 #include "ir/State.h"
 
 namespace mw {
@@ -21,6 +22,7 @@ Cache::Cache(ModelBuilder &builder, const Architecture &model, DType dtype, Valu
              {"", "cache_batch", "kv_heads", "cache_length", "kv"});
     b.entry().setArgAttr(state.back().getArgNumber(), kStateAttr, b.getStringAttr(kCacheState));
   }
+  declareSlots(cast<BlockArgument>(slots), state.back(), kSlotDim);
 }
 
 Value Cache::addState(const TensorSpec &spec, ArrayRef<std::string> axes) {

@@ -13,10 +13,6 @@ struct TokenFacts {
   int64_t maxLength;
   /// What every position must stay below, if anything.
   std::optional<int64_t> positionLimit;
-  /// Those of generation_config.json, and then any others of config.json.
-  std::vector<int64_t> endTokens;
-  /// What follows a row that has ended.
-  int64_t padding;
 };
 
 /// Throws an InputError.

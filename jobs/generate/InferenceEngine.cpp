@@ -1,16 +1,11 @@
 #include "jobs/generate/InferenceEngine.h"
 
-#include "frontends/huggingface/Cache.h"
 #include "ir/Program.h"
-#include "ir/State.h"
+#include "ir/TensorBuilder.h"
 #include "runtime/Files.h"
 #include "runtime/network/Processes.h"
-#include "sharding/Parse.h"
 
 namespace mw {
-
-/// The tokens for each device along sp. A matmul of more rows is no faster.
-constexpr int64_t kDefaultPrefillChunk = 2048;
 
 /// Constrains each use of a weight to its logical names, whatever its resident sharding. A stacked
 /// weight is then resharded one layer at a time.
@@ -31,111 +26,108 @@ static void constrainUses(BlockArgument weight, std::vector<std::string> names) 
   }
 }
 
-/// Gives the weights and the state of `function` the shardings that they have in `resident`, whose
-/// arguments are the same, and returns their indices.
-static std::vector<size_t> adoptShardings(func::FuncOp function, const Executable &resident) {
-  DenseSet<Value> state;
-  for (unsigned result : llvm::seq(function.getNumResults()))
-    state.insert(getUpdatedArgument(function, result));
-  std::vector<size_t> shared;
-  for (auto [index, argument, counterpart] :
-       llvm::enumerate(function.getArguments(),
-                       ArrayRef(resident.arguments).take_front(function.getNumArguments()))) {
-    if (!counterpart.spec.isWeight() && !state.contains(argument))
-      continue;
-    shared.push_back(index);
-    function.setArgAttr(
-        index, kShardingAttr,
-        ShardingAttr::get(function.getContext(), counterpart.sharding, resident.mesh));
-    if (counterpart.spec.isWeight())
-      constrainUses(argument, function.getArgAttrOfType<AxesAttr>(index, kAxesAttr).strings());
+/// Gives the weights and the state of `step` the shardings that they have in `owner`, whose
+/// arguments are the same.
+static void adoptShardings(const DecodeStep &step, const Executable &owner) {
+  func::FuncOp function = getEntry(step.model.module());
+  for (size_t number : step.resident) {
+    const Executable::Argument &counterpart = owner.arguments[number];
+    function.setArgAttr(number, kShardingAttr,
+                        ShardingAttr::get(function.getContext(), counterpart.sharding, owner.mesh));
+    if (auto axes = function.getArgAttrOfType<AxesAttr>(number, kAxesAttr);
+        axes && counterpart.spec.isWeight())
+      constrainUses(function.getArgument(number), axes.strings());
   }
-  return shared;
 }
 
-InferenceEngine::InferenceEngine(ModelOptions model, int64_t promptLength,
-                                 const CompileOptions &options, const PrefillOptions &prefill) {
-  const PlacementOptions &placement = options.placement;
-  Mesh mesh = placement.mesh ? parseMesh(*placement.mesh, placement.devices) : Mesh();
-  int64_t longest =
-      prefill.chunk.value_or(kDefaultPrefillChunk * mesh.find("sp").value_or(Axis{}).size);
-  prefiller.chunk = ceilDiv(promptLength, ceilDiv(promptLength, longest));
+InferenceEngine::InferenceEngine(const DecodeStep &decode, const DecodeStep *prefill,
+                                 const CompileOptions &options,
+                                 const PrefillOptions &prefillOptions)
+    : decoder{decode} {
+  Arguments arguments = decode.model.bindArguments();
+  Compilation compiled = compile(decode.model.module(), options);
+  const Executable &owner = decoder.executable = std::move(compiled.executable);
+  ofPrefill = ofDecode = std::move(compiled.report);
+  ofPrefill.compileSeconds = 0;
 
-  model.serving = {.chunk = 1, .longestChunk = prefiller.chunk, .slotMultiple = mesh.deviceCount()};
-  Model decoding(model);
-  Arguments arguments = decoding.bindArguments();
-  decoder.compiled = compile(decoding.module(), options);
-  const Executable &resident = decoder.compiled.executable;
+  if (prefill) {
+    adoptShardings(*prefill, owner);
+    CompileOptions own = options;
+    own.attention = prefillOptions.attention.value_or(options.attention);
+    own.placement.rules = prefillOptions.rules ? prefillOptions.rules : options.placement.rules;
+    compiled = compile(prefill->model.module(), own,
+                       owner.arenaBytes * owner.mesh.deviceCount() / Processes::job().size());
+    prefiller.emplace(*prefill, std::move(compiled.executable));
+    ofPrefill = std::move(compiled.report);
+  }
 
-  model.serving->chunk = prefiller.chunk;
-  Model prefilling(model);
-  std::vector<size_t> shared = adoptShardings(getEntry(prefilling.module()), resident);
-  CompileOptions own = options;
-  own.attention = prefill.attention.value_or(options.attention);
-  own.placement.rules = prefill.rules ? prefill.rules : placement.rules;
-  prefiller.compiled = compile(prefilling.module(), own,
-                               resident.arenaBytes * mesh.deviceCount() / Processes::job().size());
-
-  const Executable::Argument &keys = resident.arguments[resident.findArgument(kCachedKeys)];
-  slots = keys.spec.shape[kSlotDim];
-  slotShards = groupSize(axesOf(keys.sharding.dims[kSlotDim]));
-
-  Instance &owner = decoder.instance.emplace(resident, InstanceOptions{.threads = options.threads});
-  for (size_t argument : shared)
+  Instance &lender = decoder.instance.emplace(owner, InstanceOptions{.threads = options.threads});
+  for (size_t argument : decode.resident)
     if (arguments.spec(argument).isWeight())
-      loadArgument(owner, arguments, argument);
-  prefiller.instance.emplace(
-      prefiller.compiled.executable,
-      InstanceOptions{.threads = options.threads, .lender = &owner, .borrowed = shared});
+      loadArgument(lender, arguments, argument);
+  if (prefiller)
+    prefiller->instance.emplace(prefiller->executable,
+                                InstanceOptions{.threads = options.threads,
+                                                .lender = &lender,
+                                                .borrowed = decode.resident});
 }
 
 /// Neighbouring tokens go to different devices, so that all read equally much at every step.
-int64_t InferenceEngine::slotOf(int64_t position) const {
-  int64_t slot = position % slots;
-  return slot % slotShards * (slots / slotShards) + slot / slotShards;
+int64_t InferenceEngine::slotOf(const DecodeStep::Slots &slots, int64_t position) const {
+  const Executable::Argument &state = decoder.executable.arguments[slots.state];
+  int64_t count = state.spec.shape[slots.dim], slot = position % count;
+  int64_t shards = groupSize(axesOf(state.sharding.dims[slots.dim]));
+  return count % shards == 0 ? slot % shards * (count / shards) + slot / shards : slot;
 }
 
-/// A row's tokens end where the chunk does, and padding comes before them.
-void InferenceEngine::execute(LoadedProgram &program, std::span<const RowTokens> rows) {
-  const Executable &executable = program.compiled.executable;
-  auto give = [&](StringRef name, int64_t padding,
-                  function_ref<int64_t(int64_t token, int64_t position)> valueOf) {
-    HostTensor tensor = HostTensor::allocate(DType::I64, {std::ssize(rows), program.chunk});
-    auto *next = reinterpret_cast<int64_t *>(tensor.data.get());
-    for (auto [tokens, position] : rows) {
-      next = std::fill_n(next, program.chunk - std::ssize(tokens), padding);
-      for (int64_t token : tokens)
-        *next++ = valueOf(token, position++);
-    }
-    program.instance->load(executable.findArgument(name), tensor);
-  };
-  give("input_ids", 0, [](int64_t token, int64_t) { return token; });
-  give("position_ids", -1, [](int64_t, int64_t position) { return position; });
-  give(kCacheSlots, -1, [&](int64_t, int64_t position) { return slotOf(position); });
-  program.compiled.report.record(executable, program.instance->run());
-}
-
-HostTensor InferenceEngine::prefill(std::span<const std::vector<int64_t>> prompts) {
+/// A row's tokens end where the chunk does, and padding comes before them. A step that takes no
+/// padding gets token 0 at position 0 for a row that has ended, whose state no longer matters.
+void InferenceEngine::feed(std::span<TokenSequence> rows) {
+  auto &[step, executable, instance] = current();
   int64_t longest = 0;
-  for (const std::vector<int64_t> &prompt : prompts)
-    longest = std::max(longest, std::ssize(prompt));
-  for (int64_t left = roundUp(longest, prefiller.chunk); left > 0; left -= prefiller.chunk) {
-    std::vector<RowTokens> rows;
-    for (std::span<const int64_t> prompt : prompts) {
-      int64_t first = std::max<int64_t>(std::ssize(prompt) - left, 0);
-      int64_t end = std::max<int64_t>(std::ssize(prompt) - left + prefiller.chunk, 0);
-      rows.push_back({prompt.subspan(first, end - first), first});
+  for (const TokenSequence &row : rows)
+    longest = std::max(longest, row.pending());
+  int64_t later = roundUp(longest, step.chunk) - step.chunk;
+  auto countFor = [&](const TokenSequence &row) {
+    return std::clamp<int64_t>(row.pending() - (step.takesPadding ? later : 0), 0, step.chunk);
+  };
+
+  auto give = [&](size_t argument, int64_t padding,
+                  function_ref<int64_t(int64_t token, int64_t position)> valueOf) {
+    HostTensor tensor = HostTensor::allocate(DType::I64, {step.batch, step.chunk});
+    auto *values = reinterpret_cast<int64_t *>(tensor.data.get());
+    std::fill_n(values, tensor.size(), step.takesPadding ? padding : 0);
+    for (auto [index, row] : llvm::enumerate(rows)) {
+      int64_t count = countFor(row), *next = values + (index + 1) * step.chunk - count;
+      for (int64_t position : llvm::seq(row.fed, row.fed + count))
+        *next++ = valueOf(row.tokens[position], position);
     }
-    execute(prefiller, rows);
-  }
-  HostTensor logits = prefiller.instance->read(0).as(DType::F32);
-  prefiller.instance.reset();
-  return logits;
+    instance->load(argument, tensor);
+  };
+  give(step.tokens, 0, [](int64_t token, int64_t) { return token; });
+  if (step.positions)
+    give(*step.positions, -1, [](int64_t, int64_t position) { return position; });
+  for (const DecodeStep::Slots &slots : step.slots)
+    give(slots.input, -1, [&](int64_t, int64_t position) { return slotOf(slots, position); });
+
+  (isPrefilling ? ofPrefill : ofDecode).record(executable, instance->run());
+  for (TokenSequence &row : rows)
+    row.fed += countFor(row);
 }
 
-HostTensor InferenceEngine::decode(std::span<const RowTokens> rows) {
-  execute(decoder, rows);
-  return decoder.instance->read(0).as(DType::F32);
+HostTensor InferenceEngine::logits() {
+  const auto &[step, executable, instance] = current();
+  HostTensor all = instance->read(step.logits).as(DType::F32), last = all;
+  if (all.shape.size() == 3) {
+    last = HostTensor::allocate(DType::F32, {step.batch, all.shape.back()});
+    int64_t rowBytes = last.bytes() / step.batch;
+    for (int64_t row = 0; row < step.batch; ++row)
+      std::copy_n(all.data.get() + ((row + 1) * step.chunk - 1) * rowBytes, rowBytes,
+                  last.data.get() + row * rowBytes);
+  }
+  prefiller.reset();
+  isPrefilling = false;
+  return last;
 }
 
 } // namespace mw

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/Compile.h"
-#include "jobs/model/Model.h"
+#include "jobs/generate/DecodeStep.h"
 #include "support/Request.h"
 
 namespace mw {
@@ -22,40 +22,47 @@ struct PrefillOptions {
   }
 };
 
-/// Tokens of one row, of which the first is at `position`. A finished row has none.
-struct RowTokens {
-  std::span<const int64_t> tokens;
-  int64_t position = 0;
+/// The tokens of one row so far, of which the model has taken the first `fed`.
+struct TokenSequence {
+  std::vector<int64_t> tokens;
+  int64_t fed = 0;
+
+  int64_t pending() const { return std::ssize(tokens) - fed; }
 };
 
 class InferenceEngine {
 public:
-  /// For `model.batch` rows, of `model.length` tokens in all and `promptLength` at most to begin
-  /// with. Throws an InputError or a RunError.
-  InferenceEngine(ModelOptions model, int64_t promptLength, const CompileOptions &options,
-                  const PrefillOptions &prefill);
+  /// Compiles and loads the steps. `prefill` has the same arguments as `decode`, and takes more
+  /// tokens at a time. If it is null, `decode` takes the prompts too. Both must outlive the engine.
+  /// Throws an InputError or a RunError.
+  InferenceEngine(const DecodeStep &decode, const DecodeStep *prefill,
+                  const CompileOptions &options, const PrefillOptions &prefillOptions);
 
-  /// These two return the logits after each row's last token, as [batch, vocabulary] of f32. The
-  /// first is called once, and frees its program's memory.
-  HostTensor prefill(std::span<const std::vector<int64_t>> prompts);
-  HostTensor decode(std::span<const RowTokens> rows);
+  /// Runs one step on pending tokens of the rows, which may be fewer than the step's batch. Where
+  /// the step takes padding, all rows run out of pending tokens in the same call.
+  void feed(std::span<TokenSequence> rows);
 
-  const Report &prefillReport() const { return prefiller.compiled.report; }
-  const Report &decodeReport() const { return decoder.compiled.report; }
+  /// The logits after the last token that each row was fed, as [batch, vocabulary] of f32. The
+  /// first call ends prefill, and frees its program's memory.
+  HostTensor logits();
+
+  const Report &prefillReport() const { return ofPrefill; }
+  const Report &decodeReport() const { return ofDecode; }
 
 private:
-  struct LoadedProgram {
-    Compilation compiled;
+  struct LoadedStep {
+    const DecodeStep &step;
+    Executable executable;
     std::optional<Instance> instance;
-    int64_t chunk = 1;
   };
 
-  void execute(LoadedProgram &program, std::span<const RowTokens> rows);
-  int64_t slotOf(int64_t position) const;
+  LoadedStep &current() { return prefiller ? *prefiller : decoder; }
+  int64_t slotOf(const DecodeStep::Slots &slots, int64_t position) const;
 
-  LoadedProgram decoder, prefiller;
-  /// The cache slots of a row, and the number of shards that they are split into.
-  int64_t slots, slotShards;
+  LoadedStep decoder;
+  std::optional<LoadedStep> prefiller;
+  bool isPrefilling = true;
+  Report ofPrefill, ofDecode;
 };
 
 } // namespace mw

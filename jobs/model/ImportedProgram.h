@@ -16,12 +16,10 @@ class ImportedProgram {
 public:
   /// Throws an InputError.
   explicit ImportedProgram(const ProgramOptions &options) {
-    if (!options.step) {
+    if (options.step)
+      step.emplace(options.model, *options.step);
+    else
       model.emplace(options.model);
-      return;
-    }
-    std::optional<TensorFile> rows = options.model.openInputs();
-    step.emplace(options.model, rows ? &*rows : nullptr, *options.step);
   }
 
   ModuleOp module() const { return model ? model->module() : step->module(); }

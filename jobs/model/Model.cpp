@@ -15,7 +15,10 @@
 
 #include "compiler/Compile.h"
 #include "compiler/Notes.h"
+#include "ir/Role.h"
+#include "jobs/model/ModelFiles.h"
 #include "mlir/IR/Verifier.h"
+#include "runtime/onnx/Graph.h"
 
 namespace mw {
 
@@ -34,24 +37,11 @@ std::map<std::string, int64_t> ModelOptions::readDims(const Setting &setting) {
   return dims;
 }
 
-std::map<std::string, std::vector<std::string>> ModelOptions::readAxes(const Setting &setting) {
-  std::map<std::string, std::vector<std::string>> axes;
-  for (const auto &[argument, names] : setting.assignments())
-    for (StringRef name : llvm::split(names, ','))
-      axes[argument].push_back(name.trim() == "_" ? "" : name.trim().lower());
-  return axes;
-}
-
-std::filesystem::path requireModelFolder(const ModelOptions &model, const std::string &job) {
-  std::optional<std::filesystem::path> folder = findModelFolder(model.model);
-  if (!folder)
-    throw InputError(
-        "'" + model.model +
-        "' is not a Hugging Face folder or a model in the Hugging Face cache, which is what " +
-        job + " takes; to fetch a model, run: hf download NAME");
-  if (model.weights)
-    throw InputError("--weights is for text IR; " + folder->string() + " brings its own");
-  return *folder;
+void ModelOptions::requireExists() const {
+  if (std::error_code ignored; !isResizable() && !std::filesystem::exists(model, ignored))
+    throw InputError("'" + model +
+                     "' is not a file, a folder, or a model in the Hugging Face cache; to fetch a "
+                     "model, run: hf download NAME");
 }
 
 Model::Model(ModelOptions given) : options(std::move(given)), context(createContext()) {
@@ -60,67 +50,106 @@ Model::Model(ModelOptions given) : options(std::move(given)), context(createCont
   if (!options.dims.empty() && !isOnnxFile(options.model))
     throw InputError("--dim is for the sizes that an ONNX file leaves open");
 
-  std::error_code ignored;
-  if (options.serving)
-    importFolder(requireModelFolder(options, "a program with a cache"));
-  else if (std::optional<std::filesystem::path> folder = findModelFolder(options.model))
+  options.requireExists();
+  std::vector<std::string> aliases;
+  if (std::optional<std::filesystem::path> folder = findModelFolder(options.model))
     importFolder(*folder);
-  else if (!std::filesystem::exists(options.model, ignored))
-    throw InputError("'" + options.model +
-                     "' is not a file, a folder, or a model in the Hugging Face cache; to fetch a "
-                     "model, run: hf download NAME");
   else if (isOnnxFile(options.model))
     importOnnxFile();
   else
-    readText();
-  nameAxes();
+    aliases = readText();
+  annotateArguments(std::move(aliases));
+  noteLeftOverWeights();
+  if (options.serving && !llvm::is_contained(getRoles(getEntry(*program)), Role::State))
+    throw InputError(options.model +
+                     " declares no state, so it is not a step of generation; say which results "
+                     "update which arguments, with mw.updates or with --state ARGS=RESULTS");
   if (options.gradients)
     addGradients(*program);
 }
 
 void Model::importFolder(const std::filesystem::path &folder) {
   if (options.weights)
-    throw InputError("--weights is for text IR; " + folder.string() + " brings its own");
+    throw InputError("--weights is for a model that is a file; " + folder.string() +
+                     " brings its own");
   Diagnostics diagnostics(context.get());
   program = importHuggingFace(*context, folder,
                               {.dtype = options.dtype,
                                .batch = options.batch,
                                .length = options.length,
-                               .inputs = inputs ? &*inputs : nullptr,
+                               .inputs = givenInputs(),
                                .lossOnly = options.lossOnly,
                                .shrinking = options.shrinking,
+                               .training = options.training,
                                .serving = options.serving});
   options.weights = folder;
   diagnostics.check(verify(*program));
   addNotes(*program, diagnostics.notes());
 }
 
+static bool hasWeights(ModuleOp program) {
+  return llvm::any_of(getArgumentSpecs(getEntry(program)), std::mem_fn(&TensorSpec::isWeight));
+}
+
 /// A framework exports only the forward arithmetic, without its rules for differentiating it.
-static std::string noteOnExportedGradient(StringRef format) {
+static std::string noteOnExportedGradient(StringRef format, const ModelOptions &options) {
   return llvm::formatv(
-      "--grad differentiates this {0} as it was exported, so it cannot see stop_gradient, "
-      "custom_vjp or detach, and it breaks ties unlike jax.nn.relu: max(x, 0) has the gradient 0.5 "
-      "at 0. For the framework's own gradients, export the gradient program, such as jax.grad(f), "
-      "and run that without --grad",
-      format);
+      "{0} differentiates this {1} as it was exported, so it cannot see stop_gradient, custom_vjp "
+      "or detach, and it breaks ties unlike jax.nn.relu: max(x, 0) has the gradient 0.5 at 0{2}",
+      options.training ? "training" : "--grad", format,
+      options.training ? ""
+                       : ". For the framework's own gradients, export the gradient program, such "
+                         "as jax.grad(f), and run that without --grad");
+}
+
+/// What fixes the open sizes of an ONNX graph: the inputs that the weights hold, and those in
+/// `rows`, of which training takes one micro-batch.
+static TensorFile sampleInputs(const TensorFile &rows, const ModelOptions &options) {
+  onnx::Graph graph = onnx::readModelFile(options.model).graph;
+  StoredTensors sample;
+  if (options.weights)
+    sample = openCheckpoint(*options.weights).all();
+  for (const std::string &name : llvm::make_first_range(graph.initializers))
+    sample.erase(name);
+  for (const onnx::Input &input : graph.inputs) {
+    const StoredTensor *all = rows.find(input.name);
+    if (!all)
+      continue;
+    StoredTensor &batch = sample[input.name] = *all;
+    if (!options.training)
+      continue;
+    const int64_t *fixed = input.shape && !input.shape->empty()
+                               ? std::get_if<int64_t>(&input.shape->front())
+                               : nullptr;
+    if (!batch.shape.empty())
+      batch.shape.front() = fixed ? *fixed : options.batch.value_or(1);
+    batch.read = [name = input.name]() -> HostTensor {
+      throw InputError("the input '" + name + "' decides a shape, so it cannot be training data");
+    };
+  }
+  return {rows.path(), std::move(sample)};
 }
 
 void Model::importOnnxFile() {
-  if (options.weights)
-    throw InputError("--weights is for text IR; " + options.model + " brings its own");
+  OnnxOptions sizes{givenInputs(), options.dims, options.batch, options.length};
+  std::optional<TensorFile> sample;
+  if (inputs && (options.training || options.weights))
+    sizes.inputs = &sample.emplace(sampleInputs(*inputs, options));
+  if (inputs && options.training)
+    sizes.batch.reset();
+  if (options.serving)
+    sizes.length.reset();
   Diagnostics diagnostics(context.get());
-  OnnxProgram imported =
-      importOnnx(*context, options.model,
-                 {inputs ? &*inputs : nullptr, options.dims, options.batch, options.length});
+  OnnxProgram imported = importOnnx(*context, options.model, sizes);
   program = std::move(imported.module);
   absorbedInputs = std::move(imported.absorbedInputs);
   empties = std::move(imported.emptyOutputs);
-  if (llvm::any_of(getArgumentSpecs(getEntry(*program)), std::mem_fn(&TensorSpec::isWeight)))
+  if (!options.weights && hasWeights(*program))
     options.weights = options.model;
   diagnostics.check(verify(*program));
   addNotes(*program, diagnostics.notes());
   if (options.lossOnly)
-    addNotes(*program, noteOnExportedGradient("ONNX"));
+    addNotes(*program, noteOnExportedGradient("ONNX", options));
   if (options.dtype)
     widenComputeType(*program, *options.dtype);
 }
@@ -146,56 +175,79 @@ static void requireSize(ModuleOp program, StringRef flag, ScoreDim dim,
         *asked, entry.getName()));
 }
 
-void Model::readText() {
+/// With debug information, JAX names each argument's location by its path in the pytree.
+static std::vector<std::string> namesInLocations(func::FuncOp function) {
+  std::vector<std::string> names;
+  for (BlockArgument argument : function.getArguments()) {
+    auto named = dyn_cast<NameLoc>(argument.getLoc());
+    if (isa<RankedTensorType>(argument.getType()))
+      names.push_back(named ? named.getName().str() : "");
+  }
+  return names;
+}
+
+std::vector<std::string> Model::readText() {
   Diagnostics diagnostics(context.get());
   loadStablehloSyntax(*context);
   program = readTextIR(*context, options.model);
+  std::vector<std::string> aliases;
   if (program && isStablehlo(*program)) {
+    if (func::FuncOp entry = getEntry(*program))
+      aliases = namesInLocations(entry);
     program = importStablehlo(*program, options.model);
     diagnostics.check(verify(*program));
     if (options.lossOnly)
-      addNotes(*program, noteOnExportedGradient("StableHLO"));
+      addNotes(*program, noteOnExportedGradient("StableHLO", options));
   }
   diagnostics.check(program ? admit(*program) : failure());
   addNotes(*program, diagnostics.notes());
-  requireSize(*program, "batch", ScoreDim::Batch, options.batch);
-  requireSize(*program, "length", ScoreDim::Query, options.length);
+  // Training and generation give these flags meanings of their own, and check them.
+  if (!options.training && !options.serving) {
+    requireSize(*program, "batch", ScoreDim::Batch, options.batch);
+    requireSize(*program, "length", ScoreDim::Query, options.length);
+  }
   if (options.dtype)
     widenComputeType(*program, *options.dtype);
+  if (aliases.size() != getEntry(*program).getNumArguments())
+    aliases.clear();
+  return aliases;
 }
 
-static bool isAnnotated(ModuleOp module) {
-  bool found = false;
-  module.walk([&](Operation *op) {
-    op->getAttrDictionary().walk([&](AxesAttr) { found = true; },
-                                 [&](ShardingAttr) { found = true; });
-  });
-  return found;
+void Model::annotateArguments(std::vector<std::string> aliases) {
+  // Text that marks any of its weights marks them all.
+  std::optional<Checkpoint> checkpoint;
+  if (options.weights && options.weights != options.model &&
+      (!hasWeights(*program) || isOnnxFile(options.model)))
+    checkpoint = openCheckpoint(*options.weights);
+  annotate(*program, options.annotations,
+           {std::move(aliases), checkpoint ? &*checkpoint : nullptr, options.training.has_value()});
+  if (checkpoint && !hasWeights(*program))
+    throw InputError("--weights: no argument of the program is marked mw.weight, and " +
+                     checkpoint->path().string() + " holds none under its name, such as arg0");
 }
 
-void Model::nameAxes() {
-  func::FuncOp entry = getEntry(*program);
-  if (!options.axes.empty() && !isAnnotated(*program))
-    entry->setAttr(kInferAxesAttr, UnitAttr::get(context.get()));
-  std::vector<std::string> known;
-  for (const TensorSpec &spec : getArgumentSpecs(entry))
-    known.push_back(spec.name);
-  for (const auto &[name, axes] : options.axes) {
-    size_t index = llvm::find(known, name) - known.begin();
-    if (index == known.size())
-      throw InputError("--axes: '" + name + "' is not an argument" + suggestion(name, known));
-    if (ArrayRef<int64_t> shape = shapeOf(entry.getArgument(index)); shape.size() != axes.size())
-      throw InputError(llvm::formatv("--axes: '{0}' has shape {1}, and so needs {2} names; write _ "
-                                     "for a dimension that has none",
-                                     name, formatShape(shape), shape.size()));
-    entry.setArgAttr(index, kAxesAttr, AxesAttr::get(context.get(), ArrayRef(axes)));
-    entry.removeArgAttr(index, kShardingAttr);
-  }
+void Model::noteLeftOverWeights() {
+  std::error_code ignored;
+  if (!options.weights || options.randomWeights || options.shrinking ||
+      isOnnxFile(*options.weights) ||
+      !(Checkpoint::existsIn(*options.weights) ||
+        std::filesystem::is_regular_file(*options.weights, ignored)))
+    return;
+  leftOver =
+      findLeftOverWeights(Checkpoint(*options.weights), getArgumentSpecs(getEntry(*program)));
+  if (leftOver.empty())
+    return;
+  constexpr size_t kMostListed = 3;
+  addNotes(*program, llvm::formatv("the model does not use {0} of the tensors in {1}: {2}{3}",
+                                   leftOver.size(), options.weights->string(),
+                                   llvm::join(ArrayRef(leftOver).take_front(kMostListed), ", "),
+                                   leftOver.size() > kMostListed ? ", ..." : "")
+                         .str());
 }
 
 Arguments Model::bindArguments() const {
-  return mw::bindArguments(getArgumentSpecs(getEntry(*program)), argumentOptions(),
-                           inputs ? &*inputs : nullptr, absorbedInputs);
+  return mw::bindArguments(getArgumentSpecs(getEntry(*program)), argumentOptions(), givenInputs(),
+                           absorbedInputs);
 }
 
 Compilation Model::completed(Compilation compiled) const {

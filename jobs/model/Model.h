@@ -3,6 +3,7 @@
 
 #include "frontends/huggingface/Import.h"
 #include "jobs/execute/Execute.h"
+#include "jobs/model/Annotations.h"
 #include "runtime/tensors/Arguments.h"
 #include "support/Request.h"
 
@@ -15,8 +16,7 @@ struct ModelOptions : ArgumentOptions {
   std::optional<int64_t> batch, length;
   /// Sizes that an ONNX graph leaves open, by their names.
   std::map<std::string, int64_t> dims;
-  /// Logical names for the dimensions of arguments, by the arguments' names.
-  std::map<std::string, std::vector<std::string>> axes;
+  AnnotationOptions annotations;
 
   /// Whether a language model's one result is its loss. Other models keep their results.
   bool lossOnly = false;
@@ -25,6 +25,8 @@ struct ModelOptions : ArgumentOptions {
   /// Asks for a small Hugging Face model of the same kind: see `shrink`.
   Shrinking *shrinking = nullptr;
   std::optional<Serving> serving;
+  /// Asks for the loss of one micro-batch of `batch` rows. The inputs may have any number of rows.
+  std::optional<HuggingFaceOptions::Training> training;
   /// Inputs that are already in memory, in place of the file.
   std::optional<TensorFile> tensors;
 
@@ -40,23 +42,20 @@ struct ModelOptions : ArgumentOptions {
            &Setting::count);
     option(dims, Flag{"dim", "NAME=N", "A size that an ONNX file leaves open. May be repeated"},
            readDims);
-    option(axes,
-           Flag{"axes", "ARG=NAMES",
-                "An argument's logical axes: arg0=batch,length,_. May be repeated"},
-           readAxes);
+    annotations.declare(option);
   }
 
   static DType readComputeType(const Setting &setting);
   static std::map<std::string, int64_t> readDims(const Setting &setting);
-  static std::map<std::string, std::vector<std::string>> readAxes(const Setting &setting);
 
   std::optional<TensorFile> openInputs() const {
     return inputs ? std::optional<TensorFile>(*inputs) : tensors;
   }
+  /// Whether the model is built for whatever sizes are asked for, as a Hugging Face model is.
+  bool isResizable() const { return findModelFolder(model).has_value(); }
+  /// Throws an InputError if `model` names nothing.
+  void requireExists() const;
 };
-
-/// The folder of a model that `job` takes only from Hugging Face. Throws an InputError.
-std::filesystem::path requireModelFolder(const ModelOptions &model, const std::string &job);
 
 class Model {
 public:
@@ -67,6 +66,11 @@ public:
   ModuleOp module() const { return *program; }
 
   const ArgumentOptions &argumentOptions() const { return options; }
+
+  /// Null if none were given.
+  const TensorFile *givenInputs() const { return inputs ? &*inputs : nullptr; }
+  /// The tensors of its checkpoint that the program does not use.
+  ArrayRef<std::string> leftOverWeights() const { return leftOver; }
 
   /// Finds and validates every argument. Throws an InputError.
   Arguments bindArguments() const;
@@ -80,14 +84,16 @@ public:
 private:
   void importFolder(const std::filesystem::path &folder);
   void importOnnxFile();
-  void readText();
-  void nameAxes();
+  /// Returns what the framework called the arguments, if the text says.
+  std::vector<std::string> readText();
+  void annotateArguments(std::vector<std::string> aliases);
+  void noteLeftOverWeights();
 
   ModelOptions options;
   std::optional<TensorFile> inputs;
   std::unique_ptr<MLIRContext> context;
   OwningOpRef<ModuleOp> program;
-  std::vector<std::string> absorbedInputs;
+  std::vector<std::string> absorbedInputs, leftOver;
   std::vector<TensorSpec> empties;
 };
 

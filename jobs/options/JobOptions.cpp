@@ -64,6 +64,13 @@ Flags compileFlags() {
   return flagsOf<ModelOptions>() + flagsOf<ModeOptions>() + flagsOf<CompileOptions>() + hostFlags();
 }
 
+Flags importFlags() {
+  Flags flags = flagsOf<ModelOptions>() + flagsOf<ModeOptions>() + flagsOf<PlacementOptions>();
+  std::ranges::find(flags, StringRef("grad"), &Flag::name)->help =
+      "Make the loss a language model's one result, for --grad or for train";
+  return flags;
+}
+
 Flags checkFlags() { return flagsOf<ModelCheckOptions>() + compileFlags(); }
 
 Flags explainFlags() { return Flags{kSweep} + compileFlags() + flagsOf<StepOptions>(); }

@@ -13,6 +13,7 @@ namespace mw {
 Flags hostFlags();
 /// Those of every job that compiles a model.
 Flags compileFlags();
+Flags importFlags();
 Flags checkFlags();
 Flags explainFlags();
 Flags planFlags();

@@ -1,30 +1,31 @@
-// Regular expressions over UTF-8.
+// Regular expressions over UTF-8, as the `tokenizers` library reads them: with Oniguruma.
 #pragma once
 
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
-struct pcre2_real_code_8; // NOLINT(readability-identifier-naming)
+struct re_pattern_buffer; // NOLINT(readability-identifier-naming)
 
 namespace mw::text {
 
 class Pattern {
 public:
-  /// Throws an InputError.
-  static Pattern regex(std::string_view expression);
-  static Pattern literal(std::string_view text);
+  /// These throw an InputError.
+  static Pattern regex(std::string_view expression) { return {expression, /*isLiteral=*/false}; }
+  static Pattern literal(std::string_view text) { return {text, /*isLiteral=*/true}; }
 
   struct Match {
     size_t begin, end;
   };
-  /// From left to right. None is empty. `text` is valid UTF-8.
+  /// From left to right. A match may be empty, except right after another. `text` is valid UTF-8.
   std::vector<Match> findAll(std::string_view text) const;
 
 private:
-  Pattern(const std::string &expression, uint32_t options);
+  Pattern(std::string_view expression, bool isLiteral);
 
-  std::shared_ptr<pcre2_real_code_8> code;
+  std::shared_ptr<re_pattern_buffer> code;
 };
 
 } // namespace mw::text

@@ -105,27 +105,63 @@ Normaliser readNormaliser(const json &step) {
 // Splitters
 //===------------------------------------------------------------------------------------------===//
 
-static Splitter splitAt(const Pattern &pattern, const std::string &behaviour) {
-  bool removes = behaviour == "Removed", joinsNext = behaviour == "MergedWithNext";
-  if (!removes && !joinsNext && behaviour != "Isolated")
-    throw InputError("a pre_tokenizer that leaves its matches " + behaviour + " is not supported");
-  return [=](const Words &words, bool) {
+namespace {
+
+/// A stretch of a word. It is a delimiter, or what is between two.
+struct Segment {
+  size_t begin, end;
+  bool isDelimiter;
+};
+
+/// Whether a segment and the one after it make one word.
+using JoinRule = bool (*)(const Segment &, const Segment &);
+
+} // namespace
+
+/// With `inverts`, it is the text between the matches that delimits.
+static std::vector<Segment> findSegments(const Pattern &pattern, std::string_view word,
+                                         bool inverts) {
+  std::vector<Segment> segments;
+  size_t done = 0;
+  for (auto [begin, end] : pattern.findAll(word)) {
+    if (begin > done)
+      segments.push_back({done, begin, inverts});
+    segments.push_back({begin, end, !inverts});
+    done = end;
+  }
+  if (done < word.size())
+    segments.push_back({done, word.size(), inverts});
+  return segments;
+}
+
+static JoinRule joinRuleOf(const std::string &behaviour) {
+  using S = const Segment &;
+  if (behaviour == "Isolated" || behaviour == "Removed")
+    return [](S, S) { return false; };
+  if (behaviour == "MergedWithPrevious")
+    return [](S left, S right) { return !left.isDelimiter && right.isDelimiter; };
+  if (behaviour == "MergedWithNext")
+    return [](S left, S right) { return left.isDelimiter && !right.isDelimiter; };
+  if (behaviour == "Contiguous")
+    return [](S left, S right) { return left.isDelimiter == right.isDelimiter; };
+  throw InputError("a pre_tokenizer that leaves its matches " + behaviour + " is not supported");
+}
+
+static Splitter splitAt(const Pattern &pattern, const std::string &behaviour,
+                        bool inverts = false) {
+  return [=, joins = joinRuleOf(behaviour), removes = behaviour == "Removed"](const Words &words,
+                                                                              bool) {
     Words parts;
     for (const std::string &word : words) {
-      size_t done = 0;
-      auto takeUpTo = [&](size_t end) {
-        if (end > done)
-          parts.push_back(word.substr(done, end - done));
-        done = end;
-      };
-      for (auto [begin, end] : pattern.findAll(word)) {
-        takeUpTo(begin);
-        if (removes)
-          done = end;
-        else if (!joinsNext)
-          takeUpTo(end);
+      std::vector<Segment> segments = findSegments(pattern, word, inverts);
+      for (size_t index = 0, begin = 0; index < segments.size(); ++index) {
+        const Segment &segment = segments[index];
+        if (index + 1 < segments.size() && joins(segment, segments[index + 1]))
+          continue;
+        if (segment.end > begin && !(removes && segment.isDelimiter))
+          parts.push_back(word.substr(begin, segment.end - begin));
+        begin = segment.end;
       }
-      takeUpTo(word.size());
     }
     return parts;
   };
@@ -173,8 +209,8 @@ static Splitter readOneSplitter(const json &step) {
   if (type == "Digits")
     return splitAt(Pattern::regex(step.value("individual_digits", false) ? "\\p{N}" : "\\p{N}+"),
                    "Isolated");
-  if (type == "Split" && !step.value("invert", false))
-    return splitAt(readPattern(step), step.at("behavior"));
+  if (type == "Split")
+    return splitAt(readPattern(step), step.at("behavior"), step.value("invert", false));
   throw InputError("the pre_tokenizer " + type + " is not supported");
 }
 

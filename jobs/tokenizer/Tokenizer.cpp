@@ -6,7 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include <bitset>
+#include "jobs/tokenizer/TokenizerConfig.h"
 #include <charconv>
 
 namespace mw::text {
@@ -20,6 +20,7 @@ Tokenizer Tokenizer::open(const std::filesystem::path &folder) {
                                        ", or give token ids with --inputs");
   MappedFile file(folder / "tokenizer.json");
   json contents = parseJsonObject(file, file.contents());
+  applyTokenizerConfig(folder, contents);
   try {
     return Tokenizer(contents);
   } catch (const json::exception &error) {
@@ -34,28 +35,29 @@ Tokenizer::Tokenizer(const json &file)
       split(readSplitter(file.value("pre_tokenizer", json()))) {
   for (const auto &[spelling, id] : bpe.vocabulary())
     spellings[id] = spelling;
-  readAddedTokens(file.value("added_tokens", json::array()));
+  readAddedTokens(file.value("added_tokens", json::array()),
+                  file.value("split_special_tokens", false));
   readFrame(file.value("post_processor", json()));
   readDecoder(file.value("decoder", json()));
 }
 
-void Tokenizer::readAddedTokens(const json &list) {
+void Tokenizer::readAddedTokens(const json &list, bool splitsSpecial) {
   for (const json &entry : list) {
-    AddedToken token{entry.at("content"), readToken(entry.at("id")), entry.value("lstrip", false),
+    std::string content = entry.at("content");
+    AddedToken token{readToken(entry.at("id")), entry.value("lstrip", false),
                      entry.value("rstrip", false)};
     if (entry.value("single_word", false))
-      throw InputError("the setting single_word, of the token '" + token.content +
-                       "', is not supported");
-    bool isNormalised = entry.value("normalized", false);
+      throw InputError("the setting single_word, of the token '" + content + "', is not supported");
+    bool isNormalised = entry.value("normalized", false), isSpecial = entry.value("special", false);
     if (isNormalised)
-      token.content = normalise(token.content);
-    spellings[token.id] = entry.value("special", false) ? "" : token.content;
-    if (!token.content.empty())
-      (isNormalised ? normalisedTokens : rawTokens).push_back(token);
+      content = normalise(content);
+    spellings[token.id] = isSpecial ? "" : content;
+    if (content.empty() || (isSpecial && splitsSpecial))
+      continue;
+    AddedTokens &tokens = isNormalised ? normalisedTokens : rawTokens;
+    tokens.byContent.emplace(content, token);
+    tokens.lengths[static_cast<unsigned char>(content.front())].insert(content.size());
   }
-  for (AddedTokens *tokens : {&rawTokens, &normalisedTokens})
-    std::ranges::stable_sort(*tokens, std::greater(),
-                             [](const AddedToken &token) { return token.content.size(); });
 }
 
 void Tokenizer::readFrame(const json &processor) {
@@ -97,32 +99,34 @@ void Tokenizer::readDecoder(const json &decoder) {
     throw InputError("the decoder " + type + " is not supported");
 }
 
+const std::pair<const std::string, Tokenizer::AddedToken> *
+Tokenizer::AddedTokens::findAtStart(std::string_view text) const {
+  for (size_t length : lengths[static_cast<unsigned char>(text.front())])
+    if (auto found = byContent.find(text.substr(0, length)); found != byContent.end())
+      return &*found;
+  return nullptr;
+}
+
 /// Appends the added tokens of `text`, and has `between` deal with the rest, all in order.
 void Tokenizer::findAdded(std::string_view text, const AddedTokens &added,
                           std::vector<Token> &tokens, const TextVisitor &between) {
   static const Pattern leadingSpace = Pattern::regex(R"(\A\s+)"),
                        trailingSpace = Pattern::regex(R"((?<!\s)\s+\z)");
-  std::bitset<256> openers;
-  for (const AddedToken &token : added)
-    openers.set(static_cast<unsigned char>(token.content.front()));
-
   size_t done = 0;
   for (size_t at = 0; at < text.size(); ++at) {
-    if (at < done || !openers[static_cast<unsigned char>(text[at])])
+    const auto *found = at < done ? nullptr : added.findAtStart(text.substr(at));
+    if (!found)
       continue;
-    auto token = std::ranges::find_if(
-        added, [&](const AddedToken &each) { return text.substr(at).starts_with(each.content); });
-    if (token == added.end())
-      continue;
+    const auto &[content, token] = *found;
     std::string_view before = text.substr(done, at - done);
-    if (token->stripsLeft)
+    if (token.stripsLeft)
       for (Pattern::Match spaces : trailingSpace.findAll(before))
         before = before.substr(0, spaces.begin);
     if (!before.empty())
       between(before, done == 0);
-    tokens.push_back(token->id);
-    done = at + token->content.size();
-    if (token->stripsRight)
+    tokens.push_back(token.id);
+    done = at + content.size();
+    if (token.stripsRight)
       for (Pattern::Match spaces : leadingSpace.findAll(text.substr(done)))
         done += spaces.end;
   }
@@ -131,7 +135,7 @@ void Tokenizer::findAdded(std::string_view text, const AddedTokens &added,
 }
 
 std::vector<Token> Tokenizer::encode(std::string_view text) const {
-  std::vector<Token> tokens = prefix;
+  std::vector<Token> tokens;
   findAdded(text, rawTokens, tokens, [&](std::string_view raw, bool opensText) {
     findAdded(normalise(std::string(raw)), normalisedTokens, tokens,
               [&](std::string_view part, bool isFirst) {
@@ -139,6 +143,8 @@ std::vector<Token> Tokenizer::encode(std::string_view text) const {
                   bpe.encode(word, tokens);
               });
   });
+  if (std::ranges::mismatch(prefix, tokens).in1 != prefix.end())
+    tokens.insert(tokens.begin(), prefix.begin(), prefix.end());
   tokens.insert(tokens.end(), suffix.begin(), suffix.end());
   return tokens;
 }

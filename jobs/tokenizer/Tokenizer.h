@@ -4,16 +4,20 @@
 #include "jobs/tokenizer/Bpe.h"
 #include "jobs/tokenizer/Steps.h"
 
+#include <array>
 #include <filesystem>
+#include <map>
+#include <set>
 
 namespace mw::text {
 
 class Tokenizer {
 public:
-  /// Reads the tokenizer.json in a model's folder. Throws an InputError.
+  /// Reads the tokenizer.json and the tokenizer_config.json in a folder. Throws an InputError.
   static Tokenizer open(const std::filesystem::path &folder);
 
-  /// With the tokens that the model wants around a text, such as `<s>`. `text` is valid UTF-8.
+  /// With the tokens that the model wants around a text, such as `<s>`, except for those
+  /// that it begins with already. `text` is valid UTF-8.
   std::vector<Token> encode(std::string_view text) const;
 
   /// What a token adds to a text, which need not be whole characters. Empty for a special token.
@@ -22,16 +26,21 @@ public:
 private:
   /// A token that is found in the text as a whole, before anything is split.
   struct AddedToken {
-    std::string content;
     Token id;
     bool stripsLeft, stripsRight;
   };
-  /// Longest first.
-  using AddedTokens = std::vector<AddedToken>;
+  struct AddedTokens {
+    std::map<std::string, AddedToken, std::less<>> byContent;
+    /// By the first byte of the contents: their lengths, the longest first.
+    std::array<std::set<size_t, std::greater<>>, 256> lengths;
+
+    /// The longest that `text` begins with, or null.
+    const std::pair<const std::string, AddedToken> *findAtStart(std::string_view text) const;
+  };
   using TextVisitor = std::function<void(std::string_view text, bool isFirst)>;
 
   explicit Tokenizer(const nlohmann::json &file);
-  void readAddedTokens(const nlohmann::json &list);
+  void readAddedTokens(const nlohmann::json &list, bool splitsSpecial);
   void readFrame(const nlohmann::json &processor);
   void readDecoder(const nlohmann::json &decoder);
   static void findAdded(std::string_view text, const AddedTokens &added, std::vector<Token> &tokens,

@@ -9,6 +9,10 @@ static Value sumOfSquares(TensorBuilder &b, ArrayRef<Value> tensors) {
   for (Value tensor : tensors) {
     Value sum = b.reduce(Reduction::Sum, b.mul(tensor, tensor),
                          llvm::to_vector(llvm::seq(typeOf(tensor).getRank())));
+    // The sum is as wide as the widest of its terms.
+    if (total && elementOf(total) != elementOf(sum))
+      std::tie(total, sum) =
+          std::pair(b.convert(total, b.getF64Type()), b.convert(sum, b.getF64Type()));
     total = total ? b.add(total, sum) : sum;
   }
   return total;
@@ -41,14 +45,16 @@ Value AdamW::broadcastLike(Value scalar, Value like) {
   return b.broadcast(scalar, shapeOf(like), {});
 }
 
+Value AdamW::commit(Value next, Value last) {
+  return b.select(broadcastLike(isFinite, last), next, last);
+}
+
 /// No value here feeds two of the three results, so each is one kernel and nothing else is stored.
 WeightState AdamW::update(const WeightState &old, Value gradient, bool isMatrix) {
   auto times = [&](Value tensor, Value scalar) {
     return b.mul(tensor, broadcastLike(scalar, tensor));
   };
-  auto commit = [&](Value next, Value last) {
-    return b.select(broadcastLike(isFinite, last), next, last);
-  };
+
   Value mean = commit(b.add(b.mul(old.mean, options.beta1), times(gradient, toMean)), old.mean);
   Value root = times(gradient, toRootMeanSquare);
   Value meanSquare =

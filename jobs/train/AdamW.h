@@ -46,6 +46,9 @@ public:
   /// Leaves the state as it is unless the loss and the norm are finite.
   WeightState update(const WeightState &old, Value gradient, bool isMatrix);
 
+  /// `next` if the loss and the norm are finite, and otherwise `last`.
+  Value commit(Value next, Value last);
+
 private:
   /// `scalar` for each element of `like`, and in its type unless it is an i1.
   Value broadcastLike(Value scalar, Value like);

@@ -2,8 +2,6 @@
 
 #include "support/Error.h"
 
-#include "llvm/Support/MemoryBuffer.h"
-
 #include <dirent.h>
 #include <sys/file.h>
 
@@ -11,19 +9,7 @@ namespace fs = std::filesystem;
 
 namespace mw {
 
-constexpr const char *kConfig = "config.json", *kStepField = "meshwright_step";
-constexpr std::array kCompanions{kConfig,
-                                 "generation_config.json",
-                                 "tokenizer.json",
-                                 "tokenizer_config.json",
-                                 "tokenizer.model",
-                                 "special_tokens_map.json",
-                                 "added_tokens.json",
-                                 "vocab.json",
-                                 "vocab.txt",
-                                 "merges.txt",
-                                 "chat_template.jinja",
-                                 "chat_template.json"};
+constexpr const char *kStepField = "meshwright_step";
 
 static bool isListed(const fs::path &path) {
   std::error_code error;
@@ -36,24 +22,15 @@ static std::vector<fs::path> entriesOf(const fs::path &folder) {
   return {fs::directory_iterator(folder, error), {}};
 }
 
-static std::string readFile(const fs::path &path) {
-  auto buffer = llvm::MemoryBuffer::getFile(path.string());
-  if (!buffer)
-    throw InputError(path.string() + ": cannot be read: " + buffer.getError().message());
-  return (*buffer)->getBuffer().str();
-}
-
 static void writeFile(const fs::path &path, std::string_view contents) {
   AtomicFile file(path);
   file.write(contents);
   file.commit();
 }
 
-CheckpointFolder::CheckpointFolder(fs::path path, const fs::path &model, bool resume)
-    : root(std::move(path)) {
-  for (const char *name : kCompanions)
-    if (isListed(model / name))
-      companions[name] = readFile(model / name);
+CheckpointFolder::CheckpointFolder(fs::path path, std::vector<CompanionFile> companions,
+                                   bool resume)
+    : root(std::move(path)), companions(std::move(companions)) {
   // The other processes read the folder only after the first has validated it.
   if (writes) {
     claim(resume);
@@ -61,9 +38,8 @@ CheckpointFolder::CheckpointFolder(fs::path path, const fs::path &model, bool re
   }
   Processes::job().allGather("", "opening the checkpoint");
   readSavedStep(resume);
-  if (saved && readFile(root / kConfig) != companions[kConfig])
-    refuse("its config.json differs from that of " + model.string() +
-           "; resume with the model that the run began with, or with this folder as the model");
+  if (saved)
+    requireSameModel();
   if (writes)
     for (const fs::path &folder : {root, stateFolder()})
       AtomicFile::removeLeftovers(folder);
@@ -119,7 +95,14 @@ void CheckpointFolder::readSavedStep(bool resume) {
   MappedFile weights(weightsFile());
   if (StringRef(readMetadata(weights)[kStepField]).getAsInteger(10, saved.emplace()))
     weights.refuse("was not written by training, so no optimizer state belongs to it; to train "
-                   "from these weights, give this folder as the model and name a new one with -o");
+                   "from these weights, start a run from this folder and name a new one with -o");
+}
+
+void CheckpointFolder::requireSameModel() const {
+  for (const auto &[name, contents, definesModel] : companions)
+    if (definesModel && MappedFile(root / name).contents() != contents)
+      refuse("its " + name +
+             " differs from the model's; resume with the model that the run began with");
 }
 
 /// Removes the files of earlier saves, and of an interrupted one.
@@ -149,8 +132,8 @@ void CheckpointFolder::save(int64_t step, std::string_view record, const Writer 
     AtomicFile stateTarget(stateFile(step)), weightsTarget(weightsFile());
     state(stateTarget, metadata);
     if (!saved)
-      for (const auto &[name, contents] : companions)
-        writeFile(root / name, contents);
+      for (const CompanionFile &file : companions)
+        writeFile(root / file.name, file.contents);
     weights(weightsTarget, metadata);
   } catch (const std::runtime_error &error) {
     removeOtherSteps();

@@ -9,6 +9,7 @@
 // That one rename replaces the checkpoint, so weights and state always belong together.
 #pragma once
 
+#include "jobs/model/ModelFiles.h"
 #include "runtime/network/Processes.h"
 #include "runtime/tensors/Safetensors.h"
 
@@ -17,8 +18,9 @@ namespace mw {
 class CheckpointFolder {
 public:
   /// Locks the folder, and creates it if necessary. Throws an InputError if it holds
-  /// somebody else's files, or a checkpoint that is not to be resumed or is not of `model`.
-  CheckpointFolder(std::filesystem::path path, const std::filesystem::path &model, bool resume);
+  /// somebody else's files, or a checkpoint that is not to be resumed or is of a model with other
+  /// `companions`.
+  CheckpointFolder(std::filesystem::path path, std::vector<CompanionFile> companions, bool resume);
   CheckpointFolder(const CheckpointFolder &) = delete;
   CheckpointFolder &operator=(const CheckpointFolder &) = delete;
   /// Leaves nothing behind if nothing was written.
@@ -45,14 +47,14 @@ private:
 
   void claim(bool resume);
   void readSavedStep(bool resume);
+  void requireSameModel() const;
   void lock();
   void removeOtherSteps() const;
 
   std::filesystem::path root;
   /// All processes of a job read the folder, and the first writes to it.
   bool writes = Processes::job().isFirst();
-  /// The model's configuration and tokenizer, by their files' names.
-  std::map<std::string, std::string> companions;
+  std::vector<CompanionFile> companions;
   std::optional<int64_t> saved;
   /// Whether this run made the folder, and the folder of state in it.
   bool madeRoot = false, madeState = false;

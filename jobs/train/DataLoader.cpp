@@ -3,19 +3,29 @@
 
 #include "support/SplitMix.h"
 
+#include "support/Error.h"
 #include "llvm/Support/xxhash.h"
 
 namespace mw {
 
-DataLoader::DataLoader(const TensorFile &data, const TrainingStep &step,
-                       std::optional<uint64_t> shuffleSeed)
-    : specs(step.inputs()), count(data.at("input_ids").shape.front()), seed(shuffleSeed) {
+static int64_t rowSize(const Shape &shape) { return elementCount(std::span(shape).subspan(1)); }
+
+DataLoader::DataLoader(const TrainingStep &step, std::optional<uint64_t> shuffleSeed)
+    : seed(shuffleSeed) {
+  const TensorFile &data = *step.model().givenInputs();
+  for (const LossSignature::Argument &input : step.loss().data) {
+    specs.emplace_back(input.spec).shape.front() = step.batch();
+    if (const Shape &given = data.at(input.spec.name).shape; !given.empty())
+      count = std::max(count, given.front());
+  }
+  if (count == 0)
+    throw InputError(data.path().string() + ": holds no rows");
   std::vector<TensorSpec> whole = specs;
   for (TensorSpec &spec : whole) {
     // One row of positions is broadcast to all rows.
-    bool isShared =
-        spec.name == "position_ids" && data.at(spec.name).shape == Shape{1, spec.shape[1]};
-    spec.shape.front() = isShared ? 1 : count;
+    spec.shape.front() = 1;
+    if (spec.name != "position_ids" || data.at(spec.name).shape != spec.shape)
+      spec.shape.front() = count;
   }
   Arguments checked(whole, {.inputs = &data});
   for (size_t input = 0; input < checked.size(); ++input)
@@ -38,7 +48,7 @@ int64_t DataLoader::rowAt(int64_t position) {
 
 void DataLoader::copyRow(size_t input, int64_t row, std::byte *target) const {
   const HostTensor &all = tensors[input];
-  int64_t length = all.shape[1];
+  int64_t length = rowSize(all.shape);
   convertElements(all.dtype, all.data.get() + row % all.shape[0] * length * byteWidth(all.dtype),
                   specs[input].dtype, target, length);
 }
@@ -57,17 +67,21 @@ std::vector<HostTensor> DataLoader::batchAt(int64_t position) {
 }
 
 std::string DataLoader::fingerprint() const {
-  int64_t length = specs.front().shape[1];
+
   uint64_t hash = 0;
   for (auto [input, spec] : llvm::enumerate(specs)) {
     hash = splitMix(hash, llvm::xxh3_64bits(spec.name));
-    std::vector<uint8_t> bytes(length * byteWidth(spec.dtype));
+    std::vector<uint8_t> bytes(rowSize(spec.shape) * byteWidth(spec.dtype));
     for (int64_t row = 0; row < count; ++row) {
       copyRow(input, row, reinterpret_cast<std::byte *>(bytes.data()));
       hash = splitMix(hash, llvm::xxh3_64bits(bytes));
     }
   }
-  return llvm::formatv("{0} rows of {1} tokens, hash {2:x-16}", count, length, hash);
+  const TensorSpec &first = specs.front();
+  return llvm::formatv(
+      "{0} rows{1}, hash {2:x-16}", count,
+      first.name == "input_ids" ? " of " + std::to_string(rowSize(first.shape)) + " tokens" : "",
+      hash);
 }
 
 } // namespace mw

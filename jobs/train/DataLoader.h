@@ -10,8 +10,9 @@ namespace mw {
 /// needs.
 class DataLoader {
 public:
-  /// Without a seed, each epoch is in the file's order. Throws an InputError.
-  DataLoader(const TensorFile &data, const TrainingStep &step, std::optional<uint64_t> shuffleSeed);
+  /// Reads the inputs of the step's model. Without a seed, each epoch is in the file's order.
+  /// Throws an InputError.
+  DataLoader(const TrainingStep &step, std::optional<uint64_t> shuffleSeed);
 
   /// The batch that starts at `position`, for each of the step's inputs.
   std::vector<HostTensor> batchAt(int64_t position);
@@ -24,9 +25,10 @@ private:
   /// Converts a row of an input to the type that the step takes.
   void copyRow(size_t input, int64_t row, std::byte *target) const;
 
-  ArrayRef<TensorSpec> specs;
+  /// Of a step's rows.
+  std::vector<TensorSpec> specs;
   std::vector<HostTensor> tensors;
-  int64_t count;
+  int64_t count = 0;
   std::optional<uint64_t> seed;
 
   int64_t epoch = -1;

@@ -94,8 +94,10 @@ std::string findNonFinite(const TrainingStep &step, CompileOptions options,
   OwningOpRef<ModuleOp> program = differentiate(step.module());
   func::FuncOp function = getEntry(*program);
   std::vector<FiniteCheck> flags = flagOps(step, function);
-  for (auto [index, weight] : llvm::enumerate(step.weights()))
-    flags.push_back(addFlag(function.getArgument(index), weight.isStacked() ? 1 : 0));
+  std::vector<TensorSpec> arguments = getArgumentSpecs(function);
+  for (auto [spec, argument] : llvm::zip(arguments, function.getArguments()))
+    if (spec.isWeight() && isFloat(spec.dtype))
+      flags.push_back(addFlag(argument, spec.isStacked() ? 1 : 0));
 
   options.memory.reset();
   auto raised = llvm::map_to_vector(flags, [](const FiniteCheck &flag) { return flag.isRaised; });
@@ -115,7 +117,7 @@ std::string findNonFinite(const TrainingStep &step, CompileOptions options,
         if (Occurrence each = locate(op, index); !first || each.time < first->time)
           first = each;
       } else if (badWeight.empty()) {
-        const TensorSpec &weight = step.weights()[cast<BlockArgument>(flag.value).getArgNumber()];
+        const TensorSpec &weight = arguments[cast<BlockArgument>(flag.value).getArgNumber()];
         badWeight = storedParts(weight)[index].spec.name;
       }
     }

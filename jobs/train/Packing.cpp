@@ -1,12 +1,13 @@
 #include "jobs/train/Packing.h"
 
 #include "frontends/huggingface/Loss.h"
-#include "frontends/huggingface/TokenFacts.h"
+#include "jobs/model/ModelFiles.h"
 #include "jobs/tokenizer/Documents.h"
-#include "jobs/tokenizer/Tokenizer.h"
 #include "support/Error.h"
 
 namespace mw {
+
+constexpr int64_t kDefaultLength = 1024;
 
 static StoredTensor inRows(std::vector<int64_t> values, int64_t length, int64_t padding) {
   values.resize(roundUp(std::ssize(values), length), padding);
@@ -18,21 +19,22 @@ static StoredTensor inRows(std::vector<int64_t> values, int64_t length, int64_t 
 }
 
 TensorFile packDocuments(const std::filesystem::path &path, const ModelOptions &model) {
-  std::filesystem::path folder = requireModelFolder(model, "training");
-  TokenFacts facts = readTokenFacts(folder);
-  auto tokenizer = text::Tokenizer::open(folder);
-  int64_t length = model.length.value_or(std::min<int64_t>(1024, facts.maxLength));
-  if (length > facts.positionLimit.value_or(length))
-    throw InputError(llvm::formatv("--length is {0}, but the model has {1} positions", length,
-                                   *facts.positionLimit));
+  auto [maxLength, positionLimit] = readTextLimits(model);
+  text::Tokenizer tokenizer = openTokenizer(model);
+  std::optional<int64_t> end = readGenerationConfig(model).documentEnd;
+  int64_t length =
+      model.length.value_or(std::min(kDefaultLength, maxLength.value_or(kDefaultLength)));
+  if (length > positionLimit.value_or(length))
+    throw InputError(
+        llvm::formatv("--length is {0}, but the model has {1} positions", length, *positionLimit));
 
   std::vector<int64_t> ids, positions, labels;
   for (const std::string &document : text::readDocuments(path)) {
     std::vector<int64_t> tokens = tokenizer.encode(document);
     if (document.empty() || tokens.empty())
       continue;
-    if (!facts.endTokens.empty() && tokens.back() != facts.endTokens.front())
-      tokens.push_back(facts.endTokens.front());
+    if (end && tokens.back() != end)
+      tokens.push_back(*end);
     for (int64_t position = 0; int64_t token : tokens) {
       position = ids.size() % length == 0 ? 0 : position;
       ids.push_back(token);

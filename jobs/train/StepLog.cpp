@@ -43,8 +43,11 @@ void StepLog::write(const StepRecord &record) {
     number("loss", record.loss);
     number("gradient_norm", record.gradientNorm);
     number("learning_rate", record.rate);
-    json.attribute("tokens", record.tokens);
-    json.attribute("targets", record.targets);
+    json.attribute("rows", record.rows);
+    if (record.tokens)
+      json.attribute("tokens", *record.tokens);
+    if (record.targets)
+      json.attribute("targets", *record.targets);
     number("seconds", record.seconds);
     if (record.lossScale) {
       number("loss_scale", *record.lossScale);

@@ -14,8 +14,9 @@ struct StepRecord {
   /// Both from before the update, and the norm from before clipping.
   double loss, gradientNorm;
   double rate;
-  /// All tokens of the batch, and those that count in the loss.
-  int64_t tokens, targets;
+  int64_t rows;
+  /// All tokens of the batch, if it is of tokens, and how many terms the loss has, if it says.
+  std::optional<int64_t> tokens, targets;
   double seconds;
   int64_t peakBytes;
   /// Only under loss scaling, which skips a step that is not finite.

@@ -8,15 +8,37 @@ using State = TrainingStep::State;
 
 constexpr const char *kMasterPrefix = "master.";
 
+StoredState::Bound::Bound(std::vector<Part> given, const ArgumentSources &sources)
+    : parts(std::move(given)), tensors(
+                                   [&] {
+                                     auto specs = llvm::map_range(parts, std::mem_fn(&Part::spec));
+                                     return std::vector<TensorSpec>(specs.begin(), specs.end());
+                                   }(),
+                                   sources) {}
+
+void StoredState::Bound::load(Instance &instance) const {
+  for (auto [index, part] : llvm::enumerate(parts))
+    instance.load(part.number, tensors.slice(index, 0), part.layer);
+}
+
+std::vector<StoredState::Part> StoredState::partsOf(const TensorSpec &whole, size_t number,
+                                                    DType held) {
+  std::vector<Part> parts;
+  for (auto [layer, part] : llvm::enumerate(storedParts(whole))) {
+    part.spec.storedShape = part.spec.shape;
+    parts.push_back({part.spec, number, held, part.first,
+                     whole.isStacked() ? std::optional<int64_t>(layer) : std::nullopt});
+  }
+  return parts;
+}
+
 std::vector<StoredState::Part> StoredState::partsOf(State state, const std::string &prefix) const {
   std::vector<Part> parts;
-  for (auto [weight, whole] : llvm::enumerate(step.weights())) {
-    for (auto [layer, part] : llvm::enumerate(storedParts(whole))) {
-      parts.push_back({part.spec, step.numberOf(state, weight), part.first,
-                       whole.isStacked() ? std::optional<int64_t>(layer) : std::nullopt});
-      parts.back().spec.name.insert(0, prefix);
-    }
-  }
+  for (auto [index, weight] : llvm::enumerate(step.loss().trained))
+    llvm::append_range(parts, partsOf(weight.spec, step.numberOf(state, index),
+                                      TrainingStep::masterType(weight.spec)));
+  for (Part &part : parts)
+    part.spec.name.insert(0, prefix);
   return parts;
 }
 
@@ -27,75 +49,103 @@ std::vector<StoredState::Part> StoredState::optimizerParts(bool withMasters) con
   if (withMasters)
     llvm::append_range(parts, partsOf(State::Weight, kMasterPrefix));
   for (Part &part : parts)
-    part.spec.dtype = step.masterType();
+    part.spec.dtype = part.held;
   return parts;
 }
 
-void StoredState::bind(const std::vector<Part> &parts, const ArgumentSources &sources) {
-  std::vector<TensorSpec> specs;
-  specs.reserve(parts.size());
-  for (const Part &part : parts)
-    specs.push_back(part.spec);
-  pending.emplace_back(parts, Arguments(specs, sources));
+void StoredState::bindWeights(const ArgumentSources &sources, bool resumes) {
+  const Bound &trained = pending.emplace_back(partsOf(State::Weight, ""), sources);
+  for (auto [index, part] : llvm::enumerate(trained.parts))
+    changing.emplace_back(part).spec.dtype = trained.tensors.stored(index, 0).dtype;
+
+  // A buffer that is not a weight starts as zeros.
+  for (auto [index, buffer] : llvm::enumerate(step.loss().buffers)) {
+    std::vector<Part> parts = partsOf(buffer.spec, step.numberOfBuffer(index), buffer.spec.dtype);
+    llvm::append_range(changing, parts);
+    if (resumes || buffer.spec.isWeight())
+      pending.emplace_back(parts, sources);
+  }
+
+  std::vector<Part> parts;
+  for (auto [index, weight] : llvm::enumerate(step.loss().frozen))
+    llvm::append_range(parts, partsOf(weight.spec, step.numberOfFrozen(index), weight.spec.dtype));
+  frozen.emplace(parts, sources);
+  for (auto [index, part] : llvm::enumerate(parts))
+    unchanged[part.spec.name] = frozen->tensors.stored(index, 0);
+
+  if (!sources.checkpoint)
+    return;
+  const StoredTensors &all = sources.checkpoint->all();
+  for (const std::string &name : step.model().leftOverWeights())
+    if (auto found = all.find(name); found != all.end() && found->second.obstacle.empty())
+      unchanged.insert(*found);
 }
 
-StoredState::StoredState(const TrainingStep &step, const ModelOptions &model,
-                         const CheckpointFolder &folder)
-    : step(step) {
-  std::vector<Part> parts = partsOf(State::Weight, "");
+StoredState::StoredState(const TrainingStep &step, const CheckpointFolder &folder) : step(step) {
+  const ArgumentOptions &options = step.model().argumentOptions();
   std::optional<int64_t> saved = folder.savedStep();
-  if (!saved && model.randomWeights) {
-    bind(parts, {.seed = model.seed, .randomWeights = true});
-    return;
-  }
-  Checkpoint checkpoint(saved ? folder.weightsFile() : step.folder());
-  bind(parts, {.checkpoint = &checkpoint});
+  std::optional<Checkpoint> weights;
+  if (saved)
+    weights.emplace(folder.weightsFile());
+  else if (options.weights && !options.randomWeights)
+    weights = openCheckpoint(*options.weights);
+  bindWeights({.checkpoint = weights ? &*weights : nullptr,
+               .seed = options.seed,
+               .randomWeights = options.randomWeights && !saved},
+              saved.has_value());
   if (saved) {
     Checkpoint optimizer(folder.stateFile(*saved));
-    bool hasMasters = optimizer.find(kMasterPrefix + parts.front().spec.name);
-    bind(optimizerParts(hasMasters), {.checkpoint = &optimizer});
+    bool hasMasters = optimizer.find(kMasterPrefix + changing.front().spec.name);
+    pending.emplace_back(optimizerParts(hasMasters), ArgumentSources{.checkpoint = &optimizer});
   }
 }
 
 void StoredState::load(Instance &instance) {
-  weights = pending.front().first;
-  for (auto [file, bound] : llvm::enumerate(pending)) {
-    for (auto [index, part] : llvm::enumerate(bound.first)) {
-      HostTensor tensor = bound.second.slice(index, 0);
-      instance.load(part.number, tensor, part.layer);
-      if (file == 0)
-        weights[index].spec.dtype = tensor.dtype;
-    }
-  }
-  pending.clear();
+  for (const Bound &each : std::exchange(pending, {}))
+    each.load(instance);
+  loadFrozen(instance);
 }
 
-void StoredState::write(const Instance &instance, ArrayRef<Part> parts, AtomicFile &file,
-                        const Metadata &metadata) const {
+void StoredState::loadFrozen(Instance &instance) const { frozen->load(instance); }
+
+void StoredState::write(const Instance &instance, ArrayRef<Part> parts, const StoredTensors &copies,
+                        AtomicFile &file, const Metadata &metadata) const {
   std::vector<TensorSpec> specs;
   for (const Part &part : parts)
     specs.push_back(part.spec);
-  std::vector<std::byte> masters;
+  for (const auto &[name, tensor] : copies)
+    specs.push_back({name, tensor.dtype, tensor.shape});
+
+  std::vector<std::byte> held;
+  HostTensor copy;
   auto source = [&](size_t index, int64_t first, int64_t count, std::byte *target) {
+    if (index >= parts.size()) {
+      if (first == 0)
+        copy = copies.at(specs[index].name).read();
+      int64_t width = byteWidth(copy.dtype);
+      std::copy_n(copy.data.get() + first * width, count * width, target);
+      return;
+    }
     const Part &part = parts[index];
-    masters.resize(std::max<size_t>(masters.size(), count * byteWidth(step.masterType())));
-    instance.read(part.number, part.first + first, count, masters.data());
-    convertElements(step.masterType(), masters.data(), part.spec.dtype, target, count);
+    held.resize(std::max<size_t>(held.size(), count * byteWidth(part.held)));
+    instance.read(part.number, part.first + first, count, held.data());
+    convertElements(part.held, held.data(), part.spec.dtype, target, count);
   };
   writeSafetensors(file, specs, source, metadata);
 }
 
 void StoredState::save(const Instance &instance, CheckpointFolder &folder, int64_t number,
                        std::string_view record) const {
-  bool rounds = llvm::any_of(weights, [&](const Part &weight) {
-    return byteWidth(weight.spec.dtype) < byteWidth(step.masterType());
-  });
-  auto writer = [&](std::vector<Part> parts) {
-    return [&, parts = std::move(parts)](AtomicFile &file, const Metadata &metadata) {
-      write(instance, parts, file, metadata);
-    };
-  };
-  folder.save(number, record, writer(optimizerParts(rounds)), writer(weights));
+  bool rounds = llvm::any_of(
+      changing, [](const Part &part) { return byteWidth(part.spec.dtype) < byteWidth(part.held); });
+  folder.save(
+      number, record,
+      [&](AtomicFile &file, const Metadata &metadata) {
+        write(instance, optimizerParts(rounds), {}, file, metadata);
+      },
+      [&](AtomicFile &file, const Metadata &metadata) {
+        write(instance, changing, unchanged, file, metadata);
+      });
 }
 
 } // namespace mw

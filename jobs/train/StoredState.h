@@ -8,41 +8,59 @@
 namespace mw {
 
 /// Each weight is written in the type in which it was read. If that rounds any, the optimizer's
-/// file also holds the master weights.
+/// file also holds the master weights. Frozen weights, and tensors that the model does not use, are
+/// copied from the file that they were read from.
 class StoredState {
 public:
-  /// Finds every tensor: in `folder` if that has a checkpoint, and otherwise where `model` says.
-  /// Throws an InputError.
-  StoredState(const TrainingStep &step, const ModelOptions &model, const CheckpointFolder &folder);
+  /// Finds every tensor: in `folder` if that has a checkpoint, and otherwise where the model's
+  /// options say. Throws an InputError.
+  StoredState(const TrainingStep &step, const CheckpointFolder &folder);
 
-  /// Loads the state into a new instance of the step, once. Closes the files.
+  /// Loads all of them into a new instance of the step, once.
   void load(Instance &instance);
+  /// Loads the frozen weights alone, any number of times.
+  void loadFrozen(Instance &instance) const;
 
   /// Makes the checkpoint of step `number`.
   void save(const Instance &instance, CheckpointFolder &folder, int64_t number,
             std::string_view record) const;
 
 private:
-  /// A tensor of a file, and where its elements are in the step's state.
+  /// A tensor of a file, and where its elements are among the step's arguments.
   struct Part {
     TensorSpec spec;
     size_t number;
+    /// The type of that argument.
+    DType held;
     int64_t first;
     /// Its index in the stack, if it is a layer's.
     std::optional<int64_t> layer;
   };
+  /// Parts, each with its tensor in a file.
+  struct Bound {
+    std::vector<Part> parts;
+    Arguments tensors;
 
+    Bound(std::vector<Part> parts, const ArgumentSources &sources);
+    void load(Instance &instance) const;
+  };
+
+  static std::vector<Part> partsOf(const TensorSpec &whole, size_t number, DType held);
   std::vector<Part> partsOf(TrainingStep::State state, const std::string &prefix) const;
-  void bind(const std::vector<Part> &parts, const ArgumentSources &sources);
   std::vector<Part> optimizerParts(bool withMasters) const;
-  void write(const Instance &instance, ArrayRef<Part> parts, AtomicFile &file,
-             const Metadata &metadata) const;
+  void bindWeights(const ArgumentSources &sources, bool resumes);
+  void write(const Instance &instance, ArrayRef<Part> parts, const StoredTensors &copies,
+             AtomicFile &file, const Metadata &metadata) const;
 
   const TrainingStep &step;
-  /// In the types in which they were read.
-  std::vector<Part> weights;
+  /// What changes of the model: the trained weights, in the types in which they were read, and the
+  /// buffers.
+  std::vector<Part> changing;
+  /// What the checkpoint holds beside those.
+  StoredTensors unchanged;
+  std::optional<Bound> frozen;
   /// What is still to be loaded, in order.
-  std::vector<std::pair<std::vector<Part>, Arguments>> pending;
+  std::vector<Bound> pending;
 };
 
 } // namespace mw

@@ -33,13 +33,12 @@ constexpr double kFirstLossScale = 65536, kLeastLossScale = 1, kMostLossScale = 
 
 class Trainer {
 public:
-  Trainer(const ModelOptions &model, const TensorFile &data, const CompileOptions &compileOptions,
+  Trainer(const ModelOptions &model, const CompileOptions &compileOptions,
           const TrainOptions &options, const TrainObserver &observer)
       : compileOptions(compileOptions), options(options), observer(observer), seed(model.seed),
-        step(model, &data, options.step),
-        rows(data, step, options.shuffle ? std::optional(seed) : std::nullopt),
-        folder(options.folder, step.folder(), options.resume), progress(findProgress()),
-        state(step, model, folder) {}
+        step(model, options.step), rows(step, options.shuffle ? std::optional(seed) : std::nullopt),
+        folder(options.folder, readCompanionFiles(model), options.resume), progress(findProgress()),
+        state(step, folder) {}
 
   Trained run();
 
@@ -85,7 +84,7 @@ std::map<std::string, std::string> Trainer::describeSettings() const {
   const RateSchedule &schedule = options.schedule;
   return {{"--seed", std::to_string(seed)},
           {"--no-shuffle", options.shuffle ? "not given" : "given"},
-          {"--batch", std::to_string(step.inputs().front().shape.front())},
+          {"--batch", std::to_string(step.batch())},
           {"--dtype", std::string(toString(step.computeType()))},
           {"--dropout", spellNumber(options.step.dropout)},
           {"--lr", spellNumber(schedule.peak)},
@@ -98,7 +97,8 @@ std::map<std::string, std::string> Trainer::describeSettings() const {
           {"--beta1", spellNumber(optimizer.beta1)},
           {"--beta2", spellNumber(optimizer.beta2)},
           {"--weight-decay", spellNumber(optimizer.weightDecay)},
-          {"--clip", spellNumber(optimizer.clip)}};
+          {"--clip", spellNumber(optimizer.clip)},
+          {"the number of trained tensors", std::to_string(step.loss().trained.size())}};
 }
 
 /// The saved position is valid only for the same data in the same order. Any other change gets a
@@ -114,7 +114,7 @@ void Trainer::requireResumable(const Progress &saved, const Progress &now) const
                          options.steps));
   if (saved.data != now.data)
     refuse("it read " + saved.data + ", but --inputs holds " + now.data +
-           "; to go on with other data, give this folder as the model and name a new one with -o");
+           "; to go on with other data, start a run from this folder's weights, with a new -o");
   for (const auto &[flag, before] : saved.settings) {
     auto after = now.settings.find(flag);
     if (after == now.settings.end() || after->second == before)
@@ -172,8 +172,11 @@ StepRecord Trainer::takeStep() {
           .loss = read(Metric::Loss),
           .gradientNorm = read(Metric::GradientNorm),
           .rate = options.schedule.rateAt(progress.steps, options.steps),
-          .tokens = elementCount(step.inputs().front().shape),
-          .targets = static_cast<int64_t>(read(Metric::Targets)),
+          .rows = step.batch(),
+          .tokens = step.tokens(),
+          .targets = step.loss().targets
+                         ? std::optional<int64_t>(std::llround(read(Metric::Targets)))
+                         : std::nullopt,
           .seconds = run.seconds,
           .peakBytes = run.peakBytes,
           .lossScale = step.scalesLoss() ? std::optional(progress.lossScale) : std::nullopt};
@@ -182,7 +185,7 @@ StepRecord Trainer::takeStep() {
 void Trainer::advance(const StepRecord &record) {
   ++progress.steps;
   progress.updates += record.isFinite();
-  progress.rowsRead += step.inputs().front().shape.front();
+  progress.rowsRead += step.batch();
   if (record.lossScale && (!record.isFinite() || ++progress.stepsAtLossScale >= kStepsToGrow)) {
     progress.lossScale =
         std::min(progress.lossScale * (record.isFinite() ? 2 : 0.5), kMostLossScale);
@@ -192,16 +195,19 @@ void Trainer::advance(const StepRecord &record) {
 
 /// The step has left the state as it was, so it can be taken again.
 void Trainer::stopAt(const StepRecord &record) {
-  std::vector<HostTensor> weights;
-  for (size_t weight = 0; weight < step.weights().size(); ++weight)
-    weights.push_back(instance->read(weight));
+  std::map<size_t, HostTensor> current;
+  for (size_t weight = 0; weight < step.loss().trained.size(); ++weight)
+    current[weight] = instance->read(weight);
+  for (size_t number = step.numberOfBuffer(0); number < step.stateCount(); ++number)
+    current[number] = instance->read(number);
   instance.reset();
 
   std::string cause;
   try {
     cause = findNonFinite(step, compileOptions, [&](Instance &probe) {
-      for (auto [number, weight] : llvm::enumerate(weights))
-        probe.load(number, std::exchange(weight, {}));
+      for (auto &[number, tensor] : current)
+        probe.load(number, std::exchange(tensor, {}));
+      state.loadFrozen(probe);
       feed(probe);
     });
   } catch (const RunError &error) {
@@ -256,10 +262,9 @@ Trained Trainer::run() {
   return {progress.steps, signal};
 }
 
-Trained train(const ModelOptions &model, const TensorFile &rows,
-              const CompileOptions &compileOptions, const TrainOptions &options,
-              const TrainObserver &observer) {
-  return Trainer(model, rows, compileOptions, options, observer).run();
+Trained train(const ModelOptions &model, const CompileOptions &compileOptions,
+              const TrainOptions &options, const TrainObserver &observer) {
+  return Trainer(model, compileOptions, options, observer).run();
 }
 
 } // namespace mw

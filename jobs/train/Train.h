@@ -72,10 +72,9 @@ struct Trained {
   int signal;
 };
 
-/// `rows` holds `input_ids` as [rows, length], and may hold the model's other inputs. Throws an
-/// InputError, or a RunError, as when a step is not finite. The last checkpoint is then intact.
-Trained train(const ModelOptions &model, const TensorFile &rows,
-              const CompileOptions &compileOptions, const TrainOptions &options,
-              const TrainObserver &observer);
+/// The model's inputs hold any number of rows of each argument that is data. Throws an InputError,
+/// or a RunError, as when a step is not finite. The last checkpoint is then intact.
+Trained train(const ModelOptions &model, const CompileOptions &compileOptions,
+              const TrainOptions &options, const TrainObserver &observer);
 
 } // namespace mw

@@ -1,14 +1,17 @@
-// The model gives the sum of its tokens' losses and their number. The step adds these, and the
-// sum's gradients, over all micro-batches, and only then divides.
+// The step adds the model's loss, the number of its targets and its gradients over all
+// micro-batches, and only then divides. A loss that is a mean counts as one target.
+
 #include "jobs/train/TrainingStep.h"
 
 #include "compiler/ComputeType.h"
 #include "frontends/huggingface/Dropout.h"
-#include "frontends/huggingface/Import.h"
-#include "frontends/huggingface/ModelBuilder.h"
 #include "ir/Program.h"
+#include "ir/Role.h"
 #include "ir/State.h"
 #include "support/Error.h"
+
+#include "mlir/IR/IRMapping.h"
+#include "llvm/Support/FormatVariadic.h"
 
 namespace mw {
 namespace {
@@ -16,93 +19,154 @@ namespace {
 using State = TrainingStep::State;
 using Scalar = TrainingStep::Scalar;
 
+/// Puts the step in the place of the entry function of `step.module()`, a copy of the model.
 class StepBuilder {
 public:
-  StepBuilder(const TrainingStep &step, const StepOptions &options, func::FuncOp model)
-      : step(step), options(options), model(model), b(step.module(), nullptr),
-        function(getEntry(step.module())) {
-    for (auto [spec, argument] : llvm::zip(getArgumentSpecs(model), model.getArguments()))
-      (spec.isWeight() ? modelWeights : modelInputs).push_back(argument);
-  }
+  StepBuilder(const TrainingStep &step, const StepOptions &options)
+      : step(step), loss(step.loss()), options(options), model(getEntry(step.module())), b(model) {}
 
   void build();
 
 private:
-  /// The loss's sum, the number of targets, and the gradients.
-  using Sums = SmallVector<Value>;
+  /// The loss, the number of targets and the gradients, which add up over the micro-batches, and
+  /// then the buffers, which pass from one to the next.
+  using Totals = SmallVector<Value>;
 
   Value argument(size_t number) { return function.getArgument(number); }
   Value argument(Scalar scalar) { return argument(step.numberOf(scalar)); }
   Value argument(State state, size_t weight) { return argument(step.numberOf(state, weight)); }
+  size_t summedCount() const { return 2 + loss.trained.size(); }
+  /// Locates the ops that follow.
+  void enter(StringRef name);
 
-  std::vector<std::string> axesOf(BlockArgument ofModel) {
-    return model.getArgAttrOfType<AxesAttr>(ofModel.getArgNumber(), kAxesAttr).strings();
-  }
-
-  void addState();
+  NamedAttrList attributesOf(const LossSignature::Argument &ofModel);
+  Value addArgument(const TensorSpec &spec, NamedAttrList attributes = {});
+  void addResult(Value value, StringRef name);
+  SmallVector<Value> addState();
   void addScalars();
   SmallVector<Value> addInputs();
   Value makeDropoutKeys(ArrayRef<int64_t> shape);
-  Sums differentiate(ValueRange inputs);
-  Sums accumulate(ValueRange inputs);
-  void update(const Sums &sums);
+
+  Totals differentiate(ValueRange inputs, ValueRange buffers);
+  Totals accumulate(ValueRange inputs, ValueRange buffers);
+  void update(const Totals &totals);
 
   const TrainingStep &step;
+  const LossSignature &loss;
   const StepOptions &options;
-  func::FuncOp model;
-  ModelBuilder b;
-  func::FuncOp function;
-  SmallVector<BlockArgument> modelWeights, modelInputs;
-
-  /// In the compute type.
+  func::FuncOp model, function;
+  TensorBuilder b;
+  /// From the model's weights, frozen or not, to the step's values of them.
+  IRMapping values;
+  /// The trained weights, in the types in which the model takes them.
   SmallVector<Value> weights;
-  /// What the loss's sum is multiplied by before it is differentiated. May be null.
+  /// What the loss is multiplied by before it is differentiated. May be null.
   Value gain;
+  SmallVector<Value> results;
 };
 
 } // namespace
 
-void StepBuilder::addState() {
+//===------------------------------------------------------------------------------------------===//
+// The signature
+//===------------------------------------------------------------------------------------------===//
+
+void StepBuilder::enter(StringRef name) {
+  std::string place = name.str();
+  if (size_t open = place.find('{'), close = place.find('}', open); close != std::string::npos)
+    place.replace(open, close + 1 - open, "*");
+  b.setLoc(NameLoc::get(b.getStringAttr(place)));
+}
+
+NamedAttrList StepBuilder::attributesOf(const LossSignature::Argument &ofModel) {
+  NamedAttrList attributes(model.getArgAttrDict(ofModel.number));
+  attributes.erase(kRoleAttr);
+  return attributes;
+}
+
+Value StepBuilder::addArgument(const TensorSpec &spec, NamedAttrList attributes) {
+  enter(spec.name);
+  attributes.set(kNameAttr, b.getStringAttr(spec.name));
+  auto type = RankedTensorType::get(spec.shape, getElementType(spec.dtype, b.getContext()));
+  unsigned number = function.getNumArguments();
+  (void)function.insertArgument(number, type, attributes.getDictionary(b.getContext()), b.getLoc());
+  return argument(number);
+}
+
+void StepBuilder::addResult(Value value, StringRef name) {
+  (void)function.insertResult(
+      results.size(), value.getType(),
+      b.getDictionaryAttr(b.getNamedAttr(kNameAttr, b.getStringAttr(name))));
+  results.push_back(value);
+}
+
+/// Returns the buffers.
+SmallVector<Value> StepBuilder::addState() {
   for (State state : TrainingStep::kStates) {
-    for (auto [weight, ofModel] : llvm::zip(step.weights(), modelWeights)) {
-      TensorSpec spec{TrainingStep::prefixOf(state) + weight.name, step.masterType(), weight.shape};
-      if (state == State::Weight)
-        spec.storedShape = weight.storedShape;
-      auto added = cast<BlockArgument>(b.addInput(spec, axesOf(ofModel)));
-      if (state != State::Weight)
-        function.setArgAttr(added.getArgNumber(), kStateAttr, b.getStringAttr(kOptimizerState));
+    for (const LossSignature::Argument &weight : loss.trained) {
+      NamedAttrList attributes = attributesOf(weight);
+      if (state != State::Weight) {
+        attributes.erase(kWeightAttr);
+        attributes.set(kStateAttr, b.getStringAttr(kOptimizerState));
+      }
+      addArgument({TrainingStep::prefixOf(state) + weight.spec.name,
+                   TrainingStep::masterType(weight.spec), weight.spec.shape},
+                  attributes);
     }
   }
+  return llvm::map_to_vector(loss.buffers, [&](const LossSignature::Argument &buffer) {
+    return addArgument(buffer.spec, attributesOf(buffer));
+  });
 }
 
 void StepBuilder::addScalars() {
   for (const char *name : {"step", "seed", "updates"})
-    b.addInput({name, DType::I64, {}}, {});
+    addArgument({name, DType::I64, {}});
   for (const char *name : {"learning_rate", "loss_scale"})
-    b.addInput({name, DType::F64, {}}, {});
+    addArgument({name, DType::F64, {}});
 }
 
-/// With several micro-batches, each input has a first dimension that counts them. So it is the rows
-/// of one micro-batch that are sharded, and none of them moves.
+/// Makes the attributes those of a stack of such tensors, which is not sharded along its length.
+static void addLeadingDimension(NamedAttrList &attributes) {
+  if (auto axes = dyn_cast_if_present<AxesAttr>(attributes.get(kAxesAttr))) {
+    std::vector<std::string> names = axes.strings();
+    names.emplace(names.begin());
+    attributes.set(kAxesAttr, AxesAttr::get(axes.getContext(), ArrayRef(names)));
+  }
+  if (auto sharding = dyn_cast_if_present<ShardingAttr>(attributes.get(kShardingAttr))) {
+    NamedSharding named = sharding.getNamed();
+    named.dims.emplace(named.dims.begin());
+    attributes.set(kShardingAttr, ShardingAttr::get(sharding.getContext(), named));
+  }
+}
+
+/// Returns the data, and then the keys if the model takes them. With several micro-batches, each
+/// has a first dimension that counts them. So it is the rows of one micro-batch that are sharded,
+/// and none of them moves.
 SmallVector<Value> StepBuilder::addInputs() {
-  SmallVector<Value> inputs;
-  std::vector<TensorSpec> specs = getArgumentSpecs(model);
-  for (BlockArgument ofModel : modelInputs) {
-    TensorSpec spec = specs[ofModel.getArgNumber()];
-    std::vector<std::string> axes = axesOf(ofModel);
+  auto stacked = [&](const LossSignature::Argument &input) {
+    std::pair all(input.spec, attributesOf(input));
     if (options.accumulate > 1) {
-      spec.shape.insert(spec.shape.begin(), options.accumulate);
-      axes.insert(axes.begin(), "");
+      all.first.shape.insert(all.first.shape.begin(), options.accumulate);
+      addLeadingDimension(all.second);
     }
-    inputs.push_back(spec.name == kDropoutKeys ? b.constrain(makeDropoutKeys(spec.shape), axes)
-                                               : b.addInput(spec, axes));
+    return all;
+  };
+  SmallVector<Value> inputs;
+  for (const auto &[spec, attributes] : llvm::map_range(loss.data, stacked))
+    inputs.push_back(addArgument(spec, attributes));
+  if (loss.dropoutKeys) {
+    auto [spec, attributes] = stacked(*loss.dropoutKeys);
+    Value keys = b.convert(makeDropoutKeys(spec.shape), getElementType(spec.dtype, b.getContext()));
+    auto axes = dyn_cast_if_present<AxesAttr>(attributes.get(kAxesAttr));
+    inputs.push_back(axes ? b.constrain(keys, axes.strings()) : keys);
   }
   return inputs;
 }
 
 /// A key for each row, from the seed, the step and the row's place among all of the step's.
 Value StepBuilder::makeDropoutKeys(ArrayRef<int64_t> shape) {
-  b.enter("dropout");
+  enter("dropout");
   Value key = hashCounter(b, argument(Scalar::Seed), argument(Scalar::Step));
   Value row = b.iota(shape, 0);
   if (options.accumulate > 1)
@@ -110,114 +174,178 @@ Value StepBuilder::makeDropoutKeys(ArrayRef<int64_t> shape) {
   return hashCounter(b, b.broadcast(key, shape, {}), row);
 }
 
-StepBuilder::Sums StepBuilder::differentiate(ValueRange inputs) {
-  IRMapping values;
-  values.map(modelWeights, weights);
-  values.map(modelInputs, inputs);
+//===------------------------------------------------------------------------------------------===//
+// The body
+//===------------------------------------------------------------------------------------------===//
+
+StepBuilder::Totals StepBuilder::differentiate(ValueRange inputs, ValueRange buffers) {
+  for (auto [ofModel, input] : llvm::zip(loss.data, inputs))
+    values.map(model.getArgument(ofModel.number), input);
+  if (loss.dropoutKeys)
+    values.map(model.getArgument(loss.dropoutKeys->number), inputs.back());
+  for (auto [ofModel, buffer] : llvm::zip(loss.buffers, buffers))
+    values.map(model.getArgument(ofModel.number), buffer);
   for (Operation &op : model.front().without_terminator())
     b.clone(op, values);
-  Sums sums = llvm::map_to_vector(model.front().getTerminator()->getOperands(),
-                                  [&](Value result) { return values.lookup(result); });
-  b.enter("loss");
-  Value objective = gain ? b.mul(sums[0], b.convert(gain, elementOf(sums[0]))) : sums[0];
-  llvm::append_range(sums, GradientOp::create(b, objective, weights).getResults());
-  return sums;
+  auto result = [&](unsigned number) {
+    return values.lookup(model.front().getTerminator()->getOperand(number));
+  };
+
+  enter("loss");
+  Value total = b.widen(b.reshape(result(loss.loss), {}));
+  Totals totals{total, loss.targets
+                           ? b.convert(b.reshape(result(*loss.targets), {}), b.getF64Type())
+                           : b.constant(RankedTensorType::get({}, b.getF64Type()), 1)};
+  Value objective = gain ? b.mul(total, b.convert(gain, elementOf(total))) : total;
+  llvm::append_range(totals, GradientOp::create(b, objective, weights).getResults());
+  llvm::append_range(totals, llvm::map_range(loss.bufferUpdates, result));
+  return totals;
 }
 
 /// Sums that start at zero and only grow stay partial, so they are all-reduced once, after the
 /// loop.
-StepBuilder::Sums StepBuilder::accumulate(ValueRange inputs) {
-  b.enter("micro-batches");
-  auto types = llvm::to_vector(model.getResultTypes());
+StepBuilder::Totals StepBuilder::accumulate(ValueRange inputs, ValueRange buffers) {
+  enter("micro-batches");
+  Type lossElement = getAccumulatorType(getElementTypeOrSelf(model.getResultTypes()[loss.loss]));
+  Totals first{b.constant(RankedTensorType::get({}, lossElement), 0),
+               b.constant(RankedTensorType::get({}, b.getF64Type()), 0)};
   for (size_t weight = 0; weight < weights.size(); ++weight)
-    types.push_back(argument(State::Weight, weight).getType());
-  auto zeros = llvm::map_to_vector(types, [&](Type type) { return b.constant(type, 0); });
-  auto scan = ScanOp::create(b, options.accumulate, zeros, inputs, TypeRange());
+    first.push_back(b.constantLike(argument(State::Weight, weight), 0));
+  llvm::append_range(first, buffers);
 
+  auto scan = ScanOp::create(b, options.accumulate, first, inputs, TypeRange());
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToEnd(scan.getBody());
-  Sums sums = differentiate(scan.getSlices());
-  b.enter("micro-batches");
-  for (auto [sum, carry] : llvm::zip(sums, scan.getCarries()))
+  Totals totals = differentiate(scan.getSlices(), scan.getCarries().drop_front(summedCount()));
+  enter("micro-batches");
+  for (auto [sum, carry] : llvm::zip(totals, scan.getCarries().take_front(summedCount())))
     sum = b.add(carry, sum);
-  YieldOp::create(b, sums);
+  YieldOp::create(b, totals);
   return scan.getResults();
 }
 
-void StepBuilder::update(const Sums &sums) {
-  b.enter("optimizer");
-  Value targets = sums[1], one = b.constantLike(targets, 1), divisor = b.max(targets, one);
-  Value loss = b.div(b.convert(sums[0], b.getF64Type()), divisor);
-  ArrayRef<Value> gradients = ArrayRef(sums).drop_front(2);
+void StepBuilder::update(const Totals &totals) {
+  enter("optimizer");
+  Value targets = totals[1], one = b.constantLike(targets, 1);
+  Value divisor = b.select(b.equal(targets, 0), one, targets);
+  Value mean = b.div(b.convert(totals[0], b.getF64Type()), divisor);
+  ArrayRef<Value> gradients = ArrayRef(totals).slice(2, weights.size());
   AdamW optimizer(b, options.optimizer,
-                  {gradients, b.div(one, gain ? b.mul(divisor, gain) : divisor), loss,
+                  {gradients, b.div(one, gain ? b.mul(divisor, gain) : divisor), mean,
                    argument(Scalar::Rate), argument(Scalar::Updates)});
 
   SmallVector<Value> state(step.stateCount());
-  for (auto [index, spec, gradient] : llvm::enumerate(step.weights(), gradients)) {
-    b.enter(spec.name);
+  for (auto [index, weight, gradient] : llvm::enumerate(loss.trained, gradients)) {
+    enter(weight.spec.name);
     WeightState next =
         optimizer.update({argument(State::Weight, index), argument(State::Mean, index),
                           argument(State::MeanSquare, index)},
-                         gradient, /*isMatrix=*/spec.storedShape->size() > 1);
+                         gradient, /*isMatrix=*/weight.spec.storedShape->size() > 1);
     state[step.numberOf(State::Weight, index)] = next.weight;
     state[step.numberOf(State::Mean, index)] = next.mean;
     state[step.numberOf(State::MeanSquare, index)] = next.meanSquare;
   }
-  for (auto [old, next] : llvm::zip(function.getArguments(), state))
-    b.addUpdate(old, next);
-  b.addResult(loss, "loss", {});
-  b.addResult(optimizer.gradientNorm(), "gradient_norm", {});
-  b.addResult(targets, "targets", {});
+  for (auto [index, buffer] : llvm::enumerate(loss.buffers)) {
+    enter(buffer.spec.name);
+    size_t number = step.numberOfBuffer(index);
+    state[number] = optimizer.commit(totals[summedCount() + index], argument(number));
+  }
+
+  for (auto [number, next] : llvm::enumerate(state)) {
+    addResult(next, function.getArgAttrOfType<StringAttr>(number, kNameAttr));
+    function.setResultAttr(number, kUpdatesAttr, b.getI64IntegerAttr(static_cast<int64_t>(number)));
+  }
+  addResult(mean, "loss");
+  addResult(optimizer.gradientNorm(), "gradient_norm");
+  addResult(targets, "targets");
 }
 
 void StepBuilder::build() {
-  addState();
+  function = func::FuncOp::create(b, model.getName(), b.getFunctionType({}, {}));
+  function->setDiscardableAttrs(model->getDiscardableAttrDictionary());
+  b.setInsertionPointToEnd(function.addEntryBlock());
+
+  SmallVector<Value> buffers = addState();
   addScalars();
+  for (const LossSignature::Argument &weight : loss.frozen)
+    values.map(model.getArgument(weight.number), addArgument(weight.spec, attributesOf(weight)));
   SmallVector<Value> inputs = addInputs();
-  for (auto [index, spec, ofModel] : llvm::enumerate(step.weights(), modelWeights)) {
-    b.enter(spec.name);
+  for (auto [index, weight] : llvm::enumerate(loss.trained)) {
+    enter(weight.spec.name);
+    Value ofModel = model.getArgument(weight.number);
     weights.push_back(b.convert(argument(State::Weight, index), elementOf(ofModel)));
+    values.map(ofModel, weights.back());
   }
   // The scale is that of a mean, so that it means the same at any size of batch.
-  b.enter("loss");
+  enter("loss");
+  int64_t terms = loss.targets ? step.tokens().value_or(step.batch()) : options.accumulate;
   if (step.scalesLoss())
-    gain = b.div(argument(Scalar::LossScale),
-                 static_cast<double>(elementCount(step.inputs().front().shape)));
-  update(options.accumulate > 1 ? accumulate(inputs) : differentiate(inputs));
+    gain = b.div(argument(Scalar::LossScale), static_cast<double>(terms));
+
+  update(options.accumulate > 1 ? accumulate(inputs, buffers) : differentiate(inputs, buffers));
+  func::ReturnOp::create(b, model.getLoc(), results);
+  model.erase();
 }
+
+//===------------------------------------------------------------------------------------------===//
+// TrainingStep
+//===------------------------------------------------------------------------------------------===//
 
 std::string TrainingStep::prefixOf(State state) {
   constexpr std::array kPrefixes{"", "exp_avg.", "exp_avg_sq."};
   return kPrefixes[static_cast<size_t>(state)];
 }
 
-TrainingStep::TrainingStep(const ModelOptions &model, const TensorFile *rows,
-                           const StepOptions &options)
-    : context(createContext()), source(requireModelFolder(model, "training")) {
-  int64_t batch = model.batch.value_or(options.accumulate);
-  if (batch % options.accumulate != 0)
+static ModelOptions forMicroBatch(ModelOptions model, const StepOptions &options) {
+  if (model.batch && *model.batch % options.accumulate != 0)
     throw InputError(llvm::formatv("--accumulate {0} does not divide --batch {1}, which counts the "
                                    "rows of all micro-batches together",
-                                   options.accumulate, batch));
-  OwningOpRef<ModuleOp> imported = importHuggingFace(*context, source,
-                                                     {.dtype = model.dtype,
-                                                      .batch = batch / options.accumulate,
-                                                      .length = model.length,
-                                                      .inputs = rows,
-                                                      .lossOnly = true,
-                                                      .training = {{options.dropout}}});
-  for (TensorSpec &spec : getArgumentSpecs(getEntry(*imported))) {
-    if (spec.isWeight()) {
-      weightSpecs.push_back(spec);
-    } else if (spec.name != kDropoutKeys) {
-      spec.shape.front() = batch;
-      inputSpecs.push_back(spec);
-    }
-  }
-  program = ModuleOp::create(imported->getLoc());
-  declareComputeType(*program, computeType());
-  StepBuilder(*this, options, getEntry(*imported)).build();
+                                   options.accumulate, *model.batch));
+  if (model.batch)
+    *model.batch /= options.accumulate;
+  model.lossOnly = true;
+  model.training = {options.dropout};
+  return model;
+}
+
+static bool computesInHalves(ModuleOp module) {
+  auto isHalf = [](Type type) { return getElementTypeOrSelf(type).isF16(); };
+  return module
+      .walk([&](Operation *op) {
+        return llvm::any_of(op->getResultTypes(), isHalf) ? WalkResult::interrupt()
+                                                          : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+TrainingStep::TrainingStep(const ModelOptions &model, const StepOptions &options)
+    : source(forMicroBatch(model, options)), signature(getEntry(source.module())),
+      rows(signature.rows * options.accumulate), dtype(getComputeType(source.module())),
+      usesHalves(computesInHalves(source.module())), program(source.module().clone()) {
+  if (model.batch && model.batch != rows)
+    throw InputError(llvm::formatv(
+        "--batch is {0}, but the program takes {1} rows at a time, and --accumulate is {2}",
+        *model.batch, signature.rows, options.accumulate));
+  if (model.length && llvm::none_of(signature.data, [&](const LossSignature::Argument &input) {
+        return llvm::is_contained(ArrayRef(input.spec.shape).drop_front(), *model.length);
+      }))
+    throw InputError(
+        llvm::formatv("--length {0}: the program fixes its shapes, and none of its data "
+                      "has a dimension of that size",
+                      *model.length));
+  if (options.dropout > 0 && !model.isResizable())
+    throw InputError("--dropout cannot change a program; write the dropout into it, with an "
+                     "argument 'dropout_keys' for its seeds");
+
+  declareComputeType(*program, dtype);
+  StepBuilder(*this, options).build();
+}
+
+std::optional<int64_t> TrainingStep::tokens() const {
+  for (const auto &[number, spec] : signature.data)
+    if (spec.name == "input_ids")
+      return elementCount(spec.shape) / signature.rows * rows;
+  return std::nullopt;
 }
 
 } // namespace mw

@@ -1,8 +1,9 @@
-// One optimizer step, as a program around an imported model.
+// One optimizer step, as a program around any program that gives a loss.
 #pragma once
 
 #include "jobs/model/Model.h"
 #include "jobs/train/AdamW.h"
+#include "jobs/train/LossSignature.h"
 #include "support/Request.h"
 
 namespace mw {
@@ -23,8 +24,8 @@ struct StepOptions {
 };
 
 /// The program's first arguments are its state, which its first results update in place: all master
-/// weights, then all their means, and then all their mean squares. Next come the `Scalar`s, and
-/// last the step's rows of each input.
+/// weights, all their means, all their mean squares, and the model's buffers. Next come the
+/// `Scalar`s, the frozen weights, and last the step's rows of each input.
 class TrainingStep {
 public:
   enum class State : uint8_t { Weight, Mean, MeanSquare };
@@ -37,35 +38,49 @@ public:
   /// The prefix of a weight's name that gives its state's name. The moments are called as in
   /// PyTorch.
   static std::string prefixOf(State state);
+  /// The type of a weight's master copy and of its moments.
+  static DType masterType(const TensorSpec &weight) {
+    return weight.dtype == DType::F64 ? DType::F64 : DType::F32;
+  }
 
-  /// `model.batch` is the rows of a step. `rows` may be null, or hold any number; it replaces
-  /// `model.inputs`. Throws an InputError.
-  TrainingStep(const ModelOptions &model, const TensorFile *rows, const StepOptions &options);
+  /// `model.batch` is the rows of a step. The model's inputs may hold any number. Throws an
+  /// InputError.
+  TrainingStep(const ModelOptions &model, const StepOptions &options);
 
   ModuleOp module() const { return *program; }
-  const std::filesystem::path &folder() const { return source; }
+  /// The loss of one micro-batch.
+  const Model &model() const { return source; }
+  const LossSignature &loss() const { return signature; }
 
-  /// As the model takes them: in the compute type.
-  ArrayRef<TensorSpec> weights() const { return weightSpecs; }
-  /// Each is [batch, length].
-  ArrayRef<TensorSpec> inputs() const { return inputSpecs; }
-  DType computeType() const { return weightSpecs.front().dtype; }
-  DType masterType() const { return computeType() == DType::F64 ? DType::F64 : DType::F32; }
-  bool scalesLoss() const { return computeType() == DType::F16; }
+  /// The rows of all micro-batches together.
+  int64_t batch() const { return rows; }
+  /// The tokens in these rows, if the data has `input_ids`.
+  std::optional<int64_t> tokens() const;
+  DType computeType() const { return dtype; }
+  bool scalesLoss() const { return usesHalves; }
 
-  /// Of both the argument and the result.
+  /// These two give the number of both the argument and the result.
   size_t numberOf(State state, size_t weight) const {
-    return static_cast<size_t>(state) * weightSpecs.size() + weight;
+    return static_cast<size_t>(state) * signature.trained.size() + weight;
   }
+  size_t numberOfBuffer(size_t buffer) const {
+    return kStates.size() * signature.trained.size() + buffer;
+  }
+  size_t stateCount() const { return numberOfBuffer(signature.buffers.size()); }
+
   size_t numberOf(Scalar scalar) const { return stateCount() + static_cast<size_t>(scalar); }
   size_t numberOf(Metric metric) const { return stateCount() + static_cast<size_t>(metric); }
-  size_t numberOfInput(size_t input) const { return numberOf(Scalar::LossScale) + 1 + input; }
-  size_t stateCount() const { return kStates.size() * weightSpecs.size(); }
+  size_t numberOfFrozen(size_t weight) const { return numberOf(Scalar::LossScale) + 1 + weight; }
+  size_t numberOfInput(size_t input) const {
+    return numberOfFrozen(signature.frozen.size()) + input;
+  }
 
 private:
-  std::unique_ptr<MLIRContext> context;
-  std::filesystem::path source;
-  std::vector<TensorSpec> weightSpecs, inputSpecs;
+  Model source;
+  LossSignature signature;
+  int64_t rows;
+  DType dtype;
+  bool usesHalves;
   OwningOpRef<ModuleOp> program;
 };
 

@@ -12,7 +12,7 @@ from meshwright._report import Report
 Model = str | os.PathLike[str]
 """What the command line takes: a file, a folder, a name in the hub's cache, or an executable."""
 Inputs = Mapping[str, Array]
-Option = Model | int | float | bool | Mapping[str, int | str | Sequence[str]] | None
+Option = Model | int | float | bool | list[str] | Mapping[str, int | str | Sequence[str]] | None
 Result = TypeVar("Result")
 
 
@@ -23,6 +23,8 @@ def _value(option: Option) -> "_core.Value":
             (str(key), list(each) if _is_list(each) else [str(each)])
             for key, each in option.items()
         ]
+    if isinstance(option, list):
+        return ",".join(map(str, option))
     if isinstance(option, float) or (isinstance(option, int) and abs(option) < 2**63):
         return option
     return os.fspath(option) if isinstance(option, os.PathLike) else f"{option}"

@@ -7,6 +7,12 @@
 
 namespace mw {
 
+Checkpoint openCheckpoint(const std::filesystem::path &path) {
+  return path.extension() == ".onnx"
+             ? Checkpoint(path, onnx::readModelFile(path).graph.initializers)
+             : Checkpoint(path);
+}
+
 Arguments bindArguments(const std::vector<TensorSpec> &specs, const ArgumentOptions &options,
                         const TensorFile *inputs, const std::vector<std::string> &absorbedInputs) {
   std::optional<Checkpoint> checkpoint;
@@ -14,9 +20,7 @@ Arguments bindArguments(const std::vector<TensorSpec> &specs, const ArgumentOpti
     if (std::ranges::none_of(specs, &TensorSpec::isWeight))
       throw InputError("--weights: no argument of the program is marked mw.weight");
     if (!options.randomWeights)
-      checkpoint = path->extension() == ".onnx"
-                       ? Checkpoint(*path, onnx::readModelFile(*path).graph.initializers)
-                       : Checkpoint(*path);
+      checkpoint = openCheckpoint(*path);
   }
   return {specs,
           {inputs, checkpoint ? &*checkpoint : nullptr, options.seed, options.randomWeights,

@@ -17,7 +17,8 @@ struct ArgumentOptions {
            Flag{"inputs", "FILE",
                 "Inputs, as safetensors or .npz. Without it they are drawn from --seed"},
            &Setting::text);
-    option(weights, Flag{"weights", "FOLDER", "The checkpoint of text IR or of an executable"},
+    option(weights,
+           Flag{"weights", "FOLDER", "The checkpoint, or tensor file, of a model that is a file"},
            &Setting::text);
     option(randomWeights, Flag{"random-weights", nullptr, "Draw the weights from --seed too"},
            &Setting::isOn);
@@ -25,7 +26,10 @@ struct ArgumentOptions {
   }
 };
 
-/// Finds and validates every argument. `weights` may also be an ONNX file. Throws an InputError.
+/// Opens a folder, a tensor file, or the initializers of an ONNX file. Throws an InputError.
+Checkpoint openCheckpoint(const std::filesystem::path &path);
+
+/// Finds and validates every argument. Throws an InputError.
 Arguments bindArguments(const std::vector<TensorSpec> &specs, const ArgumentOptions &options,
                         const TensorFile *inputs, const std::vector<std::string> &absorbedInputs);
 

@@ -31,7 +31,10 @@ public:
   /// One for each layer of a stacked weight, and otherwise one.
   int64_t slices(size_t argument) const { return std::ssize(bound[argument]); }
   /// In the type and the shape in which it is stored.
-  HostTensor slice(size_t argument, int64_t index) const { return bound[argument][index].read(); }
+  const StoredTensor &stored(size_t argument, int64_t index) const {
+    return bound[argument][index];
+  }
+  HostTensor slice(size_t argument, int64_t index) const { return stored(argument, index).read(); }
   /// In the type and the shape of the spec.
   HostTensor whole(size_t argument) const;
 

@@ -64,11 +64,7 @@ bool Checkpoint::existsIn(const fs::path &folder) {
   return isListed(folder / kIndex) || isListed(folder / kSingleFile);
 }
 
-void Checkpoint::addFile(const fs::path &file) {
-  TensorFile all(file);
-  for (const std::string &name : all.names())
-    tensors.emplace(name, all.at(name));
-}
+void Checkpoint::addFile(const fs::path &file) { tensors = TensorFile(file).all(); }
 
 void Checkpoint::addIndexed(const fs::path &index) {
   MappedFile indexFile(index);
@@ -84,9 +80,9 @@ void Checkpoint::addIndexed(const fs::path &index) {
   for (const auto &[shard, weights] : shards) {
     TensorFile file(location / shard);
     for (const std::string &weight : weights) {
-      if (!file.find(weight))
+      if (!file.all().contains(weight))
         indexFile.refuse("puts '" + weight + "' in " + shard + ", which does not hold it");
-      tensors.emplace(weight, file.at(weight));
+      tensors.emplace(weight, file.all().at(weight));
     }
   }
 }
@@ -103,7 +99,7 @@ std::optional<std::string> Checkpoint::resolve(std::string_view weight) const {
 
 const StoredTensor *Checkpoint::find(std::string_view weight) const {
   std::optional<std::string> name = resolve(weight);
-  return name ? &tensors.at(*name) : nullptr;
+  return name ? findUsable(tensors, *name) : nullptr;
 }
 
 } // namespace mw

@@ -21,11 +21,12 @@ public:
   static bool existsIn(const std::filesystem::path &folder);
 
   const std::filesystem::path &path() const { return location; }
+  const StoredTensors &all() const { return tensors; }
 
   /// The name that `weight` has here. A model saved without its head lacks the prefix `model.` or
   /// `transformer.`, so either spelling finds the other.
   std::optional<std::string> resolve(std::string_view weight) const;
-  /// Null if `resolve` finds nothing.
+  /// Null if `resolve` finds nothing. Throws an InputError if the weight's type is not supported.
   const StoredTensor *find(std::string_view weight) const;
 
 private:

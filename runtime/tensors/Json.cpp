@@ -36,4 +36,11 @@ nlohmann::json parseJsonObject(const MappedFile &file, std::string_view text) {
   }
 }
 
+std::optional<nlohmann::json> readJsonObjectIfThere(const std::filesystem::path &path) {
+  if (std::error_code ignored; !std::filesystem::exists(path, ignored))
+    return std::nullopt;
+  MappedFile file(path);
+  return parseJsonObject(file, file.contents());
+}
+
 } // namespace mw

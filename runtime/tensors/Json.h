@@ -4,11 +4,15 @@
 #include "runtime/tensors/MappedFile.h"
 
 #include <nlohmann/json.hpp>
+#include <optional>
 
 namespace mw {
 
 /// Parses `text`, which is all or a part of `file`. A byte order mark is skipped. Throws an
 /// InputError unless it is an object.
 nlohmann::json parseJsonObject(const MappedFile &file, std::string_view text);
+
+/// Nothing if there is no such file. Throws an InputError unless it holds an object.
+std::optional<nlohmann::json> readJsonObjectIfThere(const std::filesystem::path &path);
 
 } // namespace mw

@@ -39,7 +39,9 @@ constexpr size_t kLengthBytes = sizeof(uint64_t);
 /// One tensor of the header. Its offsets count from the header's end.
 struct Entry {
   std::string name;
-  DType dtype;
+  /// As the file spells it, and nothing if it is not supported.
+  std::string spelling;
+  std::optional<DType> dtype;
   Shape shape;
   int64_t begin, end;
 };
@@ -51,7 +53,8 @@ static std::string_view headerOf(const MappedFile &file) {
   if (contents.size() <= kLengthBytes)
     file.refuse("is too short to hold tensors: it has " + std::to_string(contents.size()) +
                 " bytes");
-  if (contents[kLengthBytes] != '{')
+  if (size_t first = contents.find_first_not_of(" \t\r\n", kLengthBytes);
+      first == std::string_view::npos || contents[first] != '{')
     file.refuse("is neither a safetensors file nor an .npz archive");
   uint64_t length = 0;
   std::memcpy(&length, contents.data(), kLengthBytes);
@@ -86,12 +89,14 @@ static Entry parseEntry(const MappedFile &file, const std::string &name, const j
 
   auto spelling = dtype->get<std::string>();
   const auto *type = std::ranges::find(kTypeNames, spelling, &TypeName::name);
+  Entry entry{name, spelling, std::nullopt, *shape, offsets->front(), offsets->back()};
+  if (entry.end < entry.begin)
+    file.refuse(tensor + " ends before it begins: its offsets are " + formatShape(*offsets));
   if (type == kTypeNames.end())
-    file.refuse(tensor + " has the unsupported dtype '" + spelling +
-                "'; save it as F32, BF16, F16, F64, BOOL or an integer type");
+    return entry;
 
-  Entry entry{name, type->dtype, *shape, offsets->front(), offsets->back()};
-  std::optional<int64_t> bytes = declaredBytes(entry.dtype, entry.shape);
+  entry.dtype = type->dtype;
+  std::optional<int64_t> bytes = declaredBytes(type->dtype, entry.shape);
   if (!bytes)
     file.refuse(tensor + " has the impossibly large shape " + formatShape(entry.shape));
   if (*bytes != entry.end - entry.begin)
@@ -131,10 +136,16 @@ StoredTensors readSafetensors(const MappedFile &file) {
 
   StoredTensors tensors;
   for (const Entry &entry : entries) {
+    if (!entry.dtype) {
+      tensors[entry.name].obstacle = file.path().string() + ": tensor '" + entry.name +
+                                     "' has the unsupported dtype '" + entry.spelling +
+                                     "'; save it as F32, BF16, F16, F64, BOOL or an integer type";
+      continue;
+    }
     auto load = [file, offset = start + entry.begin, bytes = entry.end - entry.begin] {
       return file.share(offset, bytes);
     };
-    tensors.emplace(entry.name, StoredTensor::lazy(entry.dtype, entry.shape, load));
+    tensors.emplace(entry.name, StoredTensor::lazy(*entry.dtype, entry.shape, load));
   }
   return tensors;
 }

@@ -1,6 +1,7 @@
 // What the file formats share in reading elements.
 #include "runtime/tensors/StoredTensor.h"
 
+#include "support/Error.h"
 #include <bit>
 
 namespace mw {
@@ -13,6 +14,15 @@ std::optional<int64_t> declaredBytes(DType dtype, const Shape &shape) {
     if (size < 0 || __builtin_mul_overflow(bytes, size, &bytes))
       return std::nullopt;
   return bytes;
+}
+
+const StoredTensor *findUsable(const StoredTensors &tensors, std::string_view name) {
+  auto found = tensors.find(name);
+  if (found == tensors.end())
+    return nullptr;
+  if (!found->second.obstacle.empty())
+    throw InputError(found->second.obstacle);
+  return &found->second;
 }
 
 StoredTensor StoredTensor::lazy(DType dtype, Shape shape,

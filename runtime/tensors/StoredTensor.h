@@ -13,6 +13,9 @@ struct StoredTensor {
   DType dtype = DType::F32;
   Shape shape;
   std::function<HostTensor()> read;
+  /// If its type is not supported: the error for whoever asks for it. The other members are then
+  /// unset.
+  std::string obstacle;
 
   /// The tensor whose bytes `load` gives.
   static StoredTensor lazy(DType dtype, Shape shape,
@@ -20,6 +23,9 @@ struct StoredTensor {
 };
 
 using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;
+
+/// Null if there is no such tensor. Throws an InputError if it has an obstacle.
+const StoredTensor *findUsable(const StoredTensors &tensors, std::string_view name);
 
 /// The bytes of a tensor that a file declares. Nothing if a size is negative or the product
 /// overflows.

@@ -24,8 +24,7 @@ std::vector<std::string> TensorFile::names() const {
 }
 
 const StoredTensor *TensorFile::find(std::string_view tensor) const {
-  auto found = tensors.find(tensor);
-  return found == tensors.end() ? nullptr : &found->second;
+  return findUsable(tensors, tensor);
 }
 
 const StoredTensor &TensorFile::at(std::string_view tensor) const {

@@ -19,7 +19,8 @@ public:
   const std::filesystem::path &path() const { return name; }
   std::vector<std::string> names() const;
 
-  /// Null if there is no such tensor.
+  const StoredTensors &all() const { return tensors; }
+  /// Null if there is no such tensor. Throws an InputError if its type is not supported.
   const StoredTensor *find(std::string_view tensor) const;
   /// Throws an InputError if there is no such tensor.
   const StoredTensor &at(std::string_view tensor) const;

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from command import write_tensors
 from tiny_models import random_tokens, tiny_config, tiny_weights, write_folder
+from training import train
 
 INPUTS = {"input_ids": random_tokens(1, 9)}
 
@@ -87,3 +88,25 @@ def test_the_prefix_and_buffers_of_gpt2_change_nothing(logits, tmp_path):
         logits(write_folder(tmp_path / "bare", config, bare)),
         logits(write_folder(tmp_path / "prefixed", config, weights)),
     )
+
+
+def test_tensors_that_are_left_over_get_a_note_and_may_have_any_type(meshwright, logits, tmp_path):
+    config = tiny_config(tie_word_embeddings=True)
+    weights = tiny_weights(config)
+    plain = write_folder(tmp_path / "plain", config, weights)
+    redundant = {
+        "lm_head.weight": weights["model.embed_tokens.weight"],
+        "model.layers.0.self_attn.rotary_emb.inv_freq": np.ones(4, "f4"),
+    }
+    extra = {"tower.scale": np.zeros(3, "i1"), "tower.weight": np.arange(4, dtype="f2")}
+    model = write_folder(tmp_path / "model", config, weights | redundant | extra)
+    file = model / "model.safetensors"
+    file.write_bytes(file.read_bytes().replace(b'"I8"', b'"F4"', 1))
+
+    np.testing.assert_array_equal(logits(model), logits(plain))
+    assert meshwright.explain(plain)["notes"] == []
+    (note,) = meshwright.explain(model)["notes"]
+    assert "does not use 2 of the tensors" in note and note.endswith("tower.scale, tower.weight")
+    saved = train(meshwright, model, inputs=INPUTS, steps=1).weights
+    assert saved.keys() - weights.keys() == {"tower.weight"}
+    np.testing.assert_array_equal(saved["tower.weight"], extra["tower.weight"], strict=True)

@@ -7,7 +7,16 @@ from pathlib import Path
 
 import pytest
 from tiny_models import tiny_model
-from tiny_tokenizers import KINDS, SPECIAL, awkward_texts, read_lines, train_tokenizer, write_lines
+from tiny_tokenizers import (
+    KINDS,
+    SPECIAL,
+    awkward_texts,
+    read_lines,
+    train_tokenizer,
+    without_second_start,
+    write_lines,
+)
+from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 from training import train
 
 
@@ -18,8 +27,30 @@ def test_tokens_and_texts_are_those_of_the_library(meshwright, tmp_path, kind):
     prompts = write_lines(tmp_path / "texts.jsonl", texts)
     lines = read_lines(meshwright("tokenize", tmp_path, prompt_file=prompts).stdout)
     for text, line in zip(texts, lines, strict=True):
-        assert line["tokens"] == tokenizer.encode(text).ids, ascii(text)
+        wanted = without_second_start(tokenizer.encode(text).ids, tokenizer.encode("").ids)
+        assert line["tokens"] == wanted, ascii(text)
         assert line["text"] == tokenizer.decode(line["tokens"]), ascii(text)
+
+
+@pytest.mark.parametrize("invert", [False, True])
+@pytest.mark.parametrize(
+    "behaviour", ["isolated", "removed", "merged_with_previous", "merged_with_next", "contiguous"]
+)
+def test_words_are_split_as_the_library_does(meshwright, tmp_path, behaviour, invert):
+    """Each word is one token, so the tokens show every split."""
+    texts = [*awkward_texts(200, SPECIAL), "1234567 ab12", "$12^ff\n^"]
+    prompts = write_lines(tmp_path / "texts.jsonl", texts)
+    for pattern in r"\p{N}{1,3}+", r"\s", r"e*", r"\h+|^.|\w$", r"[\p{L}&&[^a-m]]|(?i:SS)":
+        split = pre_tokenizers.Split(Regex(pattern), behaviour, invert)
+        words = [[word for word, _ in split.pre_tokenize_str(text)] for text in texts]
+        ids = {word: index for index, word in enumerate(sorted(set().union(*words)))}
+        tokenizer = Tokenizer(models.BPE(ids, [], ignore_merges=True))
+        tokenizer.pre_tokenizer = split
+        tokenizer.save(str(tmp_path / "tokenizer.json"))
+        lines = read_lines(meshwright("tokenize", tmp_path, prompt_file=prompts).stdout)
+        assert [line["tokens"] for line in lines] == [[ids[w] for w in row] for row in words], (
+            pattern
+        )
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ from tokenizers import (
 )
 from tokenizers import pre_tokenizers as splitters
 
-KINDS = ["gpt2", "llama3", "qwen2", "smollm2", "llama2", "mistral"]
+KINDS = ["gpt2", "llama3", "qwen2", "smollm2", "llama2", "mistral", "gemma", "olmo2"]
 SPECIAL = ["<unk>", "<s>", "</s>"]
 WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
@@ -62,7 +62,7 @@ def awkward_texts(count, special):
 
 
 def train_tokenizer(kind, size=700):
-    falls_back = kind in ("llama2", "mistral")
+    falls_back = kind in ("llama2", "mistral", "gemma")
     tokenizer = Tokenizer(
         models.BPE(unk_token="<unk>", byte_fallback=True, fuse_unk=True)
         if falls_back
@@ -75,10 +75,15 @@ def train_tokenizer(kind, size=700):
         "smollm2": splitters.Sequence([splitters.Digits(individual_digits=True), bytewise]),
         "llama3": splitters.Sequence([words, bytewise]),
         "qwen2": splitters.Sequence([words, bytewise]),
+        "olmo2": splitters.Sequence(
+            [splitters.Split(Regex(WORDS), "removed", invert=True), bytewise]
+        ),
+        "gemma": splitters.Split(" ", "merged_with_previous"),
         "mistral": splitters.Metaspace(prepend_scheme="first", split=False),
     }.get(kind)
     tokenizer.normalizer = {
         "qwen2": normalizers.NFC(),
+        "gemma": normalizers.Replace(" ", "▁"),
         "llama2": normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]),
     }.get(kind)
     tokenizer.decoder = (
@@ -99,11 +104,16 @@ def train_tokenizer(kind, size=700):
     file["added_tokens"] = file["added_tokens"][: len(SPECIAL)]
     tokenizer = Tokenizer.from_str(json.dumps(file))
     tokenizer.add_tokens([AddedToken("2024", lstrip=True, rstrip=True, normalized=False)])
-    if kind in ("llama2", "llama3", "mistral"):
+    if kind in ("llama2", "llama3", "mistral", "gemma"):
         tokenizer.post_processor = processors.TemplateProcessing(
             "<s> $A", special_tokens=[("<s>", 1)]
         )
     return tokenizer
+
+
+def without_second_start(tokens, start):
+    """The libraries put `start` before a text even if the text begins with it."""
+    return tokens[len(start) :] if tokens[: 2 * len(start)] == 2 * start else tokens
 
 
 def write_lines(path, texts):

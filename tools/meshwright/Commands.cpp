@@ -47,12 +47,13 @@ std::vector<Command> commands() {
              {"emit-source", "FOLDER",
               "Also write the CUDA C++, its PTX and cubin, and the assembler's report there"}} +
            compileFlags() + flagsOf<StepOptions>()},
-      {"train", "Train a Hugging Face model with AdamW, and keep a checkpoint of it",
+      {"train",
+       "Train a model, or any program that gives a loss, with AdamW, and keep a checkpoint of it",
        "train openai-community/gpt2 --mesh fsdp=2 --inputs rows.safetensors --batch 8 --steps 1000 "
        "-o tuned",
        Flags{{"data", "FILE", "Text, or JSON Lines, to tokenize and pack in place of --inputs"}} +
            flagsOf<TrainOptions>() + compileFlags()},
-      {"generate", "Continue prompts with a Hugging Face model",
+      {"generate", "Continue prompts with a model, or with any step that has state",
        "generate openai-community/gpt2 --mesh tp=2 --prompt \"Once upon a time\" --max-new-tokens "
        "40",
        prompts +
@@ -64,10 +65,9 @@ std::vector<Command> commands() {
        "tokenize openai-community/gpt2 --prompt \"Hello, world\"", prompts},
       {"import", "Print a model as text IR",
        "import openai-community/gpt2 --length 128 -o gpt2.mlir",
-       Flags{
-           {"output", "FILE", "Where to write it (default: standard output)", "o"},
-           {"grad", nullptr, "Make the loss a language model's one result, for use with --grad"}} +
-           flagsOf<ModelOptions>() + flagsOf<PlacementOptions>()},
+       Flags{{"output", "FILE", "Where to write it (default: standard output)", "o"}} +
+           importFlags()},
+
   };
 }
 

@@ -68,20 +68,20 @@ ExitStatus trainCommand(const Request &request) {
   TrainOptions options = trainOptions(request);
   if (request.has("inputs") == request.has("data"))
     throw InputError(
-        "train needs --inputs FILE, with rows of tokens, or else --data FILE, with text");
+        "train needs --inputs FILE, with rows of data, or else --data FILE, with text");
   ModelOptions model = modelOptions(request);
-  TensorFile rows =
-      model.inputs ? TensorFile(*model.inputs) : packDocuments(*request.get("data"), model);
+  if (std::optional<std::string> documents = request.get("data"))
+    model.tensors = packDocuments(*documents, model);
   ProgressLine progress(options.steps);
   auto note = [&](const std::string &text) {
     progress.end();
     warn({text});
   };
   Trained trained =
-      train(model, rows, compileOptions(request), options, {note, [&](const StepRecord &record) {
-                                                              if (Processes::job().isFirst())
-                                                                progress.show(record);
-                                                            }});
+      train(model, compileOptions(request), options, {note, [&](const StepRecord &record) {
+                                                        if (Processes::job().isFirst())
+                                                          progress.show(record);
+                                                      }});
   if (!trained.signal)
     return Done;
   note("stopped, and saved step " + std::to_string(trained.steps) + "; --resume goes on from it");

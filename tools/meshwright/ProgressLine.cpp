@@ -17,11 +17,14 @@ void ProgressLine::show(const StepRecord &record) {
     return;
   lastShown = now;
   std::string step = std::to_string(record.step) + "/" + std::to_string(steps);
-  std::fprintf(stderr, "%sstep %s  loss %.4f  gradient norm %.3g%s  %s tokens/s  peak %s%s",
-               isTerminal ? "\r" : "", step.c_str(), record.loss, record.gradientNorm,
-               record.isFinite() ? "" : " (skipped)",
-               formatCount(static_cast<double>(record.tokens) / record.seconds).c_str(),
-               formatBytes(record.peakBytes).c_str(), isTerminal ? "\033[K" : "\n");
+  std::fprintf(
+      stderr, "%sstep %s  loss %.4f  gradient norm %.3g%s  %s %s/s  peak %s%s",
+      isTerminal ? "\r" : "", step.c_str(), record.loss, record.gradientNorm,
+      record.isFinite() ? "" : " (skipped)",
+      formatCount(static_cast<double>(record.tokens.value_or(record.rows)) / record.seconds)
+          .c_str(),
+      record.tokens ? "tokens" : "rows", formatBytes(record.peakBytes).c_str(),
+      isTerminal ? "\033[K" : "\n");
   isOpen = isTerminal;
 }
 

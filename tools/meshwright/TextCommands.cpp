@@ -3,10 +3,10 @@
 #include "jobs/options/JobOptions.h"
 #include "jobs/report/Json.h"
 #include "jobs/tokenizer/Documents.h"
-#include "jobs/tokenizer/Tokenizer.h"
 #include "jobs/tokenizer/Unicode.h"
 #include "runtime/tensors/Safetensors.h"
 
+#include "jobs/model/ModelFiles.h"
 #include "llvm/Support/JSON.h"
 
 namespace mw {
@@ -38,7 +38,7 @@ static std::string describe(const text::Tokenizer &tokenizer, ArrayRef<int64_t> 
 }
 
 ExitStatus tokenizeCommand(const Request &request) {
-  auto tokenizer = text::Tokenizer::open(requireModelFolder(modelOptions(request), "tokenize"));
+  text::Tokenizer tokenizer = openTokenizer(modelOptions(request));
   for (const std::string &each : readTexts(request))
     print(describe(tokenizer, tokenizer.encode(each)));
   return Done;
@@ -54,7 +54,7 @@ ExitStatus generateCommand(const Request &request) {
     request.require("outputs", "--outputs FILE for the tokens that follow --inputs");
     prompts = readPrompts(TensorFile(*model.inputs));
   } else {
-    tokenizer = text::Tokenizer::open(requireModelFolder(model, "generation"));
+    tokenizer = openTokenizer(model);
     for (const std::string &each : texts)
       prompts.push_back(each.empty() ? std::vector<int64_t>() : tokenizer->encode(each));
   }

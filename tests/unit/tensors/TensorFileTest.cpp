@@ -105,6 +105,14 @@ TEST_F(TensorFileTest, ATensorOutlivesItsFile) {
   EXPECT_THAT(mapped.toDoubles(), ElementsAre(-1));
 }
 
+TEST_F(TensorFileTest, AnUnsupportedTypeIsRefusedOnlyWhenAskedFor) {
+  std::string header = R"( {"x":{"dtype":"F4","shape":[6],"data_offsets":[0,3]},)"
+                       R"("y":{"dtype":"U8","shape":[1],"data_offsets":[3,4]}})";
+  TensorFile file = open(safetensors(header, bytesOf<uint8_t>({1, 2, 3, 4})));
+  EXPECT_THAT(file.at("y").read().toDoubles(), ElementsAre(4));
+  EXPECT_REFUSED(file.at("x"), "tensor 'x' has the unsupported dtype 'F4'");
+}
+
 TEST_F(TensorFileTest, UnsoundHeadersAreRefused) {
   auto entry = [](const std::string &name, const std::string &dtype, const std::string &shape,
                   const std::string &offsets) {
@@ -118,7 +126,7 @@ TEST_F(TensorFileTest, UnsoundHeadersAreRefused) {
       {entry("x", "F32", "1", "0,4"), "4 bytes after its last tensor"},
       {entry("x", "F32", "1", "4,8"), "'x' follows a gap"},
       {entry("x", "F32", "2", "0,8") + "," + entry("y", "F32", "1", "4,8"), "'y' overlaps"},
-      {entry("x", "F8_E4M3", "8", "0,8"), "unsupported dtype 'F8_E4M3'"},
+      {entry("x", "F8_E4M3", "8", "0,9"), "truncated: tensor 'x' ends at byte 9"},
       {entry("x", "F32", "4294967296,4294967296", "0,0"), "impossibly large"},
       {entry("x", "F32", "-2", "0,8"), "whole numbers"},
       {entry("x", "F32", "2", "0,18446744073709551615"), "whole numbers"},

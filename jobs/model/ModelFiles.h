@@ -1,0 +1,37 @@
+// The files that come with a model's weights: its configuration and its tokenizer.
+#pragma once
+
+#include "jobs/model/Model.h"
+#include "jobs/tokenizer/GenerationConfig.h"
+#include "jobs/tokenizer/Tokenizer.h"
+
+namespace mw {
+
+/// A file that a checkpoint of the model carries along.
+struct CompanionFile {
+  std::string name, contents;
+  /// Whether weights with another such file are of another model.
+  bool definesModel;
+};
+
+/// How long a text the model takes, as far as its configuration says.
+struct TextLimits {
+  /// The longest that it was made for.
+  std::optional<int64_t> maxLength;
+  /// What every position must stay below.
+  std::optional<int64_t> positions;
+};
+
+/// These look in a Hugging Face model's own folder. For a program, they look in the folder that
+/// `--weights` names, or else in that of an ONNX file. All throw an InputError.
+std::vector<CompanionFile> readCompanionFiles(const ModelOptions &model);
+TextLimits readTextLimits(const ModelOptions &model);
+text::GenerationConfig readGenerationConfig(const ModelOptions &model);
+text::Tokenizer openTokenizer(const ModelOptions &model);
+
+/// The tensors of `checkpoint` that are no weights of `arguments`. Copies of tied weights, and
+/// tables that old versions of transformers saved, do not count.
+std::vector<std::string> findLeftOverWeights(const Checkpoint &checkpoint,
+                                             ArrayRef<TensorSpec> arguments);
+
+} // namespace mw
