@@ -71,6 +71,10 @@ static std::string signatureFault(NamedAttribute attribute, Type type, Dictionar
     bool isKnown = kind && (kind == kOptimizerState || kind == kCacheState);
     return isKnown ? "" : R"(must be "optimizer" or "kv_cache")";
   }
+  if (name == kMayCopyAttr)
+    return isa<UnitAttr>(value) && siblings.contains(kUpdatesAttr)
+               ? ""
+               : "takes no value, and belongs beside mw.updates";
   if (name == kRoleAttr) {
     auto role = dyn_cast<StringAttr>(value);
     if (!role || !llvm::is_contained(kDeclarableRoles, role.getValue()))
@@ -115,7 +119,7 @@ static std::string signatureFault(NamedAttribute attribute, Type type, Dictionar
   std::vector<std::string> known{kNameAttr.str(),    kAxesAttr.str(),     kShardingAttr.str(),
                                  kWeightAttr.str(),  kRangeAttr.str(),    kStateAttr.str(),
                                  kUpdatesAttr.str(), kUnsignedAttr.str(), kRoleAttr.str(),
-                                 kSlotsAttr.str()};
+                                 kSlotsAttr.str(),   kMayCopyAttr.str()};
   return "is not known" + suggestion(name, known);
 }
 

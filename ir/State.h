@@ -9,6 +9,9 @@ namespace mw {
 /// sharding and is computed in its memory; a program in which that would take a copy is refused.
 constexpr llvm::StringLiteral kUpdatesAttr = "mw.updates";
 
+/// On such a result: where it cannot be computed in place, it is copied there, with a note.
+constexpr llvm::StringLiteral kMayCopyAttr = "mw.may_copy";
+
 /// On an argument that is not a weight, `mw.state = "optimizer"` says what a report counts it as.
 constexpr llvm::StringLiteral kStateAttr = "mw.state";
 constexpr llvm::StringLiteral kOptimizerState = "optimizer", kCacheState = "kv_cache";

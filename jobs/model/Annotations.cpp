@@ -94,6 +94,8 @@ private:
           throw InputError("--state: '" + old.name + "' or '" + next.name + "' is state already");
         entry.setResultAttr(result, kUpdatesAttr,
                             b.getI64IntegerAttr(static_cast<int64_t>(argument)));
+        // Whoever exported the program had no say in its buffers.
+        entry.setResultAttr(result, kMayCopyAttr, b.getUnitAttr());
       }
     }
   }

@@ -3,9 +3,10 @@
 // The memory plan gives all the values on a data-flow edge the same memory: a carry's initial
 // value, each iteration's and its last; a stack and what each iteration yields for it; a branch's
 // result and what each region yields. This pass makes that safe. A carry that an inner loop only
-// slices may be replaced by that loop's stack, a slice at a time. State is never copied: where it
-// cannot be updated in place, the pass fails.
+// slices may be replaced by that loop's stack, a slice at a time. Where state cannot be updated in
+// place, the pass fails, unless its result is marked `mw.may_copy`.
 
+#include "ir/State.h"
 #include "passes/Passes.h"
 #include "passes/memory/Lifetime.h"
 #include "passes/memory/Updates.h"
@@ -88,11 +89,26 @@ static void insertCopies(DataFlowOpInterface op, const UpdatePlan &updates) {
     placeYields(&region.front(), carries, updates);
 }
 
+/// Saves the old value of state that may be copied, where that value is returned in another place.
+static void copyReturnedState(func::FuncOp function) {
+  DenseMap<Value, unsigned> updates;
+  for (unsigned result : llvm::seq(function.getNumResults()))
+    if (function.getResultAttr(result, kMayCopyAttr))
+      updates[getUpdatedArgument(function, result)] = result;
+  for (OpOperand &result : function.front().getTerminator()->getOpOperands())
+    if (auto own = updates.find(ownerOf(result.get()));
+        own != updates.end() && own->second != result.getOperandNumber())
+      copy(result);
+}
+
 namespace {
 
 struct InsertCopies : impl::InsertCopiesBase<InsertCopies> {
   void runOnOperation() override {
+    copyReturnedState(getOperation());
     postponeUpdates(getOperation());
+    for (OpOperand *result : findUpdatesToCopy(getOperation()))
+      copy(*result);
     FailureOr<UpdatePlan> updates = planUpdates(getOperation());
     if (failed(updates))
       return signalPassFailure();

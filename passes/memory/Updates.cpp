@@ -44,7 +44,8 @@ namespace {
 /// Follows one argument from its new value back to its old one.
 class Succession {
 public:
-  Succession(BlockArgument argument, UpdatePlan &plan) : argument(argument), plan(plan) {}
+  Succession(BlockArgument argument, UpdatePlan &plan, bool mayCopy = false)
+      : argument(argument), plan(plan), mayCopy(mayCopy) {}
 
   /// Has what `operand` holds take the place of `old`.
   LogicalResult inherit(OpOperand &operand, Value old) {
@@ -107,15 +108,32 @@ private:
   }
 
   LogicalResult refuse(Operation *op, const Twine &reason) {
+    if (mayCopy)
+      return emitRemark(op->getLoc()) << "the new value of argument " << argument.getArgNumber()
+                                      << " takes a second buffer and a copy: " << reason;
     return emitError(op->getLoc())
            << "argument " << argument.getArgNumber() << " cannot be updated in place: " << reason;
   }
 
   BlockArgument argument;
   UpdatePlan &plan;
+  bool mayCopy;
 };
 
 } // namespace
+
+SmallVector<OpOperand *> findUpdatesToCopy(func::FuncOp function) {
+  UpdatePlan trial;
+  SmallVector<OpOperand *> blocked;
+  for (OpOperand &result : function.front().getTerminator()->getOpOperands()) {
+    unsigned number = result.getOperandNumber();
+    if (BlockArgument old = getUpdatedArgument(function, number);
+        function.getResultAttr(number, kMayCopyAttr) &&
+        failed(Succession(old, trial, /*mayCopy=*/true).inherit(result, old)))
+      blocked.push_back(&result);
+  }
+  return blocked;
+}
 
 FailureOr<UpdatePlan> planUpdates(func::FuncOp function) {
   UpdatePlan plan;

@@ -16,6 +16,10 @@ struct UpdatePlan {
 /// Moves the op that computes each new value, if it can, past the last use of the old one.
 void postponeUpdates(func::FuncOp function);
 
+/// The returned values that are marked `mw.may_copy` and cannot be computed in place. Emits a
+/// remark for each, which says what is in the way.
+SmallVector<OpOperand *> findUpdatesToCopy(func::FuncOp function);
+
 /// Emits an error, which says what is in the way, if an update would take a copy.
 FailureOr<UpdatePlan> planUpdates(func::FuncOp function);
 

@@ -55,6 +55,27 @@ def test_a_recurrence_sees_no_padding(meshwright, rows, options):
     np.testing.assert_array_equal(tokens, greedy(rnn_logits, 9))
 
 
+@pytest.mark.parametrize("mesh", [None, "dp=3"])
+def test_state_may_move_from_one_argument_to_another(meshwright, mesh):
+    """Two states swap, and a third is the last input, whose old value gives the logits."""
+
+    def step(table, even, odd, last, token):
+        return last, odd, jnp.tanh(even + table[token]), odd + table[token]
+
+    def whole(tokens):
+        state = [np.zeros(VOCABULARY, "f4")] * 3
+        for token in tokens:
+            logits, *state = step(table, *state, token)
+        return logits
+
+    table, zeros = normal(VOCABULARY, VOCABULARY), np.zeros((3, VOCABULARY), "f4")
+    text = lower(step, table, zeros, zeros, zeros, np.zeros(3, "i4")).as_text()
+    options = {"name": "arg4=input_ids", "state": "arg1..arg3=result1..result3", "mesh": mesh}
+    options |= {"weights": named([table]), "axes": "arg1..arg3=batch,_"}
+    tokens, _ = generate(meshwright, text, PROMPTS, 9, **options)
+    np.testing.assert_array_equal(tokens, greedy(whole, 9))
+
+
 def test_an_onnx_step(meshwright, tmp_path):
     graph = """rnn (int64[batch] input_ids, float[batch, 8] past) => (float[batch, 61] logits,
                                                                      float[batch, 8] present) {
@@ -72,6 +93,7 @@ def test_an_onnx_step(meshwright, tmp_path):
     ended = (expected == end).cumsum(1) - (expected == end) > 0
     np.testing.assert_array_equal(tokens, np.where(ended, end, expected)[:, : tokens.shape[1]])
     assert stats["rows"][1]["stop"] == "end_token"
+    assert "argument 1 takes a second buffer and a copy" in str(stats["notes"])
 
 
 def test_a_cache_that_the_step_indexes_by_position(meshwright):

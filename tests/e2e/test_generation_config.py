@@ -42,7 +42,7 @@ def test_the_penalty_and_the_bans_apply_to_the_logits_of_a_whole_pass(
         for place in range(start, len(row)):
             own, seen = logits[place - 1], np.unique(row[:place])
             own[seen] = np.where(own[seen] < 0, own[seen] * 1.7, own[seen] / 1.7)
-            own[banned + first * (place == start)] = -np.inf
+            own[banned + (first if place == start else [])] = -np.inf
             assert own.argmax() == row[place]
 
 

@@ -73,7 +73,7 @@ def test_the_folder_serves_as_the_programs_weights(meshwright):
     got = train(meshwright, mlp_text(), **MLP, **OPTIMIZER)
     params = jax.tree.structure(PARAMS).unflatten(got.weights[f"arg{n}"] for n in range(3))
     ran = meshwright.run(mlp_text(), weights=got.folder, inputs={"arg3": X[:6], "arg4": Y[:6]})
-    assert ran["result0"] == pytest.approx(mlp_loss(params, X[:6], Y[:6]), rel=1e-5)
+    assert ran["result0"] == pytest.approx(float(mlp_loss(params, X[:6], Y[:6])), rel=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ def test_onnx_trains_its_initializers(meshwright, tmp_path, rows, options):
 
     ran = meshwright.run(path, weights=got.folder, inputs={"x": X[:6], "y": Y[:6]})
     params = jax.tree.structure(PARAMS).unflatten(weights)
-    assert ran["loss"] == pytest.approx(mlp_loss(params, X[:6], Y[:6]), rel=1e-4)
+    assert ran["loss"] == pytest.approx(float(mlp_loss(params, X[:6], Y[:6])), rel=1e-4)
 
 
 # A weighted sum of squares, and a running mean of the inputs that the loss also reads.
