@@ -21,7 +21,8 @@ add_subdirectory(reference)
 mw_mlir_library(mw_lowering frontends/lowering LINK mw_ir)
 mw_mlir_library(mw_text frontends/text LINK mw_ir)
 mw_mlir_library(mw_stablehlo frontends/stablehlo LINK mw_lowering mw_text)
-mw_mlir_library(mw_huggingface frontends/huggingface LINK mw_ir mw_tensors)
+mw_mlir_library(mw_nn frontends/nn LINK mw_ir mw_tensors)
+mw_mlir_library(mw_huggingface frontends/huggingface WITH frontends/families LINK mw_nn)
 
 add_subdirectory(frontends/onnx)
 

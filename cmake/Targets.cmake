@@ -23,11 +23,15 @@ function(mw_unify target)
 endfunction()
 option(MW_UNITY "Compile each folder as one unit" ON)
 
-# Declares a static library from the arguments `NAME FOLDER [EXCEPT ...] [LINK ...]`.
+# Declares a static library from the arguments `NAME FOLDER [WITH FOLDERS...] [EXCEPT ...] [LINK ...]`.
 function(mw_add_library name folder)
-  cmake_parse_arguments(ARG "" "" "EXCEPT;LINK" ${ARGN})
+  cmake_parse_arguments(ARG "" "" "WITH;EXCEPT;LINK" ${ARGN})
   get_filename_component(folder ${folder} ABSOLUTE)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  foreach(other ${ARG_WITH})
+    file(GLOB_RECURSE more CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${other}/*.cpp)
+    list(APPEND sources ${more})
+  endforeach()
   foreach(subfolder ${ARG_EXCEPT})
     file(GLOB_RECURSE excepted CONFIGURE_DEPENDS ${folder}/${subfolder}/*.cpp)
     list(REMOVE_ITEM sources ${excepted})

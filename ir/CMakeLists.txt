@@ -1,4 +1,4 @@
-mw_mlir_library(mw_ir . OPTIMISED LINK mw_sharding)
+mw_mlir_library(mw_ir . OPTIMISED LINK mw_sharding mw_tensors)
 
 # The dialect's declarations are in the precompiled header.
 add_custom_target(mw_ir_generated)

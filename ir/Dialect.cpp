@@ -7,6 +7,7 @@
 #include "ir/dialect.cpp.inc"
 #include "ir/enum.cpp.inc"
 #include "ir/op-interface.cpp.inc"
+#include "runtime/tensors/WeightName.h"
 #include "support/Spelling.h"
 
 namespace mw {
@@ -94,10 +95,11 @@ static std::string signatureFault(NamedAttribute attribute, Type type, Dictionar
   auto numbers = dyn_cast<DenseI64ArrayAttr>(value);
   if (name == kWeightAttr) {
     auto tensorName = siblings.getAs<StringAttr>(kNameAttr);
-    bool stacked = tensorName && tensorName.getValue().contains("{}");
-    if (numbers && !(stacked && tensor.getRank() == 0) &&
-        elementCount(numbers.asArrayRef()) ==
-            elementCount(tensor.getShape().drop_front(stacked ? 1 : 0)))
+    WeightName weight(tensorName ? tensorName.getValue() : "");
+    std::optional<Shape> taken =
+        numbers ? weight.shapeTakenFrom(numbers.asArrayRef().vec()) : std::nullopt;
+    if (taken && weight.stackRank() <= tensor.getShape().size() &&
+        elementCount(*taken) == elementCount(tensor.getShape().drop_front(weight.stackRank())))
       return "";
     return "must be the stored shape, like array<i64: 96, 64>, with the tensor's number of "
            "elements";

@@ -7,7 +7,7 @@ namespace mw {
 void loadArgument(Instance &instance, const Arguments &arguments, size_t argument) {
   for (int64_t slice = 0; slice < arguments.slices(argument); ++slice)
     instance.load(argument, arguments.slice(argument, slice),
-                  arguments.spec(argument).isStacked() ? std::optional(slice) : std::nullopt);
+                  arguments.slices(argument) > 1 ? std::optional(slice) : std::nullopt);
 }
 
 void writeResults(AtomicFile &file, const Executable &executable, const Instance &instance) {

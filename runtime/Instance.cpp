@@ -102,12 +102,21 @@ void Instance::load(size_t argument, const HostTensor &tensor, std::optional<int
   const TensorSpec &spec = state->executable.arguments[argument].spec;
   Tile held = Tile::whole(spec.shape);
   if (slice) {
-    if (spec.shape.empty() || *slice < 0 || *slice >= spec.shape.front())
+    // The slices run over as many leading dimensions as the tensor lacks.
+    size_t rank = 1;
+    while (rank < spec.shape.size() &&
+           elementCount(std::span(spec.shape).subspan(rank)) > tensor.size())
+      ++rank;
+    if (spec.shape.empty() || *slice < 0 ||
+        *slice >= elementCount(std::span(spec.shape).first(rank)))
       throw InputError("'" + spec.name + "' has the shape " + formatShape(spec.shape) +
                        ", and so no slice " + std::to_string(*slice));
-    held.shape.front() = 1;
-    held.dims.front() = {{0, *slice, 1}};
+    for (int64_t rest = *slice; rank-- > 0; rest /= spec.shape[rank]) {
+      held.shape[rank] = 1;
+      held.dims[rank] = {{0, rest % spec.shape[rank], 1}};
+    }
   }
+
   if (tensor.size() != elementCount(held.shape))
     throw InputError("'" + spec.name + "' needs the elements of " + formatShape(held.shape) +
                      ", but the tensor has the shape " + formatShape(tensor.shape));

@@ -23,6 +23,12 @@ static bool isFlag(const json &value) { return value.is_boolean(); }
 static bool isText(const json &value) { return value.is_string(); }
 static bool isSection(const json &value) { return value.is_object(); }
 
+static bool isPositive(const json &value) { return value.is_number() && value.get<double>() > 0; }
+
+static bool isPositives(const json &value) {
+  return value.is_array() && std::all_of(value.begin(), value.end(), isPositive);
+}
+
 static bool isTexts(const json &value) {
   return value.is_array() && std::all_of(value.begin(), value.end(), isText);
 }
@@ -83,6 +89,14 @@ std::optional<std::vector<std::string>> Config::texts(const std::string &key) co
   return valueOf<std::vector<std::string>>(findChecked(key, "a list of strings", isTexts));
 }
 
+std::optional<double> Config::positive(const std::string &key) const {
+  return valueOf<double>(findChecked(key, "above 0", isPositive));
+}
+
+std::optional<std::vector<double>> Config::positives(const std::string &key) const {
+  return valueOf<std::vector<double>>(findChecked(key, "a list of numbers above 0", isPositives));
+}
+
 std::vector<int64_t> Config::integers(const std::string &key) const {
   if (!has(key))
     return {};
@@ -102,6 +116,13 @@ std::optional<Config> Config::section(const std::string &key) const {
   inner.prefix = nameOf(key) + ".";
   inner.object = {object, field};
   return inner;
+}
+
+std::vector<std::string> Config::keys() const {
+  std::vector<std::string> all;
+  for (const auto &field : object->items())
+    all.push_back(field.key());
+  return all;
 }
 
 void Config::refuse(const std::string &key, const std::string &reason) const {

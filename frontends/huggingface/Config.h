@@ -35,9 +35,16 @@ public:
   std::optional<bool> flag(const std::string &key) const;
   std::optional<std::string> text(const std::string &key) const;
   std::optional<std::vector<std::string>> texts(const std::string &key) const;
+  /// Above 0.
+  std::optional<double> positive(const std::string &key) const;
+  /// Each is above 0.
+  std::optional<std::vector<double>> positives(const std::string &key) const;
   /// One integer or a list of them. Empty if the field is absent.
   std::vector<int64_t> integers(const std::string &key) const;
   std::optional<Config> section(const std::string &key) const;
+
+  /// The keys of all fields.
+  std::vector<std::string> keys() const;
 
   /// "rope_scaling.factor".
   std::string nameOf(const std::string &key) const { return prefix + key; }

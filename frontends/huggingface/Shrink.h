@@ -1,7 +1,7 @@
 // Makes a model small, and keeps the uneven sizes that make it hard to shard.
 #pragma once
 
-#include "frontends/huggingface/Architecture.h"
+#include "frontends/nn/LanguageModel.h"
 #include "support/Shape.h"
 
 namespace mw {
@@ -22,8 +22,9 @@ struct Shrinking {
 constexpr int64_t kShrunkBlock = 16;
 
 /// The heads stay as they are, and the batch and the widths keep their remainders over their
-/// shards. There is a layer of each kind, the length is ragged, a window is longer than a shard,
-/// and the positions are the last that the real model reaches. `shape` is [batch, length].
-void shrink(Architecture &model, Shape &shape, Shrinking &shrinking);
+/// shards. Each loop over layers stays, the length is ragged, and a window is longer than a shard.
+/// `shape` is [batch, length]. Returns the position of a row's first token, which is such that the
+/// last is the last that the real model reaches.
+int64_t shrink(LanguageModel &model, Shape &shape, Shrinking &shrinking);
 
 } // namespace mw

@@ -1,12 +1,12 @@
 #include "frontends/huggingface/TokenFacts.h"
 
-#include "frontends/huggingface/Architecture.h"
+#include "frontends/families/Families.h"
 
 namespace mw {
 
 TokenFacts readTokenFacts(const std::filesystem::path &folder) {
-  Architecture model = readArchitecture(Config(folder / "config.json"));
-  return {model.vocabulary, model.maxLength, model.positionLimit()};
+  LanguageModel model = readLanguageModel(Config(folder / "config.json"));
+  return {model.sizes.vocabulary, model.sizes.maxLength, model.positionLimit, model.ropeSwitch};
 }
 
 } // namespace mw

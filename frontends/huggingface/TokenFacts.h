@@ -13,6 +13,8 @@ struct TokenFacts {
   int64_t maxLength;
   /// What every position must stay below, if anything.
   std::optional<int64_t> positionLimit;
+  /// The length beyond which a text gets other rope frequencies, for its earlier tokens too.
+  std::optional<int64_t> ropeSwitch;
 };
 
 /// Throws an InputError.

@@ -70,12 +70,17 @@ void checkPrompts(const Prompts &prompts, const DecodeStep &step, const LengthLi
   }
 }
 
-/// Sets the sizes of a model that can be built for any, and returns the size of a prefill chunk.
-int64_t fitToPrompts(ModelOptions &model, const Prompts &prompts, int64_t limit,
-                     const PlacementOptions &placement, const GenerateOptions &options) {
+int64_t longestOf(std::span<const TokenSequence> sequences) {
   int64_t longest = 1;
-  for (const std::vector<int64_t> &prompt : prompts)
-    longest = std::max(longest, std::ssize(prompt));
+  for (const TokenSequence &sequence : sequences)
+    longest = std::max(longest, std::ssize(sequence.tokens));
+  return longest;
+}
+
+/// Sets the sizes of a model that can be built for any, and returns the size of a prefill chunk.
+int64_t fitToPrompts(ModelOptions &model, std::span<const TokenSequence> prompts, int64_t limit,
+                     const PlacementOptions &placement, const GenerateOptions &options) {
+  int64_t longest = longestOf(prompts);
   Mesh mesh = placement.mesh ? parseMesh(*placement.mesh, placement.devices) : Mesh();
   int64_t most =
       options.prefill.chunk.value_or(kDefaultPrefillChunk * mesh.find("sp").value_or(Axis{}).size);
@@ -101,7 +106,7 @@ text::GenerationConfig configure(const ModelOptions &model, const GenerateOption
   return config;
 }
 
-/// Picks tokens until every row has stopped.
+/// Picks tokens.
 struct TokenLoop {
   const GenerateOptions &options;
   const text::GenerationConfig &config;
@@ -135,19 +140,17 @@ struct TokenLoop {
       sequence.tokens.push_back(token);
   }
 
-  Generation run(InferenceEngine &engine, const Prompts &prompts) const {
-    Generation done{.padding = config.paddingToken()};
-    std::vector<TokenSequence> sequences;
-    for (const std::vector<int64_t> &prompt : prompts) {
-      done.rows.push_back({std::ssize(prompt)});
-      sequences.push_back({prompt});
-    }
-    auto rows = llvm::seq(prompts.size());
+  /// Goes on until every row has stopped, or one is longer than `longest`.
+  void run(InferenceEngine &engine, std::span<TokenSequence> sequences, int64_t longest,
+           Generation &done) const {
+    auto rows = llvm::seq(sequences.size());
     auto isRunning = [&](size_t row) { return !done.rows[row].stop; };
     auto needsToken = [&](size_t row) { return isRunning(row) && sequences[row].pending() == 0; };
 
     Stopwatch watch;
-    for (bool isFirst = true; llvm::any_of(rows, isRunning); isFirst = false) {
+    while (llvm::any_of(rows, isRunning) && longestOf(sequences) <= longest) {
+      bool isFirst =
+          llvm::all_of(done.rows, [](const Generation::Row &row) { return row.tokens.empty(); });
       while (llvm::none_of(rows, needsToken))
         engine.feed(sequences);
       HostTensor logits = engine.logits();
@@ -157,7 +160,6 @@ struct TokenLoop {
                sequences[row], done.rows[row]);
       (isFirst ? done.secondsToFirstToken : done.secondsAfter) += watch.lap();
     }
-    return done;
   }
 };
 
@@ -174,36 +176,57 @@ Generation generate(const ModelOptions &asked, const Prompts &prompts,
         llvm::formatv("--batch is {0}, but there are {1} prompts", *asked.batch, prompts.size()));
   text::GenerationConfig config = configure(asked, options);
   LengthLimit limit;
-  limit.tighten(readTextLimits(asked).positions, PositionLimit, "the model's positions end at");
+  TextLimits text = readTextLimits(asked);
+  limit.tighten(text.positions, PositionLimit, "the model's positions end at");
   limit.tighten(asked.length, CacheFull, "--length gives the cache only");
-
-  ModelOptions model = asked;
-  model.inputs.reset();
-  model.serving.emplace();
-  std::optional<int64_t> chunk;
-  if (model.isResizable())
-    chunk = fitToPrompts(model, prompts, limit.tokens, compileOptions.placement, options);
-  else if (options.prefill.chunk || options.prefill.rules || options.prefill.attention)
-    throw InputError("the options for prefill alone cannot change " + model.model +
+  if (!asked.isResizable() &&
+      (options.prefill.chunk || options.prefill.rules || options.prefill.attention))
+    throw InputError("the options for prefill alone cannot change " + asked.model +
                      ", whose one step takes the prompts too");
-  DecodeStep decode(model);
-  limit.tighten(decode.capacity, CacheFull, "the program's positions end at");
-  checkPrompts(prompts, decode, limit);
-  std::optional<DecodeStep> prefill;
-  if (chunk) {
-    model.serving->chunk = *chunk;
-    prefill.emplace(model);
+
+  Generation done{.padding = config.paddingToken()};
+  std::vector<TokenSequence> sequences;
+  for (const std::vector<int64_t> &prompt : prompts) {
+    done.rows.push_back({std::ssize(prompt)});
+    sequences.push_back({prompt});
   }
 
-  InferenceEngine engine(decode, prefill ? &*prefill : nullptr, compileOptions, options.prefill);
-  Generation done = TokenLoop{options, config, limit, model.seed, observer}.run(engine, prompts);
-  done.prefill = engine.prefillReport();
-  done.decode = engine.decodeReport();
+  // Builds the model for texts of up to `longest` tokens, and runs it from an empty state.
+  auto runUpTo = [&](int64_t longest) {
+    ModelOptions model = asked;
+    model.inputs.reset();
+    model.serving.emplace();
+    std::optional<int64_t> chunk;
+    if (model.isResizable())
+      chunk = fitToPrompts(model, sequences, longest, compileOptions.placement, options);
+    DecodeStep decode(model);
+    std::optional<DecodeStep> prefill;
+    if (!chunk)
+      limit.tighten(decode.capacity, CacheFull, "the program's positions end at");
+    checkPrompts(prompts, decode, limit);
+    if (chunk) {
+      model.serving->chunk = *chunk;
+      prefill.emplace(model);
+    }
+
+    InferenceEngine engine(decode, prefill ? &*prefill : nullptr, compileOptions, options.prefill);
+    TokenLoop{options, config, limit, model.seed, observer}.run(engine, sequences, longest, done);
+    done.prefill = engine.prefillReport();
+    done.decode = engine.decodeReport();
+    if (decode.positions && !decode.capacity && !asked.length)
+      done.decode.notes.emplace_back(
+          "the program does not say how many positions its state holds, so "
+          "no row stops for a full cache; give that number with --length");
+  };
+
+  // The cached keys of a short text do not serve a long one, which is therefore prefilled again.
+  if (text.ropeSwitch && longestOf(sequences) <= *text.ropeSwitch)
+    runUpTo(std::min(*text.ropeSwitch, limit.tokens));
+  for (auto [sequence, row] : llvm::zip(sequences, done.rows))
+    sequence.fed = row.stop ? sequence.fed : 0;
+  if (!llvm::all_of(done.rows, [](const Generation::Row &row) { return row.stop.has_value(); }))
+    runUpTo(limit.tokens);
   llvm::append_range(done.decode.notes, config.notesUnder(options.sampling));
-  if (decode.positions && !decode.capacity && !asked.length)
-    done.decode.notes.emplace_back(
-        "the program does not say how many positions its state holds, so "
-        "no row stops for a full cache; give that number with --length");
   return done;
 }
 

@@ -17,7 +17,11 @@ static void constrainUses(BlockArgument weight, std::vector<std::string> names) 
       use.set(b.constrain(weight, names));
       continue;
     }
-    Value slice = scan.getBody()->getArgument(use.getOperandNumber());
+    BlockArgument slice = scan.getBody()->getArgument(use.getOperandNumber());
+    if (llvm::all_of(slice.getUsers(), llvm::IsaPred<ScanOp>)) {
+      constrainUses(slice, {names.begin() + 1, names.end()});
+      continue;
+    }
     b.setInsertionPoint(&*llvm::find_if(*scan.getBody(), [&](Operation &op) {
       return llvm::is_contained(op.getOperands(), slice);
     }));

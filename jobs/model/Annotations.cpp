@@ -8,6 +8,7 @@
 #include "support/Error.h"
 #include "support/Spelling.h"
 
+#include "runtime/tensors/WeightName.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace mw {
@@ -56,10 +57,10 @@ private:
     aliases.resize(both.specs.size());
     both.aliases = aliases;
     for (const auto &[old, name] : options.names) {
-      if (name.empty() || StringRef(name).contains("{}"))
+      if (name.empty() || WeightName(name).stackRank() > 0)
         throw InputError("--name: '" + name + "' cannot be a name");
       for (size_t index : both.select("--name", old)) {
-        if (both.specs[index].isStacked())
+        if (WeightName(both.specs[index].name).stackRank() > 0)
           throw InputError("--name: '" + old + "' is a stack of layers, which keeps its name");
         if (index < count)
           entry.setArgAttr(index, kNameAttr, b.getStringAttr(name));

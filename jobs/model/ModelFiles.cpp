@@ -48,7 +48,7 @@ TextLimits readTextLimits(const ModelOptions &model) {
   if (!folder)
     return {};
   TokenFacts facts = readTokenFacts(*folder);
-  return {facts.maxLength, facts.positionLimit};
+  return {facts.maxLength, facts.positionLimit, facts.ropeSwitch};
 }
 
 text::GenerationConfig readGenerationConfig(const ModelOptions &model) {
@@ -77,7 +77,7 @@ std::vector<std::string> findLeftOverWeights(const Checkpoint &checkpoint,
   for (const TensorSpec &spec : arguments)
     if (spec.isWeight())
       for (const StoredPart &part : storedParts(spec))
-        used.insert(checkpoint.resolve(part.spec.name).value_or(""));
+        used.insert(checkpoint.resolve(part.tensor).value_or(""));
   std::vector<std::string> names;
   for (const std::string &name : llvm::make_first_range(checkpoint.all()))
     if (!used.contains(name) && !isRedundant(name))

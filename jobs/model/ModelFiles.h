@@ -20,6 +20,8 @@ struct TextLimits {
   std::optional<int64_t> maxLength;
   /// What every position must stay below.
   std::optional<int64_t> positions;
+  /// A model that is built for a longer text treats the earlier tokens differently too.
+  std::optional<int64_t> ropeSwitch;
 };
 
 /// These look in a Hugging Face model's own folder. For a program, they look in the folder that

@@ -1,7 +1,7 @@
 #include "jobs/train/LossSignature.h"
 
 #include "compiler/GradientProgram.h"
-#include "frontends/huggingface/Dropout.h"
+#include "frontends/nn/Dropout.h"
 #include "ir/Program.h"
 #include "ir/Role.h"
 #include "ir/State.h"

@@ -6,6 +6,7 @@
 #include "jobs/check/Intermediates.h"
 #include "passes/DeadCode.h"
 #include "runtime/tensors/StoredParts.h"
+#include "runtime/tensors/WeightName.h"
 
 namespace mw {
 namespace {
@@ -68,22 +69,30 @@ int64_t placeInBlock(Operation *op) {
   return std::distance(op->getBlock()->begin(), op->getIterator());
 }
 
+/// A location spells the layer as a weight's name does, but with "*" for "{}".
+WeightName pathOf(Operation *op) {
+  std::string place = formatLocation(op->getLoc());
+  if (size_t star = place.find('*'); star != std::string::npos)
+    place.replace(star, 1, "{}");
+  return WeightName(place);
+}
+
 /// `index` is that of a raised element of the flag of `op`, stacked over the loops around it.
 Occurrence locate(Operation *op, int64_t index) {
   Shape time{placeInBlock(op)};
-  std::string place = formatLocation(op->getLoc());
-  std::optional<int64_t> layer;
+  Shape layer;
   for (auto loop = op->getParentOfType<ScanOp>(); loop; loop = loop->getParentOfType<ScanOp>()) {
     auto tripCount = static_cast<int64_t>(loop.getTurns());
     int64_t iteration = index % tripCount;
     index /= tripCount;
     time.insert(time.begin(),
                 {placeInBlock(loop), loop.getReverse() ? tripCount - 1 - iteration : iteration});
-    if (StringRef(formatLocation(loop.getLoc())).contains('*'))
-      layer = iteration;
+    if (pathOf(loop).stackRank() > 0)
+      layer.insert(layer.begin(), iteration);
   }
-  if (size_t star = place.find('*'); layer && star != std::string::npos)
-    place.replace(star, 1, std::to_string(*layer));
+  WeightName path = pathOf(op);
+  std::string place =
+      path.stackRank() == layer.size() ? path.tensorAt(layer) : formatLocation(op->getLoc());
   return {time, op->getName().getStringRef().str() + " at " + place};
 }
 
@@ -97,7 +106,7 @@ std::string findNonFinite(const TrainingStep &step, CompileOptions options,
   std::vector<TensorSpec> arguments = getArgumentSpecs(function);
   for (auto [spec, argument] : llvm::zip(arguments, function.getArguments()))
     if (spec.isWeight() && isFloat(spec.dtype))
-      flags.push_back(addFlag(argument, spec.isStacked() ? 1 : 0));
+      flags.push_back(addFlag(argument, WeightName(spec.name).stackRank()));
 
   options.memory.reset();
   auto raised = llvm::map_to_vector(flags, [](const FiniteCheck &flag) { return flag.isRaised; });
@@ -118,7 +127,7 @@ std::string findNonFinite(const TrainingStep &step, CompileOptions options,
           first = each;
       } else if (badWeight.empty()) {
         const TensorSpec &weight = arguments[cast<BlockArgument>(flag.value).getArgNumber()];
-        badWeight = storedParts(weight)[index].spec.name;
+        badWeight = storedParts(weight)[index].tensor;
       }
     }
   }

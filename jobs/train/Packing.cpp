@@ -1,6 +1,6 @@
 #include "jobs/train/Packing.h"
 
-#include "frontends/huggingface/Loss.h"
+#include "frontends/nn/Loss.h"
 #include "jobs/model/ModelFiles.h"
 #include "jobs/tokenizer/Documents.h"
 #include "support/Error.h"
@@ -19,7 +19,7 @@ static StoredTensor inRows(std::vector<int64_t> values, int64_t length, int64_t 
 }
 
 TensorFile packDocuments(const std::filesystem::path &path, const ModelOptions &model) {
-  auto [maxLength, positionLimit] = readTextLimits(model);
+  auto [maxLength, positionLimit, ropeSwitch] = readTextLimits(model);
   text::Tokenizer tokenizer = openTokenizer(model);
   std::optional<int64_t> end = readGenerationConfig(model).documentEnd;
   int64_t length =

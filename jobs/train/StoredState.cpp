@@ -24,10 +24,11 @@ void StoredState::Bound::load(Instance &instance) const {
 std::vector<StoredState::Part> StoredState::partsOf(const TensorSpec &whole, size_t number,
                                                     DType held) {
   std::vector<Part> parts;
-  for (auto [layer, part] : llvm::enumerate(storedParts(whole))) {
-    part.spec.storedShape = part.spec.shape;
+  std::vector<StoredPart> stored = storedParts(whole);
+  for (auto [layer, part] : llvm::enumerate(stored)) {
+    part.spec.storedShape = whole.storedShape.value_or(whole.shape);
     parts.push_back({part.spec, number, held, part.first,
-                     whole.isStacked() ? std::optional<int64_t>(layer) : std::nullopt});
+                     stored.size() > 1 ? std::optional<int64_t>(layer) : std::nullopt});
   }
   return parts;
 }
@@ -70,15 +71,17 @@ void StoredState::bindWeights(const ArgumentSources &sources, bool resumes) {
   for (auto [index, weight] : llvm::enumerate(step.loss().frozen))
     llvm::append_range(parts, partsOf(weight.spec, step.numberOfFrozen(index), weight.spec.dtype));
   frozen.emplace(parts, sources);
-  for (auto [index, part] : llvm::enumerate(parts))
-    unchanged[part.spec.name] = frozen->tensors.stored(index, 0);
+  for (auto [index, part] : llvm::enumerate(parts)) {
+    Copy &copy = unchanged.emplace_back(part.spec, frozen->tensors.stored(index, 0));
+    copy.spec.dtype = copy.tensor.dtype;
+  }
 
   if (!sources.checkpoint)
     return;
   const StoredTensors &all = sources.checkpoint->all();
   for (const std::string &name : step.model().leftOverWeights())
     if (auto found = all.find(name); found != all.end() && found->second.obstacle.empty())
-      unchanged.insert(*found);
+      unchanged.push_back({{name, found->second.dtype, found->second.shape}, found->second});
 }
 
 StoredState::StoredState(const TrainingStep &step, const CheckpointFolder &folder) : step(step) {
@@ -95,7 +98,8 @@ StoredState::StoredState(const TrainingStep &step, const CheckpointFolder &folde
               saved.has_value());
   if (saved) {
     Checkpoint optimizer(folder.stateFile(*saved));
-    bool hasMasters = optimizer.find(kMasterPrefix + changing.front().spec.name);
+    bool hasMasters =
+        optimizer.find(kMasterPrefix + storedParts(changing.front().spec).front().tensor);
     pending.emplace_back(optimizerParts(hasMasters), ArgumentSources{.checkpoint = &optimizer});
   }
 }
@@ -108,20 +112,20 @@ void StoredState::load(Instance &instance) {
 
 void StoredState::loadFrozen(Instance &instance) const { frozen->load(instance); }
 
-void StoredState::write(const Instance &instance, ArrayRef<Part> parts, const StoredTensors &copies,
+void StoredState::write(const Instance &instance, ArrayRef<Part> parts, ArrayRef<Copy> copies,
                         AtomicFile &file, const Metadata &metadata) const {
   std::vector<TensorSpec> specs;
   for (const Part &part : parts)
     specs.push_back(part.spec);
-  for (const auto &[name, tensor] : copies)
-    specs.push_back({name, tensor.dtype, tensor.shape});
+  for (const Copy &copy : copies)
+    specs.push_back(copy.spec);
 
   std::vector<std::byte> held;
   HostTensor copy;
   auto source = [&](size_t index, int64_t first, int64_t count, std::byte *target) {
     if (index >= parts.size()) {
       if (first == 0)
-        copy = copies.at(specs[index].name).read();
+        copy = copies[index - parts.size()].tensor.read();
       int64_t width = byteWidth(copy.dtype);
       std::copy_n(copy.data.get() + first * width, count * width, target);
       return;
@@ -131,7 +135,7 @@ void StoredState::write(const Instance &instance, ArrayRef<Part> parts, const St
     instance.read(part.number, part.first + first, count, held.data());
     convertElements(part.held, held.data(), part.spec.dtype, target, count);
   };
-  writeSafetensors(file, specs, source, metadata);
+  writeAsStored(file, specs, source, metadata);
 }
 
 void StoredState::save(const Instance &instance, CheckpointFolder &folder, int64_t number,

@@ -45,11 +45,17 @@ private:
     void load(Instance &instance) const;
   };
 
+  /// A tensor that is written as it was read.
+  struct Copy {
+    TensorSpec spec;
+    StoredTensor tensor;
+  };
+
   static std::vector<Part> partsOf(const TensorSpec &whole, size_t number, DType held);
   std::vector<Part> partsOf(TrainingStep::State state, const std::string &prefix) const;
   std::vector<Part> optimizerParts(bool withMasters) const;
   void bindWeights(const ArgumentSources &sources, bool resumes);
-  void write(const Instance &instance, ArrayRef<Part> parts, const StoredTensors &copies,
+  void write(const Instance &instance, ArrayRef<Part> parts, ArrayRef<Copy> copies,
              AtomicFile &file, const Metadata &metadata) const;
 
   const TrainingStep &step;
@@ -57,7 +63,7 @@ private:
   /// buffers.
   std::vector<Part> changing;
   /// What the checkpoint holds beside those.
-  StoredTensors unchanged;
+  std::vector<Copy> unchanged;
   std::optional<Bound> frozen;
   /// What is still to be loaded, in order.
   std::vector<Bound> pending;

@@ -4,7 +4,7 @@
 #include "jobs/train/TrainingStep.h"
 
 #include "compiler/ComputeType.h"
-#include "frontends/huggingface/Dropout.h"
+#include "frontends/nn/Dropout.h"
 #include "ir/Program.h"
 #include "ir/Role.h"
 #include "ir/State.h"

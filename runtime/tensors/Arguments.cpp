@@ -5,6 +5,7 @@
 #include "support/Error.h"
 #include "support/Spelling.h"
 
+#include "runtime/tensors/StoredParts.h"
 #include <algorithm>
 #include <array>
 
@@ -121,19 +122,28 @@ static StoredTensor bindWeight(const TensorSpec &slice, const ArgumentSources &s
   return checked(*tensor, slice, sources.checkpoint->path());
 }
 
+static StoredTensor bindPart(const StoredPart &part, const ArgumentSources &sources) {
+  StoredTensor whole = bindWeight({part.tensor,
+                                   part.spec.dtype,
+                                   *part.spec.storedShape,
+                                   {},
+                                   part.spec.range,
+                                   part.spec.unsignedType},
+                                  sources);
+  return {whole.dtype, part.spec.shape, [whole, shape = part.spec.shape, offset = part.offset] {
+            HostTensor all = whole.read();
+            return HostTensor{
+                all.dtype, shape, {all.data, all.data.get() + offset * byteWidth(all.dtype)}};
+          }};
+}
+
 static std::vector<StoredTensor> bindSlices(const TensorSpec &spec,
                                             const ArgumentSources &sources) {
   if (!spec.storedShape)
     return {bindInput(spec, sources)};
-  TensorSpec slice = spec;
-  slice.shape = *spec.storedShape;
-  if (!spec.isStacked())
-    return {bindWeight(slice, sources)};
   std::vector<StoredTensor> slices;
-  for (int64_t layer = 0; layer < spec.shape.front(); ++layer) {
-    slice.name = std::string(spec.name).replace(spec.name.find("{}"), 2, std::to_string(layer));
-    slices.push_back(bindWeight(slice, sources));
-  }
+  for (const StoredPart &part : storedParts(spec))
+    slices.push_back(bindPart(part, sources));
   return slices;
 }
 

@@ -12,7 +12,22 @@ namespace mw {
 
 constexpr std::string_view kIndex = "model.safetensors.index.json";
 constexpr std::string_view kSingleFile = "model.safetensors";
-constexpr std::array<std::string_view, 3> kPrefixes{"", "model.", "transformer."};
+/// The start of a weight's name, and what a checkpoint may have in its place.
+constexpr auto kPrefixes = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"", ""},
+    // Saved with or without the head.
+    {"", "model."},
+    {"model.", ""},
+    {"", "transformer."},
+    {"transformer.", ""},
+    {"", "gpt_neox."},
+    {"gpt_neox.", ""},
+    // Saved as a part of a multimodal model.
+    {"", "language_model."},
+    {"model.", "language_model."},
+    {"model.", "model.language_model."},
+    {"model.", "model.text_model."},
+});
 
 /// A broken link counts, so that it is reported as such.
 static bool isListed(const fs::path &path) {
@@ -88,11 +103,12 @@ void Checkpoint::addIndexed(const fs::path &index) {
 }
 
 std::optional<std::string> Checkpoint::resolve(std::string_view weight) const {
-  for (std::string_view prefix : kPrefixes) {
-    if (std::string longer = std::string(prefix).append(weight); tensors.contains(longer))
-      return longer;
-    if (weight.starts_with(prefix) && tensors.contains(weight.substr(prefix.size())))
-      return std::string(weight.substr(prefix.size()));
+  for (auto [own, stored] : kPrefixes) {
+    if (!weight.starts_with(own))
+      continue;
+    if (std::string name = std::string(stored).append(weight.substr(own.size()));
+        tensors.contains(name))
+      return name;
   }
   return std::nullopt;
 }

@@ -23,8 +23,8 @@ public:
   const std::filesystem::path &path() const { return location; }
   const StoredTensors &all() const { return tensors; }
 
-  /// The name that `weight` has here. A model saved without its head lacks the prefix `model.` or
-  /// `transformer.`, so either spelling finds the other.
+  /// The name that `weight` has here. It may differ in its prefix: a model saved without its head
+  /// has none, and one saved within a multimodal model has a longer one.
   std::optional<std::string> resolve(std::string_view weight) const;
   /// Null if `resolve` finds nothing. Throws an InputError if the weight's type is not supported.
   const StoredTensor *find(std::string_view weight) const;

@@ -18,3 +18,11 @@ def llama(layers, width, mlp, heads, kv_heads, vocabulary, length):
 LLAMA_2_7B = llama(32, 4096, 11008, 32, 32, 32000, 4096)
 LLAMA_2_70B = llama(80, 8192, 28672, 64, 8, 32000, 4096)
 LLAMA_3_8B = llama(32, 4096, 14336, 32, 8, 128256, 131072)
+QWEN_3_8B = llama(36, 4096, 12288, 32, 8, 151936, 40960) | {"model_type": "qwen3"}
+GEMMA_3_27B = llama(62, 5376, 21504, 32, 16, 262208, 131072) | {
+    "model_type": "gemma3_text",
+    "head_dim": 128,
+    "query_pre_attn_scalar": 168,
+    "sliding_window": 1024,
+    "rope_scaling": {"rope_type": "linear", "factor": 8.0},
+}

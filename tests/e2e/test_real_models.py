@@ -10,8 +10,13 @@ pytestmark = pytest.mark.peers
 
 @pytest.fixture(
     scope="module",
-    params=[("openai-community/gpt2", 1024), ("HuggingFaceTB/SmolLM2-135M-Instruct", 4096)],
-    ids=["gpt2", "SmolLM2"],
+    params=[
+        ("openai-community/gpt2", 1024),
+        ("HuggingFaceTB/SmolLM2-135M-Instruct", 4096),
+        ("EleutherAI/pythia-70m", 2048),
+    ],
+    ids=["gpt2", "SmolLM2", "pythia"],
+
 )
 def published(request):
     """A model's name, some tokens, and their logits in f32."""
@@ -27,7 +32,7 @@ def published(request):
         return name, ids, model(torch.from_numpy(ids), use_cache=False).logits.numpy()
 
 
-@pytest.mark.parametrize(("mesh", "form"), [(None, "auto"), ("tp=2", "auto"), ("sp=4", "ring")])
+@pytest.mark.parametrize(("mesh", "form"), [(None, "auto"), ("tp=2", "auto"), ("tp=2,sp=2", "auto"), ("sp=4", "ring")])
 def test_the_logits_are_those_of_transformers(meshwright, published, mesh, form):
     name, ids, expected = published
     done = meshwright.run(name, inputs={"input_ids": ids}, dtype="f32", mesh=mesh, attention=form)

@@ -8,7 +8,6 @@ import json
 import numpy as np
 from command import write_tensors
 
-FAMILIES = ["llama", "mistral", "qwen2", "gpt2"]
 VOCABULARY = 61
 
 LLAMA_SIZES = {
@@ -20,10 +19,25 @@ LLAMA_SIZES = {
     "max_position_embeddings": 256,
     "tie_word_embeddings": False,
 }
+GEMMA_SIZES = LLAMA_SIZES | {
+    "num_hidden_layers": 4,
+    "head_dim": 6,
+    "query_pre_attn_scalar": 5,
+    "sliding_window": 5,
+    "tie_word_embeddings": True,
+    "eos_token_id": None,
+}
 CONFIGS = {
     "llama": LLAMA_SIZES,
     "mistral": LLAMA_SIZES | {"sliding_window": 5},
     "qwen2": LLAMA_SIZES,
+    "qwen3": LLAMA_SIZES | {"head_dim": 6},
+    "olmo2": LLAMA_SIZES,
+    "phi3": LLAMA_SIZES | {"pad_token_id": 0, "eos_token_id": None, "partial_rotary_factor": 0.75},
+    "gemma2": GEMMA_SIZES | {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 3.0},
+    "gemma3_text": GEMMA_SIZES | {"num_hidden_layers": 7, "sliding_window_pattern": 3},
+    "gpt_neox": {key: size for key, size in LLAMA_SIZES.items() if key != "num_key_value_heads"}
+    | {"rotary_pct": 0.5, "eos_token_id": None},
     "gpt2": {
         "n_embd": 32,
         "n_layer": 2,
@@ -34,6 +48,7 @@ CONFIGS = {
         "eos_token_id": 0,
     },
 }
+FAMILIES = list(CONFIGS)
 
 
 def tiny_config(family="llama", **fields):
@@ -55,9 +70,21 @@ def llama_shapes(config):
         "mlp.up_proj.weight": (wide, width),
         "mlp.down_proj.weight": (width, wide),
     }
-    if config["model_type"] == "qwen2":
+    family = config["model_type"]
+    if family == "qwen2":
         for name, size in [("q", queries), ("k", keys), ("v", keys)]:
             layer[f"self_attn.{name}_proj.bias"] = (size,)
+    if family in ("qwen3", "gemma3_text", "olmo2"):
+        for name, size in [("q", queries), ("k", keys)]:
+            layer[f"self_attn.{name}_norm.weight"] = (size if family == "olmo2" else head,)
+    if family.startswith("gemma"):
+        layer |= {f"{side}_feedforward_layernorm.weight": (width,) for side in ("pre", "post")}
+    if family == "olmo2":
+        layer["post_feedforward_layernorm.weight"] = layer.pop("input_layernorm.weight")
+    if family == "phi3":
+        for module, parts in [("self_attn", ["q", "k", "v"]), ("mlp", ["gate", "up"])]:
+            rows = sum(layer.pop(f"{module}.{part}_proj.weight")[0] for part in parts)
+            layer[f"{module}.{'qkv' if len(parts) == 3 else 'gate_up'}_proj.weight"] = (rows, width)
     return {
         "model.embed_tokens.weight": (config["vocab_size"], width),
         **stack("model.layers", config["num_hidden_layers"], layer),
@@ -86,19 +113,41 @@ def gpt2_shapes(config):
     }
 
 
+def gpt_neox_shapes(config):
+    width, wide = config["hidden_size"], config["intermediate_size"]
+    layer = {
+        "input_layernorm.weight": (width,),
+        "attention.query_key_value.weight": (3 * width, width),
+        "attention.dense.weight": (width, width),
+        "post_attention_layernorm.weight": (width,),
+        "mlp.dense_h_to_4h.weight": (wide, width),
+        "mlp.dense_4h_to_h.weight": (width, wide),
+    }
+    layer |= {name.replace("weight", "bias"): shape[:1] for name, shape in layer.items()}
+    return {
+        "gpt_neox.embed_in.weight": (config["vocab_size"], width),
+        **stack("gpt_neox.layers", config["num_hidden_layers"], layer),
+        "gpt_neox.final_layer_norm.weight": (width,),
+        "gpt_neox.final_layer_norm.bias": (width,),
+    }
+
+
 def stack(prefix, layers, layer):
     return {f"{prefix}.{i}.{name}": shape for i in range(layers) for name, shape in layer.items()}
 
 
 def tiny_weights(config, seed=0):
     """Random f32 weights, of which the norms' gains are near 1."""
-    shapes = (gpt2_shapes if config["model_type"] == "gpt2" else llama_shapes)(config)
-    if not config.get("tie_word_embeddings", config["model_type"] == "gpt2"):
-        shapes["lm_head.weight"] = next(iter(shapes.values()))
+    family = config["model_type"]
+    shapes = {"gpt2": gpt2_shapes, "gpt_neox": gpt_neox_shapes}.get(family, llama_shapes)(config)
+    if not config.get("tie_word_embeddings", family == "gpt2"):
+        head = "embed_out" if family == "gpt_neox" else "lm_head"
+        shapes[f"{head}.weight"] = next(iter(shapes.values()))
     random = np.random.default_rng(seed)
     weights = {}
     for name, shape in shapes.items():
-        is_gain = len(shape) == 1 and name.endswith("weight")
+        # Gemma stores its gains less 1.
+        is_gain = len(shape) == 1 and name.endswith("weight") and not family.startswith("gemma")
         weights[name] = random.normal(float(is_gain), 0.2, shape).astype(np.float32)
     return weights
 
@@ -116,6 +165,18 @@ def tiny_model(folder, family="llama", **fields):
     """Writes a model whose config has `fields` in place of the tiny ones. Gives the folder."""
     config = tiny_config(family, **fields)
     return write_folder(folder, config, tiny_weights(config))
+
+
+def long_rope(pairs, length):
+    """The fields of a Phi-3 whose rope changes for texts of over `length` tokens."""
+    factors = {
+        "short_factor": [1 + pair / 8 for pair in range(pairs)],
+        "long_factor": [2.0 + 3 * pair for pair in range(pairs)],
+    }
+    return {
+        "rope_scaling": {"type": "longrope"} | factors,
+        "original_max_position_embeddings": length,
+    }
 
 
 def random_tokens(batch, length, seed=0):

@@ -62,6 +62,17 @@ TEST(Import, PaddedAndPackedDocumentsAreAsIfAlone) {
   }
 }
 
+TEST(Import, WithoutAMaskARestartAboveZeroStartsADocument) {
+  TinyModel model("llama");
+  model.save(model.weights());
+  auto logitsOf = [&](const std::vector<double> &ids, const std::vector<double> &positions) {
+    Shape shape{1, std::ssize(ids)};
+    return model.run(
+        {{"input_ids", integers(shape, ids)}, {"position_ids", integers(shape, positions)}})[0];
+  };
+  expectLogitsAt(logitsOf({1, 2, 3, 4, 5}, {2, 3, 4, 2, 3}), 3, logitsOf({4, 5}, {2, 3}));
+}
+
 TEST(Import, AMaskedZeroStartsNoDocument) {
   TinyModel model("llama");
   model.save(model.weights());

@@ -5,7 +5,7 @@
 #include "ir/Program.h"
 #include "reference/Evaluator.h"
 #include "runtime/tensors/Arguments.h"
-#include "runtime/tensors/Safetensors.h"
+#include "runtime/tensors/StoredParts.h"
 #include "tests/unit/support/Refusal.h"
 #include "tests/unit/support/ScratchFolder.h"
 
@@ -66,13 +66,10 @@ struct TinyModel {
     for (const TensorSpec &spec : arguments()) {
       if (!spec.storedShape)
         continue;
-      for (int64_t layer = 0; layer < (spec.isStacked() ? spec.shape.front() : 1); ++layer) {
-        std::string name = spec.name;
-        if (spec.isStacked())
-          name.replace(name.find("{}"), 2, std::to_string(layer));
-        all[name] = fill(name, *spec.storedShape);
-      }
+      for (const StoredPart &part : storedParts(spec))
+        all[part.tensor] = fill(part.tensor, *spec.storedShape);
     }
+
     return all;
   }
 

@@ -30,7 +30,9 @@ def load(family, fields):
     with tempfile.TemporaryDirectory() as folder:
         pathlib.Path(folder, "config.json").write_text(json.dumps(config))
         config = transformers.AutoConfig.from_pretrained(folder)
-    return transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float64).eval()
+    # Only eager attention caps its scores.
+    options = {"dtype": torch.float64, "attn_implementation": "eager"}
+    return transformers.AutoModelForCausalLM.from_config(config, **options).eval()
 
 
 @torch.no_grad()

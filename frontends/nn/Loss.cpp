@@ -1,5 +1,5 @@
 // Builds the loss from reductions and a gather, all of which work on a sharded vocabulary.
-#include "frontends/huggingface/Loss.h"
+#include "frontends/nn/Loss.h"
 
 namespace mw {
 

@@ -1,5 +1,5 @@
 // Builds activation functions from elementwise ops.
-#include "frontends/huggingface/Activation.h"
+#include "frontends/nn/Activation.h"
 
 #include <numbers>
 
@@ -37,8 +37,8 @@ static Value leakyRelu(TensorBuilder &b, Value x) { return b.max(x, b.mul(x, 0.0
 static Value tanh(TensorBuilder &b, Value x) { return b.apply<math::TanhOp>(x); }
 static Value linear(TensorBuilder &, Value x) { return x; }
 
-Activation readActivation(const Config &config, const std::string &key, const char *fallback) {
-  const std::map<std::string, Activation> activations{
+std::map<std::string, Activation> activationsByName() {
+  return {
       {"gelu", gelu},
       {"gelu_accurate", tanhGelu},
       {"gelu_fast", tanhGelu},
@@ -56,7 +56,6 @@ Activation readActivation(const Config &config, const std::string &key, const ch
       {"swish", silu},
       {"tanh", tanh},
   };
-  return choose(activations, config.text(key).value_or(fallback), config, key);
 }
 
 } // namespace mw

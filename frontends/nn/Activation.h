@@ -1,14 +1,15 @@
-// The activation functions that a config may name.
+// Activation functions.
 #pragma once
 
-#include "frontends/huggingface/Config.h"
 #include "ir/TensorBuilder.h"
+#include <map>
 
 namespace mw {
 
 /// Builds the function, in the type of `x`.
 using Activation = Value (*)(TensorBuilder &builder, Value x);
 
-Activation readActivation(const Config &config, const std::string &key, const char *fallback);
+/// Under the names that transformers gives them.
+std::map<std::string, Activation> activationsByName();
 
 } // namespace mw

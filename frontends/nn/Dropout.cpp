@@ -1,4 +1,4 @@
-#include "frontends/huggingface/Dropout.h"
+#include "frontends/nn/Dropout.h"
 
 #include "support/SplitMix.h"
 

@@ -1,6 +1,7 @@
 // Reads the rope settings in all their spellings, and works out the frequencies.
-#include "frontends/huggingface/Rope.h"
+#include "frontends/huggingface/RopeSettings.h"
 
+#include "llvm/Support/FormatVariadic.h"
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -13,7 +14,7 @@ namespace {
 /// Wherever it stands more than once, the values must agree.
 class RopeSettings {
 public:
-  RopeSettings(const Config &config, int64_t maxLength);
+  RopeSettings(const Config &config, const RopeSpelling &spelling, int64_t maxLength);
 
   std::string type() const;
   std::optional<double> number(const std::string &key) const;
@@ -21,8 +22,11 @@ public:
   double positive(const std::string &key, std::optional<double> fallback = std::nullopt) const;
   bool flag(const std::string &key, bool fallback) const;
 
-  double theta() const { return positive("rope_theta", 10000); }
-  double trainedLength() const { return positive("original_max_position_embeddings", maxLength); }
+  /// One for each of `pairs`.
+  std::vector<double> factors(const std::string &key, size_t pairs) const;
+
+  double theta() const { return positive("rope_theta", spelling.theta); }
+  double trainedLength() const;
   /// How many times longer the model's maximum is than what it was first trained on.
   double extension() const { return maxLength / trainedLength(); }
 
@@ -37,21 +41,51 @@ private:
                         std::optional<T> (Config::*get)(const std::string &) const) const;
 
   const Config &config;
+  const RopeSpelling &spelling;
   std::vector<Config> sections;
   double maxLength;
 };
 
 } // namespace
 
-RopeSettings::RopeSettings(const Config &config, int64_t maxLength)
-    : config(config), maxLength(static_cast<double>(maxLength)) {
+/// The sections that hold the rope of one type of layer.
+static std::vector<Config> sectionsOfLayerType(const Config &config, const std::string &layerType) {
+  std::vector<Config> sections;
+  if (std::optional<Config> all = config.section("rope_parameters")) {
+    for (const std::string &key : all->keys())
+      if (!key.ends_with("_attention"))
+        all->refuse(key, "must stand under 'full_attention' or 'sliding_attention', since each has "
+                         "its own rope");
+    if (std::optional<Config> own = all->section(layerType))
+      sections.push_back(*own);
+  }
+  std::optional<Config> scaling = config.section("rope_scaling");
+  if (!scaling || layerType != "full_attention")
+    return sections;
+  if (scaling->has("type") && !scaling->has("rope_type"))
+    scaling->refuse("type", "is ignored by transformers in this family; write 'rope_type'");
+  sections.push_back(*scaling);
+  return sections;
+}
+
+static std::vector<Config> commonSections(const Config &config) {
+  std::vector<Config> sections;
   for (const char *key : {"rope_parameters", "rope_scaling"})
     if (std::optional<Config> section = config.section(key))
       sections.push_back(*section);
+  return sections;
+}
+
+RopeSettings::RopeSettings(const Config &config, const RopeSpelling &spelling, int64_t maxLength)
+    : config(config), spelling(spelling),
+      sections(spelling.layerType.empty() ? commonSections(config)
+                                          : sectionsOfLayerType(config, spelling.layerType)),
+      maxLength(static_cast<double>(maxLength)) {
   for (const Config &section : sections)
     for (const char *layerType : {"full_attention", "sliding_attention"})
       if (section.has(layerType))
-        section.refuse(layerType, "gives one type of layer its own rope, which is not supported");
+        section.refuse(layerType,
+                       "gives one type of layer its own rope, which this family does not have");
 }
 
 std::vector<RopeSettings::SettingSource> RopeSettings::sourcesOf(const std::string &key) const {
@@ -61,8 +95,11 @@ std::vector<RopeSettings::SettingSource> RopeSettings::sourcesOf(const std::stri
     if (key == "rope_type")
       places.emplace_back(&section, "type");
   }
-  if (key == "rope_theta" || key == "original_max_position_embeddings" ||
-      key == "partial_rotary_factor")
+  if (key == "rope_theta")
+    places.emplace_back(&config, spelling.thetaKey);
+  if (key == "partial_rotary_factor")
+    places.emplace_back(&config, spelling.fractionKey);
+  if (key == "original_max_position_embeddings")
     places.emplace_back(&config, key);
   std::erase_if(places, [](const SettingSource &place) { return !place.first->has(place.second); });
   return places;
@@ -73,10 +110,13 @@ std::optional<T> RopeSettings::read(const std::string &key,
                                     std::optional<T> (Config::*get)(const std::string &)
                                         const) const {
   std::optional<T> agreed;
-  for (const auto &[holder, spelling] : sourcesOf(key)) {
-    std::optional<T> value = (holder->*get)(spelling);
+  for (const auto &[holder, field] : sourcesOf(key)) {
+    std::optional<T> value = (holder->*get)(field);
+    if constexpr (std::is_same_v<T, std::string>)
+      if (llvm::is_contained(spelling.longAliases, value))
+        value = "longrope";
     if (agreed && agreed != value)
-      refuse(key, "conflicts with '" + holder->nameOf(spelling) + "'; remove the wrong one");
+      refuse(key, "conflicts with '" + holder->nameOf(field) + "'; remove the wrong one");
     agreed = value;
   }
   return agreed;
@@ -109,6 +149,24 @@ double RopeSettings::positive(const std::string &key, std::optional<double> fall
   if (!fallback)
     refuse(key, "is missing; rope of type '" + type() + "' needs it");
   return *fallback;
+}
+
+std::vector<double> RopeSettings::factors(const std::string &key, size_t pairs) const {
+  std::optional<std::vector<double>> all = read(key, &Config::positives);
+  if (!all)
+    refuse(key, "is missing; rope of type '" + type() + "' needs it");
+  if (all->size() != pairs)
+    refuse(key, llvm::formatv("lists {0} factors, but {1} pairs of each head are rotated",
+                              all->size(), pairs));
+  return *all;
+}
+
+/// Where the family has the field at the top level, transformers reads no other.
+double RopeSettings::trainedLength() const {
+  const std::string key = "original_max_position_embeddings";
+  if (spelling.trainedLength)
+    return static_cast<double>(config.size(key).value_or(*spelling.trainedLength));
+  return positive(key, maxLength);
 }
 
 bool RopeSettings::flag(const std::string &key, bool fallback) const {
@@ -155,14 +213,14 @@ static double yarnAmplitude(const RopeSettings &settings, double factor) {
 static void scaleYarn(const RopeSettings &settings, Rope &rope) {
   double factor = settings.positive("factor", settings.extension());
   auto pairs = static_cast<double>(rope.frequencies.size());
-  auto pairThatTurns = [&](const std::string &key, double fallback) {
+  auto pairThatRotates = [&](const std::string &key, double fallback) {
     double rotations = settings.number(key).value_or(0);
     double ratio =
         settings.trainedLength() / (kFullRotation * (rotations == 0 ? fallback : rotations));
     return pairs * std::log(ratio) / std::log(settings.theta());
   };
-  double first = pairThatTurns("beta_fast", 32);
-  double last = pairThatTurns("beta_slow", 1);
+  double first = pairThatRotates("beta_fast", 32);
+  double last = pairThatRotates("beta_slow", 1);
   if (settings.flag("truncate", true)) {
     first = std::floor(first);
     last = std::ceil(last);
@@ -175,27 +233,66 @@ static void scaleYarn(const RopeSettings &settings, Rope &rope) {
   rope.amplitude = yarnAmplitude(settings, factor);
 }
 
-Rope readRope(const Config &config, int64_t headSize, int64_t maxLength) {
-  const std::map<std::string, void (*)(const RopeSettings &, Rope &)> scalings{
-      {"default", [](const RopeSettings &, Rope &) {}},
-      {"dynamic", [](const RopeSettings &, Rope &rope) { rope.isBounded = true; }},
-      {"linear", scaleLinear},
-      {"llama3", scaleLlama3},
-      {"yarn", scaleYarn},
+/// Each pair has a factor for short texts, and another for long ones.
+static void scaleLong(const RopeSettings &settings, Rope &rope) {
+  auto slowedBy = [&](const std::string &key) {
+    std::vector<double> frequencies = settings.factors(key, rope.frequencies.size());
+    std::ranges::transform(rope.frequencies, frequencies, frequencies.begin(), std::divides());
+    return frequencies;
   };
-  RopeSettings settings(config, maxLength);
-  if (settings.number("partial_rotary_factor").value_or(1) != 1)
-    settings.refuse("partial_rotary_factor", "rotates only a part of each head, which is not "
-                                             "supported");
+  double length = settings.trainedLength();
+  if (length < 2 || length > 0x1p53)
+    settings.refuse("original_max_position_embeddings", "must be a length of at least 2");
+  rope.extension = {static_cast<int64_t>(length), slowedBy("long_factor")};
+  rope.frequencies = slowedBy("short_factor");
+  double factor = std::max(settings.positive("factor", settings.extension()), 1.0);
+  rope.amplitude = settings.number("attention_factor")
+                       .value_or(std::sqrt(1 + std::log(factor) / std::log(length)));
+}
+
+/// The number of elements of a head that are rotated.
+static int64_t readRotatedSize(const Config &config, const RopeSettings &settings,
+                               const RopeSpelling &spelling, int64_t headSize) {
+  const std::string key = "partial_rotary_factor";
+  double fraction = settings.positive(key, spelling.fraction.value_or(1));
+  if (fraction != 1 && !spelling.fraction)
+    settings.refuse(key, "rotates only a part of each head, which this family does not do");
+  if (fraction > 1)
+    settings.refuse(key, "must be at most 1");
+  auto size = static_cast<int64_t>(static_cast<double>(headSize) * fraction);
+  if (size > 0 && size % 2 == 0)
+    return size;
+  if (fraction == 1)
+    config.refuse("head_dim", llvm::formatv("comes to {0}, but rope needs an even size", size));
+  settings.refuse(
+      key, llvm::formatv("comes to {0} elements of each head, but rope needs an even size above 0",
+                         size));
+}
+
+std::shared_ptr<const Rope> readRope(const Config &config, LanguageModel &model,
+                                     const RopeSpelling &spelling) {
+  auto unscaled = [](const RopeSettings &, Rope &) {};
+  const std::map<std::string, void (*)(const RopeSettings &, Rope &)> scalings{
+      {"default", unscaled},   {"dynamic", unscaled},   {"linear", scaleLinear},
+      {"llama3", scaleLlama3}, {"longrope", scaleLong}, {"yarn", scaleYarn},
+  };
+  RopeSettings settings(config, spelling, model.sizes.maxLength);
   auto scale = choose(scalings, settings.type(), settings, "rope_type");
 
-  Rope rope;
+  Rope rope{.path = spelling.path, .headSize = model.sizes.headSize};
+  int64_t size = readRotatedSize(config, settings, spelling, rope.headSize);
   double theta = settings.theta();
-  for (int64_t element = 0; element < headSize; element += 2)
+  for (int64_t element = 0; element < size; element += 2)
     rope.frequencies.push_back(
-        std::pow(theta, -static_cast<double>(element) / static_cast<double>(headSize)));
+        std::pow(theta, -static_cast<double>(element) / static_cast<double>(size)));
   scale(settings, rope);
-  return rope;
+
+  // Dynamic rope equals the default only up to the maximum length.
+  if (settings.type() == "dynamic")
+    model.positionLimit = model.sizes.maxLength;
+  if (rope.extension)
+    model.ropeSwitch = rope.extension->length;
+  return std::make_shared<Rope>(std::move(rope));
 }
 
 } // namespace mw

@@ -1,0 +1,36 @@
+// Reads the settings that families have in common.
+#pragma once
+
+#include "frontends/huggingface/Config.h"
+#include "frontends/nn/Activation.h"
+#include "frontends/nn/LanguageModel.h"
+
+namespace mw {
+
+/// For sizes that lists are made from. It refuses one that is far above any real model's.
+int64_t readModestSize(const Config &config, const std::string &key, int64_t fallback);
+
+/// `whole`, the value of `wholeKey`, over `parts`, the value of `key`, which must divide it.
+int64_t divideEvenly(const Config &config, int64_t whole, StringRef wholeKey, int64_t parts,
+                     const std::string &key);
+
+/// Under the names that Llama gives them. A default of 0 for `kvHeads` stands for all the heads,
+/// and for `headSize`, the width over the heads. The window is not read.
+ModelSizes readSizes(const Config &config, const ModelSizes &defaults);
+
+Activation readActivation(const Config &config, const std::string &key, const char *fallback);
+
+/// Nothing if it is null, or absent without a default.
+std::optional<int64_t> readWindow(const Config &config, std::optional<int64_t> fallback);
+std::optional<double> readSoftCap(const Config &config, const std::string &key,
+                                  std::optional<double> fallback);
+
+/// The indices in `LayerStack::kinds` that `readLayerTypes` gives.
+constexpr size_t kFullLayer = 0, kSlidingLayer = 1;
+
+/// Sets the kind of each layer of `model`, from `layer_types`, or else from `slidesByDefault`. The
+/// window is dropped if no layer slides.
+void readLayerTypes(const Config &config, LanguageModel &model,
+                    function_ref<bool(int64_t layer)> slidesByDefault);
+
+} // namespace mw

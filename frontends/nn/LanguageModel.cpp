@@ -1,0 +1,57 @@
+#include "frontends/nn/LanguageModel.h"
+
+#include <cmath>
+
+namespace mw {
+
+/// The rows of a table, spelt as `letter` by "e", at the given indices.
+static Value lookUp(ModelBuilder &b, StringRef path, const std::string &letter, Value indices) {
+  ModelBuilder::Scope scope = b.enter(path);
+  return b.gather(letter + (rankOf(indices) == 1 ? "e,l->le" : "e,bl->ble"),
+                  b.weight("weight", {letter, "e"}), indices);
+}
+
+Value Embedding::operator()(ModelBuilder &b) const {
+  Value x = lookUp(b, tokens, "v", b.tokens.ids);
+  if (!positions.empty())
+    x = b.add(x, b.spread(lookUp(b, positions, "p", b.tokens.positions), shapeOf(x)));
+  x = b.onStream(x);
+  // As in transformers, the factor is rounded to the model's type.
+  if (isScaled)
+    x = b.mul(x, std::sqrt(static_cast<double>(b.sizes.width)));
+  if (!paddingToken)
+    return x;
+  Value isPadding = b.equal(b.tokens.ids, static_cast<double>(*paddingToken));
+  isPadding = b.expand(isPadding, shapeOf(x), {2});
+  return b.select(isPadding, b.apply<StopGradientOp>(x), x);
+}
+
+static Value lastToken(ModelBuilder &b, Value x) {
+  int64_t length = shapeOf(x)[1];
+  if (length == 1)
+    return x;
+  auto type = RankedTensorType::get({1}, b.getI64Type());
+  return b.onStream(b.take(x, 1, b.constant(type, static_cast<double>(length - 1))));
+}
+
+static Value projectToVocabulary(ModelBuilder &b, const LanguageModel &model, Value x) {
+  const OutputHead &head = model.head;
+  ModelBuilder::Scope owner = b.enter(head.isTied ? model.embedding.tokens : head.name);
+  Value table = b.weight("weight", {"v", "e"});
+  b.locate(head.name);
+  Value logits = b.tokens.cache
+                     ? b.einsum("be,ve->bv", b.reshape(x, {shapeOf(x).front(), b.sizes.width}),
+                                table, b.wideType())
+                     : b.einsum("ble,ve->blv", x, table);
+  if (!head.softCap)
+    return logits;
+  Value capped = b.mul(b.apply<math::TanhOp>(b.div(b.widen(logits), *head.softCap)), *head.softCap);
+  return b.convert(capped, elementOf(logits));
+}
+
+Value LanguageModel::operator()(ModelBuilder &b) const {
+  Value x = layers(b, b.dropout.apply(b, Dropout::Site::Embedding, embedding(b)));
+  return projectToVocabulary(b, *this, finalNorm(b, b.tokens.cache ? lastToken(b, x) : x));
+}
+
+} // namespace mw

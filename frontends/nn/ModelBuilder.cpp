@@ -1,0 +1,136 @@
+#include "frontends/nn/ModelBuilder.h"
+
+#include "runtime/tensors/WeightName.h"
+
+namespace mw {
+
+ModelBuilder::ModelBuilder(ModuleOp module, const ModelSizes &sizes, DType dtype)
+    : FunctionBuilder(module), sizes(sizes), dtype(dtype) {}
+
+std::string ModelBuilder::pathOf(StringRef name) const {
+  return path + (path.empty() || name.empty() ? "" : ".") + name.str();
+}
+
+ModelBuilder::Scope ModelBuilder::enter(StringRef name) {
+  locate(pathOf(name));
+  return {path, pathOf(name)};
+}
+
+/// Adds an argument with a leading dimension for each loop.
+BlockArgument ModelBuilder::addStacked(TensorSpec spec, std::vector<std::string> axes) {
+  for (const LayerLoop &loop : llvm::reverse(loops)) {
+    spec.shape.insert(spec.shape.begin(), loop.layers.count);
+    axes.insert(axes.begin(), "");
+  }
+  return addInput(spec, axes);
+}
+
+Value ModelBuilder::weight(StringRef name, const Shape &shape, const Shape &storedShape,
+                           ArrayRef<std::string> axes) {
+  Value &known = weights[pathOf(name)];
+  if (!known)
+    known = sliceForLayer(addStacked({pathOf(name), dtype, shape, storedShape}, axes.vec()));
+  return known;
+}
+
+Value ModelBuilder::weight(StringRef name, ArrayRef<StringRef> stored) {
+  Shape storedShape;
+  for (StringRef letters : stored)
+    storedShape.push_back(elementCount(sizes.shapeOf(letters)));
+  std::string letters = llvm::join(stored, "");
+  return weight(name, sizes.shapeOf(letters), storedShape, sizes.axesOf(letters));
+}
+
+Value ModelBuilder::unnamedWeight(StringRef name, StringRef letters) {
+  Shape shape = sizes.shapeOf(letters);
+  return weight(name, shape, {elementCount(shape)}, std::vector<std::string>(shape.size()));
+}
+
+BlockArgument ModelBuilder::addState(TensorSpec spec, std::vector<std::string> axes) {
+  // The state of a stack's only loop needs no index to tell it from another's.
+  if (!loops.empty() && layerIndex() != "{}")
+    spec.name += "." + layerIndex();
+  return addStacked(std::move(spec), std::move(axes));
+}
+
+Value ModelBuilder::sliceForLayer(Value stack) {
+  for (LayerLoop &loop : loops) {
+    loop.scan.getSlicedMutable().append(stack);
+    stack = loop.scan.getBody()->addArgument(ScanOp::sliceType(stack.getType()), stack.getLoc());
+  }
+  return stack;
+}
+
+void ModelBuilder::update(BlockArgument state, Value next) {
+  (loops.empty() ? updates : loops.back().updates).emplace_back(state, next);
+}
+
+void ModelBuilder::addUpdates() {
+  for (auto [state, next] : updates)
+    addUpdate(state, next);
+}
+
+Value ModelBuilder::repeat(LayerRange layers, Value x, function_ref<Value(Value)> body) {
+  loops.push_back({layers, nullptr});
+  locate(pathOf(layerIndex()));
+  ScanOp scan = loops.back().scan =
+      ScanOp::create(*this, layers.count, x, ValueRange(), TypeRange());
+  setInsertionPointToEnd(scan.getBody());
+  Value next = body(scan.getCarries().front());
+  YieldOp::create(*this, next);
+
+  StateUpdates inner = loops.pop_back_val().updates;
+  if (!inner.empty())
+    scan = scan.withStacked(llvm::to_vector(llvm::make_second_range(inner)));
+  for (auto [old, stack] : llvm::zip(llvm::make_first_range(inner), scan.getStacks()))
+    update(old, stack);
+  setInsertionPointAfter(scan);
+  return scan.getResult(0);
+}
+
+std::string ModelBuilder::layerIndex() const {
+  int64_t first = 0;
+  Shape strides;
+  for (const LayerLoop &loop : loops) {
+    first += loop.layers.first;
+    strides.push_back(loop.layers.stride);
+  }
+  return WeightName::spellIndex(first, strides);
+}
+
+Value ModelBuilder::layerNumber() {
+  auto ranges = llvm::map_to_vector(loops, [](const LayerLoop &loop) { return loop.layers; });
+  auto shape = llvm::map_to_vector(ranges, [](LayerRange layers) { return layers.count; });
+  Value numbers;
+  outsideLayers([&] {
+    for (auto [dim, layers] : llvm::enumerate(ranges)) {
+      Value term = add(mul(iota(shape, dim), static_cast<double>(layers.stride)),
+                       static_cast<double>(layers.first));
+      numbers = numbers ? add(numbers, term) : term;
+    }
+  });
+  return sliceForLayer(numbers);
+}
+
+void ModelBuilder::outsideLayers(function_ref<void()> build) {
+  InsertionGuard guard(*this);
+  Location location = getLoc();
+  if (!loops.empty())
+    setInsertionPoint(loops.front().scan);
+  llvm::SaveAndRestore<SmallVector<LayerLoop, 2>> none(loops, {});
+  build();
+  setLoc(location);
+}
+
+SmallVector<Value> ModelBuilder::once(const void *key, function_ref<SmallVector<Value>()> build) {
+  if (!shared.contains(key))
+    outsideLayers([&] { shared.try_emplace(key, build()); });
+  return shared.lookup(key);
+}
+
+Value ModelBuilder::spread(Value value, ArrayRef<int64_t> shape) {
+  auto rank = std::ssize(shape);
+  return broadcast(value, shape, llvm::to_vector(llvm::seq(rank - typeOf(value).getRank(), rank)));
+}
+
+} // namespace mw

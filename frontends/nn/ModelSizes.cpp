@@ -1,0 +1,36 @@
+#include "frontends/nn/ModelSizes.h"
+
+#include <map>
+
+namespace mw {
+
+static std::pair<int64_t, const char *> sizeAndAxis(const ModelSizes &sizes, char letter) {
+  const std::map<char, std::pair<int64_t, const char *>> dimensions{
+      {'e', {sizes.width, "embed"}},
+      {'m', {sizes.mlpWidth, "mlp"}},
+      {'v', {sizes.vocabulary, "vocab"}},
+      {'p', {sizes.maxLength, ""}},
+      {'d', {sizes.headSize, "kv"}},
+      {'k', {sizes.kvHeads, "kv_heads"}},
+      {'h', {sizes.kvHeads, "heads"}},
+      {'g', {sizes.heads / sizes.kvHeads, "heads"}},
+      {'t', {3, ""}},
+  };
+  return dimensions.at(letter);
+}
+
+Shape ModelSizes::shapeOf(std::string_view letters) const {
+  Shape shape;
+  for (char letter : letters)
+    shape.push_back(sizeAndAxis(*this, letter).first);
+  return shape;
+}
+
+std::vector<std::string> ModelSizes::axesOf(std::string_view letters) const {
+  std::vector<std::string> axes;
+  for (char letter : letters)
+    axes.emplace_back(sizeAndAxis(*this, letter).second);
+  return axes;
+}
+
+} // namespace mw

@@ -1,0 +1,54 @@
+#include "frontends/nn/SelfAttention.h"
+
+#include "frontends/nn/KeyValueCache.h"
+
+namespace mw {
+
+/// Among the tokens themselves, without a cache.
+static AttentionOp attendCausally(ModelBuilder &b, Value query, Value key, Value value,
+                                  std::optional<int64_t> window) {
+  auto attention = AttentionOp::create(b, query, key, value);
+  attention.setCausal(true);
+  // A window of the whole length hides nothing.
+  if (window && *window < shapeOf(key)[1])
+    attention.setWindow(window);
+  if (b.tokens.mask)
+    attention.getPaddingMutable().assign(b.tokens.mask);
+  if (b.tokens.documents)
+    attention.getDocumentsMutable().assign(b.tokens.documents);
+  b.dropout.applyToWeights(b, attention);
+  return attention;
+}
+
+Value SelfAttention::operator()(ModelBuilder &b, Value x) const {
+  ModelBuilder::Scope scope = b.enter(name);
+  Value queries = query(b, x), keys = key(b, x), values = value(b, x);
+  queries = queryNorm ? (*queryNorm)(b, queries) : queries;
+  keys = keyNorm ? (*keyNorm)(b, keys) : keys;
+
+  b.locateHere();
+  if (rope) {
+    queries = (*rope)(b, queries);
+    keys = (*rope)(b, keys);
+  }
+  if (scalesByDepth) {
+    Value depth = b.convert(b.add(b.layerNumber(), 1), b.wideType());
+    depth = b.spread(depth, shapeOf(queries));
+    queries = b.narrow(b.div(b.widen(queries), depth));
+  }
+
+  auto addClauses = [&](AttentionOp attention) {
+    if (scale)
+      attention.setScaleAttr(b.getF64FloatAttr(*scale));
+    if (softCap)
+      attention.setSoftcapAttr(b.getF64FloatAttr(*softCap));
+  };
+  std::optional<int64_t> window = slides ? b.sizes.window : std::nullopt;
+  if (KeyValueCache *cache = b.tokens.cache)
+    return output(b, cache->attend(b, queries, keys, values, window, addClauses));
+  AttentionOp attention = attendCausally(b, queries, keys, values, window);
+  addClauses(attention);
+  return output(b, attention.getResult());
+}
+
+} // namespace mw

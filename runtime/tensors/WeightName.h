@@ -1,0 +1,48 @@
+// What a weight's name says about where a checkpoint holds its elements.
+#pragma once
+
+#include "support/Shape.h"
+
+#include <optional>
+#include <string_view>
+
+namespace mw {
+
+/// A name with braces is that of a *stacked* weight, whose leading dimensions run over tensors of
+/// the checkpoint. A name that ends in a range takes only those rows of each tensor.
+///
+///   layers.{}.weight        index i is the tensor layers.i.weight
+///   layers.{i+3}.weight     index 0 is layers.3.weight
+///   layers.{6i+j}.weight    index [2, 1] is layers.13.weight
+///   qkv.weight[32:48]       rows 32 to 47 of qkv.weight
+class WeightName {
+public:
+  struct Rows {
+    int64_t first, end;
+  };
+
+  /// Braces and brackets that hold anything else are ordinary characters.
+  explicit WeightName(std::string_view name);
+
+  static std::string spellIndex(int64_t first, std::span<const int64_t> strides);
+  static std::string spellRows(Rows rows);
+
+  /// The number of leading dimensions that run over tensors.
+  size_t stackRank() const { return strides.size(); }
+  /// The name of the tensor at these indices of those dimensions.
+  std::string tensorAt(std::span<const int64_t> indices) const;
+  std::optional<Rows> rows() const { return rowRange; }
+  /// The shape of what is taken from a tensor. Nothing if the tensor lacks the rows.
+  std::optional<Shape> shapeTakenFrom(Shape tensor) const;
+
+private:
+  bool parseIndex(std::string_view index);
+
+  /// The text around the braces, without the rows.
+  std::string before, after;
+  int64_t first = 0;
+  Shape strides;
+  std::optional<Rows> rowRange;
+};
+
+} // namespace mw
