@@ -4,7 +4,8 @@ mw_embed(jobs/report/html/Style.inc report/html/style.css)
 mw_add_library(mw_execute execute LINK mw_report mw_session)
 find_library(MW_ONIGURUMA onig REQUIRED)
 find_library(MW_UTF8PROC utf8proc REQUIRED)
-mw_library(mw_tokenizer tokenizer LINK mw_tensors ${MW_ONIGURUMA} ${MW_UTF8PROC})
+# Oniguruma has a regcomp of its own, which must not take the place of the C library's.
+mw_library(mw_tokenizer tokenizer LINK mw_tensors c ${MW_ONIGURUMA} ${MW_UTF8PROC})
 
 mw_mlir_library(mw_jobs . EXCEPT report execute tokenizer
                 LINK mw_compiler mw_execute mw_stablehlo mw_onnx mw_huggingface mw_tokenizer mw_reference)

@@ -334,6 +334,17 @@ def GroupCollectives : Pass<"mw-group-collectives", "::mlir::func::FuncOp"> {
     A small start moves to just before another over the same axes, and gets `mw.groups_with_next`. It
     prefers an earlier one. It joins a later one only before its own wait, and a large one only if no
     kernel would then wait longer.
+    ```mlir
+    %weights = mw.start "all-gather" <[fsdp]> %matrix
+    %y = mw.matmul_kernel %x, %x
+    %gains = mw.start "all-gather" <[fsdp]> %vector
+    ```
+    becomes
+    ```mlir
+    %gains = mw.start "all-gather" <[fsdp]> %vector {mw.groups_with_next}
+    %weights = mw.start "all-gather" <[fsdp]> %matrix
+    %y = mw.matmul_kernel %x, %x
+    ```
   }];
   let options = [Option<"ordered", "ordered", "bool", "false", "Reductions are not left to NCCL">];
 }
@@ -387,7 +398,8 @@ def GroupKernels : Pass<"mw-group-kernels", "::mlir::func::FuncOp"> {
   let description = [{
     A small kernel moves up to join an earlier one that it does not depend on. It passes no
     collective, copy or control flow, and no reader of the state that it overwrites. One whose result
-    is a carry or a stack stays where it is.
+    is a carry or a stack stays where it is. A map that reads only arguments, or that updates one in
+    place, is grouped at any size.
     ```mlir
     %q = mw.matmul_kernel %x, %wq
     %rotated = mw.map_kernel {mw.load %q ...}

@@ -9,7 +9,8 @@ std::pair<Value, Value> sumLosses(TensorBuilder &b, Value logits, Value labels) 
   Value isTarget = b.lessEqual(b.constantLike(targets, 0), targets);
 
   Value scores = b.convert(logits, wide);
-  Value largest = b.reduce(Reduction::Max, scores, {2});
+  // The loss does not depend on this shift, so no gradient need pass through it.
+  Value largest = b.apply<StopGradientOp>(b.reduce(Reduction::Max, scores, {2}));
   Value odds = b.apply<math::ExpOp>(b.sub(scores, b.expand(largest, shapeOf(scores), {2})));
   Value spread = b.apply<math::LogOp>(b.reduce(Reduction::Sum, odds, {2}));
   Value picked = b.convert(b.gather("blv,bl->bl", logits, targets), wide);

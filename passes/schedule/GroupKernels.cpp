@@ -26,6 +26,13 @@ int64_t pointsOf(Operation *kernel) {
                  : typeOf(kernel->getResult(0)).getNumElements();
 }
 
+bool readsOnlyArguments(KernelOpInterface kernel) {
+  return isa<func::FuncOp>(kernel->getParentOp()) &&
+         llvm::all_of(kernel.getBuffers(), [&](Value buffer) {
+           return buffer.getDefiningOp() == kernel || isa<BlockArgument>(ownerOf(buffer));
+         });
+}
+
 /// Whether a loop or a branch dictates the memory of `value`.
 bool isYielded(Value value) {
   return llvm::any_of(value.getUsers(), [](Operation *user) {
@@ -116,7 +123,13 @@ struct GroupKernels : impl::GroupKernelsBase<GroupKernels> {
       return signalPassFailure();
     SmallVector<KernelOpInterface> kernels;
     getOperation().walk([&](KernelOpInterface op) {
-      if (op->getNumResults() == 1 && pointsOf(op) <= kMostPointsInGroup && canShareLaunch(op))
+      if (op->getNumResults() != 1 || !canShareLaunch(op))
+        return;
+      // Casts and updates of weights are grouped at any size, so that a step has the same launches
+      // on every mesh. Their results take no memory that the step would not soon hold anyway.
+      bool isOnWeights = isa<MapKernelOp>(op) &&
+                         (readsOnlyArguments(op) || updates->heirs.contains(op->getResult(0)));
+      if (isOnWeights || pointsOf(op) <= kMostPointsInGroup)
         kernels.push_back(op);
     });
     KernelGrouper grouper(*updates);

@@ -26,7 +26,9 @@ def test_the_logits_the_loss_and_every_gradient_are_checked(meshwright, tmp_path
     report = meshwright.check(model, inputs=inputs, grad=True, mesh="fsdp=2,tp=2,sp=2")
     names = [each["name"] for each in report["results"]]
     assert names[:2] == ["logits", "loss"]
-    assert sorted(names[2:]) == sorted(f"grad.{name}" for name in tiny_weights(tiny_config(family)))
+    # A fused tensor is checked a range of rows at a time.
+    tensors = {name.partition("[")[0] for name in names[2:]}
+    assert tensors == {f"grad.{name}" for name in tiny_weights(tiny_config(family))}
     for each in report["results"]:
         assert 0 < each["error"] < 1e-4 and 0 < each["baseline_error"] < 1e-4, each
 

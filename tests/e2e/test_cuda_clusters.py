@@ -25,7 +25,9 @@ def layer(simulated):
 
 
 def assert_right(meshwright, ran):
-    np.testing.assert_allclose(ran["result0"], meshwright.run(LAYER, mesh="a=1")["result0"], 1e-4, 1e-4)
+    np.testing.assert_allclose(
+        ran["result0"], meshwright.run(LAYER, mesh="a=1")["result0"], 1e-4, 1e-4
+    )
 
 
 def mebibytes_for(meshwright, executable):
@@ -123,7 +125,9 @@ def test_a_graph_is_limited_by_its_launches_not_its_steps(simulated, collectives
 
 def as_if_compiled_by(executable, release):
     """Changes the release that the PTX names, and the file's checksum with it."""
-    data = re.sub(rb"(compilation tools, release )\d\d\.\d", rb"\g<1>" + release, executable.read_bytes())
+    data = re.sub(
+        rb"(compilation tools, release )\d\d\.\d", rb"\g<1>" + release, executable.read_bytes()
+    )
     executable.write_bytes(data[:12] + struct.pack("<I", zlib.crc32(data[16:])) + data[16:])
     return executable
 
@@ -163,7 +167,9 @@ def test_pips_compiler_for_cuda_12_serves_a_cuda_12_driver(simulated, tmp_path, 
 def test_nvrtc_lets_aligned_loads_and_stores_alias_any_type():
     """Kernels pun types through these two, which the simulator replaces by copies of bytes."""
     try:
-        nvrtc = ctypes.CDLL(ctypes.util.find_library("nvrtc") or "/usr/local/cuda/lib64/libnvrtc.so")
+        nvrtc = ctypes.CDLL(
+            ctypes.util.find_library("nvrtc") or "/usr/local/cuda/lib64/libnvrtc.so"
+        )
     except OSError:
         pytest.skip("NVRTC is not where ctypes finds it")
     source = b"""#include "Packs.cuh"

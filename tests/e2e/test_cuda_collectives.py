@@ -38,7 +38,23 @@ def allowance(report):
 @pytest.mark.parametrize("options", [{}, {"machine": "h100", "memory": "200GB"}])
 def test_a_training_steps_launches_do_not_grow_with_the_mesh(llama_step, options):
     few, many = (llama_step(devices, **options)["launches_per_device"] for devices in (8, 512))
-    assert few == many > 0
+    assert 0 < few == many < 3000
+
+
+@pytest.mark.parametrize("devices", [8, 512])
+def test_a_training_step_moves_few_bytes_outside_matmuls_and_attention(llama_step, devices):
+    report = llama_step(devices, machine="h100")
+    assert 0 < report["pointwise_traffic_bytes_per_device"] < 350e9
+    assert report["memory_traffic_bytes_per_device"] > report["pointwise_traffic_bytes_per_device"]
+
+
+def test_decoding_takes_few_launches_and_reads_each_weight_once(meshwright):
+    model = write_folder(meshwright.path(), LLAMA_3_8B)
+    report = meshwright.explain(model, mode="decode", length=8192, target="cuda", arch="sm_90")
+    assert 0 < report["launches_per_device"] < 400
+    # Of the embedding, only one row is read.
+    held = report["memory"]["weights"] + report["memory"]["kv_cache"] - 128256 * 4096 * 2
+    assert report["memory_traffic_bytes_per_device"] == pytest.approx(held, rel=0.01)
 
 
 @pytest.mark.parametrize("devices", [2, 64])
@@ -102,7 +118,7 @@ def test_ordered_sums_go_from_left_to_right_in_f32(simulated):
     """In bf16, 256 + 1 is 256, so a ring that rounds at each step loses some of the ones."""
     program = """!t = tensor<4x8xbf16>
     func.func @main(%x: !t {mw.sharding = #mw.sharding<[a], []>}) -> tensor<8xbf16> {
-      %sum = mw.einsum "ij->j" %x : !t -> tensor<8xbf16>
+      %sum = mw.reduce sum %x [0] : !t -> tensor<8xbf16>
       %y = mw.constrain %sum to <[]> : tensor<8xbf16>
       return %y : tensor<8xbf16>
     }"""
@@ -117,9 +133,7 @@ def test_direct_sums_between_hosts_are_priced_at_one_adapter(llama_step):
     native, ordered = (
         llama_step(64, machine="h100", collectives=mode) for mode in ("native", "ordered")
     )
-    summed = sum(
-        each["sent_bytes"] for each in ordered["collectives"] if "reduce" in each["kind"]
-    )
+    summed = sum(each["sent_bytes"] for each in ordered["collectives"] if "reduce" in each["kind"])
     extra = (
         ordered["estimate"]["communication_seconds"] - native["estimate"]["communication_seconds"]
     )
@@ -137,9 +151,14 @@ def test_an_arranging_kernel_is_priced(meshwright):
     assert extra == pytest.approx(read_and_written / 3350e9, rel=0.05)
 
 
-def test_sends_to_all_peers_count_in_the_peak(llama_step):
+def test_sends_to_all_peers_count_in_the_peak(meshwright, tmp_path):
     """NCCL's issue 1685 logs 7 peers x 32 channels x 12 MiB on a host of 8 H100s."""
-    native, ordered = (allowance(llama_step(8, collectives=each)) for each in ("native", "ordered"))
+    model = tiny_model(tmp_path / "model")
+    options = {"mesh": "fsdp=8", "batch": 8, "grad": True, "target": "cuda", "arch": "sm_90"}
+    native, ordered = (
+        allowance(meshwright.explain(model, collectives=each, **options))
+        for each in ("native", "ordered")
+    )
     assert 7 * 32 * 12 * 2**20 < ordered < 4 * GIB
     assert 0.5 * GIB < native < 1.5 * GIB
 

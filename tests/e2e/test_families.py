@@ -77,7 +77,7 @@ def test_imported_text_finds_its_weights(meshwright, tmp_path, family):
     model, inputs = tiny_model(tmp_path / "model", family), {"input_ids": random_tokens(1, 9)}
     text = meshwright("import", model, inputs=inputs, grad=True).stdout
     direct = meshwright.run(model, inputs=inputs, grad=True).outputs
-    executable = meshwright.compile(text, inputs=inputs)
+    executable = meshwright.compile(text, inputs=inputs, grad=True)
     again = meshwright.runtime.run(executable, inputs=inputs, weights=model).outputs
     stored = tiny_weights(tiny_config(family))
     shapes = {"loss": ()} | {f"grad.{name}": weight.shape for name, weight in stored.items()}

@@ -62,9 +62,7 @@ def variations(family):
     fields = tiny_config(family)
     config = AutoConfig.for_model(**fields)
     known = OTHER_VALUES | {
-        "layer_types": [
-            ["full_attention"] + ["sliding_attention"] * (config.num_hidden_layers - 1)
-        ]
+        "layer_types": [["full_attention"] + ["sliding_attention"] * (config.num_hidden_layers - 1)]
     }
     for field in dataclasses.fields(config):
         value = getattr(config, field.name, None)

@@ -9,7 +9,12 @@ PROMPTS = ["The capital of France is", "Once upon a time, in a village by the se
 
 
 @pytest.fixture(
-    scope="module", params=["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct", "EleutherAI/pythia-70m"]
+    scope="module",
+    params=[
+        "openai-community/gpt2",
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "EleutherAI/pythia-70m",
+    ],
 )
 def published(request):
     """A model's name, its tokenizer, and the 32 tokens that follow each prompt in f32."""

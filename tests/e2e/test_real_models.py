@@ -16,7 +16,6 @@ pytestmark = pytest.mark.peers
         ("EleutherAI/pythia-70m", 2048),
     ],
     ids=["gpt2", "SmolLM2", "pythia"],
-
 )
 def published(request):
     """A model's name, some tokens, and their logits in f32."""
@@ -32,7 +31,9 @@ def published(request):
         return name, ids, model(torch.from_numpy(ids), use_cache=False).logits.numpy()
 
 
-@pytest.mark.parametrize(("mesh", "form"), [(None, "auto"), ("tp=2", "auto"), ("tp=2,sp=2", "auto"), ("sp=4", "ring")])
+@pytest.mark.parametrize(
+    ("mesh", "form"), [(None, "auto"), ("tp=2", "auto"), ("tp=2,sp=2", "auto"), ("sp=4", "ring")]
+)
 def test_the_logits_are_those_of_transformers(meshwright, published, mesh, form):
     name, ids, expected = published
     done = meshwright.run(name, inputs={"input_ids": ids}, dtype="f32", mesh=mesh, attention=form)

@@ -67,3 +67,52 @@ func.func @nothing_fuses_across_a_barrier(%x: !x) -> !x {
   %y = math.sin %same : !x
   return %y : !x
 }
+
+// CHECK-LABEL: @a_cheap_value_is_recomputed_by_each_kernel
+// CHECK-NEXT: mw.map_kernel [4, 8] reduce sum 1
+// CHECK:        math.exp
+// CHECK:      mw.map_kernel [4, 8] reduce max 1
+// CHECK:        math.exp
+// CHECK-NOT:  _kernel
+func.func @a_cheap_value_is_recomputed_by_each_kernel(%x: !x) -> (tensor<4xf32>, tensor<4xf32>) {
+  %y = math.exp %x : !x
+  %sum = mw.reduce sum %y [1] : !x -> tensor<4xf32>
+  %max = mw.reduce max %y [1] : !x -> tensor<4xf32>
+  return %sum, %max : tensor<4xf32>, tensor<4xf32>
+}
+
+// CHECK-LABEL: @a_value_that_is_smaller_than_its_inputs_is_stored
+// CHECK-COUNT-1: arith.mulf
+// CHECK-NOT:     arith.mulf
+func.func @a_value_that_is_smaller_than_its_inputs_is_stored(%a: !x, %b: !x) -> (tensor<4xf32>, tensor<4xf32>) {
+  %y = arith.mulf %a, %b : !x
+  %sum = mw.reduce sum %y [1] : !x -> tensor<4xf32>
+  %max = mw.reduce max %y [1] : !x -> tensor<4xf32>
+  return %sum, %max : tensor<4xf32>, tensor<4xf32>
+}
+
+// CHECK-LABEL: @a_call_of_the_library_is_not_repeated
+// CHECK-COUNT-1: math.sin
+// CHECK-NOT:     math.sin
+func.func @a_call_of_the_library_is_not_repeated(%x: !x) -> (tensor<4xf32>, tensor<4xf32>) {
+  %y = math.sin %x : !x
+  %sum = mw.reduce sum %y [1] : !x -> tensor<4xf32>
+  %max = mw.reduce max %y [1] : !x -> tensor<4xf32>
+  return %sum, %max : tensor<4xf32>, tensor<4xf32>
+}
+
+// CHECK-LABEL: @each_matmul_adds_its_own_term
+// CHECK-NEXT: %[[FIRST:.*]] = mw.matmul_kernel
+// CHECK:      %[[TWO:.*]] = mw.matmul_kernel
+// CHECK:        mw.load %[[FIRST]]
+// CHECK:      mw.matmul_kernel
+// CHECK:        mw.load %[[TWO]]
+// CHECK-NOT:  _kernel
+func.func @each_matmul_adds_its_own_term(%a: !x, %b: !x, %c: !x, %w: tensor<8x8xf32>) -> !x {
+  %0 = mw.einsum "ik,kj->ij" %a, %w : !x, tensor<8x8xf32> -> !x
+  %1 = mw.einsum "ik,kj->ij" %b, %w : !x, tensor<8x8xf32> -> !x
+  %two = arith.addf %0, %1 : !x
+  %2 = mw.einsum "ik,kj->ij" %c, %w : !x, tensor<8x8xf32> -> !x
+  %three = arith.addf %two, %2 : !x
+  return %three : !x
+}

@@ -115,6 +115,34 @@ TEST_P(Matmul, FewRowsWithRaggedStreams) {
   check(GetParam(), "f64", {"mhdk", {2, 5, 8, 70}, 1, "mk", "hkd"});
 }
 
+/// On a GPU, these have a kernel of their own, and the others have cuBLAS add the bias.
+TEST_P(Matmul, AlignedProducts) {
+  for (int64_t rows : {1, 4, 24}) {
+    check(GetParam(), "bf16", {"mnk", {rows, 40, 520}, 1, "mk", "nk"});
+    check(GetParam(), "f32", {"mnk", {rows, 40, 136}, 1, "mk", "nk"});
+  }
+  check(GetParam(), "f16", {"blnhd", {2, 2, 9, 3, 16}, 2, "blhd", "nhd"});
+}
+
+TEST_P(Matmul, AddsToARunningSum) {
+  CompiledKernel kernel(GetParam(),
+                        "%x: tensor<384xbf16>, %w: tensor<512xbf16>, %old: tensor<768xf32>", R"(
+    %y = mw.matmul_kernel [24, 32, 16] contract 1 %x <[1, 0, 24]>, %w <[0, 1, 32]>
+        : tensor<384xbf16>, tensor<512xbf16> -> tensor<768xf32> {
+    ^bb0(%sum: f32):
+      %before = mw.load %old <[32, 1]> : tensor<768xf32>
+      %after = arith.addf %before, %sum : f32
+      mw.yield %after : f32
+    })");
+  Numbers x = randomNumbers(384, 1), w = randomNumbers(512, 2), old = randomNumbers(768, 3);
+  Numbers expected = old;
+  forEachPoint({24, 32, 16}, [&](const Shape &at) {
+    expected[32 * at[0] + at[1]] += x[at[0] + 24 * at[2]] * w[at[1] + 32 * at[2]];
+  });
+  EXPECT_TRUE(near(kernel.run({x, w, old})[0], expected));
+  EXPECT_EQ(kernel.plan.kernel.stages.size(), 1);
+}
+
 TEST_P(Matmul, FewRowsInSlicesOfTheDepth) {
   check(GetParam(), "f32", {"mnk", {19, 45, 1163}, 1, "mk", "nk"});
   check(GetParam(), "bf16", {"mnk", {9, 37, 1610}, 1, "mk", "nk"});

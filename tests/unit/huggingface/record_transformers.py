@@ -40,7 +40,8 @@ def measure(family, fields):
     """The loss, and the last token's first logit."""
     model = load(family, fields)
     for name, weight in model.named_parameters():
-        fill(name, weight)
+        # GPT-NeoX's checkpoints have their own name for the head.
+        fill(name.replace("lm_head", "embed_out") if family == "gpt_neox" else name, weight)
     ids = torch.tensor([(index * index + index // 3) % 11 for index in range(24)]).view(2, 12)
     output = model(input_ids=ids, labels=ids)
     assert math.isfinite(output.loss)
