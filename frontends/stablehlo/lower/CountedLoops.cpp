@@ -3,7 +3,6 @@
 #include "frontends/lowering/DynamicSlices.h"
 #include "ir/CountedLoop.h"
 
-#include "ir/CountedLoop.h"
 #include "mlir/IR/Iterators.h"
 
 namespace mw::stablehlo {
