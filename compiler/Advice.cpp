@@ -72,7 +72,7 @@ void adviseOnTensors(const Executable &executable, func::FuncOp sharded, Report 
   }
 
   // Elementwise work is fused, so only the operands and results of these are sure to be stored.
-  auto storesOperands = llvm::IsaPred<EinsumOp, AttentionOp, ReshardOp, func::ReturnOp>;
+  auto storesOperands = llvm::IsaPred<Contraction, AttentionOp, ReshardOp, func::ReturnOp>;
   sharded.walk([&](Operation *op) {
     if (isa<EinsumOp, AttentionOp>(op) && phaseOf(op) == Phase::Forward)
       checkCopies(op->getResult(0), "the result at " + formatLocation(op->getLoc()));

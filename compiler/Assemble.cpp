@@ -103,7 +103,8 @@ struct Assembler {
   }
 
   step::While stepOf(WhileOp op) {
-    return {memory.addressOf(op.getPredicate()), schedule(*op.getBody())};
+    return {memory.addressOf(op.getPredicate()), schedule(*op.getBody()),
+            op.getExpectedRuns() == 0};
   }
 
   step::Branch stepOf(IfOp op) {

@@ -44,6 +44,7 @@ PipelineOptions pipelineOptions(const CompileOptions &options, const Target &tar
   return {.remat = options.remat.value_or(Recomputation::None),
           .attention = options.attention,
           .attentionBlock = options.block.value_or(target.attentionBlock()),
+          .experts = options.experts,
           .tokenBlock = options.tokenBlock.value_or(options.defaultTokenBlock()),
           .machine = options.pricedMachine(),
           .collectives = options.gpuCollectives(),
@@ -139,6 +140,14 @@ Lowering lower(ModuleOp program, const CompileOptions &options, const Target &ta
                      llvm::join(copy.diagnostics.notes(), "\n"));
 
   copy.run(buildDevicePipeline, pipeline);
+  report.experts = describeExperts(copy.entry());
+  if (options.experts &&
+      (report.experts.empty() || report.experts.front().form != toString(*options.experts)))
+    throw InputError(
+        "--experts " + toString(*options.experts).str() + ": " +
+        (report.experts.empty()
+             ? "the program has no sharded experts; add an axis such as ep=2"
+             : "the experts' devices all have the same tokens, so there are none to exchange"));
   llvm::append_range(report.notes, copy.diagnostics.notes());
   return finish(std::move(copy.module), getEntry(*sharded), std::move(report), options, target);
 }

@@ -24,6 +24,10 @@ std::optional<AttentionForm> CompileOptions::readAttention(const Setting &settin
   return setting.choiceOrAuto<AttentionForm>(kAttentionForms);
 }
 
+std::optional<ExpertForm> CompileOptions::readExperts(const Setting &setting) {
+  return setting.choiceOrAuto<ExpertForm>(kExpertForms);
+}
+
 int64_t CompileOptions::defaultTokenBlock() const {
   return target == Backend::Cuda ? 4 * kDefaultTokenBlock : kDefaultTokenBlock;
 }

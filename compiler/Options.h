@@ -4,6 +4,7 @@
 #include "compiler/Placement.h"
 #include "passes/Pipelines.h"
 
+#include "passes/experts/ExpertForm.h"
 #include <filesystem>
 
 namespace mw {
@@ -35,6 +36,7 @@ struct CompileOptions {
   PlacementOptions placement;
   std::optional<AttentionForm> attention;
   std::optional<int64_t> block;
+  std::optional<ExpertForm> experts;
   /// 0 takes all tokens at once.
   std::optional<int64_t> tokenBlock;
   /// The most tokens in a block unless memory is short. A GPU needs more to be kept busy.
@@ -70,6 +72,9 @@ struct CompileOptions {
            readAttention);
     option(block, Flag{"block", "N", "The keys that attention takes at a time (default: chosen)"},
            &Setting::count);
+    option(experts,
+           Flag{"experts", "FORM", "How rows reach sharded experts: auto, gather or all-to-all"},
+           readExperts);
     option(tokenBlock,
            Flag{"token-block", "N",
                 "The tokens that an MLP or the loss takes at a time, or none or auto"},
@@ -110,6 +115,7 @@ struct CompileOptions {
   }
 
   static std::optional<AttentionForm> readAttention(const Setting &setting);
+  static std::optional<ExpertForm> readExperts(const Setting &setting);
   static std::optional<int64_t> readTokenBlock(const Setting &setting);
   static std::optional<Recomputation> readRemat(const Setting &setting);
   static Backend readTarget(const Setting &setting);

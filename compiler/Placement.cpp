@@ -89,7 +89,7 @@ std::vector<std::string> place(ModuleOp module, const PlacementOptions &options)
 
   // A mesh that lacks one of the usual axes, or of the program's own, has it with size 1.
   AxisNames known;
-  known.add(defaultRules());
+  known.add(withExpertAxis(defaultRules()));
   known.add(ownMesh);
   known.addAnnotations(module);
   AxisNames plausible = known;
@@ -97,12 +97,14 @@ std::vector<std::string> place(ModuleOp module, const PlacementOptions &options)
   known.axes.add(Rule::kRest);
 
   Rules ownRules = getRules(module).value_or(Rules{});
-  Rules rules = getRulesOrDefault(module);
+  Rules rules = getRules(module).value_or(defaultRules());
+  bool isPreset = rules == defaultRules() || rules == servingRules();
   if (options.rules) {
     ParsedRules parsed = parseRules(*options.rules);
     if (!parsed.general)
       checkRules(parsed.rules, known, "--rules");
     rules = parsed.rules;
+    isPreset = parsed.isPreset;
     // The program's own table also declares its names. A general one that is silent on the cache
     // leaves it as the program has it.
     for (const Rule &own : ownRules)
@@ -113,6 +115,9 @@ std::vector<std::string> place(ModuleOp module, const PlacementOptions &options)
     for (RulesOp table : module.getOps<RulesOp>())
       checkRules(ownRules, known, formatLocation(table.getLoc()));
   }
+
+  if (isPreset && mesh.find(kExpertMeshAxis))
+    rules = withExpertAxis(rules);
 
   AxisNames used;
   used.add(rules);

@@ -2,12 +2,15 @@
 
 #include "ir/Phase.h"
 #include "ir/Program.h"
+#include "ir/Role.h"
 #include "ir/State.h"
 #include "ir/Types.h"
 #include "passes/attention/AttentionChoice.h"
 #include "passes/attention/MaskAnalysis.h"
 #include "passes/attention/MaskDescription.h"
 #include "passes/block/Tokens.h"
+#include "passes/experts/ExpertForm.h"
+#include "passes/experts/ExpertSharding.h"
 #include "passes/memory/Lifetime.h"
 #include "passes/partition/AttentionKernels.h"
 #include "passes/propagate/Seeds.h"
@@ -88,6 +91,15 @@ std::vector<Report::Block> describeBlocks(func::FuncOp fused) {
   return all;
 }
 
+std::vector<Report::Dispatch> describeExperts(func::FuncOp fused) {
+  std::vector<Report::Dispatch> all;
+  if (auto records = fused->getAttrOfType<ArrayAttr>(kDispatchesAttr))
+    for (ArrayAttr record : records.getAsRange<ArrayAttr>())
+      all.push_back({cast<StringAttr>(record[0]).str(), cast<IntegerAttr>(record[1]).getInt(),
+                     formatLocation(cast<LocationAttr>(record[2]))});
+  return all;
+}
+
 /// Up to so many tiles of keys, all tiles are counted. Beyond it, some stand for the others.
 static bool isLong(AnyAttention op, const KernelPlan &plan) {
   return op.getSize(ScoreDim::Key) > 256 * plan.keyTile;
@@ -162,7 +174,7 @@ LaunchFlops predictFlops(func::FuncOp fused, const KernelTable &kernels, func::F
   LaunchFlops all;
   fused.walk<WalkOrder::PreOrder>([&](KernelOpInterface op) {
     const KernelPlan &plan = kernels.planOf(op);
-    auto flops = static_cast<double>(plan.flops);
+    double flops = static_cast<double>(plan.flops) * occupancyOf(op);
     if (auto number = op->getAttrOfType<IntegerAttr>(kAttentionNumberAttr)) {
       auto [fraction, isNew] =
           fractions.try_emplace({number.getInt(), plan.queryTile, plan.keyTile});
@@ -212,12 +224,13 @@ void predictMemory(const Executable &executable, func::FuncOp sharded, const Mem
                    int threads, Report &report) {
   constexpr size_t kMostBuffers = 8;
   std::vector<Report::Buffer> &buffers = report.largestBuffers;
-  for (const Executable::Argument &argument : executable.arguments) {
+  for (auto [index, argument] : llvm::enumerate(executable.arguments)) {
     const TensorSpec &spec = argument.spec;
     Shape tile = Layout{spec.shape, argument.sharding}.localShape();
     buffers.push_back({tileBytes(argument), describeType(spec.dtype, tile), spec.name});
     if (spec.isWeight()) {
-      report.parameters += elementCount(spec.shape);
+      if (index >= sharded.getNumArguments() || !sharded.getArgAttr(index, kBufferAttr))
+        report.parameters += elementCount(spec.shape);
       report.memory.weights += tileBytes(argument);
     }
   }

@@ -12,6 +12,7 @@ std::vector<Report::RuleUse> describeRules(func::FuncOp normalised);
 std::vector<Report::Attention> describeAttention(func::FuncOp sharded);
 
 std::vector<Report::Block> describeBlocks(func::FuncOp fused);
+std::vector<Report::Dispatch> describeExperts(func::FuncOp fused);
 
 /// The arithmetic of one launch of each kernel op, on the device that skips least.
 using LaunchFlops = llvm::MapVector<Operation *, double>;

@@ -28,6 +28,7 @@ def MW_AttentionOp : MW_Op<"attention", [Pure, AttrSizedOperandSegments, Isolate
     | `padding(%real : ...)` | [batch, key] of i1: it sees the keys marked true |
     | `lengths(%n : ...)` | [batch] of integers: it sees the first n keys |
     | `documents(%ids : ...)` | [batch, length] of integers: it sees the keys with its own id |
+    | `sinks(%s : ...)` | A score for each head that joins the softmax's sum, and has no value |
     | `with(%x "bqk" : ..., ...)` | Extra operands for the regions |
     | `score(%s: f32, %x: ...) {...}` | Changes a score, after all of the above |
     | `mask(%x: ...) {...}` | Yields an i1: it sees a key only if this is true |
@@ -38,13 +39,15 @@ def MW_AttentionOp : MW_Op<"attention", [Pure, AttrSizedOperandSegments, Isolate
     and `math` code that gets one element of every extra operand, and may use `mw.position`.
 
     Two more results may be asked for, shaped like the first without its last dimension: each row's
-    largest score, and its sum of exp(score - largest). They are -inf and 0 if it sees no key.
+    largest score, and its sum of exp(score - largest). They are -inf and 0 if it sees no key, and
+    leave the sink out. Differentiation takes the largest for a constant, which is exact for any function
+    of largest + log(sum).
   }];
   let arguments = (ins
     MW_Tensor:$query, MW_Tensor:$key, MW_Tensor:$value,
     Optional<MW_Tensor>:$alibi, Optional<MW_Tensor>:$padding, Optional<MW_Tensor>:$lengths,
-    Optional<MW_Tensor>:$documents, Variadic<MW_Tensor>:$extras,
-    DefaultValuedAttr<StrArrayAttr, "{}">:$extraDims,
+    Optional<MW_Tensor>:$documents, Variadic<MW_Tensor>:$sinksAndExtras,
+    DefaultValuedAttr<StrArrayAttr, "{}">:$extraDims, UnitAttr:$hasSinks,
     OptionalAttr<F64Attr>:$scale, OptionalAttr<F64Attr>:$softcap, UnitAttr:$causal,
     OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>:$window);
   let results = (outs MW_Tensor:$result, Variadic<MW_Tensor>:$statistics);
@@ -60,6 +63,11 @@ def MW_AttentionOp : MW_Op<"attention", [Pure, AttrSizedOperandSegments, Isolate
   let extraClassDeclaration = [{
     /// The letters of the score dimensions, in the order of `ScoreDim`.
     static constexpr ::llvm::StringLiteral kScoreLetters = "bhgqk";
+
+    // These share one segment of the operands, so that the op's generic text has as many as ever.
+    ::mlir::Value getSinks() { return getHasSinks() ? getSinksAndExtras().front() : nullptr; }
+    ::mlir::OperandRange getExtras() { return getSinksAndExtras().drop_front(getHasSinks() ? 1 : 0); }
+    void setSinks(::mlir::Value sinks);
 
     /// Adds an extra operand, and an argument for it to each region that exists.
     void addExtra(::mlir::Value extra, ::llvm::StringRef letters);

@@ -56,7 +56,7 @@ def MW_ScanOp : MW_RegionOp<"scan", ["eraseEdgeOperand", "getExpectedRuns"],
   }];
 }
 
-def MW_WhileOp : MW_RegionOp<"while", ["getPredicate"], [MW_Loop]> {
+def MW_WhileOp : MW_RegionOp<"while", ["getPredicate", "getExpectedRuns"], [MW_Loop]> {
   let summary = "A loop that runs for as long as its first carry is true";
   let description = [{
     ```mlir
@@ -80,6 +80,9 @@ def MW_WhileOp : MW_RegionOp<"while", ["getPredicate"], [MW_Loop]> {
     OpBuilder<(ins "::mlir::ValueRange":$inits)>];
   let hasCustomAssemblyFormat = 1;
   let extraClassDeclaration = [{
+    /// Marks a loop that is not expected to run at all. Its predicted cost is 0.
+    static constexpr ::llvm::StringLiteral kRareAttr = "mw.rare";
+
     ::mlir::Block::BlockArgListType getCarries() { return getBody()->getArguments(); }
     ::mlir::Operation *getYield() { return getBody()->getTerminator(); }
   }];

@@ -76,6 +76,10 @@ static std::string signatureFault(NamedAttribute attribute, Type type, Dictionar
     return isa<UnitAttr>(value) && siblings.contains(kUpdatesAttr)
                ? ""
                : "takes no value, and belongs beside mw.updates";
+  if (name == kBufferAttr)
+    return isa<UnitAttr>(value) && siblings.contains(kWeightAttr)
+               ? ""
+               : "takes no value, and belongs beside mw.weight";
   if (name == kRoleAttr) {
     auto role = dyn_cast<StringAttr>(value);
     if (!role || !llvm::is_contained(kDeclarableRoles, role.getValue()))
@@ -121,7 +125,7 @@ static std::string signatureFault(NamedAttribute attribute, Type type, Dictionar
   std::vector<std::string> known{kNameAttr.str(),    kAxesAttr.str(),     kShardingAttr.str(),
                                  kWeightAttr.str(),  kRangeAttr.str(),    kStateAttr.str(),
                                  kUpdatesAttr.str(), kUnsignedAttr.str(), kRoleAttr.str(),
-                                 kSlotsAttr.str(),   kMayCopyAttr.str()};
+                                 kSlotsAttr.str(),   kMayCopyAttr.str(),  kBufferAttr.str()};
   return "is not known" + suggestion(name, known);
 }
 

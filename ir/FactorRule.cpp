@@ -50,16 +50,19 @@ FactorRule FactorRule::lettered(Operation *op, const Subscripts &subscripts, Fac
   FactorRule rule;
   for (char letter : letters)
     rule.addFactor(0, subscripts.result.contains(letter) ? FactorKind::Parallel : absent);
-  std::array<StringRef, 3> words{subscripts.lhs, subscripts.rhs, subscripts.result};
+  rule.addLetteredTensors(op, letters, {subscripts.lhs, subscripts.rhs, subscripts.result});
+  return rule;
+}
+
+void FactorRule::addLetteredTensors(Operation *op, StringRef letters, ArrayRef<StringRef> words) {
   for (auto [word, tensor] : llvm::zip(words, getTensors(op))) {
     SmallVector<unsigned> indices;
     for (auto [letter, size] : llvm::zip(word, shapeOf(tensor))) {
       indices.push_back(letters.find(letter));
-      rule.factors[indices.back()].size = size;
+      factors[indices.back()].size = size;
     }
-    rule.addTensor(indices);
+    addTensor(indices);
   }
-  return rule;
 }
 
 } // namespace mw

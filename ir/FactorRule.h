@@ -12,13 +12,14 @@ namespace mw {
 
 /// What it takes to compute an op on a part of a factor.
 enum class FactorKind : uint8_t {
-  Parallel, ///< Nothing: the parts are independent.
-  Reduced,  ///< A result without it is partial, and the rule's combiner merges the parts.
-  Merged,   ///< A result without it is whole: the op merges the parts itself, across devices.
-  Indexed,  ///< A part serves the indices that fall into it. A result without it is partial.
-  Windowed, ///< A part needs elements of its neighbours. The size may differ between tensors.
-  Gathered, ///< The op needs all of it, but its results are best sharded as its operands are.
-  Whole,    ///< It cannot be done.
+  Parallel,   ///< Nothing: the parts are independent.
+  Reduced,    ///< A result without it is partial, and the rule's combiner merges the parts.
+  Merged,     ///< A result without it is whole: the op merges the parts itself, across devices.
+  Indexed,    ///< A part serves the indices that fall into it. A result without it is partial.
+  Windowed,   ///< A part needs elements of its neighbours. The size may differ between tensors.
+  Gathered,   ///< The op needs all of it, but its results are best sharded as its operands are.
+  Dispatched, ///< Rows travel to the part that they name, so it may share mesh axes with them.
+  Whole,      ///< It cannot be done.
 };
 
 struct Factor {
@@ -48,6 +49,11 @@ struct FactorRule {
 
   /// Adds a tensor whose dimension i is factor `indices[i]`.
   void addTensor(llvm::ArrayRef<unsigned> indices);
+
+  /// Adds the op's first tensors, which `words` spell. `letters` has one for each factor, which
+  /// takes its size from them.
+  void addLetteredTensors(mlir::Operation *op, llvm::StringRef letters,
+                          llvm::ArrayRef<llvm::StringRef> words);
 
   /// The rule of `count` tensors that all have a parallel factor for each dimension of `shape`.
   static FactorRule elementwise(llvm::ArrayRef<int64_t> shape, size_t count);

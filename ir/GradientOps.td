@@ -32,6 +32,11 @@ def MW_StopGradientOp : MW_Op<"stop_gradient", [Pure, MW_ForwardsOperands, MW_Re
     ```mlir
     %target = mw.stop_gradient %teacher : tensor<2x64xf32>
     ```
+    `{mw.batch_total}` says that the operand is a sum over the batch. Where `train` splits the batch, the
+    result is then the sum over all micro-batches, for which the forward pass runs once more.
+  }];
+  let extraClassDeclaration = [{
+    static constexpr ::llvm::StringLiteral kBatchTotalAttr = "mw.batch_total";
   }];
   let arguments = (ins MW_Tensor:$input);
   let results = (outs MW_Tensor:$result);

@@ -28,6 +28,16 @@ def MW_ViewOpInterface : OpInterface<"ViewOpInterface"> {
                     "return ::mw::indexByFactors($_op.getFactorRule(), result);">];
 }
 
+def MW_Contraction : OpInterface<"Contraction"> {
+  let cppNamespace = "::mw";
+  let description = "An op that sums products of two tensors, and becomes a matmul kernel.";
+  let methods = [
+    InterfaceMethod<"", "::mlir::TypedValue<::mlir::RankedTensorType>", "getLhs">,
+    InterfaceMethod<"", "::mlir::TypedValue<::mlir::RankedTensorType>", "getRhs">,
+    InterfaceMethod<"", "::mlir::TypedValue<::mlir::RankedTensorType>", "getResult">,
+    InterfaceMethod<"", "::mw::Subscripts", "getSubscripts">];
+}
+
 def MW_LinearOpInterface : OpInterface<"LinearOpInterface"> {
   let cppNamespace = "::mw";
   let description = "An op for which f(a + b) = f(a) + f(b), so that it can work on partial sums.";

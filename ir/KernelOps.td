@@ -55,15 +55,35 @@ def MW_MatmulKernelOp : MW_KernelOp<"matmul_kernel"> {
     are over the dimensions that are not contracted, and the result holds what it yields, in row-major
     order over these and under any shape. Zero strides tell rows, columns and batches apart; there may
     be any number of each, in any order. The result may share its memory with a tensor that the epilogue loads as a map kernel may.
+
+    With `grouped n (%order, %bounds)`, n dimensions of the domain count rows that belong to groups.
+    `order` lists all rows, of which group g has those from `bounds[g]` up to `bounds[g + 1]`; the rest
+    have no group. Both hold i64, and `bounds` starts at 0. There are two cases:
+
+    - The rows are the first dimensions, and the second operand's access has one more stride, for the
+      row's group. A row without one has sums of 0.
+    - The rows are the contracted dimensions, and the first dimension is the group whose rows are summed.
   }];
   let arguments = (ins DenseI64ArrayAttr:$domain, I64Attr:$contractedDims,
                        MW_Tensor:$lhs, MW_AccessAttr:$lhsAccess,
-                       MW_Tensor:$rhs, MW_AccessAttr:$rhsAccess);
+                       MW_Tensor:$rhs, MW_AccessAttr:$rhsAccess,
+                       DefaultValuedAttr<I64Attr, "0">:$rowDims, Variadic<MW_Tensor>:$grouping);
   let results = (outs MW_Tensor:$result);
   let regions = (region SizedRegion<1>:$epilogue);
   let assemblyFormat = [{
-    $domain `contract` $contractedDims $lhs $lhsAccess `,` $rhs $rhsAccess attr-dict
+    $domain `contract` $contractedDims $lhs $lhsAccess `,` $rhs $rhsAccess
+    (`grouped` $rowDims `(` $grouping^ `:` type($grouping) `)`)? attr-dict
     `:` type($lhs) `,` type($rhs) `->` type($result) $epilogue
+  }];
+  let extraClassDeclaration = [{
+    bool isGrouped() { return !getGrouping().empty(); }
+    /// Whether each row of the result has its own group's matrix.
+    bool groupsRows() { return getRhsAccess().getStrides().size() > getDomain().size(); }
+    ::mlir::Value getOrder() { return getGrouping()[0]; }
+    ::mlir::Value getBounds() { return getGrouping()[1]; }
+    int64_t getGroupCount();
+    /// With every row in a group.
+    int64_t getFlops();
   }];
 }
 

@@ -16,6 +16,9 @@ constexpr llvm::StringLiteral kRoleAttr = "mw.role";
 /// Its spellings, in the order of the enumeration.
 constexpr std::array kDeclarableRoles{"trained", "frozen", "data"};
 
+/// On a weight that is no parameter of the model, as a PyTorch buffer is not.
+constexpr llvm::StringLiteral kBufferAttr = "mw.buffer";
+
 std::optional<Role> getDeclaredRole(BlockArgument argument);
 void declareRole(BlockArgument argument, Role role);
 

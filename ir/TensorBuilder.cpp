@@ -175,6 +175,26 @@ Value TensorBuilder::einsum(StringRef spec, Value lhs, Value rhs, Type element) 
   return EinsumOp::create(*this, type, spec, lhs, rhs);
 }
 
+Value TensorBuilder::groupedMatmul(StringRef spec, Value rows, Value matrices, StringRef rowLetters,
+                                   Value groups) {
+  auto [lhs, rhs, result] = Subscripts(spec);
+  std::string letters = (lhs + rhs + rowLetters).str();
+  auto sizes = llvm::to_vector(
+      llvm::concat<const int64_t>(shapeOf(rows), shapeOf(matrices), shapeOf(groups)));
+  auto shape =
+      llvm::map_to_vector(result, [&](char letter) { return sizes[letters.find(letter)]; });
+  return GroupedMatmulOp::create(*this, RankedTensorType::get(shape, elementOf(rows)), spec, rows,
+                                 matrices, rowLetters, groups);
+}
+
+Value TensorBuilder::groupsOfSortedRows(Value ends, int64_t rows) {
+  int64_t last = typeOf(ends).getRank() - 1;
+  Shape pairs = shapeOf(ends).vec();
+  pairs.insert(pairs.begin() + last, rows);
+  Value hasEnded = lessEqual(expand(convert(ends, getI64Type()), pairs, last), iota(pairs, last));
+  return reduce(Reduction::Sum, convert(hasEnded, getI32Type()), last + 1);
+}
+
 Value TensorBuilder::gather(StringRef spec, Value table, Value indices) {
   return GatherOp::create(*this, withShape(table, resultShape(Subscripts(spec), table, indices)),
                           spec, table, indices);

@@ -64,6 +64,12 @@ public:
 
   /// The result holds `element`, or by default what the operands hold.
   Value einsum(StringRef spec, Value lhs, Value rhs, Type element = {});
+  /// Multiplies rows by the matrices of their `groups`, which `rowLetters` spell.
+  Value groupedMatmul(StringRef spec, Value rows, Value matrices, StringRef rowLetters,
+                      Value groups);
+  /// The group of each of `rows`, which come group by group. `ends` is the running sum of their
+  /// sizes, along its last dimension.
+  Value groupsOfSortedRows(Value ends, int64_t rows);
   Value gather(StringRef spec, Value table, Value indices);
   /// Looks up the indices, a vector, along one dimension.
   Value take(Value table, size_t dim, Value indices);

@@ -4,7 +4,7 @@ include "ir/Base.td"
 
 defvar MW_InputToResult = "attr-dict `:` type($input) `->` type($result)";
 
-def MW_EinsumOp : MW_TensorOp<"einsum", [MW_Differentiable]> {
+def MW_EinsumOp : MW_TensorOp<"einsum", [MW_Contraction, MW_Differentiable]> {
   let summary = "Multiplies two tensors, and sums over the letters that the result lacks";
   let description = [{
     ```mlir
@@ -19,6 +19,44 @@ def MW_EinsumOp : MW_TensorOp<"einsum", [MW_Differentiable]> {
     $spec $lhs `,` $rhs attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)
   }];
   let extraClassDeclaration = [{ Subscripts getSubscripts() { return Subscripts(getSpec()); } }];
+}
+
+def MW_GroupedMatmulOp : MW_TensorOp<"grouped_matmul", [MW_Contraction, MW_Differentiable]> {
+  let summary = "Multiplies each row by the matrix of its own group, such as its expert";
+  let description = [{
+    ```mlir
+    %h = mw.grouped_matmul "le,xme->lkm" %x, %up by "lk" %experts
+        : tensor<64x32xf32>, tensor<8x48x32xf32>, tensor<64x2xi32> -> tensor<64x2x48xf32>
+    %y = mw.grouped_matmul "lkm,xem->le" %h, %down by "lk" %experts
+        : tensor<64x2x48xf32>, tensor<8x32x48xf32>, tensor<64x2xi32> -> tensor<64x32xf32>
+    %g = mw.grouped_matmul "lkm,le->xme" %h, %x by "lk" %experts
+        : tensor<64x2x48xf32>, tensor<64x32xf32>, tensor<64x2xi32> -> tensor<8x48x32xf32>
+    ```
+    The integers after `by` give each *row* a group, in any order. A row whose integer is out of range
+    has none, and its products are 0. The op is the einsum with their one-hot encoding as a third
+    operand, but its arithmetic is only that of each row with one group.
+
+    One tensor, the second operand or the result, begins with the groups' letter and has no letter of
+    the rows. The other two begin with the rows' letters: one with all of them, and the other with at
+    least the first. Every other letter stands in exactly two tensors. Types are as for `mw.einsum`.
+
+    The groups may be sharded over the same mesh axes as the rows, which then travel to their groups.
+  }];
+  let arguments = (ins StrAttr:$spec, MW_Tensor:$lhs, MW_Tensor:$rhs, StrAttr:$rowLetters,
+                       MW_Tensor:$groups);
+  let assemblyFormat = [{
+    $spec $lhs `,` $rhs `by` $rowLetters $groups attr-dict
+    `:` type($lhs) `,` type($rhs) `,` type($groups) `->` type($result)
+  }];
+  let extraClassDeclaration = [{
+    Subscripts getSubscripts() { return Subscripts(getSpec()); }
+    /// Whether the result has the groups, each a sum over its rows, as a weight's gradient does.
+    bool sumsRows();
+    /// The second operand or the result, whichever has the groups.
+    ::mlir::Value getGrouped() { return sumsRows() ? getResult() : getRhs(); }
+    /// How many of the rows' letters a tensor's letters begin with.
+    size_t countRowDims(::llvm::StringRef letters);
+  }];
 }
 
 def MW_GatherOp : MW_TensorOp<"gather", [MW_Pointwise, MW_Differentiable]> {

@@ -24,6 +24,9 @@ struct Machine;
 /// These choose by the times that `machine` would take, and not by those of the nominal one.
 std::unique_ptr<Pass> createChooseAttention(const ChooseAttentionOptions &options,
                                             const Machine &machine);
+std::unique_ptr<Pass> createDispatchExperts(const DispatchExpertsOptions &options,
+                                            const Machine &machine);
+std::unique_ptr<Pass> createPartition(const Machine &machine);
 std::unique_ptr<Pass> createSplitGathers(const Machine &machine);
 std::unique_ptr<Pass> createSplitSums(const Machine &machine);
 std::unique_ptr<Pass> createAllowForLinks(const Machine &machine);

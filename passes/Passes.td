@@ -25,7 +25,8 @@ def RecogniseAttention : Pass<"mw-recognise-attention", "::mlir::func::FuncOp"> 
   let summary = "Rewrites einsum, softmax, einsum to mw.attention";
   let description = [{
     Whatever the graph does to the scores moves into the op's scale and regions, and keeps its
-    meaning. A softmax that only looks like attention is left alone, with a remark that says why.
+    meaning. A sink is recognised as a last column of the scores, or as a term of the sum.
+    A softmax that only looks like attention is left alone, with a remark that says why.
     ```mlir
     %products = mw.einsum "bqhd,bkhd->bhqk" %q, %k
     %s = arith.mulf %products, %eighth
@@ -35,6 +36,25 @@ def RecogniseAttention : Pass<"mw-recognise-attention", "::mlir::func::FuncOp"> 
     becomes
     ```mlir
     %o = mw.attention %q, %k, %v scale 0.125    // between reshapes that add the query groups
+    ```
+  }];
+  let dependentDialects = ["::mw::MWDialect"];
+}
+
+def RecogniseRaggedDots : Pass<"mw-recognise-ragged-dots", "::mlir::func::FuncOp"> {
+  let summary = "Rewrites JAX's dense form of ragged_dot to mw.grouped_matmul";
+  let description = [{
+    JAX gives each group a copy of all rows, with the other groups' set to 0. Its gradients have the
+    same form. As in JAX, no group's size may be negative.
+    ```mlir
+    %ends = mw.cumsum %sizes along 0
+    %copies = arith.select (%starts <= %row and %row < %ends), (mw.broadcast %x), %zeros
+    %y = mw.einsum "gmk,gkn->mn" %copies, %w
+    ```
+    becomes
+    ```mlir
+    %groups = mw.reduce sum (%ends <= %row) [1]
+    %y = mw.grouped_matmul "mk,gkn->mn" %x, %w by "m" %groups
     ```
   }];
   let dependentDialects = ["::mw::MWDialect"];
@@ -207,7 +227,8 @@ def Partition : Pass<"mw-partition", "::mlir::func::FuncOp"> {
   let description = [{
     Tensors become local shards, reshards become collectives, and attention becomes kernels in its
     chosen form. Padding is selected away before it can enter a reduction. A sort becomes a kernel,
-    and a top-k along a sharded dimension gathers only each device's best k.
+    and a top-k along a sharded dimension gathers only each device's best k. A ring sends the latent of
+    its keys and values where that is faster. Grouped matmuls note how their experts are sharded.
     ```mlir
     %y = math.exp %x : tensor<8x8xf32, #mw.sharding<[sp], []>>                 // sp = 4
     %z = mw.reshard %y -> tensor<8x8xf32, #mw.sharding<[], [sp]>>
@@ -282,6 +303,33 @@ def SplitSums : Pass<"mw-split-sums", "::mlir::func::FuncOp"> {
     %y1 = mw.wait %second                                                      // joined into %y
     ```
   }];
+}
+
+def DispatchExperts : Pass<"mw-dispatch-experts", "::mlir::func::FuncOp"> {
+  let summary = "Takes the rows of grouped matmuls to the devices of their experts";
+  let description = [{
+    Grouped matmuls with the same groups, and the work on single rows between them, are one region, to
+    which rows travel once. They go in rounds of fixed capacity: the usual rounds hold a balanced
+    routing with a quarter to spare, and a loop takes whatever is left, so no row is dropped. Up to
+    `few-rows`, one round has room for any routing.
+    ```mlir
+    %h = mw.grouped_matmul "le,xme->lkm" %x, %up by "lk" %experts {mw.experts = ...}
+    %y = mw.grouped_matmul "lkm,xem->le" (math.tanh %h), %down by "lk" %experts {mw.experts = ...}
+    ```
+    becomes, in the form `all-to-all`,
+    ```mlir
+    %rows, %own = mw.start "all-to-all" (mw.gather %x, %slots), ...
+    %h = mw.grouped_matmul "le,xme->lkm" %rows, %up by "lk" %own
+    %back = mw.start "all-to-all" (mw.grouped_matmul "lkm,xem->le" (math.tanh %h), %down by "lk" %own)
+    %first = mw.reduce sum (mw.gather %back, %places) [1]
+    %y = mw.while carry(%overflows, %round, %first) {...}
+    ```
+    In the form `gather`, the tokens are all-gathered, each device picks its own rows, and the results
+    are reduce-scattered.
+  }];
+  let options = [
+    Option<"form", "form", "std::string", "\"auto\"", "auto, gather or all-to-all">,
+    Option<"fewRows", "few-rows", "int64_t", "2048", "The most rows of a round that has room for any routing">];
 }
 
 def Fuse : Pass<"mw-fuse", "::mlir::func::FuncOp"> {

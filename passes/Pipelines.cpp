@@ -16,6 +16,7 @@ void buildFlattenPipeline(OpPassManager &manager) {
   manager.addPass(createInline());
   // This comes before normalisation, which takes softmax apart.
   addToFunction(manager, createRecogniseAttention());
+  addToFunction(manager, createRecogniseRaggedDots());
 }
 
 void buildNormalisePipeline(OpPassManager &manager) {
@@ -44,12 +45,16 @@ void buildDevicePipeline(OpPassManager &manager, const PipelineOptions &options)
   const Machine &machine = options.machine;
   bool overlaps = machine.hasOwnLinks();
 
-  addToFunction(manager, createPartition());
+  addToFunction(manager, createPartition(machine));
 
   // Loops over parts of the local shards: to bound memory, and to overlap collectives with matmuls.
   if (overlaps)
     addToFunction(manager, createSplitGathers(machine));
   addToFunction(manager, createBlockTokens({options.tokenBlock}));
+  addToFunction(manager, createDispatchExperts(
+                             {options.experts ? toString(*options.experts).str() : "auto",
+                              options.tokenBlock > 0 ? options.tokenBlock : kDefaultTokenBlock},
+                             machine));
   if (overlaps)
     addToFunction(manager, createSplitSums(machine));
 

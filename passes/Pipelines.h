@@ -7,6 +7,7 @@
 #include "passes/differentiate/Recomputation.h"
 
 #include "mlir/Pass/PassManager.h"
+#include "passes/experts/ExpertForm.h"
 
 namespace mw {
 
@@ -20,6 +21,8 @@ struct PipelineOptions {
   std::optional<AttentionForm> attention;
   /// The keys that attention takes at a time.
   int64_t attentionBlock = 96;
+  /// Unless it is given, rows reach sharded experts in the form that is estimated to be faster.
+  std::optional<ExpertForm> experts;
   /// The most tokens that an MLP or a loss takes at a time, or 0 for all.
   int64_t tokenBlock = kDefaultTokenBlock;
   /// The machine whose estimated times decide the passes' choices.

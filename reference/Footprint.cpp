@@ -26,7 +26,7 @@ static int64_t scratchBytes(Operation *op) {
   for (Value operand : op->getOperands())
     bytes += wideBytes(operand) - heldBytes(operand);
   // An einsum may transpose each of its tensors.
-  if (isa<EinsumOp>(op))
+  if (isa<EinsumOp, GroupedMatmulOp>(op))
     bytes += wideBytes(op->getOperands()) + wideBytes(op->getResults());
   // Attention copies one head's keys and values, and has a score and a flag for a few rows.
   if (auto attention = dyn_cast<AttentionOp>(op)) {

@@ -9,6 +9,7 @@
 #include "reference/numerics/Reductions.h"
 #include "support/Error.h"
 
+#include "reference/numerics/GroupedMatmul.h"
 #include "reference/numerics/Order.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -61,7 +62,8 @@ AttentionOperands readAttention(AttentionOp op, ArrayRef<HostTensor> operands) {
                            .alibi = tensorOf(op.getAlibi()),
                            .padding = tensorOf(op.getPadding()),
                            .lengths = tensorOf(op.getLengths()),
-                           .documents = tensorOf(op.getDocuments())};
+                           .documents = tensorOf(op.getDocuments()),
+                           .sinks = tensorOf(op.getSinks())};
   if (FloatAttr scale = op.getScaleAttr())
     clauses.scale = scale.getValueAsDouble();
   if (FloatAttr softcap = op.getSoftcapAttr())
@@ -125,6 +127,11 @@ SmallVector<HostTensor> evaluateOp(Operation *op, ArrayRef<HostTensor> in) {
           .Case([&](EinsumOp op) {
             Subscripts letters = op.getSubscripts();
             return einsum({in[0], letters.lhs}, {in[1], letters.rhs}, letters.result);
+          })
+          .Case([&](GroupedMatmulOp op) {
+            Subscripts letters = op.getSubscripts();
+            return groupedMatmul({in[0], letters.lhs}, {in[1], letters.rhs},
+                                 {in[2], op.getRowLetters()}, declaredShape(op), letters.result);
           })
           .Case([&](GatherOp op) {
             Subscripts letters = op.getSubscripts();

@@ -4,6 +4,7 @@
 #include "ir/Types.h"
 #include "reference/numerics/Derivatives.h"
 #include "reference/numerics/Einsum.h"
+#include "reference/numerics/GroupedMatmul.h"
 #include "reference/numerics/Order.h"
 #include "reference/numerics/Reductions.h"
 
@@ -102,6 +103,16 @@ static HostTensor ofOperand(EinsumOp op, size_t index, const Application &at) {
                     : einsum(gradient, {at.operands[0], letters.lhs}, letters.rhs);
 }
 
+static HostTensor ofOperand(GroupedMatmulOp op, size_t index, const Application &at) {
+  Subscripts letters = op.getSubscripts();
+  Lettered gradient{at.gradient(), letters.result}, groups{at.operands[2], op.getRowLetters()};
+  Lettered other{at.operands[1 - index], index == 0 ? letters.rhs : letters.lhs};
+  // The tensor that has the groups is never the first operand.
+  bool hasGroups = letters.result.front() != op.getRowLetters().front();
+  return groupedMatmul(hasGroups ? other : gradient, hasGroups ? gradient : other, groups,
+                       at.operands[index].shape, index == 0 ? letters.lhs : letters.rhs);
+}
+
 static HostTensor ofOperand(ConcatOp op, size_t index, const Application &at) {
   Shape corner(at.result().shape.size());
   for (const HostTensor &earlier : at.operands.take_front(index))
@@ -113,7 +124,8 @@ static HostTensor ofOperand(Operation *op, size_t index, const Application &at) 
   const HostTensor &g = at.gradient();
   const Shape &shape = at.operands[index].shape;
   return llvm::TypeSwitch<Operation *, HostTensor>(op)
-      .Case<EinsumOp, ConcatOp, SortOp>([&](auto op) { return ofOperand(op, index, at); })
+      .Case<EinsumOp, GroupedMatmulOp, ConcatOp, SortOp>(
+          [&](auto op) { return ofOperand(op, index, at); })
       .Case([&](BarrierOp) { return at.gradients[index]; })
       .Case([](StopGradientOp) { return HostTensor(); })
       .Case<ReduceOp, ScatterOp, GatherOp, TransposeOp, PadOp, CumsumOp, SoftmaxOp, TopKOp>(
@@ -129,14 +141,18 @@ static HostTensor ofOperand(Operation *op, size_t index, const Application &at) 
 }
 
 static SmallVector<HostTensor> ofOperands(AttentionOp op, const Application &at) {
-  if (!at.gradient().data) // The statistics have no gradient.
-    return SmallVector<HostTensor>(op.getNumOperands());
+  HostTensor ofOutput =
+      at.gradient().data ? at.gradient() : filled(declaredShape(op.getResult()), 0.0);
+  HostTensor ofSums = op.getStatistics().empty() ? HostTensor() : at.gradients.back();
   auto [query, key, value, clauses] =
-      attentionGradients(readAttention(op, at.operands), at.gradient());
+      attentionGradients(readAttention(op, at.operands), ofOutput, ofSums);
+
   SmallVector<HostTensor> gradients{query, key, value};
   if (op.getAlibi())
     gradients.push_back(clauses.alibi);
   gradients.resize(op.getNumOperands() - clauses.extras.size()); // The masks' operands have none.
+  if (op.getSinks())
+    gradients.back() = clauses.sinks;
   llvm::append_range(gradients, clauses.extras);
   return gradients;
 }

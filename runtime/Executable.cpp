@@ -38,6 +38,13 @@ std::vector<const Schedule *> bodiesOf(const Step &step) {
   return {};
 }
 
+int64_t expectedRuns(const Step &step) {
+  if (const auto *loop = std::get_if<step::Loop>(&step))
+    return loop->tripCount;
+  const auto *loop = std::get_if<step::While>(&step);
+  return loop && loop->isRare ? 0 : 1;
+}
+
 int64_t tileBytes(const Executable::Argument &argument) {
   Layout layout{argument.spec.shape, argument.sharding};
   return elementCount(layout.localShape()) * byteWidth(argument.spec.dtype);

@@ -131,6 +131,8 @@ struct Loop {
 struct While {
   Address condition;
   Schedule body;
+  /// Predictions count its body once, or if it is rare, not at all.
+  bool isRare = false;
 };
 
 /// Runs `thenBody` if the byte at `condition` is not 0, and `elseBody` if it is. The byte is the
@@ -198,6 +200,8 @@ struct Executable {
 
 /// The schedules directly within a step: a loop's body, or the two of a branch.
 std::vector<const Schedule *> bodiesOf(const Step &step);
+/// How often predictions take each of those to run.
+int64_t expectedRuns(const Step &step);
 
 /// Whether `schedule` has a step of one of these kinds, at any depth.
 template <typename... Kinds>

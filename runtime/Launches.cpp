@@ -13,8 +13,7 @@ static int64_t launchesIn(const Schedule &schedule, const Executable &executable
     int64_t body = 0;
     for (const Schedule *inner : bodiesOf(each))
       body = std::max(body, launchesIn(*inner, executable, byTransfer));
-    const auto *loop = std::get_if<step::Loop>(&each);
-    total += body * (loop ? loop->tripCount : 1);
+    total += body * expectedRuns(each);
 
     if (const auto *launch = std::get_if<step::Launch>(&each))
       total += std::ssize(executable.kernels[launch->kernel].stages);

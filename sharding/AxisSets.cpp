@@ -1,6 +1,7 @@
 #include "sharding/AxisSets.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 namespace mw {
@@ -53,6 +54,14 @@ bool covers(std::span<const Axis> axes, Axis part) {
 
 bool conflicts(std::span<const Axis> axes, Axis axis) {
   return std::ranges::any_of(axes, [&](Axis other) { return other.conflictsWith(axis); });
+}
+
+bool factoriseAlike(Axis one, Axis other) {
+  std::array bounds{one.major, endOf(one), other.major, endOf(other)};
+  std::ranges::sort(bounds);
+  return one.index != other.index ||
+         std::ranges::adjacent_find(
+             bounds, [](int64_t low, int64_t high) { return high % low != 0; }) == bounds.end();
 }
 
 } // namespace mw

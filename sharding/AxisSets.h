@@ -18,4 +18,7 @@ bool covers(std::span<const Axis> axes, Axis part);
 /// Whether `axis` conflicts with any of `axes`.
 bool conflicts(std::span<const Axis> axes, Axis axis);
 
+/// Whether the two may overlap, but are parts of one factorisation of the mesh.
+bool factoriseAlike(Axis one, Axis other);
+
 } // namespace mw

@@ -12,8 +12,9 @@ namespace mw {
 
 using Synonym = std::pair<std::string_view, std::string_view>;
 
-constexpr Synonym kMeshAxes[] = {{"data", "dp"}, {"tensor", "tp"},   {"model", "tp"},
-                                 {"mp", "tp"},   {"sequence", "sp"}, {"context", "sp"}};
+constexpr Synonym kMeshAxes[] = {{"data", "dp"},  {"tensor", "tp"},   {"model", "tp"},
+                                 {"mp", "tp"},    {"sequence", "sp"}, {"context", "sp"},
+                                 {"expert", "ep"}};
 
 /// `activation_embed` and `activation_kv` are left out: MaxText shards them differently from the
 /// weights' `embed` and `kv`, and here one name serves both.
@@ -27,6 +28,8 @@ constexpr Synonym kLogicalAxes[] = {{"activation_batch", "batch"},
                                     {"activation_vocab", "vocab"},
                                     {"cache_sequence", "cache_length"},
                                     {"q_heads", "heads"},
+                                    {"exp", "expert"},
+                                    {"activation_exp", "expert"},
                                     {"kv_head_dim", "kv"}};
 
 static std::string translate(std::span<const Synonym> synonyms, const std::string &word) {

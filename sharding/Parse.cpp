@@ -187,7 +187,7 @@ ParsedRules parseRules(std::string_view text) {
   std::vector<std::string> presetNames;
   for (auto &[name, rules] : presets()) {
     if (name == word)
-      return {std::move(rules), true};
+      return {std::move(rules), true, true};
     presetNames.push_back(name);
   }
 

@@ -14,6 +14,7 @@ struct ParsedRules {
   /// True for a preset or a file. Such a table serves many models and meshes, so a name or an axis
   /// that this program lacks is no mistake in it.
   bool general = false;
+  bool isPreset = false;
 };
 
 /// Reads "batch=dp+fsdp,length=sp,kv=none", a preset's name, or the path of a YAML or JSON file

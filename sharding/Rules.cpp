@@ -15,6 +15,26 @@ Rules defaultRules() {
           {"length", {"sp"}},        {"embed", {"fsdp"}}, {"kv", {}}};
 }
 
+Rules withExpertAxis(const Rules &rules) {
+  auto withEp = [](Rule rule) {
+    rule.axes.insert(std::ranges::find(rule.axes, "tp"), kExpertMeshAxis);
+    return rule;
+  };
+  Rules extended{{kExpertAxis, {kExpertMeshAxis}}};
+  bool followsBatch = false;
+  for (const Rule &rule : rules) {
+    bool shards = !rule.axes.empty() && rule.axes.front() != Rule::kRest;
+    bool isBatch = rule.name == "batch" || rule.name == "cache_batch";
+    // These take the axis only in a tensor whose batch or experts have left it free.
+    if (shards && followsBatch && (rule.name == "length" || rule.name == "embed"))
+      extended.push_back(withEp(rule));
+    if (rule.name != kExpertAxis)
+      extended.push_back(shards && isBatch ? withEp(rule) : rule);
+    followsBatch |= rule.name == "batch";
+  }
+  return extended;
+}
+
 Rules servingRules() {
   return {{"heads", {"tp"}},
           {"kv_heads", {"tp"}},

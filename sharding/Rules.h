@@ -58,4 +58,11 @@ Rules defaultRules();
 /// moves and sp also shards the widest ones. The cache takes every axis.
 Rules servingRules();
 
+/// The logical axis of experts, and the mesh axis that shards them.
+inline constexpr const char *kExpertAxis = "expert", *kExpertMeshAxis = "ep";
+
+/// One of our own tables, for a mesh that has `ep`. That axis shards the experts. Elsewhere it
+/// shards the batch, or failing that the length, and it shards the other weights as `fsdp` does.
+Rules withExpertAxis(const Rules &rules);
+
 } // namespace mw

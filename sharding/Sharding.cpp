@@ -14,6 +14,13 @@ std::vector<Axis> axesOf(const Splits &splits) {
   return axes;
 }
 
+Splits splitsOver(const std::vector<Axis> &axes) {
+  Splits splits;
+  for (Axis axis : axes)
+    splits.push_back({axis});
+  return canonical(splits);
+}
+
 int64_t localSize(int64_t size, const Splits &splits) {
   for (const Split &split : splits)
     size = split.shardSize(size);

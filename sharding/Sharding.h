@@ -35,6 +35,8 @@ struct Split {
 using Splits = std::vector<Split>;
 
 std::vector<Axis> axesOf(const Splits &splits);
+/// Contiguous splits over these axes, in canonical form.
+Splits splitsOver(const std::vector<Axis> &axes);
 
 /// The size of each device's local shard of a dimension, padding included.
 int64_t localSize(int64_t size, const Splits &splits);

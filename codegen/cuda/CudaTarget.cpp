@@ -33,7 +33,7 @@ public:
   std::string generate(ArrayRef<NamedKernel> kernels) const override {
     std::string source;
     for (const char *header : {"FlashAttention", "FlashAttentionGrad", "FlashQueryGrad",
-                               "PlainAttention", "Sort", "Transfers"})
+                               "GroupedMatmul", "PlainAttention", "Sort", "Transfers"})
       source += llvm::formatv("#include \"{0}.cuh\"\n", header);
     source += "\nnamespace mw {\n\n";
     for (const NamedKernel &kernel : kernels)
@@ -50,7 +50,9 @@ private:
     TypeSwitch<Operation *>(kernel.op)
         .Case([&](KernelGroupOp op) { printGroup(printer, op); })
         .Case([&](MatmulKernelOp op) {
-          (hasFewRows(op) ? printFewRowsMatmul : printMatmul)(printer, op);
+          (op.isGrouped()   ? printGroupedMatmul
+           : hasFewRows(op) ? printFewRowsMatmul
+                            : printMatmul)(printer, op);
         })
         .Case([&](AttentionKernelOp op) { printAttention(printer, op); })
         .Case([&](AttentionGradKernelOp op) { printAttentionGrad(printer, op); })

@@ -81,7 +81,7 @@ private:
 
 static TableEntry readEntry(AttentionPass pass, EntryReader reader) {
   TableEntry entry{.pass = pass,
-                   .head = reader.number("head", 1, TilingTable::kWidestHead),
+                   .head = reader.number("head", 1, TilingTable::widestHead(pass)),
                    .hasCode = reader.flag("code"),
                    .tile = reader.tile(/*holdsRows=*/pass != AttentionPass::Backward)};
   if (pass == AttentionPass::Backward) {

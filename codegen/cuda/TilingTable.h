@@ -39,7 +39,10 @@ struct TableEntry {
 
 class TilingTable {
 public:
-  static constexpr int64_t kWidestHead = 256;
+  /// Latent attention's absorbed form is wider than any head that is trained.
+  static constexpr int64_t widestHead(AttentionPass pass) {
+    return pass == AttentionPass::Backward ? 256 : 576;
+  }
 
   /// The table in tilings/ of this name, such as "sm_90". It is empty if there is none.
   static TilingTable shipped(std::string_view name);

@@ -46,11 +46,8 @@ static void countTransfers(const Schedule &schedule, int64_t times, std::vector<
   for (const Step &each : schedule) {
     if (const auto *start = std::get_if<step::Start>(&each))
       counts[start->transfer] += times;
-    else if (const auto *loop = std::get_if<step::Loop>(&each))
-      countTransfers(loop->body, times * loop->tripCount, counts);
-    else
-      for (const Schedule *body : bodiesOf(each))
-        countTransfers(*body, times, counts);
+    for (const Schedule *body : bodiesOf(each))
+      countTransfers(*body, times * expectedRuns(each), counts);
   }
 }
 

@@ -35,6 +35,13 @@ struct Report {
     int64_t tokens, tripCount;
     std::string location;
   };
+  /// One journey of rows to sharded experts, and back.
+  struct Dispatch {
+    std::string form;
+    /// In one round.
+    int64_t rows;
+    std::string location;
+  };
   /// Estimated seconds, by what the kernels spend them on.
   struct Estimate {
     double compute = 0, memory = 0, exposed = 0;
@@ -102,6 +109,8 @@ struct Report {
   std::string remat;
   int64_t tokenBlock = 0;
   std::vector<Block> blocks;
+  /// If there are any, predicted arithmetic, bytes and times are for balanced routing.
+  std::vector<Dispatch> experts;
   Estimate estimate;
   std::vector<Alternative> sweep;
   /// If the peak exceeds the budget: changes of the flags under which it would not.

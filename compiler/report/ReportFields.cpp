@@ -42,6 +42,12 @@ void list(Report::Attention &attention, auto field) {
   field("mask", attention.mask);
 }
 
+void list(Report::Dispatch &dispatch, auto field) {
+  field("form", dispatch.form);
+  field("rows", dispatch.rows);
+  field("location", dispatch.location);
+}
+
 void list(Report::Block &block, auto field) {
   field("tokens", block.tokens);
   field("trip_count", block.tripCount);
@@ -98,6 +104,7 @@ void list(Report &report, auto field) {
   field("remat", report.remat, IfUnset::LeftOut);
   field("token_block", report.tokenBlock, IfUnset::Null);
   field("blocks", report.blocks);
+  field("experts", report.experts, IfUnset::LeftOut);
   field("sweep", report.sweep, IfUnset::LeftOut);
   field("would_fit_with", report.remedies, IfUnset::LeftOut);
   field("rules", report.rules);

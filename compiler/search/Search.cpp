@@ -100,7 +100,8 @@ private:
     if (!space.microBatches)
       return now;
     int64_t room = budget - report.peakBytes + report.memory.activations;
-    int64_t most = space.batch / (sizeOf(trial.choices, "dp") * sizeOf(trial.choices, "fsdp"));
+    int64_t most = space.batch / (sizeOf(trial.choices, "dp") * sizeOf(trial.choices, "fsdp") *
+                                  sizeOf(trial.choices, "ep"));
     for (int64_t count = now + 1; count <= most && report.memory.activations / found * now > room;
          ++count)
       found = space.batch % count == 0 ? count : found;

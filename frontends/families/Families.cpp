@@ -7,10 +7,21 @@ using FamilyReader = LanguageModel (*)(const Config &);
 /// By `model_type`.
 static std::map<std::string, FamilyReader> families() {
   return {
-      {"gemma2", readGemma2},    {"gemma3_text", readGemma3}, {"gpt2", readGpt2},
-      {"gpt_neox", readGptNeoX}, {"llama", readLlama},        {"mistral", readMistral},
-      {"olmo2", readOlmo2},      {"phi3", readPhi3},          {"qwen2", readQwen2},
+      {"deepseek_v3", readDeepseekV3},
+      {"gemma2", readGemma2},
+      {"gemma3_text", readGemma3},
+      {"gpt2", readGpt2},
+      {"gpt_neox", readGptNeoX},
+      {"gpt_oss", readGptOss},
+      {"granitemoe", readGraniteMoe},
+      {"llama", readLlama},
+      {"mistral", readMistral},
+      {"mixtral", readMixtral},
+      {"olmo2", readOlmo2},
+      {"phi3", readPhi3},
+      {"qwen2", readQwen2},
       {"qwen3", readQwen3},
+      {"qwen3_moe", readQwen3Moe},
   };
 }
 

@@ -7,16 +7,21 @@
 
 namespace mw {
 
+LanguageModel readDeepseekV3(const Config &config);
 LanguageModel readGemma2(const Config &config);
 LanguageModel readGemma3(const Config &config);
 LanguageModel readGpt2(const Config &config);
 LanguageModel readGptNeoX(const Config &config);
+LanguageModel readGptOss(const Config &config);
+LanguageModel readGraniteMoe(const Config &config);
 LanguageModel readLlama(const Config &config);
 LanguageModel readMistral(const Config &config);
+LanguageModel readMixtral(const Config &config);
 LanguageModel readOlmo2(const Config &config);
 LanguageModel readPhi3(const Config &config);
 LanguageModel readQwen2(const Config &config);
 LanguageModel readQwen3(const Config &config);
+LanguageModel readQwen3Moe(const Config &config);
 
 /// The `text_config` of a multimodal model, and otherwise `config` itself.
 Config findTextConfig(const Config &config);

@@ -35,13 +35,15 @@ void LlamaBlocks::readAttentionBias(const Config &config) {
     linear->hasBias = config.flag("attention_bias").value_or(false);
 }
 
-LanguageModel LlamaBlocks::withPreNorms() const {
+LanguageModel LlamaBlocks::withPreNorms(const ModelBlock &feedForward, double branchScale) const {
   LanguageModel whole = model;
   for (size_t kind : {kFullLayer, kSlidingLayer}) {
     SelfAttention own = attention;
     own.slides = kind == kSlidingLayer;
-    whole.layers.kinds.emplace_back(
-        DecoderLayer{{norm("input_layernorm"), own}, {norm("post_attention_layernorm"), mlp}});
+    whole.layers.kinds.emplace_back(DecoderLayer{{norm("input_layernorm"), own},
+                                                 {norm("post_attention_layernorm"), feedForward},
+                                                 /*isParallel=*/false,
+                                                 branchScale});
   }
   return whole;
 }

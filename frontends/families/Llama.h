@@ -30,7 +30,8 @@ struct LlamaBlocks {
     return model.finalNorm.named(name, letters);
   }
   /// The model, whose layers have a norm before attention and another before the MLP.
-  LanguageModel withPreNorms() const;
+  LanguageModel withPreNorms() const { return withPreNorms(mlp); }
+  LanguageModel withPreNorms(const ModelBlock &feedForward, double branchScale = 1) const;
 
   /// Its layers are all of the first kind, and the kinds are yet to be given.
   LanguageModel model;

@@ -118,6 +118,14 @@ std::optional<Config> Config::section(const std::string &key) const {
   return inner;
 }
 
+Config Config::with(const std::string &key, const char *value) const {
+  auto changed = std::make_shared<json>(*object);
+  (*changed)[key] = json::parse(value);
+  Config copy = *this;
+  copy.object = changed;
+  return copy;
+}
+
 std::vector<std::string> Config::keys() const {
   std::vector<std::string> all;
   for (const auto &field : object->items())

@@ -43,6 +43,9 @@ public:
   std::vector<int64_t> integers(const std::string &key) const;
   std::optional<Config> section(const std::string &key) const;
 
+  /// The same config, with the field set to this JSON.
+  Config with(const std::string &key, const char *value) const;
+
   /// The keys of all fields.
   std::vector<std::string> keys() const;
 

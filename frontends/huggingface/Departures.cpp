@@ -60,6 +60,9 @@ void noteDepartures(Location location, const Config &config, const HuggingFaceOp
     if (std::vector<std::string> fields = findDropoutFields(text); !fields.empty())
       emitWarning(location) << "dropout is off, whatever the config says in " << join(fields, ", ")
                             << "; pass --dropout to train with it";
+  if (options.training && text.number("router_jitter_noise").value_or(0) > 0)
+    emitWarning(location) << "'" << text.nameOf("router_jitter_noise")
+                          << "' is not followed: routers see no noise";
   if (std::string packing = options.inputs ? describeOtherPacking(*options.inputs) : "";
       !packing.empty())
     emitWarning(location) << packing;

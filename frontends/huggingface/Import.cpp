@@ -10,6 +10,7 @@
 #include "frontends/huggingface/Departures.h"
 #include "frontends/huggingface/StoredWeights.h"
 #include "frontends/nn/KeyValueCache.h"
+#include "frontends/nn/Router.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace fs = std::filesystem;
@@ -65,7 +66,7 @@ static void checkCountable(const fs::path &folder, const LanguageModel &model, c
                 product(model.embedding.positions.empty() ? 0 : sizes.maxLength, 1)});
   int64_t columns = std::max(
       {sizes.vocabulary, 2 * sizes.mlpWidth, sizes.width, 3 * sizes.heads * sizes.headSize});
-  if (rows * static_cast<double>(columns) > 0x1p56)
+  if (rows * std::max(product(columns, 1), 2 * product(sizes.experts, sizes.expertWidth)) > 0x1p56)
     throw InputError(llvm::formatv("{0}: with inputs of shape {1}, tensors would have over 2^56 "
                                    "elements; check the sizes",
                                    folder.string(), formatShape(shape)));
@@ -124,6 +125,28 @@ static void checkInputNames(const TensorFile &inputs) {
                        "' is not an input of a language model" + suggestion(name, known));
 }
 
+static void addLoss(ModelBuilder &b, const LanguageModel &model, Value logits, Value labels,
+                    bool forTraining) {
+  Value loads = expertLoads(b);
+  Value balance =
+      loads && model.routerLoss > 0 ? b.mul(balancingLoss(b), model.routerLoss) : Value();
+  if (!forTraining) {
+    Value loss = buildLoss(b, logits, labels);
+    return b.addResult(balance ? b.add(loss, balance) : loss, "loss", {});
+  }
+  auto [total, count] = sumLosses(b, logits, labels);
+  count = b.convert(count, b.getF64Type());
+  if (balance) {
+    // The step divides by its targets.
+    Value divisor = b.convert(batchTotal(b, count), elementOf(balance));
+    total = b.add(total, b.mul(balance, b.max(divisor, b.constantLike(divisor, 1))));
+  }
+  b.addResult(total, "loss_sum", {});
+  b.addResult(count, "targets", {});
+  if (loads)
+    b.addResult(loads, "expert_loads", {});
+}
+
 static void buildMain(ModelBuilder &builder, const LanguageModel &model, const Shape &shape,
                       int64_t firstPosition, const HuggingFaceOptions &options) {
   const Tokens &tokens = builder.tokens = addTokens(builder, model, shape, firstPosition, options);
@@ -135,19 +158,16 @@ static void buildMain(ModelBuilder &builder, const LanguageModel &model, const S
     builder.dropout = {builder.addInput({kDropoutKeys.str(), DType::I64, {shape[0]}}, {"batch"}),
                        options.training->dropout};
 
+  builder.recordsRouting =
+      options.training || (model.routerLoss > 0 && (labels || options.lossOnly));
   Value logits = model(builder);
   builder.locate("loss");
   if (!options.lossOnly)
     builder.addResult(logits, "logits", {"batch", "length", "vocab"});
   else if (!labels)
     labels = tokens.mask ? builder.select(tokens.mask, tokens.ids, kIgnoredLabel) : tokens.ids;
-  if (options.training) {
-    auto [total, count] = sumLosses(builder, logits, labels);
-    builder.addResult(total, "loss_sum", {});
-    builder.addResult(builder.convert(count, builder.getF64Type()), "targets", {});
-  } else if (labels) {
-    builder.addResult(buildLoss(builder, logits, labels), "loss", {});
-  }
+  if (labels)
+    addLoss(builder, model, logits, labels, options.training.has_value());
 }
 
 static void buildServing(ModelBuilder &builder, const LanguageModel &model, Shape shape,
@@ -170,6 +190,9 @@ OwningOpRef<ModuleOp> importHuggingFace(MLIRContext &context, const fs::path &fo
     throw InputError(folder.string() + ": has no config.json, so it is not a Hugging Face model");
   Config config(folder / "config.json");
   LanguageModel model = readLanguageModel(config);
+  if (options.routerLoss > 0 && model.sizes.experts == 0)
+    throw InputError("--router-loss: " + folder.string() + " has no experts");
+  model.routerLoss = options.routerLoss.value_or(model.routerLoss);
   std::unique_ptr<Checkpoint> checkpoint;
   if (Checkpoint::existsIn(folder)) {
     checkpoint = std::make_unique<Checkpoint>(folder);
@@ -193,6 +216,7 @@ OwningOpRef<ModuleOp> importHuggingFace(MLIRContext &context, const fs::path &fo
   OwningOpRef<ModuleOp> module =
       ModuleOp::create(NameLoc::get(StringAttr::get(&context, folder.string())));
   ModelBuilder builder(*module, model.sizes, dtype);
+  builder.checkpoint = checkpoint.get();
   builder.locate(StringRef(model.layers.name).split('.').first);
   if (options.serving) {
     buildServing(builder, model, shape, *options.serving);

@@ -30,10 +30,13 @@ struct HuggingFaceOptions {
   const TensorFile *inputs = nullptr;
   /// Whether the one result is `loss`. Without labels, they are the unmasked `input_ids`.
   bool lossOnly = false;
+  /// The weight of the load-balancing loss, in place of the config's.
+  std::optional<double> routerLoss;
   /// Asks for a small model of the same kind, which the checkpoint's weights do not fit.
   Shrinking *shrinking = nullptr;
   /// Asks for what a training step is built around. `inputs` may then have any number of rows, and
-  /// the results are the sum of the losses and the number of targets, as an f64.
+  /// the results are the sum of the losses and the number of targets, as an f64. With experts,
+  /// `expert_loads` follows.
   std::optional<Training> training;
   /// `length` is then the cache's, and the results are the last logits and the cache.
   std::optional<Serving> serving;

@@ -201,8 +201,12 @@ static void scaleLlama3(const RopeSettings &settings, Rope &rope) {
   }
 }
 
+static double yarnGrowth(double rate, double factor) {
+  return 1 + 0.1 * rate * std::log(std::max(factor, 1.0));
+}
+
 static double yarnAmplitude(const RopeSettings &settings, double factor) {
-  auto growth = [&](double rate) { return 1 + 0.1 * rate * std::log(std::max(factor, 1.0)); };
+  auto growth = [&](double rate) { return yarnGrowth(rate, factor); };
   double rate = settings.number("mscale").value_or(0);
   double baseRate = settings.number("mscale_all_dim").value_or(0);
   return settings.number("attention_factor")
@@ -279,13 +283,19 @@ std::shared_ptr<const Rope> readRope(const Config &config, LanguageModel &model,
   RopeSettings settings(config, spelling, model.sizes.maxLength);
   auto scale = choose(scalings, settings.type(), settings, "rope_type");
 
-  Rope rope{.path = spelling.path, .headSize = model.sizes.headSize};
+  Rope rope{.path = spelling.path,
+            .headSize = model.sizes.ropeInput(),
+            .isInterleaved = spelling.isInterleaved};
   int64_t size = readRotatedSize(config, settings, spelling, rope.headSize);
   double theta = settings.theta();
   for (int64_t element = 0; element < size; element += 2)
     rope.frequencies.push_back(
         std::pow(theta, -static_cast<double>(element) / static_cast<double>(size)));
   scale(settings, rope);
+  if (double rate = settings.number("mscale_all_dim").value_or(0);
+      rate != 0 && settings.type() != "default")
+    rope.sharpening =
+        std::pow(yarnGrowth(rate, settings.positive("factor", settings.extension())), 2);
 
   // Dynamic rope equals the default only up to the maximum length.
   if (settings.type() == "dynamic")

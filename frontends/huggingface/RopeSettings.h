@@ -25,6 +25,7 @@ struct RopeSpelling {
   std::optional<int64_t> trainedLength;
   /// Types that mean "longrope" in this family.
   std::vector<std::string> longAliases;
+  bool isInterleaved = false;
 };
 
 /// Reads it for the sizes of `model`, and records there the lengths at which it stops or changes.

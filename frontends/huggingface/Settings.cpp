@@ -39,6 +39,26 @@ ModelSizes readSizes(const Config &config, const ModelSizes &defaults) {
   return sizes;
 }
 
+void readExpertCounts(const Config &config, ModelSizes &sizes, ArrayRef<const char *> keys,
+                      int64_t experts, int64_t chosen) {
+  const auto *given = llvm::find_if(keys, [&](const char *key) { return config.has(key); });
+  const char *key = given == keys.end() ? keys.front() : *given;
+  sizes.experts = readModestSize(config, key, experts);
+  for (const char *other : keys)
+    if (config.size(other).value_or(sizes.experts) != sizes.experts)
+      config.refuse(other, llvm::formatv("disagrees with '{0}', which is {1}", key, sizes.experts));
+  sizes.chosenExperts = config.size("num_experts_per_tok").value_or(chosen);
+  if (sizes.chosenExperts > sizes.experts)
+    config.refuse("num_experts_per_tok",
+                  llvm::formatv("is {0}, but there are only {1} experts ('{2}')",
+                                sizes.chosenExperts, sizes.experts, key));
+}
+
+void readRouterLoss(const Config &config, LanguageModel &model) {
+  if (config.flag("output_router_logits").value_or(false))
+    model.routerLoss = config.number("router_aux_loss_coef").value_or(0.001);
+}
+
 Activation readActivation(const Config &config, const std::string &key, const char *fallback) {
   return choose(activationsByName(), config.text(key).value_or(fallback), config, key);
 }

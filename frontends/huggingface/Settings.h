@@ -18,6 +18,15 @@ int64_t divideEvenly(const Config &config, int64_t whole, StringRef wholeKey, in
 /// and for `headSize`, the width over the heads. The window is not read.
 ModelSizes readSizes(const Config &config, const ModelSizes &defaults);
 
+/// Sets the number of experts, from the first of `keys` that is there, and how many a token
+/// chooses.
+void readExpertCounts(const Config &config, ModelSizes &sizes, ArrayRef<const char *> keys,
+                      int64_t experts, int64_t chosen);
+
+/// Sets the weight of the load-balancing loss, which transformers adds if `output_router_logits` is
+/// true.
+void readRouterLoss(const Config &config, LanguageModel &model);
+
 Activation readActivation(const Config &config, const std::string &key, const char *fallback);
 
 /// Nothing if it is null, or absent without a default.

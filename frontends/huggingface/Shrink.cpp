@@ -5,6 +5,8 @@ namespace mw {
 
 // They all differ, so that a mix-up of two dimensions shows.
 constexpr int64_t kTripCount = 2, kHeadSize = 16, kWidth = 48, kMlpWidth = 80, kVocabulary = 200;
+constexpr int64_t kRopeSize = 6, kValueSize = 12, kQueryRank = 28, kLatentRank = 20,
+                  kExpertWidth = 24;
 constexpr int64_t kLength = 96, kTokensInShard = 8;
 
 /// The smallest size from `least` on that fills `shards` parts and leaves the same remainder.
@@ -27,6 +29,18 @@ int64_t shrink(LanguageModel &model, Shape &shape, Shrinking &shrinking) {
   set("heads", sizes.heads, sizes.heads);
   set("kv_heads", sizes.kvHeads, sizes.kvHeads);
   set("head_size", sizes.headSize, std::min(sizes.headSize, kHeadSize));
+  if (sizes.latentRank > 0) {
+    set("rope_size", sizes.ropeSize, std::min(sizes.ropeSize, kRopeSize));
+    set("value_size", sizes.valueSize, std::min(sizes.valueSize, kValueSize));
+    set("query_rank", sizes.queryRank, std::min(sizes.queryRank, kQueryRank));
+    set("latent_rank", sizes.latentRank, std::min(sizes.latentRank, kLatentRank));
+  }
+  if (sizes.experts > 0) {
+    set("experts", sizes.experts, sizes.experts);
+    set("expert_width", sizes.expertWidth,
+        congruent(sizes.expertWidth, kExpertWidth, shards("mlp")));
+    sizes.sharedWidth = congruent(sizes.sharedWidth, kMlpWidth / 2, shards("mlp"));
+  }
   set("width", sizes.width, congruent(sizes.width, kWidth, shards("embed")));
   set("mlp_width", sizes.mlpWidth, congruent(sizes.mlpWidth, kMlpWidth, shards("mlp")));
   set("vocabulary", sizes.vocabulary, congruent(sizes.vocabulary, kVocabulary, shards("vocab")));

@@ -10,7 +10,8 @@ Value DecoderLayer::operator()(ModelBuilder &b, Value x) const {
     Value y = x;
     for (const ModelBlock &block : blocks)
       y = block(b, y);
-    return b.dropout.apply(b, site, y);
+    return b.dropout.apply(b, site,
+                           branchScale == 1 ? y : b.narrow(b.mul(b.widen(y), branchScale)));
   };
   Value mixed = branch(mixer, Dropout::Site::AttentionOutput);
   if (!isParallel)

@@ -11,6 +11,8 @@ struct DecoderLayer {
   std::vector<ModelBlock> mixer, feedForward;
   /// Whether both read the layer's input. Otherwise the second sees what the first has added.
   bool isParallel = false;
+  /// Multiplies what each branch adds.
+  double branchScale = 1;
 
   Value operator()(ModelBuilder &b, Value x) const;
 };

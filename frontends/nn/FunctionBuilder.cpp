@@ -6,7 +6,7 @@
 namespace mw {
 
 static Location locationOf(std::string path, MLIRContext *context) {
-  if (size_t braces = path.find("{}"); braces != std::string::npos)
+  for (size_t braces = path.find("{}"); braces != std::string::npos; braces = path.find("{}"))
     path.replace(braces, 2, "*");
   return NameLoc::get(StringAttr::get(context, path));
 }

@@ -46,14 +46,31 @@ Value KeyValueCache::store(ModelBuilder &b, StringRef name, Value fresh, int64_t
   return b.transpose(next, {0, 2, 1, 3});
 }
 
+/// A chunk is stored before it attends, so its first token's window must outlast its last token.
+int64_t KeyValueCache::slotsFor(int64_t reach) const {
+  return roundUp(std::min(length, reach - 1 + longestChunk), slotMultiple);
+}
+
 Value KeyValueCache::attend(ModelBuilder &b, Value query, Value key, Value value,
                             std::optional<int64_t> window,
                             function_ref<void(AttentionOp)> addClauses) {
-  // A chunk is stored before it attends, so its first token's window must outlast its last token.
-  int64_t reach = std::min(window.value_or(length), length);
-  int64_t count = roundUp(std::min(length, reach - 1 + longestChunk), slotMultiple);
+  int64_t reach = std::min(window.value_or(length), length), count = slotsFor(reach);
   Value keys = store(b, "cache.keys", key, count), values = store(b, "cache.values", value, count);
+  return attendToStored(b, query, keys, values, reach, addClauses);
+}
 
+Value KeyValueCache::attendToLatent(ModelBuilder &b, Value query, Value key, int64_t valueSize,
+                                    function_ref<void(AttentionOp)> addClauses) {
+  Value keys = store(b, "cache.latents", key, slotsFor(length));
+  Shape shape = shapeOf(keys).vec();
+  shape.back() = valueSize;
+  return attendToStored(b, query, keys, b.slice(keys, Shape(shape.size()), shape), length,
+                        addClauses);
+}
+
+Value KeyValueCache::attendToStored(ModelBuilder &b, Value query, Value keys, Value values,
+                                    int64_t reach, function_ref<void(AttentionOp)> addClauses) {
+  int64_t count = slotsFor(reach);
   const std::vector<std::string> asProjected{"batch", "length", "heads", "heads", "kv"};
   const std::vector<std::string> asCached{"cache_batch", "cache_length", "kv_heads", "", "kv"};
   auto attention =

@@ -20,6 +20,9 @@ public:
   /// within `window`. `addClauses` completes the op.
   Value attend(ModelBuilder &b, Value query, Value key, Value value, std::optional<int64_t> window,
                function_ref<void(AttentionOp)> addClauses);
+  /// The same where each value is the first `valueSize` elements of its key, which alone is stored.
+  Value attendToLatent(ModelBuilder &b, Value query, Value key, int64_t valueSize,
+                       function_ref<void(AttentionOp)> addClauses);
 
 private:
   /// What the layers with the same number of slots have in common.
@@ -30,6 +33,9 @@ private:
     Value ages, slotAges;
   };
 
+  int64_t slotsFor(int64_t reach) const;
+  Value attendToStored(ModelBuilder &b, Value query, Value keys, Value values, int64_t reach,
+                       function_ref<void(AttentionOp)> addClauses);
   const SlotTable &tableOf(ModelBuilder &b, int64_t count);
   Value store(ModelBuilder &b, StringRef name, Value fresh, int64_t count);
 

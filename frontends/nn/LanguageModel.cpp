@@ -19,6 +19,8 @@ Value Embedding::operator()(ModelBuilder &b) const {
   // As in transformers, the factor is rounded to the model's type.
   if (isScaled)
     x = b.mul(x, std::sqrt(static_cast<double>(b.sizes.width)));
+  if (gain != 1)
+    x = b.narrow(b.mul(b.widen(x), gain));
   if (!paddingToken)
     return x;
   Value isPadding = b.equal(b.tokens.ids, static_cast<double>(*paddingToken));
@@ -43,6 +45,8 @@ static Value projectToVocabulary(ModelBuilder &b, const LanguageModel &model, Va
                      ? b.einsum("be,ve->bv", b.reshape(x, {shapeOf(x).front(), b.sizes.width}),
                                 table, b.wideType())
                      : b.einsum("ble,ve->blv", x, table);
+  if (head.temperature != 1)
+    logits = b.convert(b.div(b.widen(logits), head.temperature), elementOf(logits));
   if (!head.softCap)
     return logits;
   Value capped = b.mul(b.apply<math::TanhOp>(b.div(b.widen(logits), *head.softCap)), *head.softCap);

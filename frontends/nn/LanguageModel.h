@@ -11,6 +11,8 @@ struct Embedding {
   std::string tokens, positions;
   /// Whether the rows are multiplied by the square root of the width.
   bool isScaled = false;
+  /// What else they are multiplied by.
+  double gain = 1;
   /// The row that gets no gradient from being looked up.
   std::optional<int64_t> paddingToken;
 
@@ -23,6 +25,8 @@ struct OutputHead {
   bool isTied = false;
   /// A logit x becomes cap tanh(x / cap).
   std::optional<double> softCap;
+  /// Divides the logits.
+  double temperature = 1;
 };
 
 struct LanguageModel {
@@ -35,6 +39,8 @@ struct LanguageModel {
   std::optional<int64_t> positionLimit;
   /// The length beyond which a text gets other rope frequencies, for its earlier tokens too.
   std::optional<int64_t> ropeSwitch;
+  /// The weight of the load-balancing loss within the loss.
+  double routerLoss = 0;
 
   /// Gives the logits of the builder's tokens: [batch, length, vocabulary]. With a cache it gives
   /// the last position's only: [batch, vocabulary], in at least f32.

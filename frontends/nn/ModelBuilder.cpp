@@ -1,5 +1,7 @@
 #include "frontends/nn/ModelBuilder.h"
 
+#include "ir/Role.h"
+#include "runtime/tensors/Checkpoint.h"
 #include "runtime/tensors/WeightName.h"
 
 namespace mw {
@@ -46,6 +48,21 @@ Value ModelBuilder::unnamedWeight(StringRef name, StringRef letters) {
   return weight(name, shape, {elementCount(shape)}, std::vector<std::string>(shape.size()));
 }
 
+Value ModelBuilder::buffer(StringRef name, StringRef letters) {
+  Shape shape = sizes.shapeOf(letters);
+  BlockArgument all = addStacked({pathOf(name), getDType(wideType()), shape, shape},
+                                 std::vector<std::string>(shape.size()));
+  declareRole(all, Role::Frozen);
+  cast<func::FuncOp>(all.getOwner()->getParentOp())
+      .setArgAttr(all.getArgNumber(), kBufferAttr, getUnitAttr());
+  return sliceForLayer(all);
+}
+
+bool ModelBuilder::isStored(StringRef name) const {
+  WeightName whole(pathOf(name));
+  return checkpoint && checkpoint->resolve(whole.tensorAt(Shape(whole.stackRank())));
+}
+
 BlockArgument ModelBuilder::addState(TensorSpec spec, std::vector<std::string> axes) {
   // The state of a stack's only loop needs no index to tell it from another's.
   if (!loops.empty() && layerIndex() != "{}")
@@ -62,12 +79,25 @@ Value ModelBuilder::sliceForLayer(Value stack) {
 }
 
 void ModelBuilder::update(BlockArgument state, Value next) {
-  (loops.empty() ? updates : loops.back().updates).emplace_back(state, next);
+  currentOutputs().push_back({next, state, ""});
 }
 
 void ModelBuilder::addUpdates() {
-  for (auto [state, next] : updates)
-    addUpdate(state, next);
+  for (const LayerOutput &output : outputs)
+    if (output.state)
+      addUpdate(output.state, output.value);
+}
+
+void ModelBuilder::record(StringRef key, Value vector) {
+  currentOutputs().push_back({vector, nullptr, key.str()});
+}
+
+Value ModelBuilder::recorded(StringRef key) {
+  SmallVector<Value> parts;
+  for (const LayerOutput &output : outputs)
+    if (ArrayRef<int64_t> shape = shapeOf(output.value); output.key == key)
+      parts.push_back(reshape(output.value, {elementCount(shape.drop_back()), shape.back()}));
+  return parts.empty() ? Value() : join(parts, 0);
 }
 
 Value ModelBuilder::repeat(LayerRange layers, Value x, function_ref<Value(Value)> body) {
@@ -79,11 +109,12 @@ Value ModelBuilder::repeat(LayerRange layers, Value x, function_ref<Value(Value)
   Value next = body(scan.getCarries().front());
   YieldOp::create(*this, next);
 
-  StateUpdates inner = loops.pop_back_val().updates;
+  std::vector<LayerOutput> inner = loops.pop_back_val().outputs;
   if (!inner.empty())
-    scan = scan.withStacked(llvm::to_vector(llvm::make_second_range(inner)));
-  for (auto [old, stack] : llvm::zip(llvm::make_first_range(inner), scan.getStacks()))
-    update(old, stack);
+    scan = scan.withStacked(
+        llvm::map_to_vector(inner, [](const LayerOutput &output) { return output.value; }));
+  for (auto [output, stack] : llvm::zip(inner, scan.getStacks()))
+    currentOutputs().push_back({stack, output.state, output.key});
   setInsertionPointAfter(scan);
   return scan.getResult(0);
 }

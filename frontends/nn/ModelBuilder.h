@@ -10,6 +10,7 @@
 
 namespace mw {
 
+class Checkpoint;
 class ModelBuilder;
 
 /// Builds a part of a model, from one activation to the next. Each is [batch, length, ...].
@@ -39,6 +40,11 @@ public:
   /// The same for a small weight, without logical axes. It is sharded only as its uses are.
   Value unnamedWeight(StringRef name, StringRef letters);
 
+  /// Such a weight that is not trained, and is held in at least f32.
+  Value buffer(StringRef name, StringRef letters);
+  /// Whether the checkpoint has the current module's weight of this name.
+  bool isStored(StringRef name) const;
+
   /// Adds state that starts as zeros, with a slice of the given shape for each layer.
   BlockArgument addState(TensorSpec spec, std::vector<std::string> axes);
   /// The current layer's slice of a value from outside all loops.
@@ -47,6 +53,12 @@ public:
   void update(BlockArgument state, Value next);
   /// Makes the new values of all state results. This comes last.
   void addUpdates();
+
+  /// Keeps a vector of the current layer.
+  void record(StringRef key, Value vector);
+  /// After the last layer: all that were kept under `key`, as the rows of a matrix. Null if none
+  /// were.
+  Value recorded(StringRef key);
 
   /// Builds `body` once, as a loop over `layers`. In a nested loop, the ranges add up.
   Value repeat(LayerRange layers, Value x, function_ref<Value(Value)> body);
@@ -72,23 +84,35 @@ public:
   Tokens tokens;
   /// Within a layer, that layer's.
   Dropout dropout;
+  /// Null if there is none.
+  const Checkpoint *checkpoint = nullptr;
+  /// Whether routers record how they spread the tokens.
+  bool recordsRouting = false;
 
 private:
-  using StateUpdates = SmallVector<std::pair<BlockArgument, Value>>;
+  /// Values that leave the loops over layers as stacks: the new values of state, and records.
+  struct LayerOutput {
+    Value value;
+    BlockArgument state;
+    std::string key;
+  };
   struct LayerLoop {
     LayerRange layers;
     ScanOp scan;
     /// Those made in its body.
-    StateUpdates updates{};
+    std::vector<LayerOutput> outputs{};
   };
 
   std::string pathOf(StringRef name) const;
+  std::vector<LayerOutput> &currentOutputs() {
+    return loops.empty() ? outputs : loops.back().outputs;
+  }
   BlockArgument addStacked(TensorSpec spec, std::vector<std::string> axes);
 
   std::string path;
   /// Those that are being built, the outermost first.
   SmallVector<LayerLoop, 2> loops;
-  StateUpdates updates;
+  std::vector<LayerOutput> outputs;
   std::map<std::string, Value> weights;
   DenseMap<const void *, SmallVector<Value>> shared;
 };

@@ -15,6 +15,19 @@ static std::pair<int64_t, const char *> sizeAndAxis(const ModelSizes &sizes, cha
       {'h', {sizes.kvHeads, "heads"}},
       {'g', {sizes.heads / sizes.kvHeads, "heads"}},
       {'t', {3, ""}},
+      {'w', {2, ""}},
+      {'x', {sizes.experts, "expert"}},
+      {'r', {sizes.experts, ""}},
+      {'c', {sizes.chosenExperts, ""}},
+      {'f', {sizes.expertWidth, "mlp"}},
+      {'s', {sizes.sharedWidth, "mlp"}},
+      {'q', {sizes.queryRank, ""}},
+      {'u', {sizes.latentRank, ""}},
+      {'a', {sizes.latentRank + sizes.ropeSize, ""}},
+      {'n', {sizes.headSize - sizes.ropeSize, "kv"}},
+      {'o', {sizes.ropeSize, "kv"}},
+      {'z', {sizes.valueSize, "kv"}},
+      {'y', {sizes.headSize - sizes.ropeSize + sizes.valueSize, "kv"}},
   };
   return dimensions.at(letter);
 }

@@ -2,7 +2,13 @@
 //
 //   e embed     m mlp     v vocabulary     p positions in a table     d elements of a head
 //   k key and value heads     h the same heads, as queries see them   g queries within such a head
-//   t the three parts of a fused projection
+//   t the three parts of a fused projection      w the two of a gate and what it gates
+//   x experts     r the same, as a router scores them     c a token's choices among them
+//   f the mlp of one expert     s that of the shared experts
+//
+// Latent attention has q and u, the ranks of its queries and of its keys and values. A head has n
+// elements that are not rotated and o that are, and gives z. Its projections give a = u + o and
+// y = n + z.
 //
 // Activations start with two more: b for the batch and l for the length.
 #pragma once
@@ -20,6 +26,13 @@ struct ModelSizes {
   int64_t maxLength = 0;
   /// How many keys a query sees in a sliding layer, itself included.
   std::optional<int64_t> window;
+
+  int64_t experts = 0, chosenExperts = 0, expertWidth = 0, sharedWidth = 0;
+  /// These are 0 unless attention is latent.
+  int64_t queryRank = 0, latentRank = 0, ropeSize = 0, valueSize = 0;
+
+  /// The elements of a head that a rope is given.
+  int64_t ropeInput() const { return ropeSize > 0 ? ropeSize : headSize; }
 
   Shape shapeOf(std::string_view letters) const;
   /// The logical axis of each letter, or "".

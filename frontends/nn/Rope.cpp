@@ -3,7 +3,7 @@
 namespace mw {
 
 static int64_t countPairs(const ModelBuilder &b, const Rope &rope) {
-  return std::max<int64_t>(std::ssize(rope.frequencies) * b.sizes.headSize / rope.headSize, 1);
+  return std::max<int64_t>(std::ssize(rope.frequencies) * b.sizes.ropeInput() / rope.headSize, 1);
 }
 
 static Value f64Vector(TensorBuilder &b, ArrayRef<double> values) {
@@ -60,7 +60,8 @@ static SmallVector<Value> buildTables(ModelBuilder &b, const Rope &rope) {
 }
 
 /// With a head as two halves (x, y), the rotation is (x, y) cos + (y, x) (-sin, sin).
-static Value rotateHalves(ModelBuilder &b, Value x, Value cosines, Value signedSines) {
+static Value rotateHalves(ModelBuilder &b, Value x, bool isInterleaved, Value cosines,
+                          Value signedSines) {
   int64_t half = typeOf(x).getRank() - 1;
   Shape shape = shapeOf(x).drop_back().vec();
   shape.insert(shape.end(), {2, shapeOf(x).back() / 2});
@@ -68,7 +69,10 @@ static Value rotateHalves(ModelBuilder &b, Value x, Value cosines, Value signedS
   if (rankOf(b.tokens.positions) == 2)
     dims.insert(dims.begin(), 0);
 
-  Value halves = b.widen(b.reshape(x, shape));
+  Shape pairs = shape;
+  std::swap(pairs[half], pairs[half + 1]);
+  Value halves = b.widen(isInterleaved ? b.swapDims(b.reshape(x, pairs), half, half + 1)
+                                       : b.reshape(x, shape));
   Value swapped = b.reverse(halves, {half});
   Value straight = b.mul(halves, b.broadcast(cosines, shape, dims));
   Value crossed = b.mul(swapped, b.broadcast(signedSines, shape, dims));
@@ -84,7 +88,7 @@ Value Rope::operator()(ModelBuilder &b, Value x) const {
     return b.slice(x, offsets, shape);
   };
   int64_t rotated = 2 * countPairs(b, *this), size = shapeOf(x).back();
-  Value front = rotateHalves(b, elements(0, rotated), tables[0], tables[1]);
+  Value front = rotateHalves(b, elements(0, rotated), isInterleaved, tables[0], tables[1]);
   return rotated == size ? front : b.join({front, elements(rotated, size)}, rankOf(x) - 1);
 }
 

@@ -23,6 +23,11 @@ struct Rope {
   /// Multiplies the cosines and the sines.
   double amplitude = 1;
   std::optional<Extension> extension;
+  /// Whether a head comes with each pair side by side. It leaves as two halves all the same, which
+  /// changes no product of a query and a key.
+  bool isInterleaved = false;
+  /// What DeepSeek's attention multiplies its scores by under this rope.
+  double sharpening = 1;
 
   /// `x` is [batch, length, ..., head size].
   Value operator()(ModelBuilder &b, Value x) const;

@@ -4,9 +4,8 @@
 
 namespace mw {
 
-/// Among the tokens themselves, without a cache.
-static AttentionOp attendCausally(ModelBuilder &b, Value query, Value key, Value value,
-                                  std::optional<int64_t> window) {
+AttentionOp attendCausally(ModelBuilder &b, Value query, Value key, Value value,
+                           std::optional<int64_t> window) {
   auto attention = AttentionOp::create(b, query, key, value);
   attention.setCausal(true);
   // A window of the whole length hides nothing.
@@ -42,6 +41,8 @@ Value SelfAttention::operator()(ModelBuilder &b, Value x) const {
       attention.setScaleAttr(b.getF64FloatAttr(*scale));
     if (softCap)
       attention.setSoftcapAttr(b.getF64FloatAttr(*softCap));
+    if (hasSinks)
+      attention.setSinks(b.weight("sinks", {"hg"}));
   };
   std::optional<int64_t> window = slides ? b.sizes.window : std::nullopt;
   if (KeyValueCache *cache = b.tokens.cache)

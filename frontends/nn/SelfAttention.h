@@ -23,8 +23,14 @@ struct SelfAttention {
   std::optional<double> softCap;
   /// Whether the scores of layer i are also divided by i + 1.
   bool scalesByDepth = false;
+  /// Whether each head has a weight `sinks`, a score that takes a share of the softmax.
+  bool hasSinks = false;
 
   Value operator()(ModelBuilder &b, Value x) const;
 };
+
+/// Among the builder's tokens themselves, without a cache.
+AttentionOp attendCausally(ModelBuilder &b, Value query, Value key, Value value,
+                           std::optional<int64_t> window);
 
 } // namespace mw

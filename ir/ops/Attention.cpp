@@ -9,8 +9,8 @@
 namespace mw {
 
 /// The clauses that name one operand, in the order of the op's operands.
-constexpr std::array<llvm::StringLiteral, 4> kOperandClauses{"alibi", "padding", "lengths",
-                                                             "documents"};
+constexpr std::array<llvm::StringLiteral, 5> kOperandClauses{"alibi", "padding", "lengths",
+                                                             "documents", "sinks"};
 constexpr std::array<llvm::StringLiteral, 3> kRegionClauses{"score", "mask", "dropout"};
 
 void AttentionOp::build(OpBuilder &builder, OperationState &state, Value query, Value key,
@@ -46,10 +46,17 @@ void AttentionOp::addExtra(Value extra, StringRef letters) {
   SmallVector<Attribute> dims(getExtraDims().getValue());
   dims.push_back(StringAttr::get(getContext(), letters));
   setExtraDimsAttr(ArrayAttr::get(getContext(), dims));
-  getExtrasMutable().append(extra);
+  getSinksAndExtrasMutable().append(extra);
   for (Region *region : getRegions())
     if (!region->empty())
       region->addArgument(elementOf(extra), extra.getLoc());
+}
+
+void AttentionOp::setSinks(Value sinks) {
+  SmallVector<Value> all{sinks};
+  llvm::append_range(all, getExtras());
+  getSinksAndExtrasMutable().assign(all);
+  setHasSinks(true);
 }
 
 bool AttentionOp::isNormal() {
@@ -88,12 +95,17 @@ public:
     properties.operandSegmentSizes = {1, 1, 1};
     for (auto [index, values] : llvm::enumerate(operands)) {
       state.addOperands(values);
-      properties.operandSegmentSizes[3 + index] = static_cast<int32_t>(values.size());
+      properties.operandSegmentSizes[3 + std::min(index, kSinks)] +=
+          static_cast<int32_t>(values.size());
     }
+    if (!operands[kSinks].empty())
+      properties.hasSinks = parser.getBuilder().getUnitAttr();
     properties.extraDims = parser.getBuilder().getArrayAttr(extraDims);
   }
 
 private:
+  static constexpr size_t kSinks = kOperandClauses.size() - 1;
+
   ParseResult parseClause(StringRef keyword, SMLoc location) {
     Builder &builder = parser.getBuilder();
     if (keyword == "causal") {
@@ -182,7 +194,7 @@ void AttentionOp::print(OpAsmPrinter &printer) {
   if (std::optional<uint64_t> window = getWindow())
     printer << " window " << *window;
 
-  std::array<Value, 4> operands{getAlibi(), getPadding(), getLengths(), getDocuments()};
+  std::array<Value, 5> operands{getAlibi(), getPadding(), getLengths(), getDocuments(), getSinks()};
   for (auto [keyword, operand] : llvm::zip(kOperandClauses, operands))
     if (operand)
       printer << ' ' << keyword << '(' << operand << " : " << operand.getType() << ')';
@@ -243,6 +255,8 @@ static LogicalResult verifyExtraDims(AnyAttention op) {
 }
 
 static LogicalResult verifyClauses(AttentionOp op) {
+  if (op.getHasSinks() && (op.getSinksAndExtras().empty() || !elementOf(op.getSinks()).isFloat()))
+    return op.emitOpError("needs float scores for sinks");
   if (failed(verifyExtraDims(op)))
     return failure();
   if (FloatAttr cap = op.getSoftcapAttr(); cap && !(cap.getValueAsDouble() > 0))
@@ -357,6 +371,8 @@ FactorRule AttentionOp::getFactorRule() {
     built.rule.addTensor({AttentionRule::kBatch});
   if (getDocuments())
     built.rule.addTensor({AttentionRule::kBatch, AttentionRule::kKey});
+  if (getSinks())
+    built.rule.tensors.push_back(built.heads);
   built.addExtras();
   built.addOutput();
   for (size_t statistic = 0; statistic < getStatistics().size(); ++statistic)

@@ -61,16 +61,42 @@ LogicalResult MapKernelOp::verifyRegions() {
                  succeeded(verifyAccessesInRegions(*this, domain)));
 }
 
+int64_t MatmulKernelOp::getGroupCount() { return typeOf(getBounds()).getNumElements() - 1; }
+
+int64_t MatmulKernelOp::getFlops() {
+  return 2 * elementCount(getDomain().drop_front(isGrouped() && !groupsRows() ? 1 : 0));
+}
+
+static LogicalResult verifyGrouping(MatmulKernelOp op) {
+  ArrayRef<int64_t> domain = op.getDomain();
+  size_t count = op.getRowDims();
+  if (op.getGrouping().size() != 2 ||
+      !llvm::all_of(op.getGrouping(), [](Value tensor) { return elementOf(tensor).isInteger(64); }))
+    return op.emitOpError("needs an order and bounds, both of i64");
+  if (op.groupsRows() ? count + op.getContractedDims() > domain.size()
+                      : count != op.getContractedDims() || count == domain.size() ||
+                            domain.front() != op.getGroupCount())
+    return op.emitOpError("cannot take ") << count << " dimensions for grouped rows";
+  return verifyElementCount(
+      op, op.getOrder(),
+      elementCount(op.groupsRows() ? domain.take_front(count) : domain.take_back(count)));
+}
+
 LogicalResult MatmulKernelOp::verifyRegions() {
   if (getContractedDims() > getDomain().size())
     return emitOpError("cannot contract ") << getContractedDims() << " dimensions";
   Type element = elementOf(getLhs());
   if (!element.isFloat() || element != elementOf(getRhs()))
     return emitOpError("needs operands of one float type");
+  if (isGrouped() && failed(verifyGrouping(*this)))
+    return failure();
+  Shape ofRhs = getDomain().vec();
+  if (isGrouped() && groupsRows())
+    ofRhs.push_back(getGroupCount());
   ArrayRef<int64_t> kept = getDomain().drop_back(getContractedDims());
   return success(
       succeeded(verifyAccess(*this, getLhsAccess(), getDomain(), getLhs())) &&
-      succeeded(verifyAccess(*this, getRhsAccess(), getDomain(), getRhs())) &&
+      succeeded(verifyAccess(*this, getRhsAccess(), ofRhs, getRhs())) &&
       succeeded(verifyElementCount(*this, getResult(), elementCount(kept))) &&
       succeeded(verifyScalarRegion(getEpilogue(), "epilogue", getAccumulatorType(element),
                                    elementOf(getResult()))) &&

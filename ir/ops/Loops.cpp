@@ -222,6 +222,8 @@ LogicalResult WhileOp::verifyRegions() {
 
 SmallVector<DataFlowEdge> WhileOp::getDataFlowEdges() { return carryEdges(*this, getNumResults()); }
 
+int64_t WhileOp::getExpectedRuns() { return (*this)->hasAttr(kRareAttr) ? 0 : 1; }
+
 Value WhileOp::getPredicate() { return getCarries().front(); }
 
 } // namespace mw

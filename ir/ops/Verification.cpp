@@ -32,11 +32,19 @@ LogicalResult verifyElementsKept(Operation *op) {
   return verifyResult(op, shapeOf(op->getResult(0)));
 }
 
-LogicalResult verifySubscripts(Operation *op, StringRef spec) {
+LogicalResult verifySpelling(Operation *op, StringRef spec) {
   if (!spec.contains(',') || !spec.contains("->"))
     return op->emitOpError("needs letters like \"ik,kj->ij\", not \"") << spec << "\"";
-  Subscripts subscripts(spec);
-  std::array<StringRef, 3> words{subscripts.lhs, subscripts.rhs, subscripts.result};
+  return success();
+}
+
+LogicalResult verifySubscripts(Operation *op, StringRef spec) {
+  auto [lhs, rhs, result] = Subscripts(spec);
+  return success(succeeded(verifySpelling(op, spec)) &&
+                 succeeded(verifyLetters(op, {lhs, rhs, result})));
+}
+
+LogicalResult verifyLetters(Operation *op, ArrayRef<StringRef> words) {
   std::map<char, int64_t> sizes;
   for (auto [word, tensor] : llvm::zip(words, getTensors(op))) {
     if (!llvm::all_of(word, llvm::isAlpha) || word.size() != rankOf(tensor))

@@ -15,7 +15,11 @@ LogicalResult verifyOneForEachDim(Operation *op, ArrayRef<int64_t> list);
 LogicalResult verifyResult(Operation *op, ArrayRef<int64_t> shape);
 LogicalResult verifyElementsKept(Operation *op);
 
-/// The letters fit the op's first three tensors, and each letter has one size.
+/// `spec` has the form "lhs,rhs->result".
+LogicalResult verifySpelling(Operation *op, StringRef spec);
+/// The words fit the op's first tensors, and each letter has one size.
+LogicalResult verifyLetters(Operation *op, ArrayRef<StringRef> words);
+/// Both, for an op whose first three tensors are those of `spec`.
 LogicalResult verifySubscripts(Operation *op, StringRef spec);
 
 /// The region has one block, which takes `arguments` and ends with an `mw.yield` of `yielded`.

@@ -2,6 +2,7 @@
 
 #include "ir/Program.h"
 #include "ir/Types.h"
+#include "jobs/check/Choices.h"
 #include "jobs/check/Culprit.h"
 #include "reference/Evaluator.h"
 #include "runtime/network/Processes.h"
@@ -47,10 +48,11 @@ Checker::Checker(ModuleOp program, const Arguments &arguments, const CheckOption
       tolerance(options.tolerance.value_or(toleranceOf(program))) {}
 
 /// Each layer of a stacked result is compared by itself, so that a large one hides no small one.
-std::vector<Comparison> Checker::compareAll(std::span<const HostTensor> got) const {
-  double fallbackScale = findGradient(getEntry(program)) ? largestFloat(expected) : 0;
+std::vector<Comparison> Checker::compareAll(std::span<const HostTensor> got,
+                                            std::span<const HostTensor> reference) const {
+  double fallbackScale = findGradient(getEntry(program)) ? largestFloat(reference) : 0;
   std::vector<Comparison> all;
-  for (auto [spec, actual, wanted] : llvm::zip(getResultSpecs(getEntry(program)), got, expected))
+  for (auto [spec, actual, wanted] : llvm::zip(getResultSpecs(getEntry(program)), got, reference))
     for (const StoredPart &part : storedParts(spec)) {
       std::optional<double> usual;
       if (!baseline.empty())
@@ -79,7 +81,7 @@ void Checker::runBaseline(const Report &ran) {
   try {
     Processes::Apart apart;
     Compilation compiled = compile(program, plain);
-    baseline = compareAll(execute(compiled, inputs, options.threads));
+    baseline = compareAll(execute(compiled, inputs, options.threads), expected);
   } catch (const std::runtime_error &error) {
     notes.push_back("the unsharded program with standard attention could not run: " +
                     StringRef(error.what()).split('\n').first.str());
@@ -101,16 +103,27 @@ Checked Checker::check(const Compiler &compiler) {
     expected = evaluate(entry, inputs);
   if (isFirst && options.baseline)
     runBaseline(compiled.report);
-  Checked checked{compiled.report, {compareAll(got)}};
+  Checked checked{compiled.report, {compareAll(got, expected)}};
   llvm::append_range(checked.report.notes, notes);
-  got.clear();
+  CheckResult &result = checked.result;
+  if (result.passed())
+    return checked;
 
-  if (!checked.result.passed())
-    checked.result.culprit =
-        findCulprit(program, inputs, tolerance, [&](ModuleOp changed, auto tensors) {
-          Compilation again = compiler(changed, referenceBytes(getEntry(changed)));
-          return execute(again, tensors, options.threads);
-        });
+  auto executeChanged = [&](ModuleOp changed, std::span<const HostTensor> tensors) {
+    Compilation again = compiler(changed, referenceBytes(getEntry(changed)));
+    return execute(again, tensors, options.threads);
+  };
+  std::optional<FollowedChoices> followed =
+      followChoicesOf(program, inputs, tolerance, executeChanged);
+  if (followed)
+    result.otherChoices = followed->differences;
+  bool follows = followed && followed->differences.areNearTies();
+  if (follows)
+    result.results = compareAll(got, followed->expected);
+  got.clear();
+  if (!result.passed())
+    result.culprit = findCulprit(follows ? *followed->program : program,
+                                 follows ? followed->inputs : inputs, tolerance, executeChanged);
   return checked;
 }
 

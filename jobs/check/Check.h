@@ -31,7 +31,8 @@ public:
   Checked check(const Compiler &compiler);
 
 private:
-  std::vector<Comparison> compareAll(std::span<const HostTensor> got) const;
+  std::vector<Comparison> compareAll(std::span<const HostTensor> got,
+                                     std::span<const HostTensor> reference) const;
   void runBaseline(const Report &ran);
 
   ModuleOp program;

@@ -95,6 +95,8 @@ static void addForward(CheckResult forward, CheckResult &gradient) {
   });
   if (!forward.passed())
     gradient.culprit = forward.culprit;
+  if (!forward.passed() || !gradient.otherChoices)
+    gradient.otherChoices = forward.otherChoices;
   gradient.results.insert(gradient.results.begin(), forward.results.begin(), forward.results.end());
 }
 

@@ -101,19 +101,24 @@ OwningOpRef<ModuleOp> withResults(ModuleOp module, ArrayRef<Value> values) {
   return copy;
 }
 
-/// Adds a new argument of `function` to the operand, and gives that argument.
-static Value addProbe(func::FuncOp function, OpOperand &use) {
-  Operation *op = use.getOwner();
+std::pair<BlockArgument, Value> addStackedArgument(func::FuncOp function, Value like,
+                                                   Operation *op) {
   unsigned index = function.getNumArguments();
-  (void)function.insertArgument(index, stackedType(use.get(), op), nullptr, op->getLoc());
-  Value term = function.getArgument(index);
+  (void)function.insertArgument(index, stackedType(like, op), nullptr, op->getLoc());
+  Value current = function.getArgument(index);
   SmallVector<ScanOp> loops = loopsAround(op);
   for (ScanOp loop : llvm::reverse(loops)) {
-    loop.getSlicedMutable().append(term);
-    term = loop.getBody()->addArgument(ScanOp::sliceType(term.getType()), op->getLoc());
+    loop.getSlicedMutable().append(current);
+    current = loop.getBody()->addArgument(ScanOp::sliceType(current.getType()), op->getLoc());
   }
-  use.set(TensorBuilder(op).add(use.get(), term));
-  return function.getArgument(index);
+  return {function.getArgument(index), current};
+}
+
+/// Adds a new argument of `function` to the operand, and gives that argument.
+static Value addProbe(func::FuncOp function, OpOperand &use) {
+  auto [argument, term] = addStackedArgument(function, use.get(), use.getOwner());
+  use.set(TensorBuilder(use.getOwner()).add(use.get(), term));
+  return argument;
 }
 
 OwningOpRef<ModuleOp> withGradientsOf(GradientOp gradient, ArrayRef<OpOperand *> uses) {

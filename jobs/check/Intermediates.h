@@ -17,6 +17,11 @@ std::vector<SmallVector<Value>> batchIntermediates(func::FuncOp function, int64_
 /// loops is stacked over their iterations.
 OwningOpRef<ModuleOp> withResults(ModuleOp module, ArrayRef<Value> values);
 
+/// Adds an argument of `function` with a value like `like` for each time that `op` runs. Gives the
+/// argument, and the current one of those values.
+std::pair<BlockArgument, Value> addStackedArgument(func::FuncOp function, Value like,
+                                                   Operation *op);
+
 /// The float operands of the ops before `gradient`, from the last op to the first, in batches of
 /// about `bytes`.
 std::vector<SmallVector<OpOperand *>> batchUsesBackwards(GradientOp gradient, int64_t bytes);

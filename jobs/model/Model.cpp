@@ -64,6 +64,8 @@ Model::Model(ModelOptions given) : options(std::move(given)), context(createCont
     throw InputError(options.model +
                      " declares no state, so it is not a step of generation; say which results "
                      "update which arguments, with mw.updates or with --state ARGS=RESULTS");
+  if (options.routerLoss && !options.isResizable())
+    throw InputError("--router-loss cannot change a program; write that loss into it");
   if (options.gradients)
     addGradients(*program);
 }
@@ -79,6 +81,7 @@ void Model::importFolder(const std::filesystem::path &folder) {
                                .length = options.length,
                                .inputs = givenInputs(),
                                .lossOnly = options.lossOnly,
+                               .routerLoss = options.routerLoss,
                                .shrinking = options.shrinking,
                                .training = options.training,
                                .serving = options.serving});

@@ -16,6 +16,7 @@ struct ModelOptions : ArgumentOptions {
   std::optional<int64_t> batch, length;
   /// Sizes that an ONNX graph leaves open, by their names.
   std::map<std::string, int64_t> dims;
+  std::optional<double> routerLoss;
   AnnotationOptions annotations;
 
   /// Whether a language model's one result is its loss. Other models keep their results.
@@ -42,6 +43,10 @@ struct ModelOptions : ArgumentOptions {
            &Setting::count);
     option(dims, Flag{"dim", "NAME=N", "A size that an ONNX file leaves open. May be repeated"},
            readDims);
+    option(routerLoss,
+           Flag{"router-loss", "C",
+                "The weight of the experts' load-balancing loss (default: as the config says)"},
+           &Setting::number);
     annotations.declare(option);
   }
 

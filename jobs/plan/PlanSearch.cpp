@@ -7,11 +7,24 @@
 #include "runtime/SystemCores.h"
 #include "sharding/Parse.h"
 
+#include "ir/Types.h"
 #include <set>
 
 namespace mw {
 
 constexpr int kMostPlanningThreads = 16;
+
+static bool isUsualMeshAxis(const std::string &name) {
+  return llvm::is_contained(kUsualMeshAxes, name) || name == kExpertMeshAxis;
+}
+
+/// The most groups of any grouped matmul.
+static int64_t countExperts(ModuleOp program) {
+  int64_t most = 1;
+  program.walk(
+      [&](GroupedMatmulOp op) { most = std::max(most, shapeOf(op.getGrouped()).front()); });
+  return most;
+}
 
 PlanSearch::PlanSearch(ProgramOptions given, const CompileOptions &options, bool mayAccumulate)
     : program(std::move(given)), imported(std::min(usableCores(), kMostPlanningThreads)),
@@ -41,14 +54,17 @@ std::vector<std::string> PlanSearch::meshAxes(const PlacementOptions &placement)
   std::vector<std::string> names;
   for (const Mesh::Dimension &dimension : mesh.dimensions())
     names.push_back(dimension.name);
-  auto isUsual = [](const std::string &name) { return llvm::is_contained(kUsualMeshAxes, name); };
-  return names.empty() || (!placement.mesh && llvm::all_of(names, isUsual)) ? kUsualMeshAxes
-                                                                            : names;
+  if (!names.empty() && (placement.mesh || !llvm::all_of(names, isUsualMeshAxis)))
+    return names;
+  names = kUsualMeshAxes;
+  if (countExperts(moduleFor(givenMicroBatches(), 0)) > 1)
+    names.insert(llvm::find(names, "sp"), kExpertMeshAxis);
+  return names;
 }
 
 /// The user's mesh. Otherwise all devices on each axis, and the usual mixes: tp within a host, the
-/// batch next, and then the length.
-std::vector<Shape> PlanSearch::usualMeshes() const {
+/// batch next, with or without the experts, and then the length.
+std::vector<Shape> PlanSearch::usualMeshes() {
   const CompileOptions &given = trials.options();
   const std::vector<std::string> &axes = trials.meshAxes();
   if (given.placement.mesh) {
@@ -65,12 +81,20 @@ std::vector<Shape> PlanSearch::usualMeshes() const {
     mesh[axis] = devices;
     meshes.insert(mesh);
   }
-  if (axes.size() == kUsualMeshAxes.size()) {
-    int64_t withinHost = std::gcd(devices, std::min<int64_t>(given.machine.devicesPerHost, 8));
-    for (int64_t tp : {int64_t{1}, withinHost}) {
-      int64_t rows = std::gcd(devices / tp, space.batch), sp = devices / tp / rows;
-      meshes.insert({{1, rows, sp, tp}, {rows, 1, sp, tp}});
-    }
+  auto add = [&](std::map<std::string, int64_t> sizes) {
+    Shape mesh;
+    for (const std::string &axis : axes)
+      mesh.push_back(sizes.try_emplace(axis, 1).first->second);
+    if (elementCount(mesh) == devices)
+      meshes.insert(mesh);
+  };
+  int64_t withinHost = std::gcd(devices, std::min<int64_t>(given.machine.devicesPerHost, 8));
+  int64_t experts = countExperts(moduleFor(givenMicroBatches(), 0));
+  for (int64_t tp : {int64_t{1}, withinHost}) {
+    int64_t rows = std::gcd(devices / tp, space.batch), sp = devices / tp / rows;
+    for (int64_t ep : {int64_t{1}, std::gcd(rows, experts)})
+      for (const char *rest : {"dp", "fsdp"})
+        add({{rest, rows / ep}, {kExpertMeshAxis, ep}, {"sp", sp}, {"tp", tp}});
   }
   return {meshes.begin(), meshes.end()};
 }
@@ -106,8 +130,9 @@ Ranking::Candidate PlanSearch::describe(const Trial &trial, bool inFull) {
     add("--token-block", choices.tokenBlock == 0 ? "none" : std::to_string(*choices.tokenBlock));
   if (choices.microBatches > 1)
     add("--accumulate", std::to_string(choices.microBatches));
-  return {inFull ? plan(module, options).report : *trial.report, flags,
-          choices.rules ? parseRules(*choices.rules).rules : getRulesOrDefault(module)};
+  OwningOpRef<ModuleOp> placed = module.clone();
+  place(*placed, options.placement);
+  return {inFull ? plan(module, options).report : *trial.report, flags, getRulesOrDefault(*placed)};
 }
 
 } // namespace mw

@@ -25,7 +25,7 @@ private:
   ModuleOp moduleFor(int64_t microBatches, int thread);
   int64_t givenMicroBatches() const { return program.step ? program.step->accumulate : 1; }
   std::vector<std::string> meshAxes(const PlacementOptions &placement);
-  std::vector<Shape> usualMeshes() const;
+  std::vector<Shape> usualMeshes();
 
   ProgramOptions program;
   /// A context serves one thread, so each imports for itself, once for each count of micro-batches.

@@ -105,6 +105,19 @@ void writeFailure(std::ostream &out, const CheckResult &check) {
   writeComparison(out << "\n  ", culprit->comparison);
 }
 
+void writeOtherChoices(std::ostream &out, const CheckResult &check) {
+  const auto &choices = check.otherChoices;
+  if (!choices)
+    return;
+  out << "\nA top_k, such as a router's, chose otherwise than the reference in " << choices->rows
+      << (choices->rows == 1 ? " row" : " rows") << ". The widest gap between the candidates is "
+      << scientific(choices->gap) << " of their row's scale, at " << choices->location << " "
+      << formatShape(choices->index) << ".\n"
+      << (choices->areNearTies() ? "These are near ties, which rounding may break either way, so "
+                                   "the reference made the same choices.\n"
+                                 : "That is no near tie, but a fault.\n");
+}
+
 void writeShrunk(std::ostream &out, const std::vector<ModelCheck::Size> &sizes) {
   constexpr int kName = 14;
   out << "Checked at a small size, with random weights\n"
@@ -134,9 +147,12 @@ void writeForms(std::ostream &out, const std::vector<ModelCheck::Form> &forms) {
   }
   out << describeNotes(any);
   writeErrors(out, columns);
-  for (const auto &[name, obstacle, checked] : forms)
+  for (const auto &[name, obstacle, checked] : forms) {
+    if (checked && checked->result.otherChoices)
+      writeOtherChoices(out << "\nAs " << name << ":", checked->result);
     if (checked && !checked->result.passed())
       writeFailure(out << "\nAs " << name << ", ", checked->result);
+  }
 }
 
 const char *verdict(bool passed) { return passed ? "\nPASS\n" : "\nFAIL\n"; }
@@ -147,6 +163,7 @@ std::string toText(const Report &report, const CheckResult &check) {
   std::ostringstream out;
   out << "Ran on " << describeProgram(report) << describeNotes(report);
   writeErrors(out, {{"error", check.results}});
+  writeOtherChoices(out, check);
   if (!check.passed())
     writeFailure(out << "\n", check);
   return out.str() + verdict(check.passed());

@@ -56,8 +56,24 @@ struct CheckResult {
     std::optional<unsigned> gradientOfOperand;
   };
 
+  /// The rows in which a top_k, such as a router's, chose otherwise than the reference's.
+  struct OtherChoices {
+    int64_t rows = 0;
+    /// Of the row whose two candidates are furthest apart: where it is, and their distance over the
+    /// row's largest magnitude.
+    std::string location;
+    Shape index;
+    double gap = 0;
+    /// The most that rounding explains.
+    double tolerance = 0;
+
+    /// If so, the results are compared with a reference that makes the program's choices.
+    bool areNearTies() const { return gap <= tolerance; }
+  };
+
   std::vector<Comparison> results;
   std::optional<Culprit> culprit;
+  std::optional<OtherChoices> otherChoices;
 
   bool passed() const;
 };

@@ -40,6 +40,13 @@ static Json encodeChecked(const Checked &checked) {
     if (culprit->gradientOfOperand)
       difference["gradient_of_operand"] = *culprit->gradientOfOperand;
   }
+  if (const auto &choices = check.otherChoices)
+    json["other_choices"] = {{"near_ties", choices->areNearTies()},
+                             {"rows", choices->rows},
+                             {"location", choices->location},
+                             {"index", choices->index},
+                             {"gap", choices->gap},
+                             {"tolerance", choices->tolerance}};
   json.update(encodeReport(checked.report));
   return json;
 }

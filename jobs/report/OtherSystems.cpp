@@ -17,7 +17,7 @@ static std::string quotedList(std::vector<std::string> words, char quote) {
 
 std::string spellForMaxText(const Mesh &mesh, const Rules &rules, int64_t devicesPerHost) {
   const std::map<std::string, std::string> axes{
-      {"dp", "data"}, {"tp", "tensor"}, {"sp", "context"}};
+      {"dp", "data"}, {"tp", "tensor"}, {"sp", "context"}, {"ep", "expert"}};
   const std::map<std::string, std::vector<std::string>> names{
       {"batch", {"activation_batch"}},
       {"length", {"activation_length"}},
@@ -25,6 +25,7 @@ std::string spellForMaxText(const Mesh &mesh, const Rules &rules, int64_t device
       {"kv_heads", {"kv_heads", "activation_kv_heads"}},
       {"mlp", {"mlp", "activation_mlp"}},
       {"vocab", {"vocab", "activation_vocab"}},
+      {"expert", {"exp", "activation_exp"}},
       {"cache_length", {"cache_sequence"}}};
   auto theirs = [&](const std::string &axis) { return axes.contains(axis) ? axes.at(axis) : axis; };
 
@@ -64,6 +65,8 @@ std::string spellForMaxText(const Mesh &mesh, const Rules &rules, int64_t device
 }
 
 std::string spellForEasyLm(const Mesh &mesh, const Rules &rules) {
+  if (mesh.find(kExpertMeshAxis))
+    return "  EasyLM has no axis for experts\n";
   bool isLwm = mesh.find("sp").has_value();
   std::vector<std::string> sizes;
   for (const char *axis : {"dp", "fsdp", "tp", "sp"})

@@ -80,6 +80,15 @@ void writeBlocks(std::ostream &out, const Report &report) {
     out << "  " << each.tripCount << " x " << each.tokens << "  at " << each.location << "\n";
 }
 
+void writeExperts(std::ostream &out, const Report &report) {
+  if (!report.experts.empty())
+    out << "\nExperts: predicted arithmetic, bytes and times are for balanced routing, and memory "
+           "for any\n";
+  for (const Report::Dispatch &each : report.experts)
+    out << "  " << each.form << ", in rounds of " << each.rows << " rows  at " << each.location
+        << "\n";
+}
+
 void writeSweep(std::ostream &out, const Report &report) {
   if (!report.sweep.empty())
     out << "\nOther choices: the peak, and the estimated time against this program's\n";
@@ -140,6 +149,7 @@ std::string toText(const Report &report) {
   writeEstimate(out, report);
   out << "\n" << describeMemory(report);
   writeAttention(out, report);
+  writeExperts(out, report);
   writeBlocks(out, report);
   writeCollectives(out, report);
   writeRules(out, report);

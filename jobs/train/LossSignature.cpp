@@ -52,6 +52,9 @@ LossSignature::LossSignature(func::FuncOp function) {
   if (hasGradient(function->getParentOp()))
     throw InputError("training cannot differentiate a program that already has an mw.gradient");
   findLossResults(function, *this);
+  for (auto [number, spec] : llvm::enumerate(getResultSpecs(function)))
+    if (spec.name == "expert_loads" && spec.shape.size() == 2)
+      expertLoads = number;
 
   std::vector<TensorSpec> specs = getArgumentSpecs(function);
   for (auto [number, spec, role] : llvm::enumerate(specs, getRoles(function))) {

@@ -27,6 +27,8 @@ struct LossSignature {
   /// mean.
   unsigned loss = 0;
   std::optional<unsigned> targets;
+  /// The result `expert_loads`: for each layer, the tokens that chose each expert.
+  std::optional<unsigned> expertLoads;
 
   /// The first dimension of all data.
   int64_t rows = 0;

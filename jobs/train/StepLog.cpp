@@ -48,6 +48,8 @@ void StepLog::write(const StepRecord &record) {
       json.attribute("tokens", *record.tokens);
     if (record.targets)
       json.attribute("targets", *record.targets);
+    if (record.expertImbalance)
+      number("expert_imbalance", *record.expertImbalance);
     number("seconds", record.seconds);
     if (record.lossScale) {
       number("loss_scale", *record.lossScale);

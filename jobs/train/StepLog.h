@@ -21,6 +21,8 @@ struct StepRecord {
   int64_t peakBytes;
   /// Only under loss scaling, which skips a step that is not finite.
   std::optional<double> lossScale;
+  /// The busiest expert's load in any layer, over that layer's mean.
+  std::optional<double> expertImbalance;
 
   bool isFinite() const;
 };

@@ -179,7 +179,9 @@ StepRecord Trainer::takeStep() {
                          : std::nullopt,
           .seconds = run.seconds,
           .peakBytes = run.peakBytes,
-          .lossScale = step.scalesLoss() ? std::optional(progress.lossScale) : std::nullopt};
+          .lossScale = step.scalesLoss() ? std::optional(progress.lossScale) : std::nullopt,
+          .expertImbalance =
+              step.loss().expertLoads ? std::optional(read(Metric::Imbalance)) : std::nullopt};
 }
 
 void Trainer::advance(const StepRecord &record) {

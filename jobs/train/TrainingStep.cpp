@@ -12,6 +12,7 @@
 
 #include "mlir/IR/IRMapping.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace mw {
 namespace {
@@ -28,14 +29,14 @@ public:
   void build();
 
 private:
-  /// The loss, the number of targets and the gradients, which add up over the micro-batches, and
-  /// then the buffers, which pass from one to the next.
+  /// The loss, the number of targets, the gradients and any experts' loads, which add up over the
+  /// micro-batches, and then the buffers, which pass from one to the next.
   using Totals = SmallVector<Value>;
 
   Value argument(size_t number) { return function.getArgument(number); }
   Value argument(Scalar scalar) { return argument(step.numberOf(scalar)); }
   Value argument(State state, size_t weight) { return argument(step.numberOf(state, weight)); }
-  size_t summedCount() const { return 2 + loss.trained.size(); }
+  size_t summedCount() const { return 2 + loss.trained.size() + (loss.expertLoads ? 1 : 0); }
   /// Locates the ops that follow.
   void enter(StringRef name);
 
@@ -47,9 +48,12 @@ private:
   SmallVector<Value> addInputs();
   Value makeDropoutKeys(ArrayRef<int64_t> shape);
 
+  void cloneModel(ValueRange inputs, ValueRange buffers);
+  void sumBatchTotals(ValueRange inputs, ValueRange buffers);
   Totals differentiate(ValueRange inputs, ValueRange buffers);
   Totals accumulate(ValueRange inputs, ValueRange buffers);
   void update(const Totals &totals);
+  Value imbalanceOf(Value loads);
 
   const TrainingStep &step;
   const LossSignature &loss;
@@ -58,6 +62,8 @@ private:
   TensorBuilder b;
   /// From the model's weights, frozen or not, to the step's values of them.
   IRMapping values;
+  /// The sum over all micro-batches that each op of the model with `mw.batch_total` stands for.
+  DenseMap<Operation *, Value> batchTotals;
   /// The trained weights, in the types in which the model takes them.
   SmallVector<Value> weights;
   /// What the loss is multiplied by before it is differentiated. May be null.
@@ -178,15 +184,46 @@ Value StepBuilder::makeDropoutKeys(ArrayRef<int64_t> shape) {
 // The body
 //===------------------------------------------------------------------------------------------===//
 
-StepBuilder::Totals StepBuilder::differentiate(ValueRange inputs, ValueRange buffers) {
+void StepBuilder::cloneModel(ValueRange inputs, ValueRange buffers) {
   for (auto [ofModel, input] : llvm::zip(loss.data, inputs))
     values.map(model.getArgument(ofModel.number), input);
   if (loss.dropoutKeys)
     values.map(model.getArgument(loss.dropoutKeys->number), inputs.back());
   for (auto [ofModel, buffer] : llvm::zip(loss.buffers, buffers))
     values.map(model.getArgument(ofModel.number), buffer);
-  for (Operation &op : model.front().without_terminator())
-    b.clone(op, values);
+  for (Operation &op : model.front().without_terminator()) {
+    if (Value total = batchTotals.lookup(&op))
+      values.map(op.getResult(0), total);
+    else
+      b.clone(op, values);
+  }
+}
+
+/// A forward pass over all micro-batches, of which only what leads to these totals stays.
+void StepBuilder::sumBatchTotals(ValueRange inputs, ValueRange buffers) {
+  auto ops = llvm::filter_to_vector(model.getOps<StopGradientOp>(), [](StopGradientOp op) {
+    return op->hasAttr(StopGradientOp::kBatchTotalAttr);
+  });
+  if (ops.empty())
+    return;
+  enter("batch totals");
+  auto zeros = llvm::map_to_vector(ops, [&](StopGradientOp op) { return b.constantLike(op, 0); });
+  auto scan = ScanOp::create(b, options.accumulate, zeros, inputs, TypeRange());
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToEnd(scan.getBody());
+  // A region cannot be cloned twice under one mapping.
+  llvm::SaveAndRestore mapping(values);
+  cloneModel(scan.getSlices(), buffers);
+  SmallVector<Value> sums;
+  for (auto [op, carry, total] : llvm::zip(ops, scan.getCarries(), scan.getResults())) {
+    sums.push_back(b.add(carry, values.lookup(op.getResult())));
+    batchTotals[op] = total;
+  }
+  YieldOp::create(b, sums);
+}
+
+StepBuilder::Totals StepBuilder::differentiate(ValueRange inputs, ValueRange buffers) {
+  cloneModel(inputs, buffers);
   auto result = [&](unsigned number) {
     return values.lookup(model.front().getTerminator()->getOperand(number));
   };
@@ -198,6 +235,8 @@ StepBuilder::Totals StepBuilder::differentiate(ValueRange inputs, ValueRange buf
                            : b.constant(RankedTensorType::get({}, b.getF64Type()), 1)};
   Value objective = gain ? b.mul(total, b.convert(gain, elementOf(total))) : total;
   llvm::append_range(totals, GradientOp::create(b, objective, weights).getResults());
+  if (loss.expertLoads)
+    totals.push_back(b.convert(result(*loss.expertLoads), b.getF64Type()));
   llvm::append_range(totals, llvm::map_range(loss.bufferUpdates, result));
   return totals;
 }
@@ -205,12 +244,17 @@ StepBuilder::Totals StepBuilder::differentiate(ValueRange inputs, ValueRange buf
 /// Sums that start at zero and only grow stay partial, so they are all-reduced once, after the
 /// loop.
 StepBuilder::Totals StepBuilder::accumulate(ValueRange inputs, ValueRange buffers) {
+  sumBatchTotals(inputs, buffers);
   enter("micro-batches");
   Type lossElement = getAccumulatorType(getElementTypeOrSelf(model.getResultTypes()[loss.loss]));
   Totals first{b.constant(RankedTensorType::get({}, lossElement), 0),
                b.constant(RankedTensorType::get({}, b.getF64Type()), 0)};
   for (size_t weight = 0; weight < weights.size(); ++weight)
     first.push_back(b.constantLike(argument(State::Weight, weight), 0));
+  if (loss.expertLoads)
+    first.push_back(b.constant(
+        cast<RankedTensorType>(model.getResultTypes()[*loss.expertLoads]).clone(b.getF64Type()),
+        0));
   llvm::append_range(first, buffers);
 
   auto scan = ScanOp::create(b, options.accumulate, first, inputs, TypeRange());
@@ -258,6 +302,15 @@ void StepBuilder::update(const Totals &totals) {
   addResult(mean, "loss");
   addResult(optimizer.gradientNorm(), "gradient_norm");
   addResult(targets, "targets");
+  if (loss.expertLoads)
+    addResult(imbalanceOf(totals[summedCount() - 1]), "expert_imbalance");
+}
+
+Value StepBuilder::imbalanceOf(Value loads) {
+  enter("expert_imbalance");
+  Value all = b.reduce(Reduction::Sum, loads, 1);
+  Value shares = b.div(b.reduce(Reduction::Max, loads, 1), b.max(all, b.constantLike(all, 1)));
+  return b.mul(b.reduce(Reduction::Max, shares, 0), static_cast<double>(shapeOf(loads)[1]));
 }
 
 void StepBuilder::build() {

@@ -31,8 +31,9 @@ public:
   enum class State : uint8_t { Weight, Mean, MeanSquare };
   /// The rate and the loss scale are f64, and the others i64. Steps and updates count from 0.
   enum class Scalar : uint8_t { Step, Seed, Updates, Rate, LossScale };
-  /// The results after the state, all scalars.
-  enum class Metric : uint8_t { Loss, GradientNorm, Targets };
+  /// The results after the state, all scalars. The last is there only if the model gives its
+  /// experts' loads: the largest load in any layer, over that layer's mean.
+  enum class Metric : uint8_t { Loss, GradientNorm, Targets, Imbalance };
 
   static constexpr std::array kStates{State::Weight, State::Mean, State::MeanSquare};
   /// The prefix of a weight's name that gives its state's name. The moments are called as in

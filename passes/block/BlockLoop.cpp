@@ -97,10 +97,10 @@ private:
     TokenSplit split = region.ops.lookup(op);
     SmallVector<Value> operands = operandsOf(op, split);
     Type element = getAccumulatorType(elementOf(op->getResult(0)));
-    if (!isa<EinsumOp>(op))
+    if (!isa<Contraction>(op))
       operands.front() = builder.convert(operands.front(), element);
     if (blocks.areRagged()) {
-      size_t masked = isa<EinsumOp>(op) && bytesOf(operands[1]) < bytesOf(operands[0]) ? 1 : 0;
+      size_t masked = isa<Contraction>(op) && bytesOf(operands[1]) < bytesOf(operands[0]) ? 1 : 0;
       Value real = builder.less(positions(), static_cast<double>(blocks.length));
       real =
           builder.broadcast(real, shapeOf(operands[masked]), static_cast<int64_t>(*split[masked]));

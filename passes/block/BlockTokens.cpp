@@ -20,8 +20,8 @@ struct TokenDims {
   int64_t rows = 1;
 };
 
-TokenDims readTokenDims(EinsumOp op, ArrayRef<int64_t> dims) {
-  ArrayRef<int64_t> shape = shapeOf(op);
+TokenDims readTokenDims(Contraction op, ArrayRef<int64_t> dims) {
+  ArrayRef<int64_t> shape = shapeOf(op.getResult());
   int64_t longest = *std::ranges::max_element(dims, {}, [&](int64_t dim) { return shape[dim]; });
   Subscripts subscripts = op.getSubscripts();
   StringRef operand =
@@ -38,7 +38,7 @@ struct BlockTokens : impl::BlockTokensBase<BlockTokens> {
 
   void runOnOperation() override {
     llvm::MapVector<Operation *, TokenDims> seeds;
-    getOperation().walk([&](EinsumOp op) {
+    getOperation().walk([&](Contraction op) {
       if (auto dims = dyn_cast_if_present<DenseI64ArrayAttr>(op->removeAttr(kTokenDimsAttr)))
         seeds.insert({op, readTokenDims(op, dims)});
     });
@@ -49,9 +49,9 @@ struct BlockTokens : impl::BlockTokensBase<BlockTokens> {
     for (auto [op, dims] : seeds) {
       if (erased.contains(op))
         continue;
-      auto seed = cast<EinsumOp>(op);
-      Blocks blocks =
-          Blocks::of(shapeOf(seed)[dims.longest], std::max<int64_t>(tokens / dims.rows, 1));
+      auto seed = cast<Contraction>(op);
+      Blocks blocks = Blocks::of(shapeOf(seed.getResult())[dims.longest],
+                                 std::max<int64_t>(tokens / dims.rows, 1));
       auto region = blocks.tripCount > 1 ? findWideRegion(seed, dims.longest) : std::nullopt;
       if (!region)
         continue;

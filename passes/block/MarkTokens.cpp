@@ -46,12 +46,24 @@ private:
   void survey(Operation *op) {
     if (auto einsum = dyn_cast<EinsumOp>(op))
       einsums.push_back(einsum);
+    if (auto grouped = dyn_cast<GroupedMatmulOp>(op); grouped && !grouped.sumsRows())
+      markRows(grouped);
     if (auto attention = dyn_cast<AttentionOp>(op)) {
       assign(attention.getQuery(), 1, DimRole::Token);
       assign(attention.getKey(), 1, DimRole::Token);
     }
     if (!isCheap(op) || llvm::any_of(op->getOperands(), [&](Value x) { return isComputed(x); }))
       computed.insert_range(op->getResults());
+  }
+
+  /// The dimensions that both a grouped matmul's rows and its result have are tokens.
+  void markRows(GroupedMatmulOp op) {
+    auto [lhs, rhs, result] = op.getSubscripts();
+    auto dims = llvm::to_vector(
+        llvm::seq<int64_t>(std::min(op.countRowDims(lhs), op.countRowDims(result))));
+    for (int64_t dim : dims)
+      assign(op, dim, DimRole::Token);
+    op->setAttr(kTokenDimsAttr, DenseI64ArrayAttr::get(op.getContext(), dims));
   }
 
   bool isComputed(Value tensor) const { return computed.contains(tensor) || isCarry(tensor); }

@@ -55,10 +55,7 @@ StartOp startOnChunk(TensorBuilder &builder, StartOp start, Value tile) {
   Mesh mesh = getMesh(start);
   Collective collective = start.getCollective(mesh);
   Shape shape = shapeOf(tile).vec();
-  Splits moved;
-  for (Axis axis : collective.axes)
-    moved.push_back({axis});
-  moved = canonical(moved);
+  Splits moved = splitsOver(collective.axes);
   for (auto [size, from, to] :
        llvm::zip(shape, collective.from.sharding.dims, collective.to.sharding.dims)) {
     bool changes = from != to, gathers = changes && collective.kind == CollectiveKind::AllGather;

@@ -21,11 +21,12 @@ SmallVector<Operation *> producersOf(Operation *op) {
 
 class WideRegionFinder {
 public:
-  WideRegionFinder(EinsumOp seed, int64_t narrow)
+  WideRegionFinder(Contraction seed, int64_t narrow)
       : seed(seed), narrow(narrow), window(seed), first(seed), last(seed) {}
 
   std::optional<WideRegion> run(size_t dim) {
-    if (!isWide(seed) || !join(seed, seed, dim) || !followWideTensors() || !closeGaps())
+    if (!isWide(seed.getResult()) || !join(seed, seed.getResult(), dim) || !followWideTensors() ||
+        !closeGaps())
       return std::nullopt;
     takeEpilogues();
 
@@ -146,13 +147,13 @@ private:
           return false;
         kept += elementsOf(result);
       }
-      if (split.back() && isa<EinsumOp>(op) && isWide(result))
+      if (split.back() && isa<Contraction>(op) && isWide(result))
         made += elementsOf(result);
     }
     return kept < made;
   }
 
-  EinsumOp seed;
+  Contraction seed;
   /// The elements of the seed's tokens before it widens them.
   int64_t narrow;
   DenseMap<Operation *, TokenSplit> splits;
@@ -167,7 +168,7 @@ bool WideRegion::escapes(Value result) const {
   return llvm::any_of(result.getUsers(), [&](Operation *user) { return !ops.contains(user); });
 }
 
-std::optional<WideRegion> findWideRegion(EinsumOp seed, size_t dim) {
+std::optional<WideRegion> findWideRegion(Contraction seed, size_t dim) {
   Subscripts subscripts = seed.getSubscripts();
   Value tokens = subscripts.lhs.contains(subscripts.result[dim]) ? seed.getLhs() : seed.getRhs();
   return WideRegionFinder(seed, elementsOf(tokens)).run(dim);

@@ -21,6 +21,6 @@ struct WideRegion {
 
 /// The region around `seed`, whose tokens run along dimension `dim` of its result. There is none if
 /// the einsum does not widen its tokens, or if some wide tensor would have to exist whole anyway.
-std::optional<WideRegion> findWideRegion(EinsumOp seed, size_t dim);
+std::optional<WideRegion> findWideRegion(Contraction seed, size_t dim);
 
 } // namespace mw

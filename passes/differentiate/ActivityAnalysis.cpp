@@ -17,9 +17,9 @@ void ActivityAnalysis::visit(Operation *op) {
   if (auto flow = dyn_cast<DataFlowOpInterface>(op))
     return followEdges(flow);
   auto differentiable = dyn_cast<DifferentiableOpInterface>(op);
-  ResultRange results = op->getResults();
-  if (isa<AttentionOp>(op))
-    results = results.take_front(); // The statistics have no gradient.
+  SmallVector<Value> results = op->getResults();
+  if (auto attention = dyn_cast<AttentionOp>(op); attention && !attention.getStatistics().empty())
+    llvm::erase(results, attention.getStatistics().front()); // A row's max is only a shift.
   for (Value operand :
        differentiable ? differentiable.getDifferentiatedOperands() : op->getOperands())
     for (Value result : results)

@@ -46,13 +46,19 @@ static LogicalResult differentiateExtras(BackwardPass &backwardPass, AttentionOp
     leaves.push_back(tensor = ReshapeOp::create(b, tensor.getType(), tensor));
   }
 
-  Value output = attendAtOnce(b, op, inputs).front();
-  FailureOr<SmallVector<Value>> terms =
-      pullBack(b, leaves.back().getDefiningOp(), output, dy, leaves);
-  if (failed(terms))
-    return failure();
-  for (auto [extra, term] : llvm::zip(varied, *terms))
-    backwardPass.add(op.getExtras()[extra], [&] { return term; });
+  SmallVector<Value> results = attendAtOnce(b, op, inputs);
+  SmallVector<std::pair<Value, Value>, 2> seeds{{results[0], dy}};
+  if (ResultRange given = op.getStatistics(); backwardPass.hasCotangent(given[1]))
+    seeds.emplace_back(b.mul(results[2], weightOf(b, results[1], backwardPass.primal(given[0]))),
+                       backwardPass.cotangent(given[1]));
+  for (auto [output, seed] : seeds) {
+    FailureOr<SmallVector<Value>> terms =
+        pullBack(b, leaves.back().getDefiningOp(), output, seed, leaves);
+    if (failed(terms))
+      return failure();
+    for (auto [extra, term] : llvm::zip(varied, *terms))
+      backwardPass.add(op.getExtras()[extra], [&] { return term; });
+  }
   return success();
 }
 
@@ -67,6 +73,9 @@ LogicalResult differentiateAttention(BackwardPass &backwardPass, AttentionOp op)
 
   SmallVector<Value> operands = primals(op.getOperands()), results = primals(op.getResults());
   Value delta = b.reduce(Reduction::Sum, b.mul(widened(dy), widened(results[0])), 4);
+  // A score's term in its row's sum is its weight times that sum, so it enters as delta does.
+  if (Value sum = op.getStatistics().back(); backwardPass.hasCotangent(sum))
+    delta = b.sub(delta, b.mul(backwardPass.cotangent(sum), results[2]));
   auto gradient = AttentionGradOp::create(
       b, gradientType(op.getQuery()), gradientType(op.getKey()), gradientType(op.getValue()),
       operands[0], operands[1], operands[2], dy, results[1], results[2], delta,

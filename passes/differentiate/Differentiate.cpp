@@ -6,6 +6,7 @@
 #include "passes/Passes.h"
 #include "passes/attention/AttentionChoice.h"
 #include "passes/differentiate/BackwardPass.h"
+#include "passes/experts/ExpertSharding.h"
 #include "passes/normalise/Decompose.h"
 
 namespace mw {
@@ -83,9 +84,12 @@ struct Differentiate : impl::DifferentiateBase<Differentiate> {
     function.walk([&](AttentionOp op) {
       op->setAttr(kOriginAttr, Builder(op).getI32IntegerAttr(attentions++));
     });
+    if (failed(markShardedGroups(function)))
+      return signalPassFailure();
     for (GradientOp op : gradients)
       if (failed(differentiate(op, static_cast<Recomputation>(level - kRecomputations.begin()))))
         return signalPassFailure();
+    function.walk([](GroupedMatmulOp op) { op->removeAttr(kShardedGroupsAttr); });
     eraseGradientDirectives(function);
     decompose(function);
     eraseDeadValues(function);

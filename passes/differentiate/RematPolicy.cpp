@@ -1,6 +1,7 @@
 #include "passes/differentiate/RematPolicy.h"
 
 #include "ir/Types.h"
+#include "passes/experts/ExpertSharding.h"
 
 namespace mw {
 namespace {
@@ -19,7 +20,7 @@ public:
     // The backward pass begins where the forward pass ends, so redoing that saves nothing.
     for (Operation *op : llvm::reverse(ops)) {
       if (inLoop || isControlFlow(op) || isa<AttentionOp>(op) ||
-          (isa<EinsumOp>(op) && !wide.contains(op->getResult(0))))
+          (isa<Contraction>(op) && !wide.contains(op->getResult(0))))
         break;
       tail.insert(op);
     }
@@ -30,8 +31,11 @@ public:
     Operation *op = value.getDefiningOp();
     if (isControlFlow(op))
       return true;
-    if (getForwardedValue(value))
+    if (getForwardedValue(value) || dispatched.contains(value))
       return false;
+    // Recomputed scores may round differently, and a near tie would then choose other experts.
+    if (auto topK = dyn_cast<TopKOp>(op); topK && value == topK.getIndices())
+      return true;
     // Outside a loop nothing says where a layer ends, and only these two parts can be left out.
     if (inLoop && (level == Matmuls || level == Full))
       return level == Matmuls && isa<AttentionOp>(op);
@@ -56,7 +60,7 @@ private:
     auto isOwnTensor = [&](Value term) {
       return !isResident(term) && !term.getDefiningOp<BroadcastOp>();
     };
-    return llvm::any_of(op->getUsers(), llvm::IsaPred<EinsumOp, AttentionOp>) ||
+    return llvm::any_of(op->getUsers(), llvm::IsaPred<Contraction, AttentionOp>) ||
            (isa<arith::AddFOp>(op) && llvm::all_of(op->getOperands(), isOwnTensor));
   }
 
@@ -66,10 +70,10 @@ private:
            !(inLoop && value.getParentBlock() == block && isCarry(value));
   }
 
-  bool widens(EinsumOp op) const {
+  bool widens(Contraction op) const {
     Value lhs = op.getLhs(), rhs = op.getRhs();
     Value tokens = isResident(lhs) && !isResident(rhs) ? rhs : lhs;
-    return 2 * elementsOf(op) > 3 * elementsOf(tokens);
+    return 2 * elementsOf(op.getResult()) > 3 * elementsOf(tokens);
   }
 
   void classify(Operation *op) {
@@ -77,8 +81,12 @@ private:
       computed.insert_range(op->getResults());
       if (isa<AttentionOp>(op))
         aroundAttention.insert_range(op->getResults());
-      if (auto einsum = dyn_cast<EinsumOp>(op); einsum && widens(einsum))
-        wide.insert(einsum);
+      if (auto einsum = dyn_cast<Contraction>(op); einsum && widens(einsum))
+        wide.insert(einsum.getResult());
+      if (auto grouped = dyn_cast<GroupedMatmulOp>(op);
+          grouped && op->hasAttr(kShardedGroupsAttr) &&
+          grouped.countRowDims(grouped.getSubscripts().result) == grouped.getRowLetters().size())
+        dispatched.insert(grouped);
       return;
     }
     for (Value result : op->getResults()) {
@@ -97,6 +105,8 @@ private:
       wide.insert(result);
     if (aroundAttention.contains(operand))
       aroundAttention.insert(result);
+    if (dispatched.contains(operand))
+      dispatched.insert(result);
   }
 
   /// Marks what leads from the last matmuls to an attention's q, k and v.
@@ -111,6 +121,8 @@ private:
   Recomputation level;
   bool inLoop;
   DenseSet<Value> computed, wide, aroundAttention;
+  /// What exists only on the device of a row's expert. To save it would take a journey each way.
+  DenseSet<Value> dispatched;
   DenseSet<Operation *> tail;
 };
 

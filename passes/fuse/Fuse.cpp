@@ -6,6 +6,8 @@
 #include "ir/Letters.h"
 #include "passes/DeadCode.h"
 #include "passes/Passes.h"
+#include "passes/experts/ExpertSharding.h"
+#include "passes/fuse/RowOrder.h"
 #include "passes/fuse/ScalarEmitter.h"
 #include "passes/fuse/SplitUpdates.h"
 
@@ -20,12 +22,13 @@ namespace {
 bool isFused(Operation *op) {
   return op->getNumResults() == 1 && isa<RankedTensorType>(op->getResult(0).getType()) &&
          (isPointwise(op) || isView(op) || op->hasTrait<trait::FusesOperands>() ||
-          isa<ReshapeOp, EinsumOp>(op));
+          isa<ReshapeOp, Contraction>(op));
 }
 
 class Fuser {
 public:
-  explicit Fuser(func::FuncOp function) : function(function), plan(function) {}
+  explicit Fuser(func::FuncOp function)
+      : function(function), rowOrders(orderRows(function)), plan(function) {}
 
   void run() {
     // Storing results in order keeps the recursion as shallow as one kernel.
@@ -70,7 +73,7 @@ private:
     Value made =
         llvm::TypeSwitch<Operation *, Value>(value.getDefiningOp())
             .Case([&](ReshapeOp op) { return alias(op); })
-            .Case([&](EinsumOp op) { return matmul(op, op); })
+            .Case([&](Contraction op) { return matmul(op, op); })
             .Case([&](ReduceOp op) { return reduce(op); })
             .Case([&](CumsumOp op) { return accumulate(op); })
             .Case([&](ScatterOp op) { return scatter(op, op.getReduction(), Value()); })
@@ -103,7 +106,7 @@ private:
   }
 
   Value map(Operation *root) {
-    if (EinsumOp einsum = plan.findMatmul(root))
+    if (Contraction einsum = plan.findMatmul(root))
       return matmul(einsum, root);
     ArrayRef<int64_t> shape = shapeOf(root->getResult(0));
     auto body = [&](ScalarEmitter &emitter) {
@@ -177,29 +180,40 @@ private:
   }
 
   /// The kernel that computes `root`: either `einsum` itself, or elementwise work on it.
-  Value matmul(EinsumOp einsum, Operation *root) {
-    // The einsum's factors are the result's dimensions, and then the contracted ones.
-    FactorRule rule = einsum.getFactorRule();
+  Value matmul(Contraction einsum, Operation *root) {
+    // The factors are the result's dimensions, and then the contracted ones. A last one that is
+    // dispatched picks the second operand's matrix, and is no part of the domain.
+    Value product = einsum.getResult();
+    FactorRule rule = *getFactorRule(einsum);
     auto domain = llvm::map_to_vector(rule.factors, [](Factor factor) { return factor.size; });
-    auto operand = [&](unsigned index) {
+    auto grouped = dyn_cast<GroupedMatmulOp>(*einsum);
+    if (grouped && !grouped.sumsRows())
+      domain.pop_back();
+    auto operand = [&](unsigned index, size_t rank) {
       auto dims = llvm::map_to_vector(rule.tensors[index],
                                       [](const DimFactors &dim) -> int64_t { return dim.front(); });
-      return strided(einsum.getOperand(index), IndexMap::pick(domain.size(), dims));
+      return strided(einsum->getOperand(index), IndexMap::pick(rank, dims));
     };
-    auto [lhs, lhsAccess] = operand(0);
-    auto [rhs, rhsAccess] = operand(1);
+    auto [lhs, lhsAccess] = operand(0, domain.size());
+    auto [rhs, rhsAccess] = operand(1, rule.factors.size());
+    SmallVector<Value, 2> grouping;
+    if (grouped)
+      grouping = {store(rowOrders.at(grouped).order), store(rowOrders.at(grouped).bounds)};
 
     TensorBuilder b(root);
     b.setOrigin(einsum);
-    auto kernel =
-        MatmulKernelOp::create(b, root->getResult(0).getType(), domain,
-                               domain.size() - rankOf(einsum), lhs, lhsAccess, rhs, rhsAccess);
+    auto kernel = MatmulKernelOp::create(
+        b, root->getResult(0).getType(), domain, domain.size() - rankOf(product), lhs, lhsAccess,
+        rhs, rhsAccess, grouped ? grouped.getRowLetters().size() : 0, grouping);
+    if (Attribute occupancy = einsum->getAttr(kOccupancyAttr))
+      kernel->setAttr(kOccupancyAttr, occupancy);
+
     Block &epilogue = kernel.getEpilogue().emplaceBlock();
     Value sum = epilogue.addArgument(getAccumulatorType(elementOf(lhs)), einsum.getLoc());
     emit(&epilogue, root->getLoc(), [&](ScalarEmitter &emitter) {
-      IndexMap point = IndexMap::identity(rankOf(einsum));
-      emitter.define(einsum, point, sum);
-      return root == einsum ? emitter.element(einsum, point) : emitter.compute(root, point);
+      IndexMap point = IndexMap::identity(rankOf(product));
+      emitter.define(product, point, sum);
+      return root == einsum ? emitter.element(product, point) : emitter.compute(root, point);
     });
     return kernel;
   }
@@ -220,6 +234,7 @@ private:
   }
 
   func::FuncOp function;
+  DenseMap<Operation *, RowOrder> rowOrders;
   FusionPlan plan;
   DenseMap<Value, Value> stored;
   /// The reshapes of stored tensors, which stay.

@@ -64,7 +64,7 @@ bool FusionPlan::isWorthRecomputing(Operation *op, const Need &need) const {
 
 static bool addsProduct(Operation *op) {
   return isa<arith::AddFOp>(op) && llvm::any_of(op->getOperands(), [](Value term) {
-           return term.getDefiningOp<EinsumOp>() && term.hasOneUse();
+           return term.getDefiningOp<Contraction>() && term.hasOneUse();
          });
 }
 
@@ -90,17 +90,17 @@ void FusionPlan::plan(Operation *op) {
   inlined[op] = need;
 }
 
-EinsumOp FusionPlan::findMatmul(Operation *root) const {
+Contraction FusionPlan::findMatmul(Operation *root) const {
   if (!isElementwise(root))
     return nullptr;
   // The ops that the kernel computes at its own point, and the einsums that feed them.
   llvm::SetVector<Operation *> aligned;
-  SmallVector<EinsumOp> feeders;
+  SmallVector<Contraction> feeders;
   aligned.insert(root);
   for (size_t next = 0; next < aligned.size(); ++next) {
     for (Value operand : aligned[next]->getOperands()) {
       Operation *producer = operand.getDefiningOp();
-      if (auto einsum = dyn_cast_if_present<EinsumOp>(producer))
+      if (auto einsum = dyn_cast_if_present<Contraction>(producer))
         feeders.push_back(einsum);
       else if (producer && isElementwise(producer) && isInlined(producer) &&
                inlined.at(producer).kernels.size() == 1 &&
@@ -109,8 +109,8 @@ EinsumOp FusionPlan::findMatmul(Operation *root) const {
     }
   }
 
-  EinsumOp latest;
-  for (EinsumOp einsum : feeders)
+  Contraction latest;
+  for (Contraction einsum : feeders)
     if (einsum->getBlock() == root->getBlock() && (!latest || latest->isBeforeInBlock(einsum)) &&
         llvm::all_of(einsum->getUsers(), [&](Operation *user) { return aligned.contains(user); }))
       latest = einsum;

@@ -15,7 +15,7 @@ public:
   bool isInlined(Operation *op) const { return inlined.contains(op); }
 
   /// The einsum of which `root`, a stored elementwise op, can be the epilogue. May be null.
-  EinsumOp findMatmul(Operation *root) const;
+  Contraction findMatmul(Operation *root) const;
 
 private:
   /// How often a kernel reads each element of a value, in ascending order of cost.

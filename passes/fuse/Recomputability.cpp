@@ -91,7 +91,7 @@ bool Recomputability::addOperand(Formula &formula, OpOperand &use) const {
   Operation *producer = operand.getDefiningOp(), *user = use.getOwner();
   bool isFree = producer && (isView(producer) || isGenerated(producer));
   bool mayBeInlined = producer && !isa<BroadcastOp>(user) &&
-                      (isPointwise(producer) || isa<EinsumOp>(producer)) &&
+                      (isPointwise(producer) || isa<Contraction>(producer)) &&
                       (operand.hasOneUse() || formulas.contains(producer)) &&
                       llvm::none_of(operand.getUses(), needsStoredOperand);
   // An operand with no other use would have to be stored in the user's place, which gains nothing

@@ -85,7 +85,8 @@ bool canOverwrite(Value result, Value owner) {
     return kernel.getNumResults() == 1 && !kernel.getReduction() &&
            readsInStep(kernel.getBody(), kernel.getDomain(), result, owner);
   if (auto matmul = dyn_cast<MatmulKernelOp>(op))
-    return ownerOf(matmul.getLhs()) != owner && ownerOf(matmul.getRhs()) != owner &&
+    return llvm::none_of(matmul->getOperands(),
+                         [&](Value each) { return ownerOf(each) == owner; }) &&
            readsInStep(matmul.getEpilogue(),
                        matmul.getDomain().drop_back(matmul.getContractedDims()), result, owner);
   if (auto scatter = dyn_cast<ScatterKernelOp>(op))

@@ -1,6 +1,7 @@
 #include "passes/normalise/ExpandClauses.h"
 
 #include "ir/TensorBuilder.h"
+#include "passes/attention/Sinks.h"
 
 namespace mw {
 namespace {
@@ -30,7 +31,7 @@ public:
     }
 
     auto normal = AttentionOp::create(b, query, written.getKey(), written.getValue(),
-                                      !written.getStatistics().empty());
+                                      !written.getStatistics().empty() || written.getSinks());
     normal.setScaleAttr(written.getScale() ? written.getScaleAttr()
                                            : b.getF64FloatAttr(1 / std::sqrt(size)));
     if (written.getSoftcap() || slope || !written.getScore().empty())
@@ -43,7 +44,11 @@ public:
     for (auto [extra, letters] : extras)
       normal.addExtra(extra, letters);
 
-    for (auto [before, after] : llvm::zip(written.getResults(), normal.getResults()))
+    SmallVector<Value> results = normal.getResults();
+    if (Value sinks = written.getSinks())
+      results[0] = applySinks(
+          b, normal, b.broadcast(b.reshape(sinks, {heads, group}), shapeOf(results[1]), {2, 3}));
+    for (auto [before, after] : llvm::zip(written.getResults(), results))
       before.replaceAllUsesWith(b.reshape(after, shapeOf(before)));
     for (Block &block : normal.getScore())
       buildScore(block);

@@ -43,12 +43,12 @@ struct Normalise : impl::NormaliseBase<Normalise> {
   void runOnOperation() override {
     func::FuncOp function = getOperation();
     function.walk(raiseToScan);
-    decompose(function);
-    eraseGradientDirectives(function);
     function.walk([](AttentionOp attention) {
       if (!attention.isNormal())
         expandClauses(attention);
     });
+    decompose(function);
+    eraseGradientDirectives(function);
     eraseDeadValues(function);
 
     IRRewriter rewriter(&getContext());

@@ -22,7 +22,7 @@ static bool recogniseAround(Operation *softmax, bool differentiated, std::string
   if (failed(match))
     return false;
   Masking masking = planMasking(*match, graph, differentiated);
-  if (match->zeroesEmptyRows && masking.emptyRows == EmptyRows::NotANumber)
+  if (match->sink.tensor || (match->zeroesEmptyRows && masking.emptyRows == EmptyRows::NotANumber))
     masking.emptyRows = EmptyRows::Impossible; // The op's own 0 is then right.
   rewriteAttention(*match, masking, graph);
   return true;

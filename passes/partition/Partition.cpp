@@ -4,6 +4,7 @@
 #include "ir/Program.h"
 #include "passes/DeadCode.h"
 #include "passes/Passes.h"
+#include "passes/experts/ExpertSharding.h"
 #include "passes/partition/AttentionKernels.h"
 #include "passes/partition/PartitionAttention.h"
 #include "passes/partition/PartitionOrder.h"
@@ -20,7 +21,8 @@ namespace {
 /// Builds the new body beside the old one, which keeps its sharded types until the end.
 class Partitioner {
 public:
-  Partitioner(const Mesh &mesh, Block *entry, Location location) : b(mesh, entry, location) {}
+  Partitioner(const Mesh &mesh, const Machine &machine, Block *entry, Location location)
+      : b(mesh, entry, location), machine(machine) {}
 
   LogicalResult partitionBlock(Block &global, Block &local) {
     OpBuilder::InsertionGuard guard(b);
@@ -36,11 +38,11 @@ public:
                 tiles.map(each.getResults(), partitionOrder(b, each, tilesOf(each->getOperands())));
                 return success();
               })
-              .Case<ReshardOp, IotaOp, GatherOp, ScatterOp, UpdateOp, SliceOp, PadOp>(
-                  [&](auto each) {
-                    tiles.map(each.getResult(), tileOf(each));
-                    return success();
-                  })
+              .Case<ReshardOp, GroupedMatmulOp, IotaOp, GatherOp, ScatterOp, UpdateOp, SliceOp,
+                    PadOp>([&](auto each) {
+                tiles.map(each.getResult(), tileOf(each));
+                return success();
+              })
               .Default([&](Operation *each) { return runOnTiles(each); });
       if (failed(done))
         return failure();
@@ -72,12 +74,16 @@ private:
 
   /// Most ops are the same on tiles.
   LogicalResult runOnTiles(Operation *op) {
-    SmallVector<Value> operands = operandTiles(op);
+    runWith(op, operandTiles(op));
+    return success();
+  }
+
+  Operation *runWith(Operation *op, ArrayRef<Value> operands) {
     Operation *local = b.clone(*op, tiles);
     local->setOperands(operands);
     for (auto [result, global] : llvm::zip(local->getResults(), op->getResults()))
       retype(result, tileType(global));
-    return success();
+    return local;
   }
 
   LogicalResult partition(DataFlowOpInterface op) {
@@ -91,7 +97,8 @@ private:
   }
 
   LogicalResult partition(AnyAttention op) {
-    FailureOr<SmallVector<Value>> results = partitionAttention(b, op, tilesOf(op->getOperands()));
+    FailureOr<SmallVector<Value>> results =
+        partitionAttention(b, op, tilesOf(op->getOperands()), machine);
     if (succeeded(results))
       tiles.map(op->getResults(), *results);
     return results;
@@ -100,6 +107,33 @@ private:
   Value tileOf(ReshardOp op) {
     return b.reshard(tile(op.getInput()), layout(op.getInput()), layout(op).sharding,
                      op.getCause());
+  }
+
+  /// A row of padding gets no group. The groups keep their global numbers until they are
+  /// dispatched.
+  Value tileOf(GroupedMatmulOp op) {
+    Layout rows = layout(op.getGroups());
+    Value &groups = routings[{op.getGroups(), op->getBlock()}];
+    if (!groups) {
+      groups = tile(op.getGroups());
+      for (size_t dim : llvm::seq(rows.shape.size()))
+        groups = b.hidePadding(groups, rows, dim, Combiner::Max);
+    }
+    Subscripts letters = op.getSubscripts();
+    auto operand = [&](Value global, StringRef word) {
+      Value local = tile(global);
+      for (auto [dim, letter] : llvm::enumerate(word))
+        if (letters.lhs.contains(letter) && letters.rhs.contains(letter) &&
+            !op.getRowLetters().contains(letter))
+          local = b.hidePadding(local, layout(global), dim, Combiner::Sum);
+      return local;
+    };
+    Value lhs = operand(op.getLhs(), letters.lhs), rhs = operand(op.getRhs(), letters.rhs);
+    auto local = cast<GroupedMatmulOp>(runWith(op, {lhs, rhs, groups}));
+    if (Layout grouped = layout(op.getGrouped()); !grouped.sharding.dims.front().empty())
+      ExpertSharding{grouped.shape.front(), grouped.sharding.dims.front(), rows.sharding.usedAxes()}
+          .attachTo(local, b.mesh);
+    return local;
   }
 
   /// Each element's global index along `dim`, in the shape of a tile.
@@ -207,10 +241,15 @@ private:
   }
 
   DeviceBuilder b;
+  const Machine &machine;
   IRMapping tiles;
+  /// The tile of each tensor of groups, which all its grouped matmuls in one block share.
+  DenseMap<std::pair<Value, Block *>, Value> routings;
 };
 
 struct Partition : impl::PartitionBase<Partition> {
+  Machine machine = Machine::nominal();
+
   void runOnOperation() override {
     func::FuncOp function = getOperation();
     Mesh mesh = getMesh(function);
@@ -220,7 +259,7 @@ struct Partition : impl::PartitionBase<Partition> {
     });
 
     Block &global = function.front(), &local = function.getBody().emplaceBlock();
-    if (failed(Partitioner(mesh, &local, function.getLoc()).partitionBlock(global, local)))
+    if (failed(Partitioner(mesh, machine, &local, function.getLoc()).partitionBlock(global, local)))
       return signalPassFailure();
 
     global.erase();
@@ -236,4 +275,11 @@ struct Partition : impl::PartitionBase<Partition> {
 };
 
 } // namespace
+
+std::unique_ptr<Pass> createPartition(const Machine &machine) {
+  auto pass = std::make_unique<Partition>();
+  pass->machine = machine;
+  return pass;
+}
+
 } // namespace mw

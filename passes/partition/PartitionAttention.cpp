@@ -13,8 +13,10 @@ constexpr size_t kLengthDim = 1, kGroupDim = 3;
 
 class AttentionPartitioner {
 public:
-  AttentionPartitioner(DeviceBuilder &b, AnyAttention op, AttentionChoice given, ValueRange tiles)
-      : b(b), op(op), choice(std::move(given)), own{tiles[0], tiles[1], tiles[2]} {
+  AttentionPartitioner(DeviceBuilder &b, AnyAttention op, AttentionChoice given, ValueRange tiles,
+                       const Machine &machine)
+      : b(b), op(op), machine(machine), choice(std::move(given)),
+        own{tiles[0], tiles[1], tiles[2]} {
     own.extras = tiles.take_back(op.getExtras().size());
     for (auto [positions, size, splits] :
          llvm::zip(own.positions, op.getScoreShape(), choice.splits))
@@ -41,7 +43,7 @@ public:
     if (choice.form == AttentionForm::Standard)
       return attendAtOnce(b, op, own);
     if (choice.isRing())
-      return Ring(b, op, choice, own).run(attend);
+      return Ring(b, op, choice, own, machine).run(attend);
     if (choice[ScoreDim::Key].empty())
       return attend(own, {}, /*normalise=*/true);
     return mergeAcrossDevices(attend(own, {}, /*normalise=*/false));
@@ -72,7 +74,7 @@ private:
   /// follow their keys one step behind, travelling while the kernel runs, and a last hop brings
   /// them home.
   SmallVector<Value> backwardRing() {
-    Ring ring(b, op, choice, own);
+    Ring ring(b, op, choice, own, machine);
     auto passOn = [&](ValueRange state) {
       return std::array{ring.passOn(state[1], op.getKey(), "keys' gradients"),
                         ring.passOn(state[2], op.getValue(), "values' gradients")};
@@ -110,6 +112,7 @@ private:
 
   DeviceBuilder &b;
   AnyAttention op;
+  const Machine &machine;
   AttentionChoice choice;
   AttentionInputs own;
 };
@@ -117,11 +120,11 @@ private:
 } // namespace
 
 FailureOr<SmallVector<Value>> partitionAttention(DeviceBuilder &b, AnyAttention op,
-                                                 ValueRange tiles) {
+                                                 ValueRange tiles, const Machine &machine) {
   std::optional<AttentionChoice> choice = getAttentionChoice(op, b.mesh);
   if (!choice)
     return op->emitOpError("has no form; run -mw-choose-attention first");
-  AttentionPartitioner partitioner(b, op, *choice, tiles);
+  AttentionPartitioner partitioner(b, op, *choice, tiles, machine);
   return isa<AttentionOp>(op) ? partitioner.forward() : partitioner.backward();
 }
 

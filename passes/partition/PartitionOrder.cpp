@@ -3,6 +3,7 @@
 #include "passes/partition/PartitionOrder.h"
 
 #include "ir/Letters.h"
+#include "passes/partition/Sorting.h"
 #include "passes/reshard/ShardedType.h"
 
 namespace mw {
@@ -32,18 +33,7 @@ static Value takeAlong(TensorBuilder &b, Value input, size_t dim, Value position
   return b.gather(spell(whole, taken, taken), input, positions);
 }
 
-/// The positions of the `count` smallest keys along `dim`, in a stable ascending order.
-static Value argsort(TensorBuilder &b, Value keys, size_t dim, int64_t count) {
-  size_t last = rankOf(keys) - 1;
-  Value rows = b.swapDims(keys, dim, last);
-  Shape shape = shapeOf(rows).vec();
-  shape.back() = count;
-  Value positions =
-      SortKernelOp::create(b, RankedTensorType::get(shape, b.getI64Type()), rows)->getResult(0);
-  return b.swapDims(positions, dim, last);
-}
-
-/// The same for several keys, each of which breaks the ties of those before it. Stable sorts by
+/// An argsort by several keys, each of which breaks the ties of those before it. Stable sorts by
 /// each, from the last to the first, give that order.
 static Value argsortByAll(TensorBuilder &b, ArrayRef<Value> keys, size_t dim, int64_t count) {
   if (keys.size() == 1)

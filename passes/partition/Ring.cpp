@@ -5,19 +5,43 @@
 namespace mw {
 
 Ring::Ring(DeviceBuilder &b, AnyAttention op, const AttentionChoice &choice,
-           const AttentionInputs &own)
+           const AttentionInputs &own, const Machine &machine)
     : b(b), op(op), choice(choice), own(own), axes(axesOf(choice[ScoreDim::Key])) {
   for (size_t extra = 0; extra < own.extras.size(); ++extra) {
     SmallVector<ScoreDim> dims = op.getDimsOfExtra(extra);
     if (llvm::is_contained(dims, ScoreDim::Key) && !llvm::is_contained(dims, ScoreDim::Query))
       rotatingExtras.push_back(extra);
   }
+  if (std::optional<KeyRecipe> found = KeyRecipe::find(own.key, own.value);
+      found && isFaster(*found, machine))
+    recipe = found;
+}
+
+/// Compares one step and its hop. Half of a step's pairs are taken to be masked.
+bool Ring::isFaster(const KeyRecipe &other, const Machine &machine) const {
+  auto seconds = [&](int64_t bytes, double extraFlops) {
+    Layout tile{{bytes}, Sharding::replicated(1)};
+    double hop = machine.seconds(b.mesh, {CollectiveKind::Permute, axes, tile, tile}, DType::I8);
+    ArrayRef<int64_t> queries = shapeOf(own.query), values = shapeOf(own.value);
+    double flops = static_cast<double>(elementCount(queries.drop_back())) *
+                   static_cast<double>(values[1] * (queries.back() + values.back()));
+    double step =
+        machine
+            .duration({Work::Kind::Attention, getDType(own.key.getType()), flops + extraFlops, 0},
+                      b.mesh.deviceCount())
+            .seconds;
+    return machine.hasOwnLinks() ? std::max(step, hop) : step + hop;
+  };
+  return seconds(other.sourceBytes(), other.flops()) <
+         seconds(bytesOf(own.key) + bytesOf(own.value), 0);
 }
 
 /// Of the n steps, the first reads this device's own keys and the last sends none on. Those between
 /// are a loop, so that the program's size does not depend on n.
 SmallVector<Value> Ring::run(Step step) {
   SmallVector<Value> first{own.key, own.value};
+  if (recipe)
+    first = llvm::to_vector(recipe->getSources());
   for (size_t extra : rotatingExtras)
     first.push_back(own.extras[extra]);
   size_t rotating = first.size();
@@ -50,9 +74,17 @@ Value Ring::passOn(Value tile, Value like, const Twine &what) {
 /// if it skips all its tiles.
 SmallVector<Value> Ring::stepAndPassOn(Step step, ValueRange rotating, ValueRange state,
                                        Value hops) {
-  SmallVector<Value> futures{passOn(rotating[0], op.getKey(), "keys"),
-                             passOn(rotating[1], op.getValue(), "values")};
-  for (auto [extra, tile] : llvm::zip(rotatingExtras, rotating.drop_front(2)))
+  SmallVector<Value> futures;
+  if (!recipe)
+    futures = {passOn(rotating[0], op.getKey(), "keys"),
+               passOn(rotating[1], op.getValue(), "values")};
+  for (Value source : rotating.take_front(recipe ? countKeyTensors() : 0)) {
+    Layout tile{shapeOf(source).vec(), Sharding::replicated(rankOf(source))};
+    futures.push_back(
+        b.start(source, {CollectiveKind::Permute, axes, tile, tile},
+                choice.because("passes the latent of its keys and values round the ring")));
+  }
+  for (auto [extra, tile] : llvm::zip(rotatingExtras, rotating.drop_front(countKeyTensors())))
     futures.push_back(passOn(tile, op.getExtras()[extra], "keys' side operand"));
   SmallVector<Value> merged = step(inputsAfter(hops, rotating), state, /*last=*/false);
   SmallVector<Value> next = llvm::map_to_vector(futures, [&](Value each) { return b.wait(each); });
@@ -68,9 +100,11 @@ AttentionInputs Ring::inputsAfter(Value hops, ValueRange rotating) {
   if (hops)
     positions = b.positions(op.getSize(ScoreDim::Key), choice[ScoreDim::Key],
                             b.ringPredecessor(axes, hops));
-  inputs.key = rotating[0];
-  inputs.value = rotating[1];
-  for (auto [extra, tile] : llvm::zip(rotatingExtras, rotating.drop_front(2)))
+  if (hops)
+    std::tie(inputs.key, inputs.value) =
+        std::tuple_cat(recipe ? recipe->apply(b, rotating.take_front(countKeyTensors()))
+                              : std::array{rotating[0], rotating[1]});
+  for (auto [extra, tile] : llvm::zip(rotatingExtras, rotating.drop_front(countKeyTensors())))
     inputs.extras[extra] = tile;
   for (auto [extra, tile] : llvm::enumerate(inputs.extras)) {
     SmallVector<ScoreDim> dims = op.getDimsOfExtra(extra);

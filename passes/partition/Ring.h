@@ -1,9 +1,11 @@
 // Takes an attention's keys round the devices across which its length is sharded.
 #pragma once
 
+#include "machine/Machine.h"
 #include "passes/attention/AttentionChoice.h"
 #include "passes/attention/ScoreCode.h"
 #include "passes/partition/DeviceBuilder.h"
+#include "passes/partition/KeyRecipe.h"
 
 namespace mw {
 
@@ -14,8 +16,8 @@ public:
       function_ref<SmallVector<Value>(const AttentionInputs &inputs, ValueRange state, bool last)>;
 
   /// `own` is what the device holds before any hop.
-  Ring(DeviceBuilder &b, AnyAttention op, const AttentionChoice &choice,
-       const AttentionInputs &own);
+  Ring(DeviceBuilder &b, AnyAttention op, const AttentionChoice &choice, const AttentionInputs &own,
+       const Machine &machine);
 
   /// Runs `step` on each device's keys in turn, and gives the last state.
   SmallVector<Value> run(Step step);
@@ -26,6 +28,8 @@ public:
 private:
   SmallVector<Value> stepAndPassOn(Step step, ValueRange rotating, ValueRange state, Value hops);
   AttentionInputs inputsAfter(Value hops, ValueRange rotating);
+  bool isFaster(const KeyRecipe &other, const Machine &machine) const;
+  size_t countKeyTensors() const { return recipe ? recipe->getSources().size() : 2; }
 
   DeviceBuilder &b;
   AnyAttention op;
@@ -34,6 +38,8 @@ private:
   std::vector<Axis> axes;
   /// The extra operands that have a key dimension but no query dimension.
   SmallVector<size_t> rotatingExtras;
+  /// If there is one, its sources go round in place of the keys and values.
+  std::optional<KeyRecipe> recipe;
 };
 
 } // namespace mw

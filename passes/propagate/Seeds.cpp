@@ -23,11 +23,14 @@ std::vector<Seed> collectSeeds(func::FuncOp function) {
   return seeds;
 }
 
-Rules getRulesOrDefault(ModuleOp module) { return getRules(module).value_or(defaultRules()); }
+Rules getRulesOrDefault(ModuleOp module) {
+  return getRules(module).value_or(
+      getMesh(module).find(kExpertMeshAxis) ? withExpertAxis(defaultRules()) : defaultRules());
+}
 
 static LogicalResult checkNames(const Seed &seed, const Rules &rules) {
   std::vector<std::string> known;
-  for (const Rules &table : {rules, defaultRules()})
+  for (const Rules &table : {rules, withExpertAxis(defaultRules())})
     for (const Rule &rule : table)
       if (!llvm::is_contained(known, rule.name))
         known.push_back(rule.name);

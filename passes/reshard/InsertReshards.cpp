@@ -200,7 +200,7 @@ private:
       bool noLarger = elementCount(layoutOf(copy, mesh).localShape()) <=
                       elementCount(Layout{shapeOf(slice).vec(), found}.localShape());
       if (llvm::any_of(copy.getUsers(), [&](Operation *user) {
-            return isa<EinsumOp>(user) || (isa<AttentionOp>(user) && noLarger);
+            return isa<Contraction>(user) || (isa<AttentionOp>(user) && noLarger);
           }))
         return shardingOf(copy, mesh);
     }

@@ -6,14 +6,40 @@
 
 namespace mw {
 
+/// Whether rows travel between two factors: one is dispatched, and no tensor has both.
+static bool isDispatchedBetween(const FactorRule &rule, unsigned one, unsigned other) {
+  auto hasBoth = [&](const TensorFactors &tensor) {
+    return llvm::is_contained(tensor, DimFactors{one}) &&
+           llvm::is_contained(tensor, DimFactors{other});
+  };
+  return (rule.factors[one].kind == FactorKind::Dispatched ||
+          rule.factors[other].kind == FactorKind::Dispatched) &&
+         llvm::none_of(rule.tensors, hasBoth);
+}
+
+static bool isFreeFor(unsigned factor, Axis axis, const FactorSplits &taken,
+                      const FactorRule &rule) {
+  for (auto [other, splits] : llvm::enumerate(taken))
+    for (const Split &split : splits)
+      if (split.axis.conflictsWith(axis) &&
+          !(isDispatchedBetween(rule, factor, other) && factoriseAlike(split.axis, axis)))
+        return false;
+  return true;
+}
+
 OpLayout OpLayout::grant(ArrayRef<Claim> claims, const FactorRule &rule) {
   Sharding taken = Sharding::replicated(rule.factors.size());
   std::vector<Cause> causes(rule.factors.size());
   for (const Claim &claim : claims) {
-    if (!rule.factors[claim.factor].isShardable())
+    const Factor &factor = rule.factors[claim.factor];
+    if (!factor.isShardable() ||
+        (factor.kind == FactorKind::Dispatched &&
+         std::ranges::count(claim.splits, Placement::Zigzag, &Split::placement) > 0))
       continue;
     Splits &current = taken.dims[claim.factor];
-    Splits extended = extend(current, claim.splits, [&](Axis axis) { return taken.isFree(axis); });
+    Splits extended = extend(current, claim.splits, [&](Axis axis) {
+      return isFreeFor(claim.factor, axis, taken.dims, rule);
+    });
     if (extended != current)
       causes[claim.factor] = claim.cause;
     current = extended;

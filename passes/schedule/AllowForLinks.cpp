@@ -25,7 +25,7 @@ static double attentionFlops(Attention op) {
 
 static double roughFlops(Operation *kernel) {
   return llvm::TypeSwitch<Operation *, double>(kernel)
-      .Case([](MatmulKernelOp op) { return 2 * static_cast<double>(elementCount(op.getDomain())); })
+      .Case([](MatmulKernelOp op) { return static_cast<double>(op.getFlops()); })
       .Case([](AttentionKernelOp op) { return attentionFlops(op); })
       .Case([](AttentionGradKernelOp op) { return 2.5 * attentionFlops(op); })
       .Default(0.0);

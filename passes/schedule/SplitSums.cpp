@@ -25,7 +25,7 @@ static std::optional<size_t> chooseDim(const Collective &collective, int64_t par
 
 static bool isHidden(StartOp start, WaitOp wait) {
   return std::any_of(start->getIterator(), wait->getIterator(),
-                     [](Operation &op) { return isa<EinsumOp>(op) || isLoop(&op); });
+                     [](Operation &op) { return isa<Contraction>(op) || isLoop(&op); });
 }
 
 static void split(WaitOp wait, StartOp start, EinsumOp einsum, size_t dim, int64_t parts) {

@@ -1,6 +1,7 @@
 #include "passes/schedule/Work.h"
 
 #include "ir/Types.h"
+#include "passes/experts/ExpertSharding.h"
 
 namespace mw {
 
@@ -20,6 +21,12 @@ double bytesTouched(KernelOpInterface op) {
   for (Value buffer : op.getBuffers()) {
     int64_t elements = std::min(typeOf(buffer).getNumElements(), points);
     total += static_cast<double>(elements * byteWidth(getDType(buffer.getType())));
+  }
+  // Few rows leave most experts unread.
+  if (auto matmul = dyn_cast<MatmulKernelOp>(*op); matmul && matmul.groupsRows()) {
+    double rows = occupancyOf(op) * static_cast<double>(typeOf(matmul.getOrder()).getNumElements());
+    double unread = std::max(1 - rows / static_cast<double>(matmul.getGroupCount()), 0.0);
+    total -= unread * static_cast<double>(bytesOf(matmul.getRhs()));
   }
   return total;
 }

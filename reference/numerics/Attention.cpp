@@ -81,10 +81,12 @@ struct Block {
 
 struct Statistics {
   double max = -kInfinity, sum = 0;
+  /// The sum with the sink's term.
+  double divisor = 0;
 };
 
 /// Takes scores to their softmax over the seen keys, and to 0 elsewhere.
-Statistics toWeights(std::span<double> scores, std::span<char> seen) {
+Statistics toWeights(std::span<double> scores, std::span<char> seen, double sink) {
   Statistics row;
   for (size_t k = 0; k < scores.size(); ++k)
     if (seen[k])
@@ -93,19 +95,21 @@ Statistics toWeights(std::span<double> scores, std::span<char> seen) {
     std::ranges::fill(seen, 0);
   for (size_t k = 0; k < scores.size(); ++k)
     row.sum += scores[k] = seen[k] ? std::exp(scores[k] - row.max) : 0;
+  row.divisor = row.sum + (row.sum > 0 ? std::exp(sink - row.max) : 0);
   for (size_t k = 0; k < scores.size(); ++k)
-    scores[k] /= seen[k] ? row.sum : 1;
+    scores[k] /= seen[k] ? row.divisor : 1;
   return row;
 }
 
-/// Takes `gradient` from that of `weights` to that of their scores.
-void pullBackSoftmax(std::span<const double> weights, Scores::Seen seen,
-                     std::span<double> gradient) {
+/// Takes `gradient` from that of `weights` to that of their scores, and gives its weighted mean.
+double pullBackSoftmax(std::span<const double> weights, Scores::Seen seen,
+                       std::span<double> gradient) {
   double mean = 0;
   for (size_t k = 0; k < weights.size(); ++k)
     mean += seen[k] ? weights[k] * gradient[k] : 0;
   for (size_t k = 0; k < weights.size(); ++k)
     gradient[k] = seen[k] ? weights[k] * (gradient[k] - mean) : 0;
+  return mean;
 }
 
 class Attention {
@@ -114,7 +118,7 @@ public:
       : in(in), sizes(sizesOf(in.query, in.key)), scores(in.clauses, sizes) {}
 
   AttentionResults forward() const;
-  AttentionGradients backward(const HostTensor &gradient) const;
+  AttentionGradients backward(const HostTensor &gradient, const HostTensor &ofSums) const;
 
 private:
   /// The keys and values of one head, or their gradients.
@@ -134,6 +138,11 @@ private:
     return {keyRows(batch, head).load(in.key), keyRows(batch, head).load(in.value)};
   }
 
+  int64_t sinkIndex(const ScoreRow &row) const { return row.head * sizes.groups + row.group; }
+  double sinkOf(const ScoreRow &row) const {
+    return in.clauses.sinks ? floats(*in.clauses.sinks)[sinkIndex(row)] : -kInfinity;
+  }
+
   Block findBlock(ScoreRow first) const;
   /// Skips those that see no key.
   template <typename Visit>
@@ -146,8 +155,8 @@ private:
   }
 
   void attend(Block &block, const Head &head, AttentionResults &results) const;
-  void pullBack(Block &block, const Head &head, Matrix ofOutput, Head &ofHead,
-                AttentionGradients &gradients) const;
+  void pullBack(Block &block, const Head &head, Matrix ofOutput, const HostTensor &ofSums,
+                Head &ofHead, AttentionGradients &gradients) const;
 
   const AttentionOperands &in;
   Scores::Sizes sizes;
@@ -183,7 +192,7 @@ void Attention::attend(Block &block, const Head &head, AttentionResults &results
   Scratch weights = block.pairUp(block.queries.load(in.query), head.keys);
   for (int64_t r = 0; r < weights.rows; ++r) {
     scores.adjust(block.rows[r], weights.row(r));
-    Statistics statistics = toWeights(weights.row(r), block.seenBy(r));
+    Statistics statistics = toWeights(weights.row(r), block.seenBy(r), sinkOf(block.rows[r]));
     floats(results.max)[block.queries[r]] = statistics.max;
     floats(results.sum)[block.queries[r]] = statistics.sum;
     scores.dropOut(block.rows[r], block.seenBy(r), weights.row(r));
@@ -205,8 +214,8 @@ AttentionResults Attention::forward() const {
   return results;
 }
 
-void Attention::pullBack(Block &block, const Head &head, Matrix ofOutput, Head &ofHead,
-                         AttentionGradients &gradients) const {
+void Attention::pullBack(Block &block, const Head &head, Matrix ofOutput, const HostTensor &ofSums,
+                         Head &ofHead, AttentionGradients &gradients) const {
   Scratch queries = block.queries.load(in.query);
   Scratch products = block.pairUp(queries, head.keys), weights = products.copy();
   // It starts as the gradient of the weights, and ends as that of the products.
@@ -215,9 +224,16 @@ void Attention::pullBack(Block &block, const Head &head, Matrix ofOutput, Head &
     const ScoreRow &row = block.rows[r];
     std::span<char> seen = block.seenBy(r);
     scores.adjust(row, weights.row(r));
-    toWeights(weights.row(r), seen);
+    Statistics statistics = toWeights(weights.row(r), seen, sinkOf(row));
     scores.pullBackDropOut(row, seen, weights.row(r), gradient.row(r), gradients.clauses);
-    pullBackSoftmax(weights.row(r), seen, gradient.row(r));
+    double mean = pullBackSoftmax(weights.row(r), seen, gradient.row(r));
+    if (in.clauses.sinks && statistics.sum > 0)
+      floats(gradients.clauses.sinks)[sinkIndex(row)] -=
+          mean * (1 - statistics.sum / statistics.divisor);
+    for (size_t k = 0; ofSums.data && k < seen.size(); ++k)
+      if (seen[k])
+        gradient.row(r)[k] +=
+            floats(ofSums)[block.queries[r]] * weights.row(r)[k] * statistics.divisor;
     scores.pullBackAdjust(row, seen, products.row(r), gradient.row(r), gradients.clauses);
     scores.dropOut(row, seen, weights.row(r));
   }
@@ -228,13 +244,15 @@ void Attention::pullBack(Block &block, const Head &head, Matrix ofOutput, Head &
   block.addWeighted(weights, true, ofOutput, block.keysOf(ofHead.values));
 }
 
-AttentionGradients Attention::backward(const HostTensor &gradient) const {
+AttentionGradients Attention::backward(const HostTensor &gradient, const HostTensor &ofSums) const {
   auto zerosLike = [](const HostTensor &operand) {
     return isFloat(operand.dtype) ? HostTensor::allocate(DType::F64, operand.shape) : HostTensor();
   };
   AttentionGradients gradients{zerosLike(in.query), zerosLike(in.key), zerosLike(in.value), {}};
   if (in.clauses.alibi)
     gradients.clauses.alibi = zerosLike(*in.clauses.alibi);
+  if (in.clauses.sinks)
+    gradients.clauses.sinks = zerosLike(*in.clauses.sinks);
   for (const Lettered &extra : in.clauses.extras)
     gradients.clauses.extras.push_back(zerosLike(extra.tensor));
 
@@ -243,7 +261,7 @@ AttentionGradients Attention::backward(const HostTensor &gradient) const {
       Head head = loadHead(b, h);
       Head ofHead{{sizes.keys, head.keys.columns}, {sizes.keys, head.values.columns}};
       forEachBlock(b, h, [&](Block &block) {
-        pullBack(block, head, block.queries.load(gradient), ofHead, gradients);
+        pullBack(block, head, block.queries.load(gradient), ofSums, ofHead, gradients);
       });
       keyRows(b, h).store(ofHead.keys, gradients.key);
       keyRows(b, h).store(ofHead.values, gradients.value);
@@ -255,9 +273,9 @@ AttentionResults attention(const AttentionOperands &operands) {
   return Attention(operands).forward();
 }
 
-AttentionGradients attentionGradients(const AttentionOperands &operands,
-                                      const HostTensor &gradient) {
-  return Attention(operands).backward(gradient);
+AttentionGradients attentionGradients(const AttentionOperands &operands, const HostTensor &gradient,
+                                      const HostTensor &ofSums) {
+  return Attention(operands).backward(gradient, ofSums);
 }
 
 } // namespace mw::reference

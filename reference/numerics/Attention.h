@@ -25,9 +25,10 @@ constexpr int64_t kAttentionRows = 64;
 /// A row whose scores are all -inf is like one that sees no key.
 AttentionResults attention(const AttentionOperands &operands);
 
-/// From `gradient`, that of the output. Nothing passes between a query and a key that it does not
+/// From `gradient`, that of the output, and from `ofSums` if it has data. The rows' largest scores
+/// count as constants. Nothing passes between a query and a key that it does not
 /// see, not even a NaN.
-AttentionGradients attentionGradients(const AttentionOperands &operands,
-                                      const HostTensor &gradient);
+AttentionGradients attentionGradients(const AttentionOperands &operands, const HostTensor &gradient,
+                                      const HostTensor &ofSums = {});
 
 } // namespace mw::reference

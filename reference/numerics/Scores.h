@@ -40,14 +40,14 @@ struct AttentionClauses {
   std::optional<double> scale, softcap;
   bool causal = false;
   std::optional<int64_t> window;
-  std::optional<HostTensor> alibi, padding, lengths, documents;
+  std::optional<HostTensor> alibi, padding, lengths, documents, sinks;
   std::vector<Lettered> extras;
   std::unique_ptr<RowFunction> score, mask, dropout;
 };
 
 /// The gradients of the clauses' operands. Those that are absent or not floats have no data.
 struct ClauseGradients {
-  HostTensor alibi;
+  HostTensor alibi, sinks;
   std::vector<HostTensor> extras;
 };
 

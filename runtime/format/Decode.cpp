@@ -213,7 +213,7 @@ private:
                         schedule(in.loop().body(), loops + 1)};
     case format::Step::kWhileLoop:
       return step::While{at(in.while_loop().condition()),
-                         schedule(in.while_loop().body(), loops + 1)};
+                         schedule(in.while_loop().body(), loops + 1), in.while_loop().is_rare()};
     case format::Step::kBranch:
       return step::Branch{at(in.branch().condition()), schedule(in.branch().then_body(), loops),
                           schedule(in.branch().else_body(), loops)};

@@ -152,6 +152,7 @@ struct StepEncoder {
   void operator()(const step::While &step) const {
     encode(step.condition, out->mutable_while_loop()->mutable_condition());
     encodeAll(step.body, out->mutable_while_loop()->mutable_body());
+    out->mutable_while_loop()->set_is_rare(step.isRare);
   }
   void operator()(const step::Branch &step) const {
     encode(step.condition, out->mutable_branch()->mutable_condition());

@@ -40,20 +40,23 @@ WeightName::WeightName(std::string_view name) {
     rowRange = parseRows(name.substr(bracket + 1));
     name = rowRange ? name.substr(0, bracket) : name;
   }
+  size_t done = 0;
   for (size_t open = name.find('{'); open != std::string_view::npos;
        open = name.find('{', open + 1)) {
     size_t close = name.find('}', open);
-    if (close != std::string_view::npos && parseIndex(name.substr(open + 1, close - open - 1))) {
-      before = name.substr(0, open);
-      after = name.substr(close + 1);
-      return;
+    if (close == std::string_view::npos)
+      break;
+    if (std::optional<Index> index = parseIndex(name.substr(open + 1, close - open - 1))) {
+      index->before = name.substr(done, open - done);
+      indices.push_back(*index);
+      done = close + 1;
     }
   }
-  before = name;
+  after = name.substr(done);
 }
 
 /// Terms are joined by '+': the letters in order, each with a factor or none, and then a constant.
-bool WeightName::parseIndex(std::string_view index) {
+std::optional<WeightName::Index> WeightName::parseIndex(std::string_view index) {
   if (index.empty())
     index = kIndexLetters.substr(0, 1);
   Shape factors;
@@ -65,13 +68,11 @@ bool WeightName::parseIndex(std::string_view index) {
     else if (number)
       constant = number;
     else
-      return false;
+      return std::nullopt;
   } while (!constant && takeLetter(index, '+'));
   if (!index.empty() || factors.empty())
-    return false;
-  first = constant.value_or(0);
-  strides = factors;
-  return true;
+    return std::nullopt;
+  return Index{"", constant.value_or(0), factors};
 }
 
 std::string WeightName::spellIndex(int64_t first, std::span<const int64_t> strides) {
@@ -89,11 +90,21 @@ std::string WeightName::spellRows(Rows rows) {
   return "[" + std::to_string(rows.first) + ":" + std::to_string(rows.end) + "]";
 }
 
-std::string WeightName::tensorAt(std::span<const int64_t> indices) const {
-  if (strides.empty())
-    return before;
-  int64_t number = std::inner_product(strides.begin(), strides.end(), indices.begin(), first);
-  return before + std::to_string(number) + after;
+size_t WeightName::stackRank() const {
+  size_t rank = 0;
+  for (const Index &index : indices)
+    rank += index.strides.size();
+  return rank;
+}
+
+std::string WeightName::tensorAt(std::span<const int64_t> place) const {
+  std::string name;
+  for (const auto &[before, first, strides] : indices) {
+    name += before + std::to_string(
+                         std::inner_product(strides.begin(), strides.end(), place.begin(), first));
+    place = place.subspan(strides.size());
+  }
+  return name + after;
 }
 
 std::optional<Shape> WeightName::shapeTakenFrom(Shape tensor) const {

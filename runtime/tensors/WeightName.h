@@ -14,6 +14,7 @@ namespace mw {
 ///   layers.{}.weight        index i is the tensor layers.i.weight
 ///   layers.{i+3}.weight     index 0 is layers.3.weight
 ///   layers.{6i+j}.weight    index [2, 1] is layers.13.weight
+///   layers.{}.experts.{}.w  index [2, 1] is layers.2.experts.1.w
 ///   qkv.weight[32:48]       rows 32 to 47 of qkv.weight
 class WeightName {
 public:
@@ -28,20 +29,26 @@ public:
   static std::string spellRows(Rows rows);
 
   /// The number of leading dimensions that run over tensors.
-  size_t stackRank() const { return strides.size(); }
+  size_t stackRank() const;
   /// The name of the tensor at these indices of those dimensions.
-  std::string tensorAt(std::span<const int64_t> indices) const;
+  std::string tensorAt(std::span<const int64_t> place) const;
   std::optional<Rows> rows() const { return rowRange; }
   /// The shape of what is taken from a tensor. Nothing if the tensor lacks the rows.
   std::optional<Shape> shapeTakenFrom(Shape tensor) const;
 
 private:
-  bool parseIndex(std::string_view index);
+  /// One pair of braces, and the text before it.
+  struct Index {
+    std::string before;
+    int64_t first;
+    Shape strides;
+  };
+  static std::optional<Index> parseIndex(std::string_view index);
 
-  /// The text around the braces, without the rows.
-  std::string before, after;
-  int64_t first = 0;
-  Shape strides;
+  std::vector<Index> indices;
+  /// The text after the last braces, without the rows.
+  std::string after;
+
   std::optional<Rows> rowRange;
 };
 

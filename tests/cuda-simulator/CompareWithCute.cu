@@ -3,8 +3,7 @@
 #include "Fragments.h"
 
 #include <cstdio>
-#include <cute/atom/copy_atom.hpp>
-#include <cute/atom/mma_atom.hpp>
+#include <cute/tensor.hpp>
 
 using namespace simulator;
 

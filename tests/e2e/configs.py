@@ -26,3 +26,19 @@ GEMMA_3_27B = llama(62, 5376, 21504, 32, 16, 262208, 131072) | {
     "sliding_window": 1024,
     "rope_scaling": {"rope_type": "linear", "factor": 8.0},
 }
+QWEN_3_30B_A3B = llama(48, 2048, 6144, 32, 4, 151936, 40960) | {
+    "model_type": "qwen3_moe",
+    "head_dim": 128,
+    "num_experts": 128,
+    "num_experts_per_tok": 8,
+    "moe_intermediate_size": 768,
+    "norm_topk_prob": True,
+}
+GPT_OSS_20B = llama(24, 2880, 2880, 64, 8, 201088, 131072) | {
+    "model_type": "gpt_oss",
+    "head_dim": 64,
+    "num_local_experts": 32,
+    "num_experts_per_tok": 4,
+}
+# The other sizes are the defaults of the family.
+DEEPSEEK_V3 = llama(61, 7168, 18432, 128, 128, 129280, 163840) | {"model_type": "deepseek_v3"}

@@ -28,7 +28,8 @@ def test_the_logits_the_loss_and_every_gradient_are_checked(meshwright, tmp_path
     assert names[:2] == ["logits", "loss"]
     # A fused tensor is checked a range of rows at a time.
     tensors = {name.partition("[")[0] for name in names[2:]}
-    assert tensors == {f"grad.{name}" for name in tiny_weights(tiny_config(family))}
+    trained = [name for name in tiny_weights(tiny_config(family)) if "correction_bias" not in name]
+    assert tensors == {f"grad.{name}" for name in trained}
     for each in report["results"]:
         assert 0 < each["error"] < 1e-4 and 0 < each["baseline_error"] < 1e-4, each
 

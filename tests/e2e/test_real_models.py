@@ -4,6 +4,7 @@ from pydoc_data.topics import topics
 
 import numpy as np
 import pytest
+from test_generate import generate
 
 pytestmark = pytest.mark.peers
 
@@ -40,3 +41,28 @@ def test_the_logits_are_those_of_transformers(meshwright, published, mesh, form)
     error = np.abs(done["logits"] - expected).max() / np.abs(expected).max()
     print(f"{name} on {mesh}: error {error:.1e} of the largest logit")
     assert error < 1e-4
+
+
+@pytest.fixture(scope="module")
+def experts():
+    """A mixture of experts: its name, some tokens, their logits, and the tokens that follow."""
+    import torch
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    name = "ibm-granite/granite-3.1-1b-a400m-instruct"
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    prose = " ".join(topics["compound"].split())
+    ids = AutoTokenizer.from_pretrained(name)(prose, return_tensors="pt").input_ids[:, :256]
+    with torch.no_grad():
+        logits = model(ids, use_cache=False).logits
+    text = model.generate(ids, max_new_tokens=24, do_sample=False)
+    return name, ids.numpy(), logits.numpy(), text[:, 256:].numpy()
+
+
+@pytest.mark.parametrize("mesh", [None, "ep=2"])
+def test_experts_give_the_logits_and_the_text_of_transformers(meshwright, experts, mesh):
+    name, ids, logits, text = experts
+    inputs, options = {"input_ids": ids}, {"dtype": "f32", "mesh": mesh}
+    done = meshwright.run(name, inputs=inputs, **options)
+    assert np.abs(done["logits"] - logits).max() < 1e-4 * np.abs(logits).max()
+    np.testing.assert_array_equal(generate(meshwright, name, inputs, 24, **options)[0], text)

@@ -27,6 +27,11 @@ GEMMA_SIZES = LLAMA_SIZES | {
     "tie_word_embeddings": True,
     "eos_token_id": None,
 }
+EXPERT_SIZES = LLAMA_SIZES | {
+    "intermediate_size": 14,
+    "num_experts_per_tok": 2,
+    "eos_token_id": None,
+}
 CONFIGS = {
     "llama": LLAMA_SIZES,
     "mistral": LLAMA_SIZES | {"sliding_window": 5},
@@ -47,7 +52,20 @@ CONFIGS = {
         "bos_token_id": 0,
         "eos_token_id": 0,
     },
+    "mixtral": EXPERT_SIZES | {"num_local_experts": 5},
+    "granitemoe": EXPERT_SIZES
+    | {"num_local_experts": 6, "attention_multiplier": 0.2, "residual_multiplier": 0.6},
+    "qwen3_moe": EXPERT_SIZES
+    | {"num_hidden_layers": 3, "mlp_only_layers": [1], "head_dim": 6}
+    | {"num_experts": 7, "moe_intermediate_size": 10},
+    "gpt_oss": EXPERT_SIZES | {"num_local_experts": 4, "head_dim": 6, "sliding_window": 5},
+    "deepseek_v3": EXPERT_SIZES
+    | {"num_hidden_layers": 3, "first_k_dense_replace": 1, "num_key_value_heads": 4}
+    | {"q_lora_rank": 14, "kv_lora_rank": 10, "v_head_dim": 5}
+    | {"qk_nope_head_dim": 6, "qk_rope_head_dim": 4}
+    | {"n_routed_experts": 12, "n_group": 3, "topk_group": 2, "moe_intermediate_size": 10},
 }
+EXPERT_FAMILIES = [name for name, sizes in CONFIGS.items() if "num_experts_per_tok" in sizes]
 FAMILIES = list(CONFIGS)
 
 
@@ -74,7 +92,7 @@ def llama_shapes(config):
     if family == "qwen2":
         for name, size in [("q", queries), ("k", keys), ("v", keys)]:
             layer[f"self_attn.{name}_proj.bias"] = (size,)
-    if family in ("qwen3", "gemma3_text", "olmo2"):
+    if family in ("qwen3", "qwen3_moe", "gemma3_text", "olmo2"):
         for name, size in [("q", queries), ("k", keys)]:
             layer[f"self_attn.{name}_norm.weight"] = (size if family == "olmo2" else head,)
     if family.startswith("gemma"):
@@ -90,6 +108,79 @@ def llama_shapes(config):
         **stack("model.layers", config["num_hidden_layers"], layer),
         "model.norm.weight": (width,),
     }
+
+
+def gated_mlp(prefix, width, wide, names=("gate_proj", "up_proj", "down_proj")):
+    shapes = [(wide, width), (wide, width), (width, wide)]
+    return {f"{prefix}.{name}.weight": shape for name, shape in zip(names, shapes, strict=True)}
+
+
+def expert_layer(config):
+    """The tensors that stand in place of the MLP, as the hub has them."""
+    family, width = config["model_type"], config["hidden_size"]
+    wide = config.get("moe_intermediate_size", config["intermediate_size"])
+    count = config.get("num_local_experts") or config.get("num_experts")
+    count = count or config["n_routed_experts"]
+    if family == "granitemoe":
+        return {
+            "block_sparse_moe.router.layer.weight": (count, width),
+            "block_sparse_moe.input_linear.weight": (count, 2 * wide, width),
+            "block_sparse_moe.output_linear.weight": (count, width, wide),
+        }
+    if family == "gpt_oss":
+        return {
+            "mlp.router.weight": (count, width),
+            "mlp.router.bias": (count,),
+            "mlp.experts.gate_up_proj": (count, width, 2 * wide),
+            "mlp.experts.gate_up_proj_bias": (count, 2 * wide),
+            "mlp.experts.down_proj": (count, wide, width),
+            "mlp.experts.down_proj_bias": (count, width),
+        }
+    module, *names = ("block_sparse_moe", ("w1", "w3", "w2")) if family == "mixtral" else ("mlp",)
+    layer = {f"{module}.gate.weight": (count, width)}
+    for expert in range(count):
+        layer |= gated_mlp(f"{module}.experts.{expert}", width, wide, *names)
+    if family == "deepseek_v3":
+        layer["mlp.gate.e_score_correction_bias"] = (count,)
+        layer |= gated_mlp("mlp.shared_experts", width, wide)
+    return layer
+
+
+def latent_attention(config):
+    width, heads = config["hidden_size"], config["num_attention_heads"]
+    plain, rotated = config["qk_nope_head_dim"], config["qk_rope_head_dim"]
+    queries, latent, value = config["q_lora_rank"], config["kv_lora_rank"], config["v_head_dim"]
+    return {
+        "self_attn.q_a_proj.weight": (queries, width),
+        "self_attn.q_a_layernorm.weight": (queries,),
+        "self_attn.q_b_proj.weight": (heads * (plain + rotated), queries),
+        "self_attn.kv_a_proj_with_mqa.weight": (latent + rotated, width),
+        "self_attn.kv_a_layernorm.weight": (latent,),
+        "self_attn.kv_b_proj.weight": (heads * (plain + value), latent),
+        "self_attn.o_proj.weight": (width, heads * value),
+    }
+
+
+def expert_shapes(config):
+    family, shapes = config["model_type"], llama_shapes(config)
+    dense = config.get("mlp_only_layers", range(config.get("first_k_dense_replace", 0)))
+
+    def replace(prefix, module, layer):
+        for name in [name for name in shapes if name.startswith(prefix + module)]:
+            del shapes[name]
+        shapes.update({prefix + name: shape for name, shape in layer.items()})
+
+    for index in range(config["num_hidden_layers"]):
+        prefix = f"model.layers.{index}."
+        if index not in dense:
+            replace(prefix, "mlp", expert_layer(config))
+        if family == "deepseek_v3":
+            replace(prefix, "self_attn", latent_attention(config))
+        if family == "gpt_oss":
+            for name in [f"{prefix}self_attn.{part}_proj" for part in "qkvo"]:
+                shapes[f"{name}.bias"] = shapes[f"{name}.weight"][:1]
+            shapes[f"{prefix}self_attn.sinks"] = (config["num_attention_heads"],)
+    return shapes
 
 
 def gpt2_shapes(config):
@@ -139,7 +230,9 @@ def stack(prefix, layers, layer):
 def tiny_weights(config, seed=0):
     """Random f32 weights, of which the norms' gains are near 1."""
     family = config["model_type"]
-    shapes = {"gpt2": gpt2_shapes, "gpt_neox": gpt_neox_shapes}.get(family, llama_shapes)(config)
+    others = dict.fromkeys(EXPERT_FAMILIES, expert_shapes)
+    others |= {"gpt2": gpt2_shapes, "gpt_neox": gpt_neox_shapes}
+    shapes = others.get(family, llama_shapes)(config)
     if not config.get("tie_word_embeddings", family == "gpt2"):
         head = "embed_out" if family == "gpt_neox" else "lm_head"
         shapes[f"{head}.weight"] = next(iter(shapes.values()))

@@ -247,3 +247,21 @@ func.func @mask_yields_a_number(%q: !q) {
   } : !q, !q, !q -> !q
   return
 }
+
+// -----
+
+!x = tensor<8x4xf32>
+func.func @groups_are_not_integers(%x: !x, %w: tensor<3x4x4xf32>, %groups: tensor<8xf32>) {
+  // expected-error @+1 {{needs integers after 'by'}}
+  %y = mw.grouped_matmul "le,xem->lm" %x, %w by "l" %groups : !x, tensor<3x4x4xf32>, tensor<8xf32> -> !x
+  return
+}
+
+// -----
+
+!x = tensor<8x4xf32>
+func.func @no_letter_for_the_groups(%x: !x, %w: tensor<4x4xf32>, %groups: tensor<8xi32>) {
+  // expected-error @+1 {{to begin with a letter for the groups}}
+  %y = mw.grouped_matmul "le,em->lm" %x, %w by "l" %groups : !x, tensor<4x4xf32>, tensor<8xi32> -> !x
+  return
+}

@@ -22,6 +22,18 @@ LoopAxis LoopAxis::range(ArrayRef<int64_t> domain, size_t begin, size_t end) {
   return {domain, llvm::to_vector(llvm::seq(begin, end))};
 }
 
+LoopAxis LoopAxis::through(Pointer given) const {
+  LoopAxis reordered = *this;
+  reordered.order = given;
+  return reordered;
+}
+
+std::pair<LoopAxis, Expr> LoopAxis::resolve(Expr index) const {
+  LoopAxis plain = *this;
+  plain.order.reset();
+  return {plain, order ? (*order + min(max(index, 0), size() - 1)).load() : index};
+}
+
 int64_t LoopAxis::size() const { return elementCount(sizes); }
 
 SmallVector<LoopAxis::Run> LoopAxis::runs(ArrayRef<int64_t> strides) const {
@@ -40,12 +52,13 @@ SmallVector<LoopAxis::Run> LoopAxis::runs(ArrayRef<int64_t> strides) const {
 
 std::optional<int64_t> LoopAxis::stride(ArrayRef<int64_t> strides) const {
   SmallVector<Run> all = runs(strides);
-  return all.size() == 1 ? std::optional(all[0].stride) : std::nullopt;
+  return all.size() == 1 && (!order || all[0].stride == 0) ? std::optional(all[0].stride)
+                                                           : std::nullopt;
 }
 
 std::optional<int64_t> LoopAxis::laneStride(ArrayRef<int64_t> strides, int lanes) const {
   Run innermost = runs(strides)[0];
-  return innermost.size % lanes == 0 ? innermost.stride : stride(strides);
+  return innermost.size % lanes == 0 && !order ? innermost.stride : stride(strides);
 }
 
 Expr LoopAxis::offset(ArrayRef<int64_t> strides, Expr index) const {
@@ -92,11 +105,12 @@ void forEachVector(Builder &b, const Span &span, int lanes, function_ref<void(La
 
 Point Point::with(const LoopAxis &axis, Expr index) const {
   Point result = *this;
-  result.scalars.emplace_back(axis, index);
+  result.scalars.push_back(axis.resolve(index));
   return result;
 }
 
 Point Point::with(const LoopAxis &axis, Lanes indices) const {
+  assert(!axis.isReordered());
   Point result = *this;
   result.vectorAxis = axis;
   result.vector = indices;

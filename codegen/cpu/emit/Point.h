@@ -18,6 +18,12 @@ public:
   LoopAxis(ArrayRef<int64_t> domain, ArrayRef<size_t> dimensions);
   static LoopAxis range(ArrayRef<int64_t> domain, size_t begin, size_t end);
 
+  /// The same axis in another order: index i stands for `order[i]`. It is never taken in vectors.
+  LoopAxis through(Pointer order) const;
+  bool isReordered() const { return order.has_value(); }
+  /// The axis in its own order, and the index there. An index out of range stands for the nearest.
+  std::pair<LoopAxis, Expr> resolve(Expr index) const;
+
   ArrayRef<size_t> dimensions() const { return dims; }
   int64_t size() const;
 
@@ -34,6 +40,7 @@ public:
 private:
   SmallVector<size_t> dims;
   SmallVector<int64_t> sizes;
+  std::optional<Pointer> order;
 };
 
 /// Consecutive indices of an axis, one in each lane. The first is always within the axis.

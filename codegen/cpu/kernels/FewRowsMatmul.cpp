@@ -37,9 +37,10 @@ private:
   static constexpr int64_t kLongestSlice = 384;
 
   void emitUnit(const Task &task, Expr unit) const;
-  void multiplyTile(const Task &task, const Point &batch, Expr row, Expr column, Expr apart,
+  void multiplyBlock(const Task &task, const RowBlock &block, const Span &mine) const;
+  void multiplyTile(const Task &task, const RowBlock &block, Expr row, Expr column, Expr apart,
                     const Span &slice) const;
-  int64_t passes() const { return ceilDiv(rows.size(), tileRows); }
+  int64_t passes() const { return ceilDiv(usualRows(), tileRows); }
   /// The sums, lane by lane, of a row with one of a tile's columns.
   Pointer laneSumsAt(const Task &task, Expr row, int64_t column) const {
     return laneSums.in(task.local) + (row * kTileColumns + column) * lanes;
@@ -56,7 +57,7 @@ private:
 DotProductsEmitter::DotProductsEmitter(const MatmulDomain &domain, const std::string &name,
                                        const CpuSubtarget &subtarget)
     : MatmulDomain(domain), lanes(subtarget.lanes(bytesOfScalar(element))),
-      tileRows(evenChunk(rows.size(), subtarget.vectorRegisters / 2 / kTileColumns, 1)) {
+      tileRows(evenChunk(usualRows(), subtarget.vectorRegisters / 2 / kTileColumns, 1)) {
   int64_t columnBytes = depth.size() * right.elementBytes();
   blockColumns =
       evenChunk(columns.size(), std::min(ceilDiv(kBlockBytes, columnBytes), kMostColumns),
@@ -66,8 +67,8 @@ DotProductsEmitter::DotProductsEmitter(const MatmulDomain &domain, const std::st
   bool slices = passes() > 1 && depth.size() > 2 * kLongestSlice;
   sliceDepth = evenChunk(depth.size(), slices ? kLongestSlice : depth.size(), lanes);
   laneSums = local.add(element, passes() * tileRows * kTileColumns * lanes);
-  sums = local.add(element, rows.size() * blockColumns);
-  stage = ParallelStage(name, batches.size() * ceilDiv(columns.size(), blockColumns),
+  sums = local.add(element, usualRows() * blockColumns);
+  stage = ParallelStage(name, countRowBlocks(usualRows()) * ceilDiv(columns.size(), blockColumns),
                         blockColumns * columnBytes / kBytesPerCycle);
 }
 
@@ -75,36 +76,43 @@ void DotProductsEmitter::emitUnit(const Task &task, Expr unit) const {
   Digits digits(unit);
   Span mine =
       Span::chunk(columns, blockColumns, digits.take(ceilDiv(columns.size(), blockColumns)));
-  Point batch = Point().with(batches, digits.rest());
+  RowBlock block = rowBlock(task, digits.rest(), usualRows());
+  task.b.when(
+      block.hasTerms, [&] { multiplyBlock(task, block, mine); },
+      [&] { finishWithZeros(task, block, mine); });
+}
+
+void DotProductsEmitter::multiplyBlock(const Task &task, const RowBlock &block,
+                                       const Span &mine) const {
   Panel results{sums.in(task.local), blockColumns};
   Expr apart = (mine.count + (kTileColumns - 1)) / kTileColumns;
   task.b.loop(apart, [&](Expr column) {
     task.b.loop(ceilDiv(depth.size(), sliceDepth), [&](Expr slice) {
-      task.b.loop(0, rows.size(), tileRows, [&](Expr row) {
-        multiplyTile(task, batch, row, mine.first + column, apart,
+      task.b.loop(0, block.rows.count, tileRows, [&](Expr row) {
+        multiplyTile(task, block, row, mine.first + column, apart,
                      Span::chunk(depth, sliceDepth, slice));
       });
     });
-    task.b.loop(rows.size(), [&](Expr row) {
+    task.b.loop(block.rows.count, [&](Expr row) {
       for (int64_t index = 0; index < kTileColumns; ++index)
         results.at(row, column + apart * index)
             .store(combineLanes(laneSumsAt(task, row, index).load(lanes), operator+));
     });
   });
-  finish(task, batch, Span::all(rows), mine, results);
-  task.countFlops(mine.count * (rows.size() * flopsPerResult()));
+  finish(task, block.batch, block.rows, mine, results);
+  task.countFlops(mine.count * (block.rows.count * flopsPerResult()));
 }
 
 /// A tile that overhangs the result repeats its last row or column.
-void DotProductsEmitter::multiplyTile(const Task &task, const Point &batch, Expr row, Expr column,
-                                      Expr apart, const Span &slice) const {
+void DotProductsEmitter::multiplyTile(const Task &task, const RowBlock &block, Expr row,
+                                      Expr column, Expr apart, const Span &slice) const {
   Builder &b = task.b;
   auto linesFrom = [&](const LoopAxis &axis, Expr first, Expr step, int64_t count) {
     return llvm::map_to_vector(llvm::seq(count), [&](int64_t index) {
-      return batch.with(axis, min(first + step * index, axis.size() - 1));
+      return block.batch.with(axis, min(first + step * index, axis.size() - 1));
     });
   };
-  auto myRows = linesFrom(rows, row, 1, tileRows);
+  auto myRows = linesFrom(block.rows.axis, block.rows.first + row, 1, tileRows);
   auto myColumns = linesFrom(columns, column, apart, kTileColumns);
   SmallVector<Variable> totals;
   for (int64_t index = 0; index < tileRows * kTileColumns; ++index)
@@ -155,21 +163,33 @@ public:
             .flops = flops()};
   }
   void emit(Builder &b) const override {
-    stage.emit(b, op, [&](const Task &task, Expr unit) { sumPart(task, unit); });
-    combiningStage.emit(b, op, [&](const Task &task, Expr block) { combineParts(task, block); });
+    stage.emit(b, op, [&](const Task &task, Expr unit) {
+      Block block = blockAt(task, unit / parts);
+      b.when(block.hasTerms, [&] { sumPart(task, block, unit); });
+    });
+    combiningStage.emit(b, op, [&](const Task &task, Expr index) {
+      Block block = blockAt(task, index);
+      b.when(
+          block.hasTerms, [&] { combineParts(task, block, index * parts); },
+          [&] { finishWithZeros(task, block, block.columns); });
+    });
   }
 
 private:
   static constexpr int64_t kMostColumns = 1024, kWantedUnits = 16;
   static constexpr int64_t kShortestPart = 64, kLongestPart = 4096;
 
-  void sumPart(const Task &task, Expr unit) const;
-  void combineParts(const Task &task, Expr block) const;
+  /// A block of the result.
+  struct Block : RowBlock {
+    Span columns;
+  };
 
-  /// The batch and the columns of a block of the result.
-  std::pair<Point, Span> blockAt(Expr index) const;
+  Block blockAt(const Task &task, Expr index) const;
+  void sumPart(const Task &task, const Block &block, Expr unit) const;
+  void combineParts(const Task &task, const Block &block, Expr firstUnit) const;
+
   Panel sumsOf(const Task &task, Expr unit) const {
-    return {partSums.in(task.shared) + unit * (rows.size() * sumsPitch), sumsPitch};
+    return {partSums.in(task.shared) + unit * (usualRows() * sumsPitch), sumsPitch};
   }
 
   /// A cache line of sums, however many registers that takes.
@@ -188,47 +208,47 @@ ScaledRowsEmitter::ScaledRowsEmitter(const MatmulDomain &domain, const std::stri
       streams(8 * subtarget.vectorBytes / kCacheLine),
       blockColumns(evenChunk(columns.size(), kMostColumns, lanes)),
       sumsPitch(spreadingPitch(blockColumns, lanes)) {
-  int64_t blocks = batches.size() * ceilDiv(columns.size(), blockColumns);
+  int64_t blocks = countRowBlocks(usualRows()) * ceilDiv(columns.size(), blockColumns);
   int64_t longest =
       std::clamp(ceilDiv(depth.size(), ceilDiv(kWantedUnits, blocks)), kShortestPart, kLongestPart);
   partDepth = evenChunk(depth.size(), longest, lanes);
   parts = ceilDiv(depth.size(), partDepth);
-  partSums = shared.add(element, blocks * parts * rows.size() * sumsPitch);
-  packedLeft = local.add(element, roundUp(rows.size(), lanes) * spreadingPitch(partDepth, lanes));
+  partSums = shared.add(element, blocks * parts * usualRows() * sumsPitch);
+  packedLeft = local.add(element, roundUp(usualRows(), lanes) * spreadingPitch(partDepth, lanes));
   stage = ParallelStage(name, blocks * parts,
                         partDepth * blockColumns * right.elementBytes() / kBytesPerCycle);
-  combiningStage = ParallelStage(name + "_combine", blocks, parts * rows.size() * blockColumns / 4);
+  combiningStage = ParallelStage(name + "_combine", blocks, parts * usualRows() * blockColumns / 4);
 }
 
-std::pair<Point, Span> ScaledRowsEmitter::blockAt(Expr index) const {
+ScaledRowsEmitter::Block ScaledRowsEmitter::blockAt(const Task &task, Expr index) const {
   Digits digits(index);
   Span span =
       Span::chunk(columns, blockColumns, digits.take(ceilDiv(columns.size(), blockColumns)));
-  return {Point().with(batches, digits.rest()), span};
+  return {rowBlock(task, digits.rest(), usualRows()), span};
 }
 
-void ScaledRowsEmitter::sumPart(const Task &task, Expr unit) const {
+void ScaledRowsEmitter::sumPart(const Task &task, const Block &block, Expr unit) const {
   Builder &b = task.b;
-  auto [batch, mine] = blockAt(unit / parts);
   Span part = Span::chunk(depth, partDepth, unit % parts);
   Panel scalars{packedLeft.in(task.local), spreadingPitch(partDepth, lanes)},
       sums = sumsOf(task, unit);
-  pack(left.in(task), batch, Span::all(rows), part, scalars);
-  fill(sums.data, rows.size() * sumsPitch, 0);
+  pack(left.in(task), block.batch, block.rows, part, scalars);
+  fill(sums.data, block.rows.count * sumsPitch, 0);
 
   TensorView streamed = right.in(task);
   Expr apart = part.count / streams;
   int64_t ahead = depth.runs(streamed.strides)[0].stride;
   auto addSteps = [&](Expr first, int64_t steps) {
-    forEachVector(b, mine, lanes, [&](Lanes indices, Expr column) {
+    forEachVector(b, block.columns, lanes, [&](Lanes indices, Expr column) {
       SmallVector<Expr> factors;
       for (int64_t step = 0; step < steps; ++step) {
-        Point point = batch.with(depth, part.first + first + apart * step).with(columns, indices);
+        Point point =
+            block.batch.with(depth, part.first + first + apart * step).with(columns, indices);
         factors.push_back(streamed.load(point));
         if (ahead)
           (streamed.at(point) + ahead).prefetch();
       }
-      b.loop(rows.size(), [&](Expr row) {
+      b.loop(block.rows.count, [&](Expr row) {
         Expr sum = sums.at(row, column).load(lanes);
         for (auto [step, factor] : llvm::enumerate(factors))
           sum = multiplyAdd((scalars.at(row, first) + apart * step).load(), factor, sum);
@@ -239,20 +259,19 @@ void ScaledRowsEmitter::sumPart(const Task &task, Expr unit) const {
   b.loop(apart, [&](Expr first) { addSteps(first, streams); });
   if (part.granule % streams != 0)
     b.loop(apart * streams, part.count, 1, [&](Expr first) { addSteps(first, 1); });
-  task.countFlops(mine.count * part.count * (2 * rows.size()));
+  task.countFlops(block.columns.count * part.count * (2 * block.rows.count));
 }
 
-void ScaledRowsEmitter::combineParts(const Task &task, Expr block) const {
-  Panel totals = sumsOf(task, block * parts);
+void ScaledRowsEmitter::combineParts(const Task &task, const Block &block, Expr firstUnit) const {
+  Panel totals = sumsOf(task, firstUnit);
   task.b.loop(1, parts, 1, [&](Expr part) {
-    Pointer sums = sumsOf(task, block * parts + part).data;
-    task.b.loop(0, rows.size() * sumsPitch, lanes, [&](Expr index) {
+    Pointer sums = sumsOf(task, firstUnit + part).data;
+    task.b.loop(0, block.rows.count * sumsPitch, lanes, [&](Expr index) {
       Pointer total = totals.data + index;
       total.store(total.load(lanes) + (sums + index).load(lanes));
     });
   });
-  auto [batch, mine] = blockAt(block);
-  finish(task, batch, Span::all(rows), mine, totals);
+  finish(task, block.batch, block.rows, block.columns, totals);
 }
 
 } // namespace
@@ -260,19 +279,21 @@ void ScaledRowsEmitter::combineParts(const Task &task, Expr block) const {
 Emitter createFewRowsMatmulEmitter(MatmulKernelOp op, const std::string &name,
                                    const CpuSubtarget &subtarget) {
   MatmulDomain domain(op);
-  if (domain.columns.size() < domain.rows.size())
+  if (domain.groupsDepth())
+    return nullptr;
+  if (!domain.groupsRows() && domain.columns.size() < domain.rows.size())
     domain.transpose();
   int lanes = subtarget.lanes(bytesOfScalar(domain.element));
   auto isContiguousAlong = [&](const MatmulDomain::Operand &operand, const LoopAxis &axis) {
     return axis.size() >= lanes && axis.laneStride(operand.access.getStrides(), lanes) == 1;
   };
-  if (domain.rows.size() <= DotProductsEmitter::kMostRows &&
+  if (domain.usualRows() <= DotProductsEmitter::kMostRows &&
       isContiguousAlong(domain.left, domain.depth) && isContiguousAlong(domain.right, domain.depth))
     return std::make_unique<DotProductsEmitter>(domain, name, subtarget);
   // A shallow product's partial sums would be about as large as its operand.
-  if (domain.rows.size() <= ScaledRowsEmitter::kMostRows &&
+  if (domain.usualRows() <= ScaledRowsEmitter::kMostRows &&
       isContiguousAlong(domain.right, domain.columns) &&
-      domain.depth.size() >= 8 * domain.rows.size())
+      domain.depth.size() >= 8 * domain.usualRows())
     return std::make_unique<ScaledRowsEmitter>(domain, name, subtarget);
   return nullptr;
 }

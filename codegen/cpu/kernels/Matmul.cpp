@@ -36,6 +36,8 @@ private:
     const Task &task;
     Point batch;
     Span rows, columns, depth;
+    /// Whether this part of the depth follows another, and whether it is the last.
+    Expr continues, isLast;
   };
 
   void chooseBlocks(const CpuSubtarget &subtarget);
@@ -79,21 +81,24 @@ private:
 MatmulEmitter::MatmulEmitter(MatmulKernelOp op, const std::string &name,
                              const CpuSubtarget &subtarget)
     : MatmulDomain(op) {
-  isSwapped = rows.size() > subtarget.lanes(bytesOfScalar(element)) &&
+  isSwapped = !op.isGrouped() && rows.size() > subtarget.lanes(bytesOfScalar(element)) &&
               rows.size() <= kMostRowsToSwap &&
               std::min(columns.size(), depth.size()) >= kLeastWeightToSwap &&
               depth.stride(right.access.getStrides()) == 1;
   if (isSwapped)
     transpose();
   tile = (isSwapped ? RegisterTile::chooseEven : RegisterTile::choose)(
-      subtarget, element, rows.size(), columns.size(), flops());
+      subtarget, element, usualRows(), columns.size(), flops());
   ArrayRef<int64_t> strides = left.access.getStrides();
   std::optional<int64_t> depthStride = depth.stride(strides);
   tile.takesPairs = subtarget.dotsBF16 && takePairs();
   bool holdsOperands =
       tile.takesPairs ? !oddDepth && depthStride == 1 && rows.stride(strides).value_or(1) % 2 == 0
                       : elementOf(left.tensor) == element;
-  if (rows.stride(strides) == 1 && depthStride != 1)
+  // Grouped rows lie anywhere, so they are packed, and each is read along its own elements.
+  if (op.isGrouped())
+    reading = groupsRows() ? Reading::Strips : Reading::Bands;
+  else if (rows.stride(strides) == 1 && depthStride != 1)
     reading = Reading::Bands;
   else if (holdsOperands && rows.stride(strides) && depthStride && std::abs(*depthStride) <= 1)
     reading = Reading::InPlace;
@@ -110,7 +115,8 @@ MatmulEmitter::MatmulEmitter(MatmulKernelOp op, const std::string &name,
   }
   sums = local.add(element, splitsDepth() ? blockRows * blockColumns : tile.rows * tile.columns());
   stage = ParallelStage(name, units(),
-                        (blockRows + 16) * blockColumns * depth.size() / (2 * tile.lanes));
+                        (blockRows + 16) * blockColumns * depth.size() /
+                            (2 * tile.lanes * (groupsDepth() ? batches.size() : 1)));
 }
 
 void MatmulEmitter::chooseBlocks(const CpuSubtarget &subtarget) {
@@ -124,11 +130,11 @@ void MatmulEmitter::chooseBlocks(const CpuSubtarget &subtarget) {
   int64_t fitting = kPanelBytesPerVectorByte * subtarget.vectorBytes / (blockDepth * bytes);
   // A single strip uses each panel once, so it is best used straight after it is packed.
   int64_t mostPanels =
-      rows.size() <= tile.rows ? 1 : std::clamp<int64_t>(fitting / tile.columns(), 1, kMostPanels);
+      usualRows() <= tile.rows ? 1 : std::clamp<int64_t>(fitting / tile.columns(), 1, kMostPanels);
   // Each block of columns packs the strips anew, unless they are read in place.
   int64_t fewestPanels = isSwapped ? kMostPanels : readsInPlace ? 1 : kMostPanels / 2;
   auto setBlocks = [&](int64_t mostRows) {
-    blockRows = evenChunk(rows.size(), mostRows, reading == Reading::Bands ? 16 : tile.rows);
+    blockRows = evenChunk(usualRows(), mostRows, reading == Reading::Bands ? 16 : tile.rows);
     blockRows = roundUp(blockRows, tile.rows);
     blockColumns = evenChunk(columns.size(), mostPanels * tile.columns(), tile.columns());
   };
@@ -143,7 +149,7 @@ void MatmulEmitter::chooseBlocks(const CpuSubtarget &subtarget) {
 }
 
 int64_t MatmulEmitter::units() const {
-  return batches.size() * ceilDiv(rows.size(), blockRows) * ceilDiv(columns.size(), blockColumns);
+  return countRowBlocks(blockRows) * ceilDiv(columns.size(), blockColumns);
 }
 
 KernelPlan MatmulEmitter::plan() const {
@@ -159,17 +165,30 @@ void MatmulEmitter::emitUnit(const Task &task, Expr unit) const {
   Digits digits(unit);
   Span myColumns =
       Span::chunk(columns, blockColumns, digits.take(ceilDiv(columns.size(), blockColumns)));
-  Span myRows = Span::chunk(rows, blockRows, digits.take(ceilDiv(rows.size(), blockRows)));
-  Point batch = Point().with(batches, digits.rest());
-
-  b.loop(ceilDiv(depth.size(), blockDepth), [&](Expr index) {
-    Block block{task, batch, myRows, myColumns, Span::chunk(depth, blockDepth, index)};
+  RowBlock mine = rowBlock(task, digits.rest(), blockRows);
+  auto multiply = [&](Expr index) {
+    Expr start = splitsDepth() ? index * blockDepth : 0;
+    Span slice = mine.depth.chunkAt(start, blockDepth);
+    Block block{task,
+                mine.batch,
+                mine.rows,
+                myColumns,
+                slice,
+                start != 0,
+                start + slice.count == mine.depth.count};
     packPanels(block);
     if (reading == Reading::Bands)
       packBand(block, 0, block.depth);
-    b.loop(0, myRows.count, tile.rows, [&](Expr row) { multiplyStrip(block, row); });
-  });
-  task.countFlops(myRows.count * myColumns.count * flopsPerResult());
+    b.loop(0, mine.rows.count, tile.rows, [&](Expr row) { multiplyStrip(block, row); });
+  };
+  b.when(
+      mine.hasTerms,
+      [&] {
+        b.loop((mine.depth.count + (blockDepth - 1)) / blockDepth, multiply);
+        task.countFlops(mine.rows.count * myColumns.count *
+                        (groupsDepth() ? 2 * mine.depth.count : flopsPerResult()));
+      },
+      [&] { finishWithZeros(task, mine, myColumns); });
 }
 
 /// The slice, without an odd depth's last element.
@@ -215,7 +234,7 @@ Span MatmulEmitter::sliceOfNextBand(const Block &block, Expr row, Expr column) c
   Expr tiles = tilesInStrip * (bandRows / tile.rows);
   Expr length = (block.depth.count + tiles - 1) / tiles;
   Expr start = (row % bandRows / tile.rows * tilesInStrip + column / tile.columns()) * length;
-  return {depth, block.depth.first + start, min(length, block.depth.count - start)};
+  return {block.depth.axis, block.depth.first + start, min(length, block.depth.count - start)};
 }
 
 void MatmulEmitter::packBand(const Block &block, Expr band, const Span &slice) const {
@@ -237,7 +256,7 @@ RegisterTile::Scalars MatmulEmitter::loadStrip(const Block &block, Expr row) con
   Panel packed{packedLeft.in(block.task.local), leftPitch};
   Span whole = wholePairs(block.depth);
   block.task.b.loop(tile.rows, [&](Expr index) {
-    Point start = block.batch.with(rows, first + index);
+    Point start = block.batch.with(block.rows.axis, first + index);
     pack(source, start, Span::all(LoopAxis()), whole, packed.from(index));
     if (oddDepth)
       block.task.b.when(whole.count < block.depth.count, [&] {
@@ -254,7 +273,6 @@ void MatmulEmitter::multiplyStrip(const Block &block, Expr row) const {
   Span strip = block.rows.chunkAt(row, tile.rows);
   Expr repeated = reading == Reading::Bands ? 0 : tile.rows - strip.count;
   RegisterTile::Scalars scalars = loadStrip(block, row - repeated);
-  Expr isLast = block.depth.first + block.depth.count == depth.size();
 
   b.loop(0, block.columns.count, tile.columns(), [&](Expr column) {
     Panel tileSums{sums.in(block.task.local), tile.columns()};
@@ -262,7 +280,7 @@ void MatmulEmitter::multiplyStrip(const Block &block, Expr row) const {
     if (splitsDepth()) {
       tileSums.data = tileSums.data + (row * blockColumns + column * tile.rows);
       for (Prefetch &early : prefetches)
-        early.start.address = select(isLast, early.start.address, block.task.local);
+        early.start.address = select(block.isLast, early.start.address, block.task.local);
       prefetches.push_back(
           {tileSums.data, tile.columns(), tile.vectors * b.subtarget.vectorBytes / kCacheLine});
     }
@@ -271,11 +289,11 @@ void MatmulEmitter::multiplyStrip(const Block &block, Expr row) const {
                    .panel = {panelAt(block, column), tile.columns()},
                    .depth = block.depth.count,
                    .sums = tileSums,
-                   .adds = block.depth.first != 0,
+                   .adds = block.continues,
                    .prefetches = prefetches});
     if (reading == Reading::Bands)
       packBand(block, row / bandRows + 1, sliceOfNextBand(block, row, column));
-    b.when(isLast, [&] {
+    b.when(block.isLast, [&] {
       finish(block.task, block.batch, strip, block.columns.chunkAt(column, tile.columns()),
              tileSums.from(repeated));
     });
@@ -286,6 +304,17 @@ void MatmulEmitter::multiplyStrip(const Block &block, Expr row) const {
 SmallVector<Prefetch> MatmulEmitter::prefetchLeft(const Block &block, Expr row, Expr column) const {
   TensorView source = left.in(block.task);
   int64_t tiles = blockColumns / tile.columns();
+  if (groupsDepth())
+    return {};
+  if (groupsRows()) {
+    // Each tile takes one row, in as many pieces as a prefetch has rows.
+    int64_t piece = ceilDiv(blockDepth * (tile.takesPairs ? 2 : 1), tile.rows);
+    Point start = block.batch
+                      .with(block.rows.axis, block.rows.first + row + tile.rows +
+                                                 column / tile.columns() % tile.rows)
+                      .with(depth, block.depth.first);
+    return {{source.at(start), piece, ceilDiv(piece * left.elementBytes(), kCacheLine)}};
+  }
   if (reading != Reading::Bands) {
     int64_t perTile = ceilDiv(blockDepth, tiles);
     Point start = block.batch.with(rows, block.rows.first + row + tile.rows)
@@ -311,6 +340,8 @@ SmallVector<Prefetch> MatmulEmitter::prefetchLeft(const Block &block, Expr row, 
 SmallVector<Prefetch> MatmulEmitter::prefetchEpilogue(const Block &block, Expr row,
                                                       Expr column) const {
   SmallVector<Prefetch> result;
+  if (groupsRows())
+    return result;
   Point corner =
       block.batch.with(rows, block.rows.first + row).with(columns, block.columns.first + column);
   auto add = [&](const TensorView &view) {

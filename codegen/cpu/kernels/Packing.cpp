@@ -54,7 +54,11 @@ static void packStraight(const TensorView &source, const Point &base, const Span
                          const Span &columns, const Panel &panel, Expr factor) {
   Builder &b = panel.data.address.builder();
   Type vector = vectorOf(panel.data.element, panel.lanes());
-  int64_t ahead = kRowsFetchedAhead * rows.axis.runs(source.strides)[0].stride;
+  // Where the next rows lie is not known if they are reordered, but the same rows' next columns
+  // are.
+  int64_t ahead = rows.axis.isReordered()
+                      ? 2 * kCacheLine / bytesOfScalar(source.origin.element)
+                      : kRowsFetchedAhead * rows.axis.runs(source.strides)[0].stride;
   forEachRowVector(b, base, rows, columns, panel.lanes(),
                    [&](const Point &point, Expr row, Expr column) {
                      panel.at(row, column).store(b.as(vector, source.load(point) * factor));

@@ -5,6 +5,8 @@
 
 namespace mw::cpu {
 
+constexpr int64_t kCacheLine = 64;
+
 /// Packing fetches the source this many rows ahead, which no processor does across pages.
 constexpr int64_t kRowsFetchedAhead = 16;
 

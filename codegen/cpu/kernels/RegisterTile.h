@@ -5,8 +5,6 @@
 
 namespace mw::cpu {
 
-constexpr int64_t kCacheLine = 64;
-
 /// A prefetch of some cache lines from each of as many rows as a tile has. The tile issues them a
 /// few at a time while it computes, because a burst would stall it.
 struct Prefetch {

@@ -1,6 +1,8 @@
 // Attention on tensor cores, with the structure of FlashAttention-2. A warp has 16 or 32 rows,
 // whose scores, softmax and outputs stay in its registers. Where a tile has too few rows for its
-// warps, as in decoding, they divide its keys too, and merge their results at the end.
+// warps, as in decoding, they divide its keys too, and merge their results at the end. Values that
+// are too wide for one warp's registers, as latent attention's are, are divided among warps that
+// each compute the scores.
 #pragma once
 
 #include "Pipeline.cuh"
@@ -55,18 +57,26 @@ template <typename Problem, typename Tiles>
 class ForwardWarp {
   using Element = typename Problem::Element;
   using Block = AttentionBlock<Problem, Tiles>;
-  static constexpr i32 kRowWarps =
-      Tiles::kRows / 16 < Tiles::kWarps ? Tiles::kRows / 16 : Tiles::kWarps;
+  static constexpr i32 kColumnWarps = Problem::kE > 256 ? 2 : 1,
+                       kColumns = Problem::kE / kColumnWarps;
+  static constexpr i32 kRowWarps = Tiles::kRows / 16 * kColumnWarps < Tiles::kWarps
+                                       ? Tiles::kRows / 16
+                                       : Tiles::kWarps / kColumnWarps;
+  /// The warps that have the same keys.
+  static constexpr i32 kTeamWarps = kRowWarps * kColumnWarps;
 
 public:
-  static constexpr i32 kKeyWarps = Tiles::kWarps / kRowWarps;
+  static constexpr i32 kKeyWarps = Tiles::kWarps / kTeamWarps;
   static constexpr i32 kRows = Tiles::kRows / kRowWarps, kKeys = Tiles::kKeys / kKeyWarps;
   using Scores = WarpMatrix<kRows, kKeys>;
-  using Outputs = WarpMatrix<kRows, Problem::kE>;
+  using Outputs = WarpMatrix<kRows, kColumns>;
 
   __device__ explicit ForwardWarp(const Block &block) : block(block) {}
 
-  __device__ static i32 keyWarp() { return kKeyWarps == 1 ? 0 : warpInBlock() / kRowWarps; }
+  __device__ static i32 keyWarp() { return kKeyWarps == 1 ? 0 : warpInBlock() / kTeamWarps; }
+  __device__ static i32 firstColumn() {
+    return warpInBlock() / kRowWarps % kColumnWarps * kColumns;
+  }
   __device__ static i32 firstRow() { return warpInBlock() % kRowWarps * kRows; }
   __device__ static i32 firstKey() { return keyWarp() * kKeys; }
 
@@ -133,22 +143,29 @@ public:
       mergeKeyWarps();
   }
 
-  /// `staging` is this warp's rows of the queries, which are no longer needed.
+  /// All warps call this. `staging` is this warp's rows of the queries, which are no longer needed.
   template <typename Output, typename Staging>
   __device__ void store(RowStore<Problem, Output, Tiles::kParts> rows, Staging staging) {
-    if constexpr (decltype(rows)::kResumes)
-      resume(rows.state);
+    if constexpr (decltype(rows)::kResumes) {
+      if (keyWarp() == 0)
+        resume(rows.state);
+      __syncthreads(); // The results may replace the state.
+    }
+    if (keyWarp() > 0)
+      return;
     auto indexOf = [&](i32 row) { return block.part * rows.kAllRows + block.rowIndex(0, row); };
     unrolled<kLines>([&](i32 i) {
-      if (laneInWarp() % 4 == 0 && block.hasRow(0, row(i)))
+      if (laneInWarp() % 4 == 0 && firstColumn() == 0 && block.hasRow(0, row(i)))
         rows.store(block.part, block.rowIndex(0, row(i)), softmaxes[i]);
       if constexpr (Tiles::kParts == 1 && Problem::kNormalises) {
         const f32 factor = softmaxes[i].normalised(1);
         unrolled<Outputs::kOwnColumns>([&](i32 j) { outputs.at(i, j) *= factor; });
       }
     });
-    auto outputsOf = [&](i32 row) { return rows.results.outputs + indexOf(row) * Problem::kE; };
-    if constexpr (sizeof(Output) == 2 && kKeyWarps == 1 && Problem::kE % 8 == 0 &&
+    auto outputsOf = [&](i32 row) {
+      return rows.results.outputs + indexOf(row) * Problem::kE + firstColumn();
+    };
+    if constexpr (sizeof(Output) == 2 && kKeyWarps * kColumnWarps == 1 && Problem::kE % 8 == 0 &&
                   Problem::kE <= Problem::kD) {
       // A quad has only 16 bytes of a line at a time, so shared memory gathers whole lines.
       outputs.template rounded<Element>().storeTo(staging);
@@ -162,7 +179,7 @@ public:
     } else {
       unrolled<kLines>([&](i32 i) {
         if (block.hasRow(0, row(i)))
-          outputs.template storeLine<Problem::kE % 2 == 0>(i, outputsOf(row(i)), Problem::kE);
+          outputs.template storeLine<Problem::kE % 2 == 0>(i, outputsOf(row(i)), kColumns);
       });
     }
   }
@@ -190,7 +207,7 @@ private:
   }
 
   __device__ void mergeKeyWarps() {
-    constexpr i32 kTeam = kRowWarps * kWarpSize, kOfLine = Outputs::kOwnColumns + 2;
+    constexpr i32 kTeam = kTeamWarps * kWarpSize, kOfLine = Outputs::kOwnColumns + 2;
     f32 *own = reinterpret_cast<f32 *>(sharedMemory()) + threadIdx.x % kTeam;
     auto slot = [&](i32 warp, i32 i, i32 j) -> f32 & {
       return own[(((warp - 1) * kLines + i) * kOfLine + j) * kTeam];
@@ -216,12 +233,11 @@ private:
       if (!block.hasRow(0, row(i)))
         return;
       const i64 index = block.rowIndex(0, row(i));
-      WarpMatrix<16, Problem::kE> earlier;
-      earlier.template loadLine<Problem::kE % 2 == 0>(0, state.outputs + index * Problem::kE,
-                                                      Problem::kE);
+      WarpMatrix<16, kColumns> earlier;
+      earlier.template loadLine<Problem::kE % 2 == 0>(
+          0, state.outputs + index * Problem::kE + firstColumn(), kColumns);
       merge(i, {state.maxes[index], state.sums[index]}, [&](i32 j) { return earlier.at(0, j); });
     });
-    syncWarp(); // The results may replace the state.
   }
 
   const Block &block;
@@ -270,15 +286,14 @@ __device__ void flashAttention(const Problem &problem,
     pipeline.enter(1);
     if (Problem::kMasks && !isFull)
       warp.spoil(seen, filter.apply(values.stage(stage), Warp::firstKey()));
-    warp.outputs.template addProduct<Warp::kKeys>(weights,
-                                                  values.stage(stage).from(Warp::firstKey(), 0));
+    warp.outputs.template addProduct<Warp::kKeys>(
+        weights, values.stage(stage).from(Warp::firstKey(), Warp::firstColumn()));
   }
 
   pipeline.drain();
 
   warp.finish();
-  if (Warp::keyWarp() == 0)
-    warp.store(rows, ownQueries);
+  warp.store(rows, ownQueries);
 }
 
 } // namespace mw

@@ -52,10 +52,12 @@ AttentionPrinter<Op>::AttentionPrinter(Printer &out, Op op)
            .e = given[6],
            .block = static_cast<int64_t>(op.getBlock()),
            .realBytes = byteWidth(getDType(real)),
-           .usesTensorCores = real != elementOf(op.getQuery()) &&
-                              std::max(given[5], given[6]) <= TilingTable::kWidestHead,
+
            .hasCode = !op.getScore().empty() || !op.getDropout().empty()};
 
+  sizes.usesTensorCores =
+      real != elementOf(op.getQuery()) &&
+      sizes.fitsTensorCores(kIsGrad ? AttentionPass::Backward : AttentionPass::Forward);
   printProblem();
 }
 

@@ -42,8 +42,9 @@ int64_t Tiling::sharedMemoryBytes(const AttentionSizes &sizes) const {
   case AttentionKernel::Outputs: {
     take({rows * d, stages * keys * d, stages * keys * e, 16});
     // Warps that divided the keys then merge their results in the same memory.
-    int64_t keyWarps = ceilDiv(warps * kFragment, rows);
-    return std::max(total, (keyWarps - 1) * rows * 4 * (roundUp(sizes.e, kFragment) + 8));
+    int64_t keyWarps = ceilDiv(warps / sizes.columnWarps() * kFragment, rows);
+    return std::max(total, (keyWarps - 1) * rows * 4 *
+                               (roundUp(sizes.e, kFragment) + 8 * sizes.columnWarps()));
   }
   case AttentionKernel::QueryGrads:
     take({rows * d, rows * e, stages * keys * d, stages * keys * e});
@@ -59,15 +60,15 @@ int64_t Tiling::sharedMemoryBytes(const AttentionSizes &sizes) const {
 }
 
 /// Drops the warps for which the tile has no fragment.
-static Tiling withBusyWarps(Tiling tiling) {
+static Tiling withBusyWarps(Tiling tiling, const AttentionSizes &sizes) {
   auto &[rows, keys, warps, stages] = tiling.tile;
   int64_t fragments = (tiling.holdsRows() ? rows : keys) / kFragment;
   if (tiling.kernel == AttentionKernel::Outputs)
-    fragments *= keys / kFragment;
+    fragments *= keys / kFragment * sizes.columnWarps();
   // The warps divide a whole tile of the queries' gradients, which fewer could not hold.
   if (tiling.kernel == AttentionKernel::AllGrads && fragments < warps)
     rows = std::max(rows * fragments / warps, kFragment);
-  warps = std::min(warps, fragments);
+  warps = std::clamp(warps, sizes.columnWarps(), fragments);
   return tiling;
 }
 
@@ -83,9 +84,9 @@ static Tiling fitted(Tiling tiling, const AttentionSizes &sizes, const GpuSubtar
   shrink(tile.keys, sizes.keys, sizes.block);
   int64_t &held = tiling.holdsRows() ? tile.rows : tile.keys;
   while (held > kFragment &&
-         withBusyWarps(tiling).sharedMemoryBytes(sizes) > subtarget.sharedMemoryBytes)
+         withBusyWarps(tiling, sizes).sharedMemoryBytes(sizes) > subtarget.sharedMemoryBytes)
     held /= 2;
-  return withBusyWarps(tiling);
+  return withBusyWarps(tiling, sizes);
 }
 
 static Tiling plainTiling(AttentionKernel kernel, const AttentionSizes &sizes) {
@@ -98,7 +99,7 @@ static Tiling plainTiling(AttentionKernel kernel, const AttentionSizes &sizes) {
 
 static const TableEntry &entryFor(AttentionPass pass, const AttentionSizes &sizes,
                                   const GpuSubtarget &subtarget) {
-  int64_t head = std::min(std::max(sizes.d, sizes.e), TilingTable::kWidestHead);
+  int64_t head = std::min(std::max(sizes.d, sizes.e), TilingTable::widestHead(pass));
   for (const TilingTable &table : subtarget.tilings)
     if (const TableEntry *entry = table.find(pass, head, sizes.hasCode))
       return *entry;
@@ -139,13 +140,16 @@ std::vector<Tiling> chooseBackwardTilings(const AttentionSizes &sizes,
   return tilings;
 }
 
+static int64_t bytesForHead(const Tiling &tiling, int64_t head) {
+  AttentionSizes sizes{.d = head, .e = std::min<int64_t>(head, 512)};
+  return withBusyWarps(tiling, sizes).sharedMemoryBytes(sizes);
+}
+
 void requireEntriesFit(const TilingTable &table, const GpuSubtarget &subtarget,
                        const std::string &origin) {
   for (const TableEntry &entry : table.entries)
     for (const Tiling &tiling : tilingsOf(entry))
-      if (int64_t bytes =
-              withBusyWarps(tiling).sharedMemoryBytes({.d = entry.head, .e = entry.head});
-          bytes > subtarget.sharedMemoryBytes)
+      if (int64_t bytes = bytesForHead(tiling, entry.head); bytes > subtarget.sharedMemoryBytes)
         throw InputError(llvm::formatv(
             "{0}: the {1} tiling for heads of {2} needs {3} of shared memory, but {4} has {5}",
             origin, kAttentionPasses[llvm::to_underlying(entry.pass)], entry.head,

@@ -15,6 +15,14 @@ struct AttentionSizes {
   bool usesTensorCores = true;
   /// Whether it has score or dropout code.
   bool hasCode = false;
+
+  /// Among how many warps the forward kernel divides the values' columns.
+  int64_t columnWarps() const { return e > 256 ? 2 : 1; }
+  /// Whether the tensor cores' kernels take heads of these sizes.
+  bool fitsTensorCores(AttentionPass pass) const {
+    return d <= TilingTable::widestHead(pass) &&
+           (e <= 256 || (pass != AttentionPass::Backward && e <= 512 && e % 32 == 0));
+  }
 };
 
 /// The kernels under device/, by what they compute.

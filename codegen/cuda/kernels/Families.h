@@ -10,6 +10,7 @@ void printReduction(Printer &out, MapKernelOp op);
 void printScatter(Printer &out, ScatterKernelOp op);
 void printSort(Printer &out, SortKernelOp op);
 void printMatmul(Printer &out, MatmulKernelOp op);
+void printGroupedMatmul(Printer &out, MatmulKernelOp op);
 /// Whether a matmul is bound by reading its weights, as in decoding, and has a kernel of our own.
 bool hasFewRows(MatmulKernelOp op);
 void printFewRowsMatmul(Printer &out, MatmulKernelOp op);

@@ -41,6 +41,8 @@ struct FewRows {
 } // namespace
 
 bool hasFewRows(MatmulKernelOp op) {
+  if (op.isGrouped())
+    return false;
   FewRows shape(op);
   auto holdsPacks = [&](Value tensor, AccessAttr access) {
     return DeviceView::of("", tensor, access.getStrides(), access.getOffset())

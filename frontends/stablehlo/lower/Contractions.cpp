@@ -1,10 +1,11 @@
-// Dot products and convolutions.
+// Dot products, ragged ones too, and convolutions.
 #include "frontends/lowering/FloatBits.h"
 #include "frontends/lowering/Reductions.h"
 #include "frontends/lowering/Windows.h"
 #include "frontends/stablehlo/lower/Conversions.h"
 #include "frontends/stablehlo/lower/Lowerings.h"
 
+#include "ir/Letters.h"
 #include "mlir/AsmParser/AsmParser.h"
 
 namespace mw::stablehlo {
@@ -71,12 +72,20 @@ static Value contractByAlgorithm(const OpSite &site, StringRef spec) {
   return b.convert(product, site.type().getElementType());
 }
 
-static Values dotGeneral(OpSite &site) {
-  Type element = site.type().getElementType();
-  if (llvm::is_contained(site.operands, nullptr))
-    return {site.b.constant(site.type(), 0)};
-  std::string lhs = Subscripts::alphabet(rankOf(site[0])), result;
-  std::string rhs = StringRef(Subscripts::alphabet(rankOf(site[1]))).upper();
+namespace {
+
+/// A dot's dimensions as the letters of an einsum: those of each operand, and those of each role.
+struct DotLetters {
+  explicit DotLetters(const OpSite &site);
+
+  std::string lhs, rhs, batching, contracting, lhsOnly, rhsOnly;
+};
+
+} // namespace
+
+DotLetters::DotLetters(const OpSite &site)
+    : lhs(Subscripts::alphabet(rankOf(site[0]))),
+      rhs(StringRef(Subscripts::alphabet(rankOf(site[1]))).upper()) {
   for (StringRef role : {"batching", "contracting"}) {
     Numbers left = site.dims("lhs_" + role.str() + "_dimensions", lhs.size());
     Numbers right = site.dims("rhs_" + role.str() + "_dimensions", rhs.size());
@@ -86,19 +95,108 @@ static Values dotGeneral(OpSite &site) {
                        !llvm::is_contained(rhs, lhs[mine]),
                    "has " + role + " dimensions that do not match");
       rhs[other] = lhs[mine];
-      if (role == "batching")
-        result += lhs[mine];
+      (role == "batching" ? batching : contracting) += lhs[mine];
     }
   }
-  for (char letter : lhs + rhs)
-    if (llvm::count(lhs + rhs, letter) == 1)
-      result += letter;
-  std::string spec = lhs + "," + rhs + "->" + result;
+  llvm::copy_if(lhs, std::back_inserter(lhsOnly),
+                [&](char letter) { return !llvm::is_contained(rhs, letter); });
+  llvm::copy_if(rhs, std::back_inserter(rhsOnly), llvm::isUpper);
+}
+
+static Values dotGeneral(OpSite &site) {
+  Type element = site.type().getElementType();
+  if (llvm::is_contained(site.operands, nullptr))
+    return {site.b.constant(site.type(), 0)};
+  DotLetters dot(site);
+  std::string spec = spell(dot.lhs, dot.rhs, dot.batching + dot.lhsOnly + dot.rhsOnly);
   if (site.find("accumulation_type")) {
     site.require(element.isFloat(), "can have an algorithm only for floats");
     return {contractByAlgorithm(site, spec)};
   }
   return {contract(site.b, spec, factor(site, 0), factor(site, 1), element)};
+}
+
+/// The group of each row of a ragged dot's left operand. The `rows` begin with the batch, in which
+/// each element has groups of its own: group g of element i is number g * elements + i.
+static Value raggedGroups(const OpSite &site, const DotLetters &dot, StringRef rows, char ragged) {
+  TensorBuilder &b = site.b;
+  auto shape = llvm::map_to_vector(placesIn(dot.lhs, rows),
+                                   [&](int64_t dim) { return shapeOf(site[0])[dim]; });
+  Value sizes = site.indices(2);
+  auto place = static_cast<int64_t>(rows.find(ragged));
+  site.require(
+      rankOf(sizes) == 1 ||
+          (rankOf(sizes) > 1 && shapeOf(sizes).drop_back() == ArrayRef(shape).take_front(place)),
+      "needs group sizes for all rows alike, or for each of the dimensions before the ragged one");
+  int64_t last = typeOf(sizes).getRank() - 1;
+  Value groups = b.groupsOfSortedRows(CumsumOp::create(b, sizes, last), shape[place]);
+  groups = b.broadcast(groups, shape, llvm::to_vector(llvm::seq(place - last, place + 1)));
+  for (size_t dim = 0; dim < dot.batching.size(); ++dim)
+    groups = b.add(b.mul(groups, static_cast<double>(shape[dim])),
+                   b.convert(b.iota(shape, dim), elementOf(groups)));
+  return groups;
+}
+
+/// The ragged dimension is one of the result's, or one that is summed over, as for a weight's
+/// gradient.
+static Values raggedDot(OpSite &site) {
+  TensorBuilder &b = site.b;
+  if (llvm::is_contained(site.operands, nullptr))
+    return {b.constant(site.type(), 0)};
+  DotLetters dot(site);
+  Numbers raggedDims = site.dims("lhs_ragged_dimensions", dot.lhs.size()),
+          groupDims = site.dims("rhs_group_dimensions", dot.rhs.size());
+  site.require(raggedDims.size() == 1, "needs one ragged dimension");
+  char ragged = dot.lhs[raggedDims[0]];
+  if (llvm::is_contained(dot.batching, ragged))
+    return dotGeneral(site);
+  bool sumsRows = llvm::is_contained(dot.contracting, ragged);
+  site.require(sumsRows ? groupDims.empty()
+                        : groupDims.size() == 1 && llvm::isUpper(dot.rhs[groupDims[0]]),
+               "needs a dimension of groups just if its ragged dimension is not contracted");
+  site.require(elementOf(site[0]).isFloat() && elementOf(site[0]) == elementOf(site[1]) &&
+                   site.type().getElementType().isFloat(),
+               "needs operands of one float type");
+
+  std::string rows = dot.batching + (sumsRows ? dot.contracting : dot.lhsOnly),
+              depth = sumsRows ? dot.lhsOnly : dot.contracting;
+  Value groups = raggedGroups(site, dot, rows, ragged);
+  int64_t count = shapeOf(site[2]).back();
+  ArrayRef<int64_t> batch = shapeOf(groups).take_front(dot.batching.size());
+  Value lhs = b.transpose(site[0], placesIn(dot.lhs, rows + depth)), rhs;
+  // All rows' letters are lower case, and no tensor has as many dimensions as to reach "Z".
+  std::string grouped = "Z" + depth;
+  Shape shape;
+  if (sumsRows) {
+    rhs = b.transpose(site[1], placesIn(dot.rhs, rows + dot.rhsOnly));
+    shape.push_back(count);
+    llvm::append_range(shape, batch);
+    llvm::append_range(shape, shapeOf(lhs).drop_front(rows.size()));
+    llvm::append_range(shape, shapeOf(rhs).drop_front(rows.size()));
+  } else {
+    char group = dot.rhs[groupDims[0]];
+    std::erase(dot.rhsOnly, group);
+    rhs = b.transpose(site[1], placesIn(dot.rhs, group + dot.batching + depth + dot.rhsOnly));
+    site.require(shapeOf(rhs).front() == count, "needs a size for each group");
+    shape = shapeOf(groups).vec();
+    llvm::append_range(shape, shapeOf(rhs).take_back(dot.rhsOnly.size()));
+  }
+  site.requireShape(shape);
+
+  auto withBatchInGroups = [&](ArrayRef<int64_t> whole) {
+    Shape merged = whole.drop_front(batch.size()).vec();
+    merged.front() = count * elementCount(batch);
+    return merged;
+  };
+  grouped += dot.rhsOnly;
+  std::string others = rows + dot.rhsOnly;
+  Value product =
+      sumsRows
+          ? GroupedMatmulOp::create(b, site.type().clone(withBatchInGroups(shape)),
+                                    spell(rows + depth, others, grouped), lhs, rhs, rows, groups)
+          : GroupedMatmulOp::create(b, site.type(), spell(rows + depth, grouped, others), lhs,
+                                    b.reshape(rhs, withBatchInGroups(shapeOf(rhs))), rows, groups);
+  return {b.reshape(product, shape)};
 }
 
 static Values convolution(OpSite &site) {
@@ -145,6 +243,7 @@ static Values convolution(OpSite &site) {
 }
 
 void addContractions(Lowerings &lowerings) {
+  lowerings["chlo.ragged_dot"] = raggedDot;
   lowerings["stablehlo.convolution"] = convolution;
   lowerings["stablehlo.dot_general"] = dotGeneral;
 }

@@ -100,6 +100,18 @@ Markup ringSection(const Report &report) {
                                            rings);
 }
 
+Markup expertSection(const Report &report) {
+  if (report.experts.empty())
+    return {};
+  TableRows rows{{"Form", "Rows in a round", "Where"}};
+  for (const Report::Dispatch &each : report.experts)
+    rows.push_back({each.form, figure(each.rows), code(each.location)});
+  return section(
+      "experts", "Experts",
+      remark("Arithmetic, bytes and times are for balanced routing. The memory holds for any.") +
+          table(rows));
+}
+
 Markup tensorSection(const Report &report) {
   TableRows rows{{"Tensor", "Sharding", "Local shard", "Copies", "Devices"}};
   for (const auto &[name, dtype, layout] : report.illustrations.tensors)
@@ -129,7 +141,7 @@ Markup collectiveSection(const Report &report) {
 
 Markup body(const Report &report) {
   return headline(report) + adviceSection(report) + memorySection(report) + ringSection(report) +
-         tensorSection(report) + collectiveSection(report);
+         expertSection(report) + tensorSection(report) + collectiveSection(report);
 }
 
 Markup candidateSection(const Ranking &ranking) {

@@ -35,7 +35,8 @@ static OpOperand *findUse(Operation *op, function_ref<bool(Operation *)> followe
 /// The ops that a softmax's result may meet on its way to the einsum, whether or not it can be
 /// moved past them.
 static bool isOnTheWay(Operation *op) {
-  return isPassThrough(op) || isa<ReshapeOp, arith::DivFOp, arith::MulFOp, arith::SelectOp>(op);
+  return isPassThrough(op) ||
+         isa<ReshapeOp, SliceOp, arith::DivFOp, arith::MulFOp, arith::SelectOp>(op);
 }
 
 bool isSoftmax(Operation *op) {
@@ -56,7 +57,7 @@ static bool outlives(Operation *op, Operation *last, ArrayRef<Value> inputs = {}
 }
 
 //===------------------------------------------------------------------------------------------===//
-//Parts
+// Parts
 //===------------------------------------------------------------------------------------------===//
 
 std::optional<std::pair<Value, double>>
@@ -141,6 +142,9 @@ public:
 private:
   LogicalResult matchWeightedSum(OpOperand &weights, Operation *last);
   LogicalResult matchSoftmax(Value weight, Value lateDivisor);
+  LogicalResult matchSoftmaxWithSinkColumn(SliceOp slice, StringRef letters);
+  Value withoutShift(Value score);
+  Value takeSinkOff(Value divisor, Value shift);
   LogicalResult matchProducts();
   LogicalResult checkUsers(Operation *last);
   Value unstopped(Value shift);
@@ -210,6 +214,8 @@ LogicalResult Matcher::matchWeightedSum(OpOperand &use, Operation *last) {
 
 LogicalResult Matcher::matchSoftmax(Value weight, Value lateDivisor) {
   constexpr StringRef kChanged = "its result is changed or reshaped on the way to the next einsum";
+  if (auto slice = leafOp<SliceOp>(weight); slice && !lateDivisor)
+    return matchSoftmaxWithSinkColumn(slice, graph.sourceOf(weight)->letters);
   if (auto softmax = dyn_cast<SoftmaxOp>(match.softmax)) {
     if (leafOp<SoftmaxOp>(weight) != softmax)
       return decline(kChanged);
@@ -224,13 +230,71 @@ LogicalResult Matcher::matchSoftmax(Value weight, Value lateDivisor) {
   auto exponential = dividend ? uncast(dividend).getDefiningOp<math::ExpOp>() : nullptr;
   if (!exponential)
     return decline(kChanged);
-  if (reducedOverKeys(divisor, Reduction::Sum) != exponential)
-    return decline(kWrongDimension);
   auto shifted = uncast(exponential.getOperand()).getDefiningOp<arith::SubFOp>();
-  if (!shifted ||
-      reducedOverKeys(unstopped(shifted.getRhs()), Reduction::Max) != uncast(shifted.getLhs()))
+  if (reducedOverKeys(shifted ? takeSinkOff(divisor, shifted.getRhs()) : divisor, Reduction::Sum) !=
+      exponential)
+    return decline(kWrongDimension);
+  Value shift = shifted ? unstopped(shifted.getRhs()) : Value();
+  // With a sink, the shift may be the larger of that and the largest score.
+  Operation *larger = shift && match.sink.tensor ? uncast(shift).getDefiningOp() : nullptr;
+  SmallVector<Value, 2> candidates{shift};
+  if (isa_and_present<arith::MaximumFOp, arith::MaxNumFOp>(larger))
+    candidates =
+        llvm::map_to_vector<2>(larger->getOperands(), [&](Value each) { return unstopped(each); });
+  if (!shifted || llvm::none_of(candidates, [&](Value each) {
+        return reducedOverKeys(each, Reduction::Max) == uncast(shifted.getLhs());
+      }))
     return decline("it does not subtract each row's largest score");
   match.score = shifted.getLhs();
+  return success();
+}
+
+/// If `divisor` is `sum + exp(sink - shift)`, notes the sink and gives the sum. Otherwise
+/// `divisor`.
+Value Matcher::takeSinkOff(Value divisor, Value shift) {
+  auto total = uncast(divisor).getDefiningOp<arith::AddFOp>();
+  for (unsigned side = 0; total && side < 2; ++side) {
+    auto term = uncast(total->getOperand(side)).getDefiningOp<math::ExpOp>();
+    auto shifted = term ? uncast(term.getOperand()).getDefiningOp<arith::SubFOp>() : nullptr;
+    const View *sink = shifted && uncast(shifted.getRhs()) == uncast(shift)
+                           ? graph.originOf(uncast(shifted.getLhs()))
+                           : nullptr;
+    if (sink && !sink->has(kKey)) {
+      match.sink = *sink;
+      return total->getOperand(1 - side);
+    }
+  }
+  return divisor;
+}
+
+/// Looks through a subtraction of the row's largest score, which changes no softmax.
+Value Matcher::withoutShift(Value score) {
+  auto shifted = uncast(score).getDefiningOp<arith::SubFOp>();
+  bool isShift = shifted && reducedOverKeys(unstopped(shifted.getRhs()), Reduction::Max) ==
+                                uncast(shifted.getLhs());
+  return isShift ? withoutShift(shifted.getLhs()) : uncast(score);
+}
+
+/// The sink is a last column of the scores, whose weight `slice` drops. There the keys are one
+/// more, so that part has a graph of its own.
+LogicalResult Matcher::matchSoftmaxWithSinkColumn(SliceOp slice, StringRef letters) {
+  size_t dim = letters.find(kKey);
+  Shape widened = shapeOf(slice).vec();
+  if (dim == StringRef::npos || (++widened[dim], shapeOf(slice.getInput()) != ArrayRef(widened)) ||
+      slice.getOffsets()[dim] != 0)
+    return decline("only a part of its result reaches the next einsum");
+  ScalarGraph wider(slice.getLoc());
+  Matcher inner(match.softmax, wider, obstacle);
+  if (failed(inner.matchSoftmax(uncast(wider.trace({slice.getInput(), letters.str()})), Value())))
+    return failure();
+  Value scores = inner.withoutShift(inner.match.score);
+  auto joined = inner.leafOp<ConcatOp>(scores);
+  if (!joined || inner.match.sink.tensor || joined.getInputs().size() != 2 ||
+      wider.sourceOf(scores)->letters[joined.getDim()] != kKey ||
+      shapeOf(joined.getInputs()[1])[joined.getDim()] != 1)
+    return decline("it drops a column of its result that is not a sink");
+  match.score = graph.trace({joined.getInputs()[0], wider.sourceOf(scores)->letters});
+  match.sink = {joined.getInputs()[1], wider.sourceOf(scores)->letters};
   return success();
 }
 
@@ -288,6 +352,8 @@ LogicalResult Matcher::checkUsers(Operation *last) {
   for (Value leaf : graph.elementsIn(match.score))
     if (leaf != match.product)
       inputs.push_back(graph.sourceOf(leaf)->tensor);
+  if (match.sink.tensor)
+    inputs.push_back(match.sink.tensor);
   if (outlives(leafOp<EinsumOp>(match.product), last, inputs))
     return decline("its scores have other users");
   return success();

@@ -15,6 +15,8 @@ struct Match {
   double scale = 1;
   /// In the graph: one product of a query and a key, and what the softmax makes of it.
   Value product, score;
+  /// A further score of each row, which joins the softmax and has no value. Its tensor may be null.
+  View sink;
   /// Whether the program puts 0 in place of the NaN that the softmax gives a row without keys.
   bool zeroesEmptyRows = false;
 

@@ -5,6 +5,7 @@
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
+#include "passes/attention/Sinks.h"
 
 namespace mw::recognise {
 namespace {
@@ -258,12 +259,16 @@ void Rewriter::run(const Masking &masking) {
   Value key = makeOperand(match.key, {batch, keys, heads, match.d}, element);
   Value value = makeOperand(match.value, {batch, keys, heads, match.e}, element);
   attention = AttentionOp::create(builder, match.softmax->getLoc(), query, key, value,
-                                  masking.emptyRows != EmptyRows::Impossible);
+                                  masking.emptyRows != EmptyRows::Impossible || match.sink.tensor);
   addScore(masking.score);
   addMask(masking.sees);
 
   std::string letters = batch + queries + heads + groups + match.e;
-  View result(builder.reshape(fixEmptyRows(masking.emptyRows), sizesOf(letters)), letters);
+  Value output =
+      match.sink.tensor
+          ? applySinks(builder, attention, arrange(match.sink, {batch, queries, heads, groups}))
+          : fixEmptyRows(masking.emptyRows);
+  View result(builder.reshape(output, sizesOf(letters)), letters);
   std::vector<std::string> dimensions;
   for (char letter : match.output.letters)
     dimensions.push_back(letter == kUnit ? "" : std::string{letter});

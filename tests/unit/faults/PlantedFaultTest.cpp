@@ -3,6 +3,7 @@
 #include "jobs/check/Check.h"
 #include "jobs/report/Text.h"
 #include "tests/unit/reference/TextProgram.h"
+#include "llvm/Support/FormatVariadic.h"
 
 namespace mw {
 namespace {
@@ -91,6 +92,43 @@ TEST(PlantedFault, ALostAllReduceIsFoundInTheFirstIterationThatHasIt) {
   EXPECT_THAT(result.culprit->location, StartsWith("test.mlir:7:"));
   EXPECT_THAT(result.culprit->iterations, ElementsAre(2));
   EXPECT_THAT(result.culprit->comparison.firstWrong->index, ElementsAre(0, 0));
+}
+
+/// Checks a router whose first two scores are `gap` apart. The compiled program swaps them.
+Checked checkSwappedChoice(double gap) {
+  auto router = [](double first, double second) {
+    return llvm::formatv(R"(func.func @main(%table: tensor<3x4xf32>) -> tensor<1x4xf32> {{
+      %scores = arith.constant dense<[{0:f7}, {1:f7}, 0.0]> : tensor<3xf32>
+      %best, %index = mw.top_k %scores along 0 : tensor<3xf32> -> tensor<1xf32>, tensor<1xi32>
+      %row = mw.gather "xe,k->ke" %table, %index : tensor<3x4xf32>, tensor<1xi32> -> tensor<1x4xf32>
+      return %row : tensor<1x4xf32>
+    })",
+                         first, second)
+        .str();
+  };
+  auto compiler = [&](ModuleOp module, int64_t reservedBytes) {
+    OwningOpRef<ModuleOp> swapped = module.clone();
+    swapped->walk([](arith::ConstantOp op) {
+      auto scores = llvm::to_vector(cast<DenseElementsAttr>(op.getValue()).getValues<Attribute>());
+      std::swap(scores[0], scores[1]);
+      op.setValueAttr(DenseElementsAttr::get(typeOf(op), scores));
+    });
+    return compile(*swapped, {}, reservedBytes);
+  };
+  TextProgram program(router(1 + gap, 1));
+  return check(program.module(), {getArgumentSpecs(program.entry()), {}}, compiler, {});
+}
+
+TEST(PlantedFault, ANearTieMayBeBrokenEitherWay) {
+  auto [report, result] = checkSwappedChoice(1e-6);
+  EXPECT_TRUE(result.passed());
+  EXPECT_THAT(toText(report, result), HasSubstr("These are near ties"));
+}
+
+TEST(PlantedFault, AnotherChoiceThatIsNoNearTieFails) {
+  auto [report, result] = checkSwappedChoice(1e-2);
+  EXPECT_FALSE(result.passed());
+  EXPECT_THAT(toText(report, result), HasSubstr("no near tie, but a fault"));
 }
 
 } // namespace

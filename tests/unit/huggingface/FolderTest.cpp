@@ -10,7 +10,7 @@ using testing::Field;
 
 TEST(Config, WhatWouldChangeTheResultIsRefusedByName) {
   const std::array<const char *, 3> cases[] = {
-      {"mixtral", "{}", "'model_type' is 'mixtral', which is not supported"},
+      {"jamba", "{}", "'model_type' is 'jamba', which is not supported"},
       {"llama", R"({"model_type":null})", "'model_type' is missing"},
       {"llama", R"({"quantization_config":{"bits":4}})", "'quantization_config'"},
       {"llama", R"({"architectures":["LlamaForTokenClassification"]})", "TokenClassification"},

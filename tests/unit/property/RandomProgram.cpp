@@ -1,19 +1,22 @@
 #include "tests/unit/property/RandomProgram.h"
-#include "tests/unit/property/ProgramDraft.h"
+#include "tests/unit/property/LayerDraft.h"
+
+#include <numeric>
 
 namespace mw {
 namespace {
 
-class Generator : ProgramDraft {
+class Generator : LayerDraft {
 public:
   Generator(ModuleOp module, uint64_t seed, Repertoire repertoire)
-      : ProgramDraft(module, seed), repertoire(repertoire) {}
+      : LayerDraft(module, seed), repertoire(repertoire) {}
 
   void generate(uint64_t seed, bool loss) {
     argument(shape(dice.between(2, 3)));
     // The kinds that only this repertoire has come first in turn.
-    int64_t from = repertoire == Repertoire::Tensors ? 0 : kTensorKinds;
-    addOp(from + static_cast<int64_t>(seed % (countKinds() - from)));
+    int64_t added = kAddedKinds[static_cast<size_t>(repertoire)];
+    addOp(countKinds() - added + static_cast<int64_t>(seed % added));
+
     addOps(dice.between(2, 7));
 
     // What nothing uses, and now and then something that is used too.
@@ -61,7 +64,8 @@ private:
   //===----------------------------------------------------------------------------------------===//
 
   int64_t countKinds() const {
-    return repertoire == Repertoire::Tensors ? kTensorKinds : kTensorKinds + kFurtherKinds;
+    return llvm::sum_of(ArrayRef(kAddedKinds).take_front(static_cast<size_t>(repertoire) + 1),
+                        int64_t{0});
   }
 
   void addOps(int64_t count) {
@@ -71,13 +75,18 @@ private:
 
   void addOp(int64_t kind) {
     using G = Generator;
-    static constexpr std::array kKinds{
-        &G::attention,      &G::einsum,    &G::scan,    &G::gather,    &G::reshape, &G::pad,
-        &G::reduce,         &G::attention, &G::concat,  &G::scatter,   &G::slice,   &G::binary,
-        &G::cumsum,         &G::unary,     &G::softmax, &G::broadcast, &G::select,  &G::reverse,
-        &G::einsum,         &G::transpose, &G::branch,  &G::loop,      &G::remat,   &G::barrier,
-        &G::customGradient, &G::sort,      &G::topK,    &G::gate};
-    static_assert(kKinds.size() == kTensorKinds + kFurtherKinds);
+    using Kind = Value (G::*)(Value);
+    static constexpr auto kKinds = std::to_array<Kind>(
+        {&G::attention,      &G::einsum,  &G::scan,       &G::gather,
+         &G::reshape,        &G::pad,     &G::reduce,     &G::attention,
+         &G::concat,         &G::scatter, &G::slice,      &G::binary,
+         &G::cumsum,         &G::unary,   &G::softmax,    &G::broadcast,
+         &G::select,         &G::reverse, &G::einsum,     &G::transpose,
+         &G::branch,         &G::loop,    &G::remat,      &G::barrier,
+         &G::customGradient, &G::sort,    &G::topK,       &G::gate,
+         &G::groupedMatmul,  &G::experts, &G::sumByGroup, &G::attentionWithSinks});
+    static_assert(kKinds.size() ==
+                  std::accumulate(kAddedKinds.begin(), kAddedKinds.end(), size_t{0}));
     Value made = (this->*kKinds[kind])(recent());
     if (dice.oneIn(4))
       made = dice.oneIn(2) ? shard(made) : b.constrain(made, names(rankOf(made)));
@@ -349,68 +358,6 @@ private:
   }
 
   Value gate(Value x) { return b.mul(b.apply<LogisticOp>(x), b.apply<SoftplusOp>(squash(x))); }
-
-  Value attention(Value x) {
-    int64_t batch = dice.between(1, 2), heads = dice.between(1, 4), group = dice.between(1, 3);
-    int64_t keys = dice.oneIn(4) ? dice.between(20, 80) : size();
-    int64_t queries = dice.oneIn(4) ? dice.between(1, keys) : keys, depth = size();
-    Shape headDims = dice.oneIn(2) ? Shape{heads, group} : Shape{heads * group};
-    Shape queryShape{batch, queries, depth};
-    queryShape.insert(queryShape.begin() + 2, headDims.begin(), headDims.end());
-
-    Value query = b.add(declare(queryShape, element), squash(fit(x, queryShape)));
-    Value key = declare({batch, keys, heads, depth}, element);
-    Value value = dice.oneIn(4) ? key : operand({batch, keys, heads, size()});
-    auto op = AttentionOp::create(b, dice.oneIn(6) ? query : shard(query, 1), key, value);
-
-    OpBuilder::InsertionGuard guard(b);
-    b.setInsertionPoint(op);
-    op.setCausal(dice.oneIn(2));
-    if (dice.oneIn(3))
-      op.setWindow(dice.between(1, keys));
-    if (dice.oneIn(4))
-      op.setScaleAttr(b.getF64FloatAttr(0.3));
-    if (dice.oneIn(4))
-      op.setSoftcapAttr(b.getF64FloatAttr(2));
-    if (dice.oneIn(5))
-      op.getAlibiMutable().assign(b.mul(b.convert(integers(headDims, 0, 4), element), 0.125));
-    if (dice.oneIn(4))
-      op.getPaddingMutable().assign(declare({batch, keys}, b.getI1Type()));
-    if (dice.oneIn(5))
-      op.getLengthsMutable().assign(integers({batch}, 0, keys + 1));
-    if (dice.oneIn(4))
-      op.getDocumentsMutable().assign(integers({batch, keys}, 0, 2));
-    if (dice.oneIn(2))
-      addRegions(op);
-    return op.getResult();
-  }
-
-  /// Each region depends on the positions, and on an extra operand over any dimensions.
-  void addRegions(AttentionOp op) {
-    std::string letters;
-    Shape extra;
-    for (int64_t dim : dice.sample(dice.between(0, 3), 5)) {
-      letters += AttentionOp::kScoreLetters[dim];
-      extra.push_back(op.getScoreShape()[dim]);
-    }
-    op.addExtra(b.convert(integers(extra, 0, 3), b.getI64Type()), letters);
-
-    auto openWithThirds = [&](Region &region, TypeRange first) {
-      Block *block = b.createBlock(&region, {}, first, SmallVector(first.size(), b.getLoc()));
-      Value sum = block->addArgument(b.getI64Type(), b.getLoc());
-      for (int64_t dim : dice.sample(dice.between(0, 2), 5))
-        sum = b.add(sum, PositionOp::create(b, static_cast<ScoreDim>(dim)));
-      return b.apply<arith::RemSIOp>(sum, b.constantLike(sum, 3));
-    };
-    if (dice.oneIn(2)) {
-      Value bias = b.convert(openWithThirds(op.getScore(), element), element);
-      YieldOp::create(b, b.add(b.mul(op.getScore().getArgument(0), b.add(bias, -0.5)), bias));
-    }
-    if (dice.oneIn(2))
-      YieldOp::create(b, b.less(openWithThirds(op.getMask(), {}), 2));
-    if (dice.oneIn(3))
-      YieldOp::create(b, b.convert(openWithThirds(op.getDropout(), {}), element));
-  }
 
   Repertoire repertoire;
 };

@@ -6,12 +6,13 @@
 namespace mw {
 
 enum class Repertoire : uint8_t {
-  Tensors, ///< Tensor ops, attention and scans.
-  All,     ///< Also dynamic control flow, sorting, and the ops that direct differentiation.
+  Tensors,     ///< Tensor ops, attention and scans.
+  ControlFlow, ///< Also dynamic control flow, sorting, and the ops that direct differentiation.
+  Experts,     ///< Also grouped matmuls, and attention with sinks.
 };
 
-/// So many seeds in a row make every kind of op that a repertoire adds.
-constexpr int64_t kTensorKinds = 20, kFurtherKinds = 8;
+/// How many kinds of op each repertoire adds. So many seeds in a row make them all.
+constexpr std::array<int64_t, 3> kAddedKinds{20, 8, 4};
 
 /// The program is continuous in its floats and keeps them modest, so that rounding cannot be taken
 /// for a fault. With `loss`, its only result is a scalar that depends on all its ops.

@@ -26,10 +26,11 @@ constexpr const char *kOldestArch = "x86-64";
 constexpr const char *kOldestArch = "generic";
 #endif
 
-auto seeds(int64_t kinds) {
+auto seeds(Repertoire repertoire, int ofEachKind = 1) {
+  int64_t kinds = kAddedKinds[static_cast<size_t>(repertoire)];
   const char *asked = std::getenv("MESHWRIGHT_SEEDS");
   if (!asked)
-    return testing::Range(0, static_cast<int>(kinds));
+    return testing::Range(0, ofEachKind * static_cast<int>(kinds));
   auto [first, last] = StringRef(asked).split('-');
   return testing::Range(std::stoi(first.str()), std::stoi((last.empty() ? first : last).str()) + 1);
 }
@@ -51,6 +52,19 @@ std::string drawForm(ModuleOp program, CompileOptions options, Dice &dice) {
     }
   }
   return "auto";
+}
+
+/// Nothing if the program's experts cannot take the form that is drawn.
+std::optional<ExpertForm> drawExpertForm(ModuleOp program, CompileOptions options, Dice &dice) {
+  options.experts = dice.pick<ExpertForm>({ExpertForm::Gather, ExpertForm::AllToAll});
+  try {
+    plan(program, options);
+    return options.experts;
+  } catch (const InputError &error) {
+    if (!StringRef(error.what()).starts_with("--experts"))
+      throw;
+    return std::nullopt;
+  }
 }
 
 /// One on which the smallest collective is worth sending in parts.
@@ -90,6 +104,10 @@ protected:
                       GetParam(), form, *options.block, *options.tokenBlock, options.threads)
             .str());
 
+    if (StringRef(text).contains("mw.grouped_matmul"))
+      options.experts = drawExpertForm(*program, options, dice);
+    SCOPED_TRACE(options.experts ? "--experts " + toString(*options.experts).str() : "");
+
     std::optional<Report> predicted;
     auto compiler = [&](ModuleOp module, int64_t reservedBytes) {
       Compilation compiled = compile(module, options, reservedBytes);
@@ -102,8 +120,9 @@ protected:
     for (const Comparison &comparison : result.results)
       EXPECT_EQ(comparison.notFinite, 0) << comparison.name;
     EXPECT_EQ(ran.peakBytes, predicted->peakBytes);
-    // What dynamic control flow sends depends on the arguments.
-    if (!StringRef(text).contains("mw.if") && !StringRef(text).contains("mw.while"))
+    // What dynamic control flow and further rounds of rows send depends on the arguments.
+    if (!StringRef(text).contains("mw.if") && !StringRef(text).contains("mw.while") &&
+        predicted->experts.empty())
       EXPECT_EQ(ran.sentBytes, predicted->sentBytes);
   }
 
@@ -127,19 +146,29 @@ protected:
 };
 
 class RandomControlFlow : public RandomProgram {};
+class RandomExperts : public RandomProgram {};
 
 TEST_P(RandomProgram, GivesTheResultsOfTheReference) { expectRightResults(Repertoire::Tensors); }
 TEST_P(RandomProgram, GivesTheGradientsOfTheReference) {
   expectRightGradients(Repertoire::Tensors);
 }
-TEST_P(RandomControlFlow, GivesTheResultsOfTheReference) { expectRightResults(Repertoire::All); }
+TEST_P(RandomControlFlow, GivesTheResultsOfTheReference) {
+  expectRightResults(Repertoire::ControlFlow);
+}
 TEST_P(RandomControlFlow, GivesTheGradientsOfTheReference) {
-  expectRightGradients(Repertoire::All);
+  expectRightGradients(Repertoire::ControlFlow);
 }
 
-INSTANTIATE_TEST_SUITE_P(Seed, RandomProgram, seeds(kTensorKinds),
+TEST_P(RandomExperts, GivesTheResultsOfTheReference) { expectRightResults(Repertoire::Experts); }
+TEST_P(RandomExperts, GivesTheGradientsOfTheReference) {
+  expectRightGradients(Repertoire::Experts);
+}
+
+INSTANTIATE_TEST_SUITE_P(Seed, RandomProgram, seeds(Repertoire::Tensors),
                          testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(Seed, RandomControlFlow, seeds(kFurtherKinds),
+INSTANTIATE_TEST_SUITE_P(Seed, RandomControlFlow, seeds(Repertoire::ControlFlow),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Seed, RandomExperts, seeds(Repertoire::Experts, 3),
                          testing::PrintToStringParamName());
 
 } // namespace
