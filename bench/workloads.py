@@ -173,7 +173,7 @@ class ExportedAttention(Attention):
 
 @dataclass(frozen=True)
 class LanguageModel:
-    """A Llama in f32, on one row of English: its logits, gradients, or an AdamW step."""
+    """A decoder in f32, on one row of English: its logits, gradients, or an AdamW step."""
 
     folder: Path
     length: int
@@ -201,11 +201,16 @@ class LanguageModel:
         matmuls = 2 * self.length * self.matrix_weights() * (3 if backward else 1)
         return float(matmuls + config["num_hidden_layers"] * attention.flops())
 
+    def experts(self) -> int:
+        return int(self.config().get("num_local_experts", 0))
+
     def matrix_weights(self) -> int:
+        """Those that one token meets: of the experts, only the chosen ones count."""
         config = self.config()
         width, heads = config["hidden_size"], config["num_attention_heads"]
         size = config.get("head_dim") or width // heads
-        layer = 2 * (heads + config["num_key_value_heads"]) * size + 3 * config["intermediate_size"]
+        mlp = 3 * config["intermediate_size"] * config.get("num_experts_per_tok", 1)
+        layer = 2 * (heads + config["num_key_value_heads"]) * size + mlp + self.experts()
         return int(width * (config["num_hidden_layers"] * layer + config["vocab_size"]))
 
     def config(self) -> Any:

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Iterator
 
-from bench.cases import compiler, kernels, models, overlap
+from bench.cases import compiler, experts, kernels, models, overlap
 from bench.figures import Figure
 from bench.session import Session
 
 Case = Callable[[Session], Iterator[Figure]]
 CASES: dict[str, Case] = {
     case.__name__.replace("_", "-"): case
-    for part in (kernels, overlap, models, compiler)
+    for part in (kernels, overlap, models, experts, compiler)
     for case in part.CASES
 }
 # These run only when they are named.
-SLOW = ["million-tokens"]
+SLOW = ["million-tokens", "experts-gradient"]

@@ -66,7 +66,7 @@ def _generate(session: Session, prompt: int, *flags: object) -> Any:
     return json.loads(stats.read_text())
 
 
-def _best_rate(session: Session, prompt: int, *flags: object) -> float:
+def best_rate(session: Session, prompt: int, *flags: object) -> float:
     runs = (_generate(session, prompt, *flags) for _ in range(session.repeat))
     return float(max(stats["tokens_per_second"] for stats in runs))
 
@@ -88,7 +88,7 @@ def generation(session: Session) -> Iterator[Figure]:
     yield from compare("prefill", prompt / first, prompt, 0, least=1)
     for cached in session.tokens(128), session.tokens(8192):
         stats = _generate(session, cached)
-        rate = _best_rate(session, cached) if cached < 1024 else stats["tokens_per_second"]
+        rate = best_rate(session, cached) if cached < 1024 else stats["tokens_per_second"]
         # Neighbours on a shared machine move the bandwidth by the minute.
         machines = session.machine, measure_machine(session.scratch, threads)
         bandwidth = max(machine.bandwidth for machine in machines)
@@ -97,8 +97,8 @@ def generation(session: Session) -> Iterator[Figure]:
         yield Figure("  share of the bandwidth", read / bandwidth, "share", at_least=0.8)
 
     each = max(threads // 2, 1)
-    alone = _best_rate(session, prompt, "--threads", each)
-    shared = _best_rate(session, prompt, "--threads", 2 * each, "--mesh", "sp=2")
+    alone = best_rate(session, prompt, "--threads", each)
+    shared = best_rate(session, prompt, "--threads", 2 * each, "--mesh", "sp=2")
     yield Figure("decoding on sp=2 over one such device", shared / alone, "ratio", at_least=0.85)
 
 

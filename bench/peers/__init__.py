@@ -14,23 +14,27 @@ Execute = Callable[[], Mapping[str, Any]]
 """Does the work once. The outputs have the names and shapes that Meshwright gives them."""
 
 
-def _is_forward(work: Workload) -> bool:
+def _is_dense_forward(work: Workload) -> bool:
     if isinstance(work, LanguageModel):
-        return work.mode == "forward"
+        return work.mode == "forward" and not work.experts()
     return not (isinstance(work, Attention) and work.grad)
 
 
 PEERS: dict[str, tuple[str, Callable[[Workload], bool]]] = {
     "pytorch": ("bench.peers.pytorch:eager", lambda work: True),
+    "pytorch-loop": (
+        "bench.peers.pytorch:expert_by_expert",
+        lambda work: isinstance(work, LanguageModel) and work.experts() > 0,
+    ),
     "torch.compile": ("bench.peers.pytorch:compiled", lambda work: isinstance(work, LanguageModel)),
     "jax": (
         "bench.peers.xla:plain",
-        lambda work: _is_forward(work) and not isinstance(work, Matmul),
+        lambda work: _is_dense_forward(work) and not isinstance(work, Matmul),
     ),
     "ringattention": ("bench.peers.xla:ring", lambda work: isinstance(work, Attention)),
     "onnxruntime": (
         "bench.peers.onnx_runtime:prepare",
-        lambda work: _is_forward(work) and work.dtype == "f32",
+        lambda work: _is_dense_forward(work) and work.dtype == "f32",
     ),
     "onednn": (
         "bench.peers.onednn:prepare",

@@ -19,6 +19,9 @@ NAMES = {
     "mlp.gate_proj": "ffn_gate",
     "mlp.up_proj": "ffn_up",
     "mlp.down_proj": "ffn_down",
+    "block_sparse_moe.router.layer": "ffn_gate_inp",
+    "block_sparse_moe.input_linear": "ffn_gate_exps ffn_up_exps",
+    "block_sparse_moe.output_linear": "ffn_down_exps",
 }
 
 
@@ -38,14 +41,21 @@ def write_gguf(folder: Path, dtype: str, path: Path) -> None:
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_vocab_size(config["vocab_size"])
     writer.add_tokenizer_model("none")
+    if "num_local_experts" in config:
+        writer.add_expert_count(config["num_local_experts"])
+        writer.add_expert_used_count(config["num_experts_per_tok"])
     for name, tensor in load_file(folder / "model.safetensors").items():
         module, prefix = name.removeprefix("model.").removesuffix(".weight"), ""
         if module.startswith("layers."):
             _, layer, module = module.split(".", 2)
             prefix = f"blk.{layer}."
         kind = gguf.GGMLQuantizationType[dtype.upper() if tensor.ndim > 1 else "F32"]
-        stored = gguf.quantize(tensor.float().numpy(), kind)
-        writer.add_tensor(f"{prefix}{NAMES[module]}.weight", stored, raw_dtype=kind)
+        names = NAMES[module].split()
+        for part, values in zip(
+            names, tensor.chunk(len(names), -2 if names[1:] else 0), strict=True
+        ):
+            stored = gguf.quantize(values.float().contiguous().numpy(), kind)
+            writer.add_tensor(f"{prefix}{part}.weight", stored, raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -20,6 +20,16 @@ def compiled(workload: Workload, inputs: Tensors, threads: int) -> Execute:
     return _prepare(workload, inputs, threads, torch.compile)
 
 
+def expert_by_expert(workload: Workload, inputs: Tensors, threads: int) -> Execute:
+    """With a loop over the experts, where transformers would use a grouped matmul."""
+
+    def with_loop(model: Any) -> Any:
+        model.set_experts_implementation("eager")
+        return model
+
+    return _prepare(workload, inputs, threads, with_loop)
+
+
 def exact(workload: LanguageModel, inputs: Tensors, threads: int) -> Execute:
     """The gradients in f64, also in the norms and the loss, where transformers would use f32."""
     from transformers import AutoModelForCausalLM
@@ -27,6 +37,11 @@ def exact(workload: LanguageModel, inputs: Tensors, threads: int) -> Execute:
     torch.set_num_threads(threads)
     model = AutoModelForCausalLM.from_pretrained(workload.folder, dtype=torch.float64).train()
     model.gradient_checkpointing_enable()
+    if workload.experts():
+        # Their own gradients in f64 would not fit beside them. All others pass through them.
+        model.set_experts_implementation("eager")
+        for name, weight in model.named_parameters():
+            weight.requires_grad_("moe" not in name)
     for name, module in list(model.named_modules()):
         if name.endswith("norm"):
             norm = torch.nn.RMSNorm(module.weight.shape, module.variance_epsilon)
@@ -43,7 +58,7 @@ def exact(workload: LanguageModel, inputs: Tensors, threads: int) -> Execute:
 
 def _backward(model: Any, loss: Any) -> dict[str, Any]:
     loss.backward()
-    each = {f"grad.{name}": weight.grad for name, weight in model.named_parameters()}
+    each = {f"grad.{name}": x.grad for name, x in model.named_parameters() if x.requires_grad}
     return {"loss": loss.detach(), **each}
 
 
