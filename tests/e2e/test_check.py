@@ -31,7 +31,9 @@ def test_the_logits_the_loss_and_every_gradient_are_checked(meshwright, tmp_path
     trained = [name for name in tiny_weights(tiny_config(family)) if "correction_bias" not in name]
     assert tensors == {f"grad.{name}" for name in trained}
     for each in report["results"]:
-        assert 0 < each["error"] < 1e-4 and 0 < each["baseline_error"] < 1e-4, each
+        errors = each["error"], each["baseline_error"]
+        # An expert that no token chose has a gradient of exactly 0.
+        assert max(errors) < 1e-4 and (min(errors) > 0 or ".experts." in each["name"]), each
 
 
 def test_rounding_shows_in_the_baseline_too(meshwright, tmp_path):
