@@ -172,6 +172,48 @@ class ExportedAttention(Attention):
 
 
 @dataclass(frozen=True)
+class DeltaRule:
+    """The gradients of the sum of the squares of a gated delta rule's outputs."""
+
+    length: int
+    heads: int
+    size: int
+    dtype = "f32"
+
+    def model(self, scratch: Path) -> Path:
+        tokens = f"1x{self.length}x{self.heads}"
+        text = f"""
+            !k = tensor<{tokens}x{self.size}xf32>
+            !v = tensor<{tokens}x1x{self.size}xf32>
+            !g = tensor<{tokens}x1xf32>
+            !state = tensor<1x{self.heads}x1x{self.size}x{self.size}xf32>
+            func.func @main(%q: !k {{mw.name = "q", mw.axes = #mw.axes<batch, length, heads, kv>}},
+                            %k: !k {{mw.name = "k"}}, %v: !v {{mw.name = "v"}},
+                            %g: !g {{mw.name = "g"}}, %beta: !g {{mw.name = "beta"}})
+                -> (tensor<f32> {{mw.name = "loss"}}) {{
+              %o, %last = mw.recurrence %q, %k, %v decay(%g : !g) delta(%beta : !g)
+                  : !k, !k, !v -> !v, !state
+              %loss = mw.einsum "blhge,blhge->" %o, %o : !v, !v -> tensor<f32>
+              return %loss : tensor<f32>
+            }}"""
+        return _write_program(scratch, text)
+
+    def inputs(self) -> Tensors:
+        random, tokens = np.random.default_rng(0), (1, self.length, self.heads)
+        q, k, v = random.standard_normal((3, *tokens, self.size), np.float32) / self.size**0.5
+        g, beta = random.random((2, *tokens, 1), np.float32)
+        return {"q": q, "k": k, "v": v[..., None, :], "g": -g / 10, "beta": beta}
+
+    def flags(self) -> list[str]:
+        return ["--grad"]
+
+    def flops(self) -> float:
+        """As transformers takes it: five matmuls within each chunk of 64, and three with the state.
+        The backward pass counts as two forward ones."""
+        return 3 * 2 * self.length * self.heads * self.size * (5 * 64 + 3 * self.size)
+
+
+@dataclass(frozen=True)
 class LanguageModel:
     """A decoder in f32, on one row of English: its logits, gradients, or an AdamW step."""
 
@@ -217,7 +259,7 @@ class LanguageModel:
         return json.loads((self.folder / "config.json").read_text())
 
 
-Workload = Matmul | Attention | LanguageModel
+Workload = Matmul | Attention | DeltaRule | LanguageModel
 """What peers compute too."""
 AnyWorkload = Workload | Mlp
 

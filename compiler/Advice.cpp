@@ -143,6 +143,7 @@ static void adviseOnConstraints(ModuleOp program, CompileOptions options, const 
   constexpr int64_t kMostOpsLoweredAgain = 20'000;
   int64_t trialsLeft = kMostOpsLoweredAgain / ops;
   options.verifies = options.illustrates = false;
+  options.inputs = nullptr;
   std::optional<std::string> withAll;
   OwningOpRef<ModuleOp> trimmed = program.clone();
   for (Location place : places) {

@@ -3,7 +3,7 @@
 #include "ir/Phase.h"
 #include "ir/Program.h"
 #include "passes/attention/AttentionChoice.h"
-#include "passes/attention/MaskAnalysis.h"
+#include "passes/attention/KeySchedule.h"
 #include "passes/reshard/ShardedType.h"
 #include "sharding/Indexing.h"
 
@@ -12,25 +12,26 @@ namespace mw {
 static Illustrations::Ring illustrateRing(AttentionOp op, const AttentionChoice &choice,
                                           const Mesh &mesh) {
   constexpr int64_t kMostShown = 16, kTilesAcross = 64;
-  std::vector<int64_t> members = mesh.group(0, axesOf(choice[ScoreDim::Key]));
-  Illustrations::Ring ring{formatLocation(op.getLoc()), std::ssize(members)};
-  for (int64_t shown = std::min(ring.size, kMostShown), index = 0; index < shown; ++index)
-    ring.members.push_back(members[ring.steps.emplace_back(index * ring.size / shown)]);
-
-  auto runOf = [&](ScoreDim dim, int64_t holder) {
-    int64_t size = op.getSize(dim), local = localSize(size, choice[dim]);
-    return TiledRun{local, ceilDiv(local, kTilesAcross), [&, dim, size, holder](int64_t index) {
-                      return globalIndex(mesh, size, choice[dim], holder, index);
-                    }};
+  KeySchedule schedule(op, choice, mesh);
+  Illustrations::Ring ring{formatLocation(op.getLoc()), toString(choice.form).str(),
+                           std::ssize(schedule.members)};
+  auto sample = [&](int64_t count) {
+    int64_t shown = std::min(count, kMostShown);
+    return llvm::map_to_vector(llvm::seq(shown),
+                               [&](int64_t index) { return index * count / shown; });
   };
-  for (int64_t place : ring.steps) {
-    TiledRun queries = runOf(ScoreDim::Query, members[place]);
+  llvm::append_range(ring.steps, sample(schedule.steps()));
+  int64_t local = schedule.countKeysAt(0), tile = ceilDiv(local, kTilesAcross);
+  for (int64_t place : sample(ring.size)) {
+    ring.members.push_back(schedule.members[place]);
+    TiledRun queries =
+        schedule.queriesOf(place, ceilDiv(schedule.queriesOf(place, 1).size, kTilesAcross));
     for (auto &visits = ring.visits.emplace_back(); int64_t step : ring.steps) {
-      int64_t holder = members[(place + ring.size - step) % ring.size];
-      TiledRun keys = runOf(ScoreDim::Key, holder);
-      visits.push_back({holder, static_cast<double>(countUnmaskedPairs(op, queries, keys)) /
-                                    static_cast<double>(queries.size) /
-                                    static_cast<double>(keys.size)});
+      double pairs = 0;
+      for (const TiledRun &keys : schedule.keysAt(place, step, tile))
+        pairs += static_cast<double>(countUnmaskedPairs(op, queries, keys));
+      visits.push_back({schedule.holderAt(place, step),
+                        pairs / static_cast<double>(queries.size) / static_cast<double>(local)});
     }
   }
   return ring;

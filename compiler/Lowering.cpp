@@ -90,7 +90,7 @@ Lowering finish(OwningOpRef<ModuleOp> device, func::FuncOp sharded, Report repor
     for (Transfer &transfer : executable.transfers)
       transfer.algorithm = chooseAlgorithm(transfer.collective, transfer.dtype, *mode);
 
-  LaunchFlops flops = predictFlops(fused, kernels, sharded);
+  LaunchFlops flops = predictFlops(fused, kernels, sharded, options.inputs, report);
   report.flops = totalFlops(fused, flops);
   report.estimate = estimateTime(fused, flops, options.pricedMachine(), report.dtype);
   report.launches = countLaunches(executable);

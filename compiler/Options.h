@@ -9,6 +9,8 @@
 
 namespace mw {
 
+class TensorFile;
+
 struct CacheOptions {
   std::filesystem::path folder;
   int64_t bytes = int64_t{1} << 30;
@@ -59,6 +61,8 @@ struct CompileOptions {
   bool sweep = false;
   /// Whether the report gets the illustrations of an HTML page.
   bool illustrates = false;
+  /// If it is given, the report follows masks through their data. It does not change the program.
+  const TensorFile *inputs = nullptr;
   /// Whether the program is verified after each pass. A search, which generates no code, skips
   /// that.
   bool verifies = true;

@@ -6,16 +6,12 @@
 #include "ir/State.h"
 #include "ir/Types.h"
 #include "passes/attention/AttentionChoice.h"
-#include "passes/attention/MaskAnalysis.h"
 #include "passes/attention/MaskDescription.h"
 #include "passes/block/Tokens.h"
 #include "passes/experts/ExpertForm.h"
-#include "passes/experts/ExpertSharding.h"
 #include "passes/memory/Lifetime.h"
-#include "passes/partition/AttentionKernels.h"
 #include "passes/propagate/Seeds.h"
 #include "runtime/cuda/Reserve.h"
-#include "sharding/Indexing.h"
 #include "support/Spelling.h"
 #include <set>
 
@@ -74,6 +70,11 @@ std::vector<Report::Attention> describeAttention(func::FuncOp sharded) {
     for (auto [name, splits] : llvm::zip(kDimNames, choice->splits))
       if (!splits.empty())
         shardings.push_back(llvm::formatv("{0} on [{1}]", name, toString(splits, mesh)));
+    if (choice->halo)
+      shardings.push_back(
+          llvm::formatv("a halo of {0} keys", choice->halo->back + choice->halo->ahead));
+    if (choice->stripe > 0)
+      shardings.push_back(llvm::formatv("stripes of {0}", choice->stripe));
     int64_t keys = localSize(op.getSize(ScoreDim::Key), (*choice)[ScoreDim::Key]);
     int64_t block = choice->form == AttentionForm::Standard ? keys : std::min(choice->block, keys);
     all.push_back({toString(choice->form).str(), block, join(shardings, ", "),
@@ -97,94 +98,6 @@ std::vector<Report::Dispatch> describeExperts(func::FuncOp fused) {
     for (ArrayAttr record : records.getAsRange<ArrayAttr>())
       all.push_back({cast<StringAttr>(record[0]).str(), cast<IntegerAttr>(record[1]).getInt(),
                      formatLocation(cast<LocationAttr>(record[2]))});
-  return all;
-}
-
-/// Up to so many tiles of keys, all tiles are counted. Beyond it, some stand for the others.
-static bool isLong(AnyAttention op, const KernelPlan &plan) {
-  return op.getSize(ScoreDim::Key) > 256 * plan.keyTile;
-}
-
-/// The fraction of `keys` that evenly spaced tiles of `queries` do not skip.
-static double sampledFraction(AnyAttention op, const TiledRun &queries, const TiledRun &keys) {
-  int64_t tiles = ceilDiv(queries.size, queries.tile), samples = std::min<int64_t>(tiles, 8);
-  double computed = 0, all = 0;
-  for (int64_t sample = 0; sample < samples; ++sample) {
-    int64_t first = tiles * (2 * sample + 1) / (2 * samples) * queries.tile;
-    TiledRun tile{std::min(queries.tile, queries.size - first), queries.tile,
-                  [&](int64_t index) { return queries.position(first + index); }};
-    computed += static_cast<double>(countUnmaskedPairs(op, tile, keys));
-    all += static_cast<double>(tile.size * keys.size);
-  }
-  return computed / all;
-}
-
-/// The fraction of an attention's tiles that `device` does not skip, over all steps of a ring.
-static double computedFraction(AnyAttention op, const AttentionChoice &choice,
-                               const KernelPlan &plan, const Mesh &mesh, int64_t device) {
-  auto runOf = [&](ScoreDim dim, int64_t tile, int64_t holder) {
-    int64_t size = op.getSize(dim);
-    return TiledRun{localSize(size, choice[dim]), tile, [&, dim, size, holder](int64_t index) {
-                      return globalIndex(mesh, size, choice[dim], holder, index);
-                    }};
-  };
-  TiledRun queries = runOf(ScoreDim::Query, plan.queryTile, device);
-  if (isLong(op, plan))
-    return sampledFraction(op, queries,
-                           choice.isRing()
-                               ? TiledRun{op.getSize(ScoreDim::Key), plan.keyTile, std::identity()}
-                               : runOf(ScoreDim::Key, plan.keyTile, device));
-
-  std::vector<int64_t> holders{device};
-  if (choice.isRing())
-    holders = mesh.group(device, axesOf(choice[ScoreDim::Key]));
-  double computed = 0, all = 0;
-  for (int64_t holder : holders) {
-    TiledRun keys = runOf(ScoreDim::Key, plan.keyTile, holder);
-    computed += static_cast<double>(countUnmaskedPairs(op, queries, keys));
-    all += static_cast<double>(queries.size) * static_cast<double>(keys.size);
-  }
-  return computed / all;
-}
-
-/// In a large group, work that the mask leaves varies smoothly from one device to the next, so some
-/// devices spread over it, both ends included, stand for all.
-static double busiestFraction(AnyAttention op, const KernelPlan &plan) {
-  Mesh mesh = getMesh(op);
-  std::optional<AttentionChoice> choice = getAttentionChoice(op, mesh);
-  if (!choice)
-    return 1;
-  const Splits &queries = (*choice)[ScoreDim::Query];
-  std::vector<int64_t> devices =
-      mesh.group(0, axesOf(queries.empty() ? (*choice)[ScoreDim::Key] : queries));
-  size_t samples = std::min<size_t>(devices.size(), isLong(op, plan) || devices.size() > 8 ? 2 : 8);
-  double most = 0;
-  for (size_t sample = 0; sample < samples; ++sample) {
-    size_t member = sample * (devices.size() - 1) / std::max<size_t>(samples - 1, 1);
-    most = std::max(most, computedFraction(op, *choice, plan, mesh, devices[member]));
-  }
-  return most;
-}
-
-LaunchFlops predictFlops(func::FuncOp fused, const KernelTable &kernels, func::FuncOp sharded) {
-  SmallVector<AnyAttention> attentions;
-  sharded.walk([&](AnyAttention op) { attentions.push_back(op); });
-  std::map<std::tuple<int64_t, int64_t, int64_t>, double> fractions;
-
-  LaunchFlops all;
-  fused.walk<WalkOrder::PreOrder>([&](KernelOpInterface op) {
-    const KernelPlan &plan = kernels.planOf(op);
-    double flops = static_cast<double>(plan.flops) * occupancyOf(op);
-    if (auto number = op->getAttrOfType<IntegerAttr>(kAttentionNumberAttr)) {
-      auto [fraction, isNew] =
-          fractions.try_emplace({number.getInt(), plan.queryTile, plan.keyTile});
-      if (isNew)
-        fraction->second = busiestFraction(attentions[number.getInt()], plan);
-      flops *= fraction->second;
-    }
-    all[op] = flops;
-    return WalkResult::skip();
-  });
   return all;
 }
 

@@ -17,6 +17,7 @@ enum class FactorKind : uint8_t {
   Merged,     ///< A result without it is whole: the op merges the parts itself, across devices.
   Indexed,    ///< A part serves the indices that fall into it. A result without it is partial.
   Windowed,   ///< A part needs elements of its neighbours. The size may differ between tensors.
+  Scanned,    ///< A part needs a summary of those before it. A result without it is partial.
   Gathered,   ///< The op needs all of it, but its results are best sharded as its operands are.
   Dispatched, ///< Rows travel to the part that they name, so it may share mesh axes with them.
   Whole,      ///< It cannot be done.

@@ -254,9 +254,10 @@ def MW_CumsumOp : MW_TensorOp<"cumsum", [
     ```mlir
     %documents = mw.cumsum %starts along 1 : tensor<2x64xi32>
     ```
+    With `reverse` after the dimension, it runs from the last element to the first.
   }];
-  let arguments = (ins MW_Tensor:$input, I64Attr:$dim);
-  let assemblyFormat = "$input `along` $dim attr-dict `:` type($input)";
+  let arguments = (ins MW_Tensor:$input, I64Attr:$dim, UnitAttr:$reverse);
+  let assemblyFormat = "$input `along` $dim (`reverse` $reverse^)? attr-dict `:` type($input)";
 }
 
 def MW_SoftmaxOp : MW_TensorOp<"softmax", [AllTypesMatch<["input", "result"]>, MW_Decomposable]> {

@@ -26,7 +26,7 @@ std::unique_ptr<Pass> createChooseAttention(const ChooseAttentionOptions &option
                                             const Machine &machine);
 std::unique_ptr<Pass> createDispatchExperts(const DispatchExpertsOptions &options,
                                             const Machine &machine);
-std::unique_ptr<Pass> createPartition(const Machine &machine);
+std::unique_ptr<Pass> createPartition(const Machine &machine, bool isForAccelerators);
 std::unique_ptr<Pass> createSplitGathers(const Machine &machine);
 std::unique_ptr<Pass> createSplitSums(const Machine &machine);
 std::unique_ptr<Pass> createAllowForLinks(const Machine &machine);

@@ -172,7 +172,8 @@ def ChooseAttention : Pass<"mw-choose-attention", "::mlir::func::FuncOp"> {
   let description = [{
     Unless a form is given, the cost model picks the fastest. If the mask would give the devices of
     a ring or an all-gather unequal work, the length is put in zigzag order, and so is every
-    dimension that is connected to it.
+    dimension that is connected to it. A mask of short reach gets `mw.halo` in place of a ring, and one
+    of packed documents gets `mw.stripe`.
     ```mlir
     %o = mw.attention %q, %k, %v causal         // the length is on [sp]
     ```

@@ -45,7 +45,8 @@ void buildDevicePipeline(OpPassManager &manager, const PipelineOptions &options)
   const Machine &machine = options.machine;
   bool overlaps = machine.hasOwnLinks();
 
-  addToFunction(manager, createPartition(machine));
+  addToFunction(manager,
+                createPartition(machine, /*isForAccelerators=*/overlaps || options.collectives));
 
   // Loops over parts of the local shards: to bound memory, and to overlap collectives with matmuls.
   if (overlaps)

@@ -42,6 +42,10 @@ static int64_t pullBackScratchBytes(Operation *op) {
   constexpr int64_t kCopies = 3;
   if (isa<AttentionOp>(op))
     return kCopies * scratchBytes(op);
+  // One sequence's state after each token.
+  if (auto recurrence = dyn_cast<RecurrenceOp>(op))
+    return scratchBytes(op) + wideBytes(recurrence.getLast()) * shapeOf(recurrence.getValue())[1] /
+                                  elementCount(shapeOf(recurrence.getLast()).take_front(3));
   auto reduce = dyn_cast<ReduceOp>(op);
   bool takesSteps = isa<ScatterOp, CumsumOp, SoftmaxOp, arith::SelectOp>(op) ||
                     (reduce && reduce.getReduction() != Reduction::Sum);

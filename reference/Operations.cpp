@@ -89,6 +89,21 @@ static SmallVector<HostTensor> evaluateAttention(AttentionOp op, ArrayRef<HostTe
   return {output, max, sum};
 }
 
+RecurrenceOperands readRecurrence(RecurrenceOp op, ArrayRef<HostTensor> in) {
+  return {in[0],
+          in[1],
+          in[2],
+          in[3],
+          op.getDelta() ? in[4] : HostTensor(),
+          op.getFirst() ? in.back() : HostTensor()};
+}
+
+HostTensor runningSum(const HostTensor &input, int64_t dim, bool fromLast, DType dtype) {
+  Shape dims{dim};
+  return fromLast ? reverse(cumsum(reverse(input, dims), dim, dtype), dims)
+                  : cumsum(input, dim, dtype);
+}
+
 static Fold foldOf(Reduction reduction) {
   if (reduction == Reduction::Sum)
     return Fold::Sum;
@@ -113,6 +128,10 @@ static SmallVector<HostTensor> evaluateTopK(TopKOp op, ArrayRef<HostTensor> oper
 SmallVector<HostTensor> evaluateOp(Operation *op, ArrayRef<HostTensor> in) {
   if (auto attention = dyn_cast<AttentionOp>(op))
     return evaluateAttention(attention, in);
+  if (auto each = dyn_cast<RecurrenceOp>(op)) {
+    auto [outputs, last] = recurrence(readRecurrence(each, in));
+    return {outputs, last};
+  }
   if (auto sort = dyn_cast<SortOp>(op))
     return evaluateSort(sort, in);
   if (auto topK = dyn_cast<TopKOp>(op))
@@ -161,7 +180,9 @@ SmallVector<HostTensor> evaluateOp(Operation *op, ArrayRef<HostTensor> in) {
           .Case([&](ReduceOp op) {
             return reduce(foldOf(op.getReduction()), in[0], op.getDims(), getDType(op.getType()));
           })
-          .Case([&](CumsumOp op) { return cumsum(in[0], dim(op), getDType(op.getType())); })
+          .Case([&](CumsumOp op) {
+            return runningSum(in[0], dim(op), op.getReverse(), getDType(op.getType()));
+          })
           .Case([&](SoftmaxOp op) { return softmax(in[0], dim(op)); })
           .Default([&](Operation *op) { return Elementwise(op)(in); })};
 }

@@ -4,6 +4,7 @@
 #include "ir/Ops.h"
 #include "reference/numerics/Attention.h"
 #include "reference/numerics/Elementwise.h"
+#include "reference/numerics/Recurrence.h"
 
 namespace mw::reference {
 
@@ -18,6 +19,9 @@ SmallVector<HostTensor> evaluateOp(Operation *op, ArrayRef<HostTensor> operands)
 
 /// The op's clauses, with the wide values of its operands.
 AttentionOperands readAttention(AttentionOp op, ArrayRef<HostTensor> operands);
+RecurrenceOperands readRecurrence(RecurrenceOp op, ArrayRef<HostTensor> operands);
+
+HostTensor runningSum(const HostTensor &input, int64_t dim, bool fromLast, DType dtype);
 
 /// Refuses an op whose operands or results are not tensors or scalars of the dialect's types.
 void checkTypes(Operation *op);

@@ -70,8 +70,7 @@ static HostTensor ofInput(PadOp op, const Application &at) {
 }
 
 static HostTensor ofInput(CumsumOp op, const Application &at) {
-  Shape dim{op.getDimAttr().getInt()};
-  return reverse(cumsum(reverse(at.gradient(), dim), dim.front(), DType::F64), dim);
+  return runningSum(at.gradient(), op.getDimAttr().getInt(), !op.getReverse(), DType::F64);
 }
 
 static HostTensor ofInput(SoftmaxOp op, const Application &at) {
@@ -157,10 +156,27 @@ static SmallVector<HostTensor> ofOperands(AttentionOp op, const Application &at)
   return gradients;
 }
 
+static SmallVector<HostTensor> ofOperands(RecurrenceOp op, const Application &at) {
+  auto ofResult = [&](size_t index) {
+    return at.gradients[index].data ? at.gradients[index]
+                                    : filled(declaredShape(op->getResult(index)), 0.0);
+  };
+  auto [query, key, value, decay, delta, first] =
+      recurrenceGradients(readRecurrence(op, at.operands), ofResult(0), ofResult(1));
+  SmallVector<HostTensor> gradients{query, key, value, decay};
+  if (op.getDelta())
+    gradients.push_back(delta);
+  if (op.getFirst())
+    gradients.push_back(first);
+  return gradients;
+}
+
 SmallVector<HostTensor> pullBack(Operation *op, const Application &application,
                                  function_ref<bool(Value)> wanted) {
   if (auto attention = dyn_cast<AttentionOp>(op))
     return ofOperands(attention, application);
+  if (auto recurrence = dyn_cast<RecurrenceOp>(op))
+    return ofOperands(recurrence, application);
   SmallVector<HostTensor> gradients(op->getNumOperands());
   for (auto [index, operand] : llvm::enumerate(op->getOperands()))
     if (wanted(operand))

@@ -3,6 +3,7 @@
 #include "support/Spelling.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace mw {
 
@@ -29,6 +30,25 @@ int64_t localSize(int64_t size, const Splits &splits) {
 
 bool isPadded(int64_t size, const Splits &splits) {
   return localSize(size, splits) * groupSize(axesOf(splits)) != size;
+}
+
+int64_t runLength(int64_t size, const Splits &splits) {
+  int64_t run = localSize(size, splits);
+  bool followsZigzag = false;
+  for (const Split &split : splits) {
+    int64_t shard = split.shardSize(size);
+    if (followsZigzag && shard * split.axis.size != size)
+      return 0;
+    followsZigzag |= split.placement == Placement::Zigzag;
+    run = split.placement == Placement::Zigzag ? std::gcd(run, shard / 2) : run;
+    size = shard;
+  }
+  return run;
+}
+
+bool isPaddedOnlyAtEnd(int64_t size, const Splits &splits) {
+  return splits.empty() ||
+         !isPadded(splits.front().shardSize(size), Splits(splits.begin() + 1, splits.end()));
 }
 
 Splits canonical(const Splits &splits) {

@@ -44,6 +44,14 @@ int64_t localSize(int64_t size, const Splits &splits);
 /// Whether some device holds padding along the dimension.
 bool isPadded(int64_t size, const Splits &splits);
 
+/// Every local shard, with its padding, is a few *runs* of consecutive indices: one if it is
+/// contiguous, and two in zigzag order. This is their common length. It is 0 where padding that is
+/// added after a zigzag split leaves no such runs.
+int64_t runLength(int64_t size, const Splits &splits);
+
+/// Whether all padding comes after the dimension's last element.
+bool isPaddedOnlyAtEnd(int64_t size, const Splits &splits);
+
 /// Drops axes of one device, and joins neighbouring parts of an axis that have one placement.
 /// Shardings are always held in this form, so that they can be compared with `==`.
 Splits canonical(const Splits &splits);

@@ -8,7 +8,7 @@ the workloads that it takes, and list its packages in ../requirements.txt.
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from bench.workloads import Attention, LanguageModel, Matmul, Workload
+from bench.workloads import Attention, DeltaRule, LanguageModel, Matmul, Workload
 
 Execute = Callable[[], Mapping[str, Any]]
 """Does the work once. The outputs have the names and shapes that Meshwright gives them."""
@@ -17,7 +17,7 @@ Execute = Callable[[], Mapping[str, Any]]
 def _is_dense_forward(work: Workload) -> bool:
     if isinstance(work, LanguageModel):
         return work.mode == "forward" and not work.experts()
-    return not (isinstance(work, Attention) and work.grad)
+    return not (isinstance(work, DeltaRule) or (isinstance(work, Attention) and work.grad))
 
 
 PEERS: dict[str, tuple[str, Callable[[Workload], bool]]] = {

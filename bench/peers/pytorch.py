@@ -6,7 +6,15 @@ from typing import Any
 import torch
 
 from bench.peers import Execute
-from bench.workloads import LEARNING_RATE, Attention, LanguageModel, Matmul, Tensors, Workload
+from bench.workloads import (
+    LEARNING_RATE,
+    Attention,
+    DeltaRule,
+    LanguageModel,
+    Matmul,
+    Tensors,
+    Workload,
+)
 
 Transform = Callable[[Any], Any]
 DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
@@ -71,6 +79,8 @@ def _prepare(workload: Workload, inputs: Tensors, threads: int, transform: Trans
         return lambda: {"c": torch.matmul(a, b, out=c)}
     if isinstance(workload, Attention):
         return _attention(workload, inputs, transform)
+    if isinstance(workload, DeltaRule):
+        return _delta_rule(workload, inputs)
     return _language_model(workload, inputs, transform)
 
 
@@ -93,6 +103,21 @@ def _attention(workload: Attention, inputs: Tensors, transform: Transform) -> Ex
         return {f"grad.{name}": x.transpose(1, 2) for name, x in zip("qkv", each, strict=True)}
 
     return gradients if workload.grad else lambda: {"o": attend(q, k, v).transpose(1, 2)}
+
+
+def _delta_rule(workload: DeltaRule, inputs: Tensors) -> Execute:
+    from transformers.models.qwen3_next.modeling_qwen3_next import torch_chunk_gated_delta_rule
+
+    leaves = {name: torch.from_numpy(x).requires_grad_() for name, x in inputs.items()}
+
+    def gradients() -> dict[str, Any]:
+        others = (leaves[name].squeeze(3) for name in ("v", "g", "beta"))
+        outputs, _ = torch_chunk_gated_delta_rule(leaves["q"], leaves["k"], *others)
+        # Transformers divides the queries by the root of their size.
+        each = torch.autograd.grad(outputs.square().sum() * workload.size, [*leaves.values()])
+        return {f"grad.{name}": x for name, x in zip(leaves, each, strict=True)}
+
+    return gradients
 
 
 def _language_model(workload: LanguageModel, inputs: Tensors, transform: Transform) -> Execute:

@@ -4,6 +4,8 @@
 #include "sharding/Sharding.h"
 #include "support/DType.h"
 
+#include <optional>
+
 namespace mw {
 
 struct Illustrations {
@@ -21,10 +23,10 @@ struct Illustrations {
   struct Ring {
     /// At one step: whose keys a device has, and the fraction of its pairs that the mask leaves.
     struct Visit {
-      int64_t holder;
+      std::optional<int64_t> holder;
       double fraction;
     };
-    std::string location;
+    std::string location, form;
     int64_t size;
     std::vector<int64_t> members, steps;
     /// By member, and then by step.

@@ -29,6 +29,9 @@ struct Report {
     std::string layout, location;
     /// "causal, window 128".
     std::string mask;
+    /// The busiest device's arithmetic over the mean, under the data of the inputs. 0 if that is
+    /// not known.
+    double imbalance = 0;
   };
   /// A loop that takes the tokens of an MLP or of a loss a block at a time.
   struct Block {

@@ -40,6 +40,7 @@ void list(Report::Attention &attention, auto field) {
   field("location", attention.location);
   field("layout", attention.layout);
   field("mask", attention.mask);
+  field("imbalance", attention.imbalance, IfUnset::LeftOut);
 }
 
 void list(Report::Dispatch &dispatch, auto field) {

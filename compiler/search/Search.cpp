@@ -29,7 +29,7 @@ bool couldChangeTo(AttentionForm form, const Report &report) {
   using enum AttentionForm;
   return llvm::any_of(report.attention, [&](const Report::Attention &each) {
     std::optional<AttentionForm> own = parseAttentionForm(each.form);
-    return own != form && llvm::is_contained({Ring, AllGather, Ulysses, Hybrid}, own);
+    return own != form && llvm::is_contained({Ring, Striped, AllGather, Ulysses, Hybrid}, own);
   });
 }
 

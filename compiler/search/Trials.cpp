@@ -37,6 +37,7 @@ const Trial &Trials::lower(const Choices &choices, int thread) {
   Trial trial{choices};
   CompileOptions options = optionsOf(choices);
   options.verifies = options.illustrates = false;
+  options.inputs = nullptr;
   try {
     trial.report = mw::lower(source(choices.microBatches, thread), options, *createTarget(options))
                        .compilation.report;

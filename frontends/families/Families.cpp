@@ -21,7 +21,10 @@ static std::map<std::string, FamilyReader> families() {
       {"phi3", readPhi3},
       {"qwen2", readQwen2},
       {"qwen3", readQwen3},
+      {"qwen3_5_moe_text", readQwen35Moe},
+      {"qwen3_5_text", readQwen35},
       {"qwen3_moe", readQwen3Moe},
+      {"qwen3_next", readQwen3Next},
   };
 }
 

@@ -22,6 +22,9 @@ LanguageModel readPhi3(const Config &config);
 LanguageModel readQwen2(const Config &config);
 LanguageModel readQwen3(const Config &config);
 LanguageModel readQwen3Moe(const Config &config);
+LanguageModel readQwen3Next(const Config &config);
+LanguageModel readQwen35(const Config &config);
+LanguageModel readQwen35Moe(const Config &config);
 
 /// The `text_config` of a multimodal model, and otherwise `config` itself.
 Config findTextConfig(const Config &config);

@@ -6,7 +6,7 @@
 namespace mw {
 
 /// Transformers starts a document wherever a position is not the last one plus 1, but only without
-/// a mask. This describes the first place at which `numberDocuments` decides otherwise, or is "".
+/// a mask. This describes the first place at which `findDocuments` decides otherwise, or is "".
 static std::string describeOtherPacking(const TensorFile &inputs) {
   const StoredTensor *positions = inputs.find("position_ids"),
                      *mask = inputs.find("attention_mask");

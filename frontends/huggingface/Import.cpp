@@ -106,7 +106,7 @@ static Tokens addTokens(ModelBuilder &builder, const LanguageModel &model, const
     tokens.mask = addTokenInput(builder, {"attention_mask", DType::Bool, shape});
   if (findInput(options, "position_ids")) {
     tokens.positions = addPositions(builder, model, shape, options);
-    tokens.documents = numberDocuments(builder, tokens);
+    findDocuments(builder, tokens);
     return tokens;
   }
   tokens.positions = builder.iota({shape[1]}, 0);
@@ -180,6 +180,9 @@ static void buildServing(ModelBuilder &builder, const LanguageModel &model, Shap
       .positions = addTokenInput(builder, {"position_ids", DType::I64, shape, {}, {{-1, length}}}),
       .textLength = length,
       .cache = &cache};
+  Value positions = builder.tokens.positions;
+  builder.tokens.mask = builder.less(builder.constantLike(positions, -1), positions);
+  builder.tokens.starts = builder.equal(positions, 0);
   builder.addResult(model(builder), "logits", {"batch", "vocab"});
   builder.addUpdates();
 }

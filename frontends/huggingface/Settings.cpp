@@ -73,22 +73,26 @@ std::optional<double> readSoftCap(const Config &config, const std::string &key,
   return config.has(key) || config.isNull(key) ? config.positive(key) : fallback;
 }
 
-void readLayerTypes(const Config &config, LanguageModel &model,
-                    function_ref<bool(int64_t layer)> slidesByDefault) {
+void readLayerKinds(const Config &config, LanguageModel &model,
+                    const std::map<std::string, size_t> &kinds,
+                    function_ref<size_t(int64_t layer)> byDefault) {
   std::vector<size_t> &order = model.layers.order;
   std::optional<std::vector<std::string>> types = config.texts("layer_types");
   if (types && types->size() != order.size())
     config.refuse("layer_types", llvm::formatv("lists {0} layers, but the model has {1}",
                                                types->size(), order.size()));
-  const std::map<std::string, size_t> kinds{{"full_attention", kFullLayer},
-                                            {"sliding_attention", kSlidingLayer}};
-  for (int64_t layer = 0; layer < std::ssize(order); ++layer) {
-    if (types)
-      order[layer] = choose(kinds, (*types)[layer], config, "layer_types");
-    else
-      order[layer] = model.sizes.window && slidesByDefault(layer) ? kSlidingLayer : kFullLayer;
-  }
-  if (!llvm::is_contained(order, kSlidingLayer))
+  for (int64_t layer = 0; layer < std::ssize(order); ++layer)
+    order[layer] = types ? choose(kinds, (*types)[layer], config, "layer_types") : byDefault(layer);
+}
+
+void readLayerTypes(const Config &config, LanguageModel &model,
+                    function_ref<bool(int64_t layer)> slidesByDefault) {
+  readLayerKinds(config, model,
+                 {{"full_attention", kFullLayer}, {"sliding_attention", kSlidingLayer}},
+                 [&](int64_t layer) {
+                   return model.sizes.window && slidesByDefault(layer) ? kSlidingLayer : kFullLayer;
+                 });
+  if (!llvm::is_contained(model.layers.order, kSlidingLayer))
     model.sizes.window.reset();
   else if (!model.sizes.window)
     config.refuse("layer_types", "has sliding layers, but the window is null or switched off");

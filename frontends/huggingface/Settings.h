@@ -34,6 +34,11 @@ std::optional<int64_t> readWindow(const Config &config, std::optional<int64_t> f
 std::optional<double> readSoftCap(const Config &config, const std::string &key,
                                   std::optional<double> fallback);
 
+/// Sets the kind of each layer of `model`, by its name in `layer_types`, or else from `byDefault`.
+void readLayerKinds(const Config &config, LanguageModel &model,
+                    const std::map<std::string, size_t> &kinds,
+                    function_ref<size_t(int64_t layer)> byDefault);
+
 /// The indices in `LayerStack::kinds` that `readLayerTypes` gives.
 constexpr size_t kFullLayer = 0, kSlidingLayer = 1;
 

@@ -6,7 +6,7 @@ namespace mw {
 // They all differ, so that a mix-up of two dimensions shows.
 constexpr int64_t kTripCount = 2, kHeadSize = 16, kWidth = 48, kMlpWidth = 80, kVocabulary = 200;
 constexpr int64_t kRopeSize = 6, kValueSize = 12, kQueryRank = 28, kLatentRank = 20,
-                  kExpertWidth = 24;
+                  kExpertWidth = 24, kRecurrentKeySize = 10;
 constexpr int64_t kLength = 96, kTokensInShard = 8;
 
 /// The smallest size from `least` on that fills `shards` parts and leaves the same remainder.
@@ -26,6 +26,7 @@ int64_t shrink(LanguageModel &model, Shape &shape, Shrinking &shrinking) {
   set("layers", layers, std::ssize(model.layers.order));
 
   ModelSizes &sizes = model.sizes;
+  sizes.isShrunk = true;
   set("heads", sizes.heads, sizes.heads);
   set("kv_heads", sizes.kvHeads, sizes.kvHeads);
   set("head_size", sizes.headSize, std::min(sizes.headSize, kHeadSize));
@@ -34,6 +35,12 @@ int64_t shrink(LanguageModel &model, Shape &shape, Shrinking &shrinking) {
     set("value_size", sizes.valueSize, std::min(sizes.valueSize, kValueSize));
     set("query_rank", sizes.queryRank, std::min(sizes.queryRank, kQueryRank));
     set("latent_rank", sizes.latentRank, std::min(sizes.latentRank, kLatentRank));
+  }
+  if (sizes.recurrentHeads > 0) {
+    set("recurrent_key_size", sizes.recurrentKeySize,
+        std::min(sizes.recurrentKeySize, kRecurrentKeySize));
+    set("recurrent_value_size", sizes.recurrentValueSize,
+        std::min(sizes.recurrentValueSize, kValueSize));
   }
   if (sizes.experts > 0) {
     set("experts", sizes.experts, sizes.experts);

@@ -92,8 +92,15 @@ Value Experts::operator()(ModelBuilder &b, Value x) const {
   Value hidden = gating(b, b.widen(gates), b.widen(linear));
   hidden = b.narrow(b.mul(hidden, b.expand(routing.weights, shapeOf(hidden), 3)));
   Value y = applyExperts(b, layout.down, hidden, "blcf", "ble", routing.experts);
-  if (shared)
-    y = b.add(y, (*shared)(b, x));
+  if (shared) {
+    Value common = (*shared)(b, x);
+    if (sharedGate) {
+      Value logits = b.reshape((*sharedGate)(b, x), shapeOf(x).drop_back());
+      Value openings = b.expand(b.apply<LogisticOp>(b.widen(logits)), shapeOf(common), 2);
+      common = b.narrow(b.mul(b.widen(common), openings));
+    }
+    y = b.add(y, common);
+  }
   if (layout.down.bias.empty())
     return y;
   return b.add(y, b.einsum("blr,re->ble", b.narrow(spreadOverExperts(b, routing)),

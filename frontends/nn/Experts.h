@@ -45,6 +45,8 @@ struct Experts {
   Gating gating;
   /// An MLP that every token goes through too.
   std::optional<Mlp> shared = {};
+  /// Gives "I", whose sigmoid multiplies what that MLP adds.
+  std::optional<LinearLayer> sharedGate = {};
 
   Value operator()(ModelBuilder &b, Value x) const;
 };

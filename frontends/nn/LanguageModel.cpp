@@ -28,14 +28,6 @@ Value Embedding::operator()(ModelBuilder &b) const {
   return b.select(isPadding, b.apply<StopGradientOp>(x), x);
 }
 
-static Value lastToken(ModelBuilder &b, Value x) {
-  int64_t length = shapeOf(x)[1];
-  if (length == 1)
-    return x;
-  auto type = RankedTensorType::get({1}, b.getI64Type());
-  return b.onStream(b.take(x, 1, b.constant(type, static_cast<double>(length - 1))));
-}
-
 static Value projectToVocabulary(ModelBuilder &b, const LanguageModel &model, Value x) {
   const OutputHead &head = model.head;
   ModelBuilder::Scope owner = b.enter(head.isTied ? model.embedding.tokens : head.name);
@@ -55,7 +47,9 @@ static Value projectToVocabulary(ModelBuilder &b, const LanguageModel &model, Va
 
 Value LanguageModel::operator()(ModelBuilder &b) const {
   Value x = layers(b, b.dropout.apply(b, Dropout::Site::Embedding, embedding(b)));
-  return projectToVocabulary(b, *this, finalNorm(b, b.tokens.cache ? lastToken(b, x) : x));
+  return projectToVocabulary(
+      b, *this,
+      finalNorm(b, b.tokens.cache && shapeOf(x)[1] > 1 ? b.onStream(lastToken(b, x)) : x));
 }
 
 } // namespace mw

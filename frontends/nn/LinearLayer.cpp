@@ -30,26 +30,51 @@ static Value indexedPart(ModelBuilder &b, const LinearLayer &layer, StringRef na
                    b.sizes.shapeOf(lettersOf(layer, input, layer.output)));
 }
 
-static Value rowsOfWeight(ModelBuilder &b, const LinearLayer &layer) {
-  auto size = [&](StringRef letters) { return elementCount(b.sizes.shapeOf(letters)); };
+/// Where each part begins, and where the last ends.
+static Shape startsOfParts(const ModelSizes &sizes, ArrayRef<std::string> parts,
+                           size_t skipped = 0) {
   Shape starts{0};
-  for (const std::string &output : layer.fusion->outputs)
-    starts.push_back(starts.back() + size(output));
-  int64_t part = layer.fusion->part;
-  std::string letters = layer.output + layer.input;
+  for (const std::string &letters : parts)
+    starts.push_back(starts.back() + elementCount(sizes.shapeOf(letters.substr(skipped))));
+  return starts;
+}
+
+static Value interleavedPart(ModelBuilder &b, const LinearLayer &layer, StringRef name,
+                             const std::string &input) {
+  const auto &[outputs, part, heads] = *layer.fusion;
+  Shape starts = startsOfParts(b.sizes, outputs, heads.size());
+  std::string letters = heads + "I" + input;
+  Shape shape = b.sizes.shapeOf(letters), offsets(shape.size());
+  Shape stored{elementCount(b.sizes.shapeOf(heads)) * starts.back()};
+  llvm::append_range(stored, b.sizes.shapeOf(input));
+  shape[heads.size()] = starts.back();
+  Value all = b.weight(name, shape, stored, b.sizes.axesOf(letters));
+  offsets[heads.size()] = starts[part];
+  shape[heads.size()] = starts[part + 1] - starts[part];
+  return b.reshape(b.slice(all, offsets, shape), b.sizes.shapeOf(layer.output + input));
+}
+
+Value rowsOfWeight(ModelBuilder &b, ArrayRef<std::string> parts, int64_t part,
+                   ArrayRef<StringRef> rest) {
+  Shape starts = startsOfParts(b.sizes, parts), stored{starts.back()};
+  for (StringRef dim : rest)
+    stored.push_back(elementCount(b.sizes.shapeOf(dim)));
+  std::string letters = parts[part] + llvm::join(rest, "");
   return b.weight("weight" + WeightName::spellRows({starts[part], starts[part + 1]}),
-                  b.sizes.shapeOf(letters), {starts.back(), size(layer.input)},
-                  b.sizes.axesOf(letters));
+                  b.sizes.shapeOf(letters), stored, b.sizes.axesOf(letters));
 }
 
 Value LinearLayer::operator()(ModelBuilder &b, Value x) const {
   ModelBuilder::Scope scope = b.enter(name);
-  auto parameter = [&](StringRef suffix, StringRef from) {
-    return fusion ? indexedPart(b, *this, suffix, from)
-                  : parameterOf(b, *this, suffix, from, output);
+  auto parameter = [&](StringRef suffix, const std::string &from) {
+    if (!fusion)
+      return parameterOf(b, *this, suffix, from, output);
+    if (!fusion->interleavedBy.empty())
+      return interleavedPart(b, *this, suffix, from);
+    return fusion->outputs.size() > 1 ? rowsOfWeight(b, fusion->outputs, fusion->part, {from})
+                                      : indexedPart(b, *this, suffix, from);
   };
-  Value weight =
-      fusion && fusion->outputs.size() > 1 ? rowsOfWeight(b, *this) : parameter("weight", input);
+  Value weight = parameter("weight", input);
   Value y =
       b.einsum("bl" + input + "," + lettersOf(*this, input, output) + "->bl" + output, x, weight);
   return hasBias ? b.add(y, b.spread(parameter("bias", ""), shapeOf(y))) : y;
@@ -67,6 +92,17 @@ std::vector<LinearLayer> concatenatedLayers(const std::string &name, const std::
                       .input = input,
                       .output = output,
                       .fusion = {{outputs, static_cast<int64_t>(part)}}});
+  return layers;
+}
+
+std::vector<LinearLayer> interleavedLayers(const std::string &name, const std::string &input,
+                                           const std::string &heads,
+                                           const std::vector<std::string> &outputs, bool hasBias) {
+  std::vector<LinearLayer> layers = concatenatedLayers(name, input, outputs);
+  for (LinearLayer &layer : layers) {
+    layer.fusion->interleavedBy = heads;
+    layer.hasBias = hasBias;
+  }
   return layers;
 }
 

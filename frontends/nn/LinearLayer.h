@@ -12,6 +12,9 @@ struct LinearLayer {
     /// indices of its 't'. With several, each projection's rows follow those of the one before.
     std::vector<std::string> outputs;
     int64_t part;
+    /// The letters that all entries begin with, if the projections follow each other within each
+    /// index of those.
+    std::string interleavedBy = {};
   };
 
   std::string name;
@@ -32,5 +35,16 @@ struct LinearLayer {
 /// its own, and so is sharded as if they were not fused.
 std::vector<LinearLayer> concatenatedLayers(const std::string &name, const std::string &input,
                                             const std::vector<std::string> &outputs);
+
+/// The projections that one module holds side by side within each head, which `heads` spells.
+std::vector<LinearLayer> interleavedLayers(const std::string &name, const std::string &input,
+                                           const std::string &heads,
+                                           const std::vector<std::string> &outputs,
+                                           bool hasBias = false);
+
+/// One of several weights that a stored tensor holds as consecutive rows. `parts` spell the rows of
+/// each, and `rest` the tensor's other dimensions.
+Value rowsOfWeight(ModelBuilder &b, ArrayRef<std::string> parts, int64_t part,
+                   ArrayRef<StringRef> rest);
 
 } // namespace mw

@@ -28,6 +28,12 @@ static std::pair<int64_t, const char *> sizeAndAxis(const ModelSizes &sizes, cha
       {'o', {sizes.ropeSize, "kv"}},
       {'z', {sizes.valueSize, "kv"}},
       {'y', {sizes.headSize - sizes.ropeSize + sizes.valueSize, "kv"}},
+      {'H', {sizes.recurrentHeads, "heads"}},
+      {'G', {sizes.recurrentGroup, "heads"}},
+      {'D', {sizes.recurrentKeySize, "kv"}},
+      {'E', {sizes.recurrentValueSize, "kv"}},
+      {'K', {sizes.taps, ""}},
+      {'I', {1, ""}},
   };
   return dimensions.at(letter);
 }

@@ -10,6 +10,9 @@
 // elements that are not rotated and o that are, and gives z. Its projections give a = u + o and
 // y = n + z.
 //
+// A recurrence has H heads of keys with D elements, each with G heads of values with E. Its
+// convolution has K taps. I is a dimension of size 1.
+//
 // Activations start with two more: b for the batch and l for the length.
 #pragma once
 
@@ -30,6 +33,13 @@ struct ModelSizes {
   int64_t experts = 0, chosenExperts = 0, expertWidth = 0, sharedWidth = 0;
   /// These are 0 unless attention is latent.
   int64_t queryRank = 0, latentRank = 0, ropeSize = 0, valueSize = 0;
+
+  /// These are 0 unless some layers are recurrent.
+  int64_t recurrentHeads = 0, recurrentGroup = 0, recurrentKeySize = 0, recurrentValueSize = 0,
+          taps = 0;
+
+  /// A shrunk model has random weights, under which norms must not magnify rounding.
+  bool isShrunk = false;
 
   /// The elements of a head that a rope is given.
   int64_t ropeInput() const { return ropeSize > 0 ? ropeSize : headSize; }

@@ -23,7 +23,10 @@ Value Norm::operator()(ModelBuilder &b, Value x) const {
   Value scale = b.apply<math::RsqrtOp>(b.add(mean(b.mul(x, x)), epsilon));
   x = b.mul(x, b.expand(scale, shape, dims));
   Value gain = b.spread(parameter("weight"), shape);
-  x = b.mul(x, isZeroCentered ? b.add(gain, 1) : gain);
+  // Random gains are drawn around 1.
+  if (isZeroCentered)
+    gain = b.sizes.isShrunk ? b.mul(b.add(gain, 1), 0.5) : b.add(gain, 1);
+  x = b.mul(x, gain);
   if (isLayerNorm)
     x = b.add(x, b.spread(parameter("bias"), shape));
   return b.narrow(x);

@@ -45,11 +45,19 @@ Value SelfAttention::operator()(ModelBuilder &b, Value x) const {
       attention.setSinks(b.weight("sinks", {"hg"}));
   };
   std::optional<int64_t> window = slides ? b.sizes.window : std::nullopt;
-  if (KeyValueCache *cache = b.tokens.cache)
-    return output(b, cache->attend(b, queries, keys, values, window, addClauses));
-  AttentionOp attention = attendCausally(b, queries, keys, values, window);
-  addClauses(attention);
-  return output(b, attention.getResult());
+  Value heads;
+  if (KeyValueCache *cache = b.tokens.cache) {
+    heads = cache->attend(b, queries, keys, values, window, addClauses);
+  } else {
+    AttentionOp attention = attendCausally(b, queries, keys, values, window);
+    addClauses(attention);
+    heads = attention.getResult();
+  }
+  if (gate) {
+    Value openings = b.apply<LogisticOp>(b.widen((*gate)(b, x)));
+    heads = b.narrow(b.mul(b.widen(heads), openings));
+  }
+  return output(b, heads);
 }
 
 } // namespace mw

@@ -25,6 +25,8 @@ struct SelfAttention {
   bool scalesByDepth = false;
   /// Whether each head has a weight `sinks`, a score that takes a share of the softmax.
   bool hasSinks = false;
+  /// Gives "hgd", whose sigmoid multiplies the heads' outputs.
+  std::optional<LinearLayer> gate = {};
 
   Value operator()(ModelBuilder &b, Value x) const;
 };

@@ -62,13 +62,12 @@ LogicalResult CumsumOp::verify() {
 }
 
 FactorRule CumsumOp::getFactorRule() {
-  return FactorRule::matching(*this, getDimAttr().getInt(), FactorKind::Whole);
+  return FactorRule::matching(*this, getDimAttr().getInt(), FactorKind::Scanned);
 }
 
 void CumsumOp::differentiate(Pullback &pullback) {
-  int64_t dim = getDimAttr().getInt();
-  pullback.addToInput(*this, [&](TensorBuilder &b, Value dy) {
-    return b.reverse(CumsumOp::create(b, b.reverse(dy, dim), dim), dim);
+  pullback.addToInput(*this, [&](TensorBuilder &b, Value dy) -> Value {
+    return CumsumOp::create(b, dy, getDim(), !getReverse());
   });
 }
 
@@ -77,8 +76,8 @@ Value CumsumOp::decompose(TensorBuilder &b) {
   size_t last = rankOf(*this) - 1;
   if (getDim() == last)
     return {};
-  return b.swapDims(CumsumOp::create(b, b.swapDims(getInput(), getDim(), last), last), getDim(),
-                    last);
+  return b.swapDims(CumsumOp::create(b, b.swapDims(getInput(), getDim(), last), last, getReverse()),
+                    getDim(), last);
 }
 
 //===------------------------------------------------------------------------------------------===//

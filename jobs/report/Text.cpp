@@ -66,9 +66,13 @@ void writeAttention(std::ostream &out, const Report &report) {
         << " rewritten\n";
   else if (!report.attention.empty())
     out << "\nAttention\n";
-  for (const Report::Attention &each : report.attention)
+  for (const Report::Attention &each : report.attention) {
     out << "  " << each.form << ", blocks of " << each.block << (each.layout.empty() ? "" : ", ")
         << each.layout << "  at " << each.location << "\n    mask: " << each.mask << "\n";
+    if (each.imbalance > 0)
+      out << "    with these inputs, the busiest device does " << formatPercent(each.imbalance)
+          << " of the mean\n";
+  }
 }
 
 void writeBlocks(std::ostream &out, const Report &report) {

@@ -6,6 +6,8 @@ constexpr llvm::StringLiteral kFormAttr = "mw.form";
 constexpr llvm::StringLiteral kBlockAttr = "mw.block";
 constexpr llvm::StringLiteral kCauseAttr = "mw.cause";
 constexpr llvm::StringLiteral kFactorsAttr = "mw.factors";
+constexpr llvm::StringLiteral kHaloAttr = "mw.halo";
+constexpr llvm::StringLiteral kStripeAttr = "mw.stripe";
 
 std::optional<AttentionForm> parseAttentionForm(StringRef name) {
   const auto *found = llvm::find(kAttentionForms, name);
@@ -20,6 +22,10 @@ void setAttentionChoice(Operation *op, const AttentionChoice &choice, const Mesh
   op->setAttr(kBlockAttr, builder.getI64IntegerAttr(choice.block));
   op->setAttr(kCauseAttr, builder.getStringAttr(choice.lengthCause));
   op->setAttr(kFactorsAttr, ShardingAttr::get(op->getContext(), Sharding{choice.splits, {}}, mesh));
+  if (choice.halo)
+    op->setAttr(kHaloAttr, builder.getDenseI64ArrayAttr({choice.halo->back, choice.halo->ahead}));
+  if (choice.stripe > 0)
+    op->setAttr(kStripeAttr, builder.getI64IntegerAttr(choice.stripe));
 }
 
 std::optional<AttentionForm> getAttentionForm(Operation *op) {
@@ -34,7 +40,12 @@ std::optional<AttentionChoice> getAttentionChoice(Operation *op, const Mesh &mes
   if (!form || !block || !factors)
     return std::nullopt;
   auto cause = op->getAttrOfType<StringAttr>(kCauseAttr);
-  return AttentionChoice{*form, block.getInt(), factors.on(mesh).dims, cause ? cause.str() : ""};
+  AttentionChoice choice{*form, block.getInt(), factors.on(mesh).dims, cause ? cause.str() : ""};
+  if (auto reach = op->getAttrOfType<DenseI64ArrayAttr>(kHaloAttr); reach && reach.size() == 2)
+    choice.halo = {reach[0], reach[1]};
+  if (auto stripe = op->getAttrOfType<IntegerAttr>(kStripeAttr))
+    choice.stripe = stripe.getInt();
+  return choice;
 }
 
 } // namespace mw

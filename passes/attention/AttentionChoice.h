@@ -14,11 +14,14 @@ enum class AttentionForm : uint8_t {
   Ulysses,   ///< They trade their shards of the length for shards of the heads.
   Hybrid,    ///< Ulysses within groups of them, and a ring across the groups.
   SplitKv,   ///< Keys and values stay; all queries visit each shard, and the results are merged.
+  Halo,      ///< Each device fetches just the keys that its queries can see.
+  Striped,   ///< A ring, for which the tokens are first dealt out to the devices in short stripes.
 };
 
 /// The spellings of `--attention`, in the order of the enumeration.
-constexpr std::array<llvm::StringLiteral, 7> kAttentionForms{
-    "standard", "blockwise", "ring", "all-gather", "ulysses", "hybrid", "split-kv"};
+constexpr std::array<llvm::StringLiteral, 9> kAttentionForms{"standard",   "blockwise", "ring",
+                                                             "all-gather", "ulysses",   "hybrid",
+                                                             "split-kv",   "halo",      "striped"};
 
 inline StringRef toString(AttentionForm form) { return kAttentionForms[static_cast<size_t>(form)]; }
 std::optional<AttentionForm> parseAttentionForm(StringRef name);
@@ -27,6 +30,11 @@ std::optional<AttentionForm> parseAttentionForm(StringRef name);
 /// one form.
 constexpr llvm::StringLiteral kOriginAttr = "mw.origin";
 
+/// How many keys before a run of queries, and after it, the mask may show to them.
+struct Reach {
+  int64_t back = 0, ahead = 0;
+};
+
 struct AttentionChoice {
   AttentionForm form;
   int64_t block;
@@ -34,6 +42,11 @@ struct AttentionChoice {
   FactorSplits splits;
   /// "length is on [sp] (rule length -> sp on input_ids)", if it is sharded.
   std::string lengthCause;
+  /// If it is set, the keys within it are fetched from their devices, in place of a ring.
+  std::optional<Reach> halo = {};
+  /// The tokens of a stripe, or 0. The queries are then dealt out in stripes, and in a ring the
+  /// keys too.
+  int64_t stripe = 0;
 
   Splits &operator[](ScoreDim dim) { return splits[static_cast<size_t>(dim)]; }
   const Splits &operator[](ScoreDim dim) const { return splits[static_cast<size_t>(dim)]; }

@@ -4,7 +4,7 @@
 #include "ir/Types.h"
 #include "passes/Passes.h"
 #include "passes/attention/Forms.h"
-#include "passes/attention/MaskAnalysis.h"
+#include "passes/attention/KeySchedule.h"
 #include "passes/propagate/FactorGroup.h"
 #include "support/Spelling.h"
 
@@ -45,13 +45,20 @@ public:
 
   void balance(AttentionOp op, AttentionChoice &choice) {
     Splits queries = choice[ScoreDim::Query];
-    if (choice.form == AttentionForm::Standard || queries.empty() || !isLopsided(op, queries))
+    if (choice.form == AttentionForm::Standard || choice.stripe > 0 || queries.empty() ||
+        !isLopsided(op, queries))
       return;
-    zigzag(choice[ScoreDim::Query], queries);
-    zigzag(choice[ScoreDim::Key], queries);
+    AttentionChoice balanced = choice;
+    zigzag(balanced[ScoreDim::Query], queries);
+    zigzag(balanced[ScoreDim::Key], queries);
+    if (followMask(op, balanced))
+      return;
+    choice = balanced;
     reorder({op.getQuery(), 1}, queries);
     reorder({op.getKey(), 1}, queries);
   }
+
+  bool hasReordered() const { return !reordered.empty(); }
 
 private:
   void reorder(TensorDim length, const Splits &queries) {
@@ -83,27 +90,36 @@ struct ChooseAttention : impl::ChooseAttentionBase<ChooseAttention> {
       return signalPassFailure();
 
     Balancer balancer(function, *annotations);
-    DenseMap<Attribute, AttentionChoice> ofOrigin;
+    DenseMap<Operation *, AttentionChoice> choices;
+    SmallVector<AttentionOp> forward;
+    DenseMap<Attribute, Operation *> ofOrigin;
+    SmallVector<std::pair<Operation *, Operation *>> followers;
     WalkResult walk = function.walk([&](AnyAttention any) -> WalkResult {
       Attribute origin = any->getAttr(kOriginAttr);
-      if (auto made = ofOrigin.find(origin); made != ofOrigin.end()) {
-        setAttentionChoice(any, made->second, mesh);
-        return success();
-      }
-      auto op = dyn_cast<AttentionOp>(*any);
-      if (!op)
+      Operation *first =
+          origin ? ofOrigin.try_emplace(origin, any).first->second : any.getOperation();
+      if (!isa<AttentionOp>(first))
         return any->emitOpError("comes after no attention of the same ") << kOriginAttr;
-      FailureOr<AttentionChoice> choice = choose(op, *annotations, mesh);
-      if (failed(choice))
-        return failure();
-      balancer.balance(op, *choice);
-      setAttentionChoice(op, *choice, mesh);
-      if (origin)
-        ofOrigin[origin] = *choice;
+      if (first == any)
+        forward.push_back(cast<AttentionOp>(first));
+      followers.emplace_back(any, first);
       return success();
     });
-    if (walk.wasInterrupted())
+    auto chooseFor = [&](AttentionOp op) {
+      FailureOr<AttentionChoice> choice = choose(op, *annotations, mesh);
+      if (succeeded(choice))
+        balancer.balance(op, choices.insert_or_assign(op, *choice).first->second);
+      return succeeded(choice);
+    };
+    if (walk.wasInterrupted() || !llvm::all_of(forward, chooseFor))
       return signalPassFailure();
+    // A window needs no zigzag order, but follows it if a later layer does.
+    for (AttentionOp op : forward)
+      if (choices.at(op).halo && balancer.hasReordered() && !chooseFor(op))
+        return signalPassFailure();
+
+    for (auto [op, first] : followers)
+      setAttentionChoice(op, choices.at(first), mesh);
     writeAnnotations(function, *annotations, mesh);
   }
 
@@ -136,6 +152,8 @@ struct ChooseAttention : impl::ChooseAttentionBase<ChooseAttention> {
       if (choice && forms.seconds(*choice) < forms.seconds(best))
         best = *choice;
     }
+    if (best.form == Ring && (best.halo || best.stripe > 0))
+      best.form = best.halo ? Halo : Striped;
     return best;
   }
 };

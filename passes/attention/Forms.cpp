@@ -1,7 +1,7 @@
 #include "passes/attention/Forms.h"
 
 #include "ir/Types.h"
-#include "passes/attention/MaskAnalysis.h"
+#include "passes/attention/KeySchedule.h"
 #include "passes/reshard/OpLayout.h"
 #include "sharding/Reshard.h"
 
@@ -68,7 +68,7 @@ AttentionForms::planHybrid(AttentionChoice choice) const {
       AttentionChoice candidate = choice;
       candidate[ScoreDim::Query] = candidate[ScoreDim::Key] = ring;
       if (ring != length && spreadHeads(candidate, suffixAfter(ring, length).value_or(Splits{})) &&
-          (!best || seconds(candidate) < seconds(*best)))
+          !followMask(op, candidate) && (!best || seconds(candidate) < seconds(*best)))
         best = candidate;
     }
     before.push_back(split);
@@ -98,6 +98,8 @@ std::variant<AttentionChoice, std::string> AttentionForms::plan(AttentionForm fo
       choice[ScoreDim::Query] = length;
     break;
   case AttentionForm::Ring:
+  case AttentionForm::Halo:
+  case AttentionForm::Striped:
     choice[ScoreDim::Query] = choice[ScoreDim::Key] = length;
     break;
   case AttentionForm::SplitKv:
@@ -111,6 +113,8 @@ std::variant<AttentionChoice, std::string> AttentionForms::plan(AttentionForm fo
   case AttentionForm::Hybrid:
     return planHybrid(choice);
   }
+  if (std::optional<std::string> obstacle = followMask(op, choice))
+    return *obstacle;
   return choice;
 }
 
@@ -145,7 +149,19 @@ double AttentionForms::seconds(const AttentionChoice &choice) const {
     Layout tile{{elements}, Sharding::replicated(1)};
     return machine.seconds(mesh, {kind, axes, tile, tile}, element);
   };
-  if (choice.isRing()) {
+  if (choice.stripe > 0) {
+    Layout dealt{{(rows + (choice.isRing() ? heads * local(ScoreDim::Key) : 0)) * (d + e)},
+                 Sharding::replicated(1)};
+    total += machine.seconds(
+        mesh, {CollectiveKind::AllToAll, axesOf(choice[ScoreDim::Query]), dealt, dealt}, dtype);
+  }
+  if (choice.halo) {
+    int64_t runs =
+        local(ScoreDim::Key) / runLength(op.getSize(ScoreDim::Key), choice[ScoreDim::Key]);
+    int64_t keys = runs * (choice.halo->back + choice.halo->ahead);
+    total += static_cast<double>(groupSize(axes) - 1) * step +
+             transfer(CollectiveKind::Permute, heads * keys * (d + e), dtype);
+  } else if (choice.isRing()) {
     // Every hop overlaps a step, but the devices must synchronise for it.
     double hop = transfer(CollectiveKind::Permute, heads * local(ScoreDim::Key) * (d + e), dtype);
     double latency = transfer(CollectiveKind::Permute, 1, dtype);

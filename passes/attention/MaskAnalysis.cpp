@@ -3,16 +3,26 @@
 #include "ir/MaskBounds.h"
 #include "mlir/Interfaces/InferIntRangeInterface.h"
 
+#include <ranges>
+
 namespace mw {
 namespace {
 
 using Positions = Interval<int64_t>;
 
 /// What MLIR's range inference knows of a mask's values over a rectangle of positions. It takes the
-/// place of a kernel's scan. Data may have any value.
+/// place of a kernel's scan. Data that is not known may have any value.
 class InferredRanges {
 public:
-  InferredRanges(ArrayRef<Operation *> ops, Positions queries, Positions keys) {
+  InferredRanges(ArrayRef<Operation *> ops, Positions queries, Positions keys,
+                 ArrayRef<std::pair<Value, ExtraBounds>> known = {}) {
+    for (const auto &[argument, boundsOver] : known) {
+      auto [low, high] = boundsOver(queries, keys);
+      unsigned width = argument.getType().getIntOrFloatBitWidth();
+      ranges.try_emplace(argument,
+                         ConstantIntRanges::range(APInt(width, low, width > 1),
+                                                  APInt(width, high, width > 1), width > 1));
+    }
     for (Operation *op : ops) {
       auto record = [&](Value value, const ConstantIntRanges &range) {
         ranges.try_emplace(value, range);
@@ -61,11 +71,15 @@ enum class Coverage : uint8_t {
 /// Classifies rectangles of positions by the code with which the kernels classify their tiles.
 class RectangleClassifier {
 public:
-  explicit RectangleClassifier(AnyAttention op) : length(op.getSize(ScoreDim::Key)) {
+  explicit RectangleClassifier(AnyAttention op, ArrayRef<ExtraBounds> extras = {})
+      : length(op.getSize(ScoreDim::Key)) {
     if (op.getMask().empty())
       return;
     bounds.emplace(op.getMask(), size_t(ScoreDim::Query), size_t(ScoreDim::Key));
     DenseSet<Value> positional;
+    for (auto [argument, boundsOver] : llvm::zip(op.getMask().getArguments(), extras))
+      if (boundsOver && positional.insert(argument).second)
+        known.emplace_back(argument, boundsOver);
     for (Operation &each : op.getMask().front().without_terminator()) {
       Value result = each.getResult(0);
       if (bounds->sidesOf(result) != TileSides::Both)
@@ -88,7 +102,7 @@ public:
       return Coverage::Masked;
     if (!bounds)
       return keys.high < length ? Coverage::Settled : Coverage::Unsettled;
-    InferredRanges ranges(oneSided, queries, keys);
+    InferredRanges ranges(oneSided, queries, keys, known);
     DenseMap<Value, int64_t> values =
         bounds->evaluate([&](Value input) { return ranges.boundsOf(input); });
     if (values.at(bounds->seesAny()) == 0)
@@ -107,7 +121,9 @@ private:
   int64_t length;
   std::optional<MaskBounds> bounds;
   SmallVector<Operation *> oneSided;
-  /// The i1s that positions alone decide, and that a smaller rectangle may therefore settle.
+  SmallVector<std::pair<Value, ExtraBounds>> known;
+  /// The i1s that positions and known data alone decide, and that a smaller rectangle may therefore
+  /// settle.
   SmallVector<Value> conditions;
 };
 
@@ -143,8 +159,47 @@ int64_t countPairs(const RectangleClassifier &mask, const TileRange &queries,
 
 } // namespace
 
-int64_t countUnmaskedPairs(AnyAttention op, const TiledRun &queries, const TiledRun &keys) {
-  return countPairs(RectangleClassifier(op), TileRange(queries), TileRange(keys));
+int64_t countUnmaskedPairs(AnyAttention op, const TiledRun &queries, const TiledRun &keys,
+                           ArrayRef<ExtraBounds> known) {
+  return countPairs(RectangleClassifier(op, known), TileRange(queries), TileRange(keys));
+}
+
+std::optional<Reach> findReach(AnyAttention op, int64_t run, int64_t limit) {
+  RectangleClassifier mask(op);
+  int64_t length = op.getSize(ScoreDim::Key);
+  Reach reach;
+  // Widens `distance` until the queries see nothing beyond it. That is seldom needed after the
+  // first run.
+  auto widen = [&](int64_t &distance, Positions queries, auto keysBeyond) {
+    auto suffices = [&](int64_t tried) {
+      Positions keys = keysBeyond(tried);
+      return keys.low > keys.high || mask.classify(queries, keys) == Coverage::Masked;
+    };
+    if (suffices(distance))
+      return true;
+    distance =
+        *std::ranges::partition_point(std::views::iota(distance, limit + 1), std::not_fn(suffices));
+    return distance <= limit;
+  };
+  for (int64_t first = 0; first < length; first += run) {
+    Positions own{first, std::min(first + run, length) - 1};
+    if (!widen(reach.back, own, [&](int64_t back) { return Positions{0, own.low - back - 1}; }) ||
+        !widen(reach.ahead, own,
+               [&](int64_t ahead) { return Positions{own.high + ahead + 1, length - 1}; }))
+      return std::nullopt;
+  }
+  return reach;
+}
+
+bool comparesTokens(AnyAttention op) {
+  auto reads = [&](ScoreDim side, ScoreDim other) {
+    return llvm::any_of(op.getMask().getArguments(), [&](BlockArgument argument) {
+      SmallVector<ScoreDim> dims = op.getDimsOfExtra(argument.getArgNumber());
+      return !argument.use_empty() && llvm::is_contained(dims, side) &&
+             !llvm::is_contained(dims, other);
+    });
+  };
+  return reads(ScoreDim::Query, ScoreDim::Key) && reads(ScoreDim::Key, ScoreDim::Query);
 }
 
 bool maySee(AnyAttention op, int64_t query, int64_t key) {

@@ -1,7 +1,8 @@
 // What can be known of an attention's mask before it runs.
 #pragma once
 
-#include "ir/Ops.h"
+#include "ir/MaskBounds.h"
+#include "passes/attention/AttentionChoice.h"
 
 namespace mw {
 
@@ -13,9 +14,22 @@ struct TiledRun {
   std::function<int64_t(int64_t)> position;
 };
 
-/// The pairs of a query and a key in the tiles that the mask does not rule out. Whatever depends on
-/// data is taken to rule out nothing.
-int64_t countUnmaskedPairs(AnyAttention op, const TiledRun &queries, const TiledRun &keys);
+/// The bounds of an extra operand's elements over some queries and keys, if its data is known.
+using ExtraBounds =
+    std::function<Interval<int64_t>(Interval<int64_t> queries, Interval<int64_t> keys)>;
+
+/// The pairs of a query and a key in the tiles that the mask does not rule out. `known` is empty,
+/// or has an entry, perhaps null, for each extra operand. Whatever depends on other data is taken
+/// to rule out nothing.
+int64_t countUnmaskedPairs(AnyAttention op, const TiledRun &queries, const TiledRun &keys,
+                           ArrayRef<ExtraBounds> known = {});
+
+/// The mask's reach from all runs of `run` queries, whatever the data. Nothing if it is over
+/// `limit` on either side.
+std::optional<Reach> findReach(AnyAttention op, int64_t run, int64_t limit);
+
+/// Whether the mask reads data of the query and data of the key, as that of packed documents does.
+bool comparesTokens(AnyAttention op);
 
 /// False if the mask hides this key from this query, whatever the data.
 bool maySee(AnyAttention op, int64_t query, int64_t key);

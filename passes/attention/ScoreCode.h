@@ -15,6 +15,8 @@ struct AttentionInputs {
   SmallVector<ScoreDim> padded;
   /// For a gradient only: the output's gradient, and the rows' maxima, sums and deltas.
   Value outputGrad, max, sum, delta;
+  /// Which part of a halo the keys are, if they are one.
+  std::optional<size_t> haloPart;
 };
 
 /// Gives the element of `tensor`, whose dimensions are `dims` of the scores, that goes with a

@@ -1,8 +1,9 @@
 // Finds the dimensions that run along tokens, from how they are used and not from their names.
 //
-// Attention's queries and keys are tokens. An einsum of a tensor that has tokens with one that has
-// none applies a weight: the weight's dimensions are features, and the tensor's others are tokens.
-// Where no attention tells which operand is the weight, it is the one that was not computed.
+// Attention's queries and keys are tokens, as is a recurrence's length. An einsum of a tensor that
+// has tokens with one that has none applies a weight: the weight's dimensions are features, and the
+// tensor's others are tokens. Where no attention tells which operand is the weight, it is the one
+// that was not computed.
 
 #include "ir/Types.h"
 #include "passes/Passes.h"
@@ -52,6 +53,8 @@ private:
       assign(attention.getQuery(), 1, DimRole::Token);
       assign(attention.getKey(), 1, DimRole::Token);
     }
+    if (auto recurrence = dyn_cast<RecurrenceOp>(op))
+      assign(recurrence.getValue(), 1, DimRole::Token);
     if (!isCheap(op) || llvm::any_of(op->getOperands(), [&](Value x) { return isComputed(x); }))
       computed.insert_range(op->getResults());
   }

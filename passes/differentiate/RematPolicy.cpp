@@ -19,7 +19,7 @@ public:
       markFeeders(op);
     // The backward pass begins where the forward pass ends, so redoing that saves nothing.
     for (Operation *op : llvm::reverse(ops)) {
-      if (inLoop || isControlFlow(op) || isa<AttentionOp>(op) ||
+      if (inLoop || isControlFlow(op) || isa<AttentionOp, RecurrenceOp>(op) ||
           (isa<Contraction>(op) && !wide.contains(op->getResult(0))))
         break;
       tail.insert(op);
@@ -60,7 +60,7 @@ private:
     auto isOwnTensor = [&](Value term) {
       return !isResident(term) && !term.getDefiningOp<BroadcastOp>();
     };
-    return llvm::any_of(op->getUsers(), llvm::IsaPred<Contraction, AttentionOp>) ||
+    return llvm::any_of(op->getUsers(), llvm::IsaPred<Contraction, AttentionOp, RecurrenceOp>) ||
            (isa<arith::AddFOp>(op) && llvm::all_of(op->getOperands(), isOwnTensor));
   }
 

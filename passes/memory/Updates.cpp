@@ -29,14 +29,31 @@ static void postpone(Operation *op, Operation *last) {
       each->moveAfter(last);
 }
 
+/// Postpones the op that makes `next`, which is to replace `old`; or within a loop that stacks it,
+/// the op that makes each slice.
+static void postponeUpdate(Value next, Value old) {
+  next = ownerOf(next);
+  Operation *op = next.getDefiningOp(), *last = lastUser(old);
+  if (!op || !last || op->getBlock() != last->getBlock())
+    return;
+  if (op->isBeforeInBlock(last))
+    postpone(op, last);
+  if (std::optional<DataFlowEdge> stack = edgeInto(next); stack && stack->changesRank())
+    for (const DataFlowEdge &edge : getDataFlowEdges(op))
+      if (edge.kind == DataFlowEdge::Kind::Slice && ownerOf(edge.operand->get()) == old)
+        postponeUpdate(stack->yields.front()->get(), edge.argument);
+}
+
+/// Where each of several updates reads what the next replaces, as in a shift register, moving one
+/// may undo another's place. Going through them backwards settles the other order.
 void postponeUpdates(func::FuncOp function) {
-  Operation *terminator = function.front().getTerminator();
-  for (OpOperand &result : terminator->getOpOperands()) {
-    Value old = getUpdatedArgument(function, result.getOperandNumber());
-    Operation *op = ownerOf(result.get()).getDefiningOp();
-    if (Operation *last = old ? lastUser(old) : nullptr; op && last && op->isBeforeInBlock(last))
-      postpone(op, last);
-  }
+  MutableArrayRef<OpOperand> results = function.front().getTerminator()->getOpOperands();
+  auto settle = [&](OpOperand &result) {
+    if (Value old = getUpdatedArgument(function, result.getOperandNumber()))
+      postponeUpdate(result.get(), old);
+  };
+  llvm::for_each(results, settle);
+  llvm::for_each(llvm::reverse(results), settle);
 }
 
 namespace {

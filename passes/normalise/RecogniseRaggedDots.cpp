@@ -68,9 +68,10 @@ std::optional<MaskedCopies> matchMaskedCopies(Value tensor) {
       !countsRows(to.getLhs()))
     return std::nullopt;
   Value starts = ofEachGroup(from.getLhs()), ends = ofEachGroup(to.getRhs());
-  if (!starts || !ends || !ends.getDefiningOp<CumsumOp>() || !areStartsOf(starts, ends))
+  auto sums = ends ? ends.getDefiningOp<CumsumOp>() : nullptr;
+  if (!starts || !sums || sums.getReverse() || !areStartsOf(starts, ends))
     return std::nullopt;
-  return MaskedCopies{copies.getInput(), ends.getDefiningOp<CumsumOp>()};
+  return MaskedCopies{copies.getInput(), sums};
 }
 
 /// `tensor`, spelt `letters`, with its dimensions in the order of `wanted`.

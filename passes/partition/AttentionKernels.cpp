@@ -2,6 +2,20 @@
 
 namespace mw {
 
+std::optional<size_t> dimOfExtra(AnyAttention op, size_t extra, ScoreDim dim) {
+  SmallVector<ScoreDim> dims = op.getDimsOfExtra(extra);
+  auto *found = llvm::find(dims, dim);
+  return found == dims.end() ? std::nullopt : std::optional<size_t>(found - dims.begin());
+}
+
+void setKeyPositions(TensorBuilder &b, AnyAttention op, AttentionInputs &inputs, Value positions) {
+  inputs.positions[static_cast<size_t>(ScoreDim::Key)] = positions;
+  for (auto [index, tile] : llvm::enumerate(inputs.extras))
+    if (std::optional<size_t> dim = dimOfExtra(op, index, ScoreDim::Key);
+        dim && dimOfExtra(op, index, ScoreDim::Query))
+      tile = b.take(tile, *dim, positions);
+}
+
 static AccessAttr dense(Value tensor) {
   return AccessAttr::get(tensor.getContext(), rowMajorStrides(shapeOf(tensor)), 0);
 }
@@ -20,6 +34,8 @@ static ValueRange complete(TensorBuilder &b, Operation *kernel, AnyAttention op,
                            const AttentionInputs &inputs) {
   if (Attribute number = op->getAttr(kAttentionNumberAttr))
     kernel->setAttr(kAttentionNumberAttr, number);
+  if (inputs.haloPart)
+    kernel->setAttr(kHaloStepAttr, b.getI64IntegerAttr(static_cast<int64_t>(*inputs.haloPart) + 1));
 
   ScoreCode code(b, op, inputs, [&](Value tensor, ArrayRef<ScoreDim> dims) -> Value {
     std::array<int64_t, 5> strides{};

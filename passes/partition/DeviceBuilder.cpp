@@ -1,42 +1,10 @@
 #include "passes/partition/DeviceBuilder.h"
 
+#include "passes/partition/Indices.h"
 #include "sharding/Indexing.h"
 #include "sharding/Reshard.h"
 
 namespace mw {
-namespace {
-
-/// A tensor of indices or of truths, with the operators that Indexing.h needs.
-struct Indices {
-  TensorBuilder *b;
-  Value value;
-
-  Indices with(Value other) const { return {b, other}; }
-  Indices constant(int64_t number) const {
-    return with(b->constantLike(value, static_cast<double>(number)));
-  }
-
-  Indices operator+(Indices rhs) const { return with(b->add(value, rhs.value)); }
-  Indices operator+(int64_t rhs) const { return *this + constant(rhs); }
-  Indices operator*(int64_t rhs) const { return with(b->mul(value, constant(rhs).value)); }
-  Indices operator/(int64_t rhs) const { return with(b->div(value, constant(rhs).value)); }
-  Indices operator%(int64_t rhs) const {
-    return with(b->apply<arith::RemSIOp>(value, constant(rhs).value));
-  }
-  Indices operator<(int64_t rhs) const { return with(b->less(value, constant(rhs).value)); }
-  Indices operator==(const Indices &rhs) const { return with(b->equal(value, rhs.value)); }
-  Indices operator&&(Indices rhs) const { return with(b->both(value, rhs.value)); }
-};
-
-Indices select(Indices condition, Indices ifTrue, Indices ifFalse) {
-  return ifTrue.with(ifTrue.b->select(condition.value, ifTrue.value, ifFalse.value));
-}
-
-Indices select(Indices condition, Indices ifTrue, int64_t ifFalse) {
-  return select(condition, ifTrue, ifTrue.constant(ifFalse));
-}
-
-} // namespace
 
 DeviceBuilder::DeviceBuilder(const Mesh &mesh, Block *entry, Location location)
     : TensorBuilder(location, entry, entry->end()), mesh(mesh), entry(entry) {}
@@ -55,10 +23,15 @@ Value DeviceBuilder::deviceId() {
   return device;
 }
 
+Value DeviceBuilder::placeIn(ArrayRef<Axis> group, Value member) {
+  Indices id{this, member}, place = id.constant(0);
+  for (Axis axis : group)
+    place = place * axis.size + id / mesh.stride(axis) % axis.size;
+  return place.value;
+}
+
 Value DeviceBuilder::ringPredecessor(ArrayRef<Axis> ring, Value hops) {
-  Indices self{this, deviceId()}, place = self.constant(0);
-  for (Axis axis : ring)
-    place = place * axis.size + self / mesh.stride(axis) % axis.size;
+  Indices self{this, deviceId()}, place = self.with(placeIn(ring, deviceId()));
   int64_t count = groupSize(ring);
   place = (place + count + self.with(hops) * -1) % count;
 

@@ -16,6 +16,8 @@ public:
 
   /// This device's number, as a tensor<i64>.
   Value deviceId();
+  /// The index of a device among those that differ from it only along these axes.
+  Value placeIn(ArrayRef<Axis> group, Value member);
   /// The number of the device that is `hops` (a tensor<i64>) places before this one in a ring.
   Value ringPredecessor(ArrayRef<Axis> ring, Value hops);
 

@@ -8,6 +8,8 @@
 #include "passes/partition/AttentionKernels.h"
 #include "passes/partition/PartitionAttention.h"
 #include "passes/partition/PartitionOrder.h"
+#include "passes/recurrence/PartitionRecurrence.h"
+#include "passes/recurrence/PrefixScan.h"
 #include "passes/reshard/ShardedType.h"
 #include "sharding/Reshard.h"
 
@@ -21,8 +23,9 @@ namespace {
 /// Builds the new body beside the old one, which keeps its sharded types until the end.
 class Partitioner {
 public:
-  Partitioner(const Mesh &mesh, const Machine &machine, Block *entry, Location location)
-      : b(mesh, entry, location), machine(machine) {}
+  Partitioner(const Mesh &mesh, const Machine &machine, Chunking chunking, Block *entry,
+              Location location)
+      : b(mesh, entry, location), machine(machine), chunking(chunking) {}
 
   LogicalResult partitionBlock(Block &global, Block &local) {
     OpBuilder::InsertionGuard guard(b);
@@ -38,8 +41,13 @@ public:
                 tiles.map(each.getResults(), partitionOrder(b, each, tilesOf(each->getOperands())));
                 return success();
               })
-              .Case<ReshardOp, GroupedMatmulOp, IotaOp, GatherOp, ScatterOp, UpdateOp, SliceOp,
-                    PadOp>([&](auto each) {
+              .Case<RecurrenceOp, RecurrenceGradOp>([&](auto each) {
+                tiles.map(each->getResults(),
+                          partitionRecurrence(b, each, operandTiles(each), chunking));
+                return success();
+              })
+              .Case<ReshardOp, GroupedMatmulOp, CumsumOp, IotaOp, GatherOp, ScatterOp, UpdateOp,
+                    SliceOp, PadOp>([&](auto each) {
                 tiles.map(each.getResult(), tileOf(each));
                 return success();
               })
@@ -103,6 +111,8 @@ private:
       tiles.map(op->getResults(), *results);
     return results;
   }
+
+  Value tileOf(CumsumOp op) { return partitionCumsum(b, op, tile(op.getInput())); }
 
   Value tileOf(ReshardOp op) {
     return b.reshard(tile(op.getInput()), layout(op.getInput()), layout(op).sharding,
@@ -242,6 +252,7 @@ private:
 
   DeviceBuilder b;
   const Machine &machine;
+  Chunking chunking;
   IRMapping tiles;
   /// The tile of each tensor of groups, which all its grouped matmuls in one block share.
   DenseMap<std::pair<Value, Block *>, Value> routings;
@@ -249,6 +260,7 @@ private:
 
 struct Partition : impl::PartitionBase<Partition> {
   Machine machine = Machine::nominal();
+  Chunking chunking = Chunking::forCaches();
 
   void runOnOperation() override {
     func::FuncOp function = getOperation();
@@ -259,7 +271,8 @@ struct Partition : impl::PartitionBase<Partition> {
     });
 
     Block &global = function.front(), &local = function.getBody().emplaceBlock();
-    if (failed(Partitioner(mesh, machine, &local, function.getLoc()).partitionBlock(global, local)))
+    if (failed(Partitioner(mesh, machine, chunking, &local, function.getLoc())
+                   .partitionBlock(global, local)))
       return signalPassFailure();
 
     global.erase();
@@ -276,9 +289,11 @@ struct Partition : impl::PartitionBase<Partition> {
 
 } // namespace
 
-std::unique_ptr<Pass> createPartition(const Machine &machine) {
+std::unique_ptr<Pass> createPartition(const Machine &machine, bool isForAccelerators) {
   auto pass = std::make_unique<Partition>();
   pass->machine = machine;
+  if (isForAccelerators)
+    pass->chunking = Chunking::forAccelerators();
   return pass;
 }
 

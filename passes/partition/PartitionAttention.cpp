@@ -2,6 +2,7 @@
 
 #include "passes/attention/DenseAttention.h"
 #include "passes/partition/AttentionKernels.h"
+#include "passes/partition/Halo.h"
 #include "passes/partition/Ring.h"
 #include "passes/reshard/ShardedType.h"
 
@@ -36,14 +37,83 @@ public:
     zeroPadding(own.outputGrad, op.getQuery(), {kLengthDim, kGroupDim});
   }
 
+  SmallVector<Value> run() {
+    if (choice.stripe > 0)
+      dealOut();
+    SmallVector<Value> results = isa<AttentionOp>(op) ? forward() : backward();
+    if (!stripes)
+      return results;
+    // Outside a ring, the keys and so their gradients were never dealt out.
+    size_t count = isa<AttentionOp>(op) || choice.isRing() ? results.size() : 1;
+    MutableArrayRef<Value> dealt = MutableArrayRef(results).take_front(count);
+    for (Value &result : dealt)
+      result = stripes->startCollecting(result, kLengthDim);
+    for (Value &result : dealt)
+      result = stripes->finishCollecting(result, kLengthDim);
+    return results;
+  }
+
+private:
+  void dealOut() {
+    stripes.emplace(b, op, choice);
+    SmallVector<std::pair<Value *, size_t>> dealt;
+    for (Value *tile : {&own.query, &own.outputGrad, &own.max, &own.sum, &own.delta})
+      if (*tile)
+        dealt.emplace_back(tile, kLengthDim);
+    if (choice.isRing())
+      dealt.append({{&own.key, kLengthDim}, {&own.value, kLengthDim}});
+    for (auto [index, extra] : llvm::enumerate(own.extras)) {
+      std::optional<size_t> dim = dimOfExtra(op, index, ScoreDim::Query);
+      if (dim || (choice.isRing() && (dim = dimOfExtra(op, index, ScoreDim::Key))))
+        dealt.emplace_back(&extra, *dim);
+    }
+    for (auto [tile, dim] : dealt)
+      *tile = stripes->startDealing(*tile, dim);
+    for (auto [tile, dim] : dealt)
+      *tile = stripes->finishDealing(*tile, dim);
+
+    // The copies that fill a short stripe must add to no sum: as keys, and in the backward pass as
+    // queries.
+    auto setPositions = [&](ScoreDim dim, bool hidesCopies) {
+      own.positions[static_cast<size_t>(dim)] = stripes->positions(b.deviceId(), hidesCopies);
+      if (hidesCopies && stripes->hasCopies() && !llvm::is_contained(own.padded, dim))
+        own.padded.push_back(dim);
+    };
+    setPositions(ScoreDim::Query, /*hidesCopies=*/false);
+    if (choice.isRing())
+      setPositions(ScoreDim::Key, /*hidesCopies=*/true);
+    if (own.outputGrad && stripes->hasCopies()) {
+      Value isOriginal = b.less(stripes->positions(b.deviceId(), /*hidesCopies=*/true),
+                                static_cast<double>(op.getSize(ScoreDim::Query)));
+      for (Value *tile : {&own.outputGrad, &own.delta})
+        *tile = b.select(b.broadcast(isOriginal, shapeOf(*tile), kLengthDim), *tile, 0);
+    }
+  }
+
+  Ring makeRing() { return {b, op, choice, own, stripes ? &*stripes : nullptr, machine}; }
+
+  /// The inputs with the device's own keys.
+  AttentionInputs ownStep() {
+    AttentionInputs inputs = own;
+    setKeyPositions(b, op, inputs, own.positions[static_cast<size_t>(ScoreDim::Key)]);
+    return inputs;
+  }
+
   SmallVector<Value> forward() {
     auto attend = [&](const AttentionInputs &inputs, ValueRange state, bool normalise) {
       return llvm::to_vector(attendBlockwise(b, op, inputs, choice.block, state, normalise));
     };
     if (choice.form == AttentionForm::Standard)
       return attendAtOnce(b, op, own);
+    if (choice.halo) {
+      Halo halo(b, op, choice, own);
+      SmallVector<Value> state = attend(ownStep(), {}, halo.countParts() == 0);
+      for (size_t part : llvm::seq(halo.countParts()))
+        state = attend(halo.inputsWith(part), state, part + 1 == halo.countParts());
+      return state;
+    }
     if (choice.isRing())
-      return Ring(b, op, choice, own, machine).run(attend);
+      return makeRing().run(attend);
     if (choice[ScoreDim::Key].empty())
       return attend(own, {}, /*normalise=*/true);
     return mergeAcrossDevices(attend(own, {}, /*normalise=*/false));
@@ -55,11 +125,10 @@ public:
     if (choice.form == AttentionForm::Standard)
       return differentiateAtOnce(b, op, own);
     if (choice.isRing())
-      return backwardRing();
+      return choice.halo ? backwardHalo() : backwardRing();
     return differentiateBlockwise(b, op, own, choice.block, Value());
   }
 
-private:
   void maskPadding(ScoreDim dim) {
     if (isPadded(op.getSize(dim), choice[dim]))
       own.padded.push_back(dim);
@@ -74,7 +143,7 @@ private:
   /// follow their keys one step behind, travelling while the kernel runs, and a last hop brings
   /// them home.
   SmallVector<Value> backwardRing() {
-    Ring ring(b, op, choice, own, machine);
+    Ring ring = makeRing();
     auto passOn = [&](ValueRange state) {
       return std::array{ring.passOn(state[1], op.getKey(), "keys' gradients"),
                         ring.passOn(state[2], op.getValue(), "values' gradients")};
@@ -91,6 +160,22 @@ private:
         });
     auto [keys, values] = passOn(state);
     return {state[0], b.wait(keys), b.wait(values)};
+  }
+
+  SmallVector<Value> backwardHalo() {
+    Halo halo(b, op, choice, own);
+    SmallVector<Value> sums = differentiateBlockwise(b, op, ownStep(), choice.block, Value());
+    SmallVector<std::array<Value, 2>> returning;
+    for (size_t part : llvm::seq(halo.countParts())) {
+      ValueRange terms =
+          differentiateBlockwise(b, op, halo.inputsWith(part), choice.block, sums[0]);
+      sums[0] = terms[0];
+      returning.push_back({halo.sendBack(part, terms[1]), halo.sendBack(part, terms[2])});
+    }
+    for (auto [part, futures] : llvm::enumerate(returning))
+      for (auto [sum, future] : llvm::zip(llvm::drop_begin(sums), futures))
+        sum = halo.addReturned(part, future, sum);
+    return sums;
   }
 
   SmallVector<Value> mergeAcrossDevices(ValueRange state) {
@@ -115,6 +200,7 @@ private:
   const Machine &machine;
   AttentionChoice choice;
   AttentionInputs own;
+  std::optional<Stripes> stripes;
 };
 
 } // namespace
@@ -124,8 +210,7 @@ FailureOr<SmallVector<Value>> partitionAttention(DeviceBuilder &b, AnyAttention 
   std::optional<AttentionChoice> choice = getAttentionChoice(op, b.mesh);
   if (!choice)
     return op->emitOpError("has no form; run -mw-choose-attention first");
-  AttentionPartitioner partitioner(b, op, *choice, tiles, machine);
-  return isa<AttentionOp>(op) ? partitioner.forward() : partitioner.backward();
+  return AttentionPartitioner(b, op, *choice, tiles, machine).run();
 }
 
 } // namespace mw

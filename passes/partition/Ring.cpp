@@ -1,17 +1,17 @@
 #include "passes/partition/Ring.h"
 
+#include "passes/partition/AttentionKernels.h"
 #include "passes/reshard/ShardedType.h"
 
 namespace mw {
 
 Ring::Ring(DeviceBuilder &b, AnyAttention op, const AttentionChoice &choice,
-           const AttentionInputs &own, const Machine &machine)
-    : b(b), op(op), choice(choice), own(own), axes(axesOf(choice[ScoreDim::Key])) {
-  for (size_t extra = 0; extra < own.extras.size(); ++extra) {
-    SmallVector<ScoreDim> dims = op.getDimsOfExtra(extra);
-    if (llvm::is_contained(dims, ScoreDim::Key) && !llvm::is_contained(dims, ScoreDim::Query))
+           const AttentionInputs &own, Stripes *stripes, const Machine &machine)
+    : b(b), op(op), choice(choice), own(own), stripes(stripes),
+      axes(axesOf(choice[ScoreDim::Key])) {
+  for (size_t extra = 0; extra < own.extras.size(); ++extra)
+    if (dimOfExtra(op, extra, ScoreDim::Key) && !dimOfExtra(op, extra, ScoreDim::Query))
       rotatingExtras.push_back(extra);
-  }
   if (std::optional<KeyRecipe> found = KeyRecipe::find(own.key, own.value);
       found && isFaster(*found, machine))
     recipe = found;
@@ -65,7 +65,8 @@ SmallVector<Value> Ring::run(Step step) {
 }
 
 Value Ring::passOn(Value tile, Value like, const Twine &what) {
-  Layout layout = layoutOf(like, b.mesh);
+  Layout layout = stripes ? Layout{shapeOf(tile).vec(), Sharding::replicated(rankOf(tile))}
+                          : layoutOf(like, b.mesh);
   return b.start(tile, {CollectiveKind::Permute, axes, layout, layout},
                  choice.because("passes its " + what + " round the ring"));
 }
@@ -96,21 +97,17 @@ SmallVector<Value> Ring::stepAndPassOn(Step step, ValueRange rotating, ValueRang
 /// sent, and pick the columns of the operands that stay with the queries.
 AttentionInputs Ring::inputsAfter(Value hops, ValueRange rotating) {
   AttentionInputs inputs = own;
-  Value &positions = inputs.positions[static_cast<size_t>(ScoreDim::Key)];
-  if (hops)
-    positions = b.positions(op.getSize(ScoreDim::Key), choice[ScoreDim::Key],
-                            b.ringPredecessor(axes, hops));
+  Value positions = own.positions[static_cast<size_t>(ScoreDim::Key)];
+  if (Value holder = hops ? b.ringPredecessor(axes, hops) : Value())
+    positions = stripes ? stripes->positions(holder, /*hidesCopies=*/true)
+                        : b.positions(op.getSize(ScoreDim::Key), choice[ScoreDim::Key], holder);
   if (hops)
     std::tie(inputs.key, inputs.value) =
         std::tuple_cat(recipe ? recipe->apply(b, rotating.take_front(countKeyTensors()))
                               : std::array{rotating[0], rotating[1]});
   for (auto [extra, tile] : llvm::zip(rotatingExtras, rotating.drop_front(countKeyTensors())))
     inputs.extras[extra] = tile;
-  for (auto [extra, tile] : llvm::enumerate(inputs.extras)) {
-    SmallVector<ScoreDim> dims = op.getDimsOfExtra(extra);
-    if (llvm::is_contained(dims, ScoreDim::Key) && llvm::is_contained(dims, ScoreDim::Query))
-      tile = b.take(tile, llvm::find(dims, ScoreDim::Key) - dims.begin(), positions);
-  }
+  setKeyPositions(b, op, inputs, positions);
   return inputs;
 }
 

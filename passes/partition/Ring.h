@@ -6,6 +6,7 @@
 #include "passes/attention/ScoreCode.h"
 #include "passes/partition/DeviceBuilder.h"
 #include "passes/partition/KeyRecipe.h"
+#include "passes/partition/Stripes.h"
 
 namespace mw {
 
@@ -15,9 +16,9 @@ public:
   using Step =
       function_ref<SmallVector<Value>(const AttentionInputs &inputs, ValueRange state, bool last)>;
 
-  /// `own` is what the device holds before any hop.
+  /// `own` is what the device holds before any hop. `stripes` is null unless that was dealt out.
   Ring(DeviceBuilder &b, AnyAttention op, const AttentionChoice &choice, const AttentionInputs &own,
-       const Machine &machine);
+       Stripes *stripes, const Machine &machine);
 
   /// Runs `step` on each device's keys in turn, and gives the last state.
   SmallVector<Value> run(Step step);
@@ -35,6 +36,7 @@ private:
   AnyAttention op;
   const AttentionChoice &choice;
   const AttentionInputs &own;
+  Stripes *stripes;
   std::vector<Axis> axes;
   /// The extra operands that have a key dimension but no query dimension.
   SmallVector<size_t> rotatingExtras;

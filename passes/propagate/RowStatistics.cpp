@@ -16,7 +16,8 @@ std::vector<RowStatistic> findRowStatistics(func::FuncOp function) {
       if (Operation *producer = values[next].getDefiningOp())
         ops.push_back(producer);
       // What a matmul takes or gives is no mere statistic.
-      if (llvm::any_of(ops, llvm::IsaPred<Contraction, AnyAttention>))
+      if (llvm::any_of(ops,
+                       llvm::IsaPred<Contraction, AnyAttention, RecurrenceOp, RecurrenceGradOp>))
         return;
       for (Operation *op : llvm::make_filter_range(ops, isElementwise))
         values.insert_range(getTensors(op));

@@ -40,6 +40,8 @@ OpLayout OpLayout::grant(ArrayRef<Claim> claims, const FactorRule &rule) {
     Splits extended = extend(current, claim.splits, [&](Axis axis) {
       return isFreeFor(claim.factor, axis, taken.dims, rule);
     });
+    while (factor.kind == FactorKind::Scanned && runLength(factor.size, extended) == 0)
+      extended.pop_back();
     if (extended != current)
       causes[claim.factor] = claim.cause;
     current = extended;
@@ -71,12 +73,14 @@ static void keepKeysWhole(Sharding &sharding, const TensorFactors &tensor) {
     sharding.dims[key].clear();
 }
 
-/// The axes that shard the reduced and indexed factors. A result is partial over those that do not
-/// shard the result itself, through a factor that it keeps or one that rotates on a ring.
+/// The axes that shard the reduced, indexed and scanned factors. A result is partial over those
+/// that do not shard the result itself, through a factor that it keeps or one that rotates on a
+/// ring.
 static std::vector<Axis> summedAxes(const FactorSplits &splits, const FactorRule &rule) {
   std::vector<Axis> axes;
   for (auto [factor, ofFactor] : llvm::zip(rule.factors, splits))
-    if (factor.kind == FactorKind::Reduced || factor.kind == FactorKind::Indexed)
+    if (llvm::is_contained({FactorKind::Reduced, FactorKind::Indexed, FactorKind::Scanned},
+                           factor.kind))
       llvm::append_range(axes, axesOf(ofFactor));
   return unite(axes);
 }

@@ -26,6 +26,9 @@ std::string describe(Operation *op) {
 std::string whyPartial(const Demand &producer, const FactorRule &rule, const Mesh &mesh) {
   std::vector<std::string> reasons;
   for (auto [index, factor, splits] : llvm::enumerate(rule.factors, producer.layout->splits)) {
+    if (factor.kind == FactorKind::Scanned && !splits.empty())
+      reasons.push_back(
+          llvm::formatv("{0} ends on one device of [{1}]", producer.who, toString(splits, mesh)));
     bool indexed = factor.kind == FactorKind::Indexed;
     if (splits.empty() || (!indexed && factor.kind != FactorKind::Reduced))
       continue;

@@ -2,7 +2,17 @@
 
 import numpy as np
 
-FORMS = ["standard", "blockwise", "ring", "all-gather", "ulysses", "hybrid", "split-kv"]
+FORMS = [
+    "standard",
+    "blockwise",
+    "ring",
+    "all-gather",
+    "ulysses",
+    "hybrid",
+    "split-kv",
+    "halo",
+    "striped",
+]
 NAMES = "#mw.axes<batch, length, heads, kv>"
 
 

@@ -42,3 +42,6 @@ GPT_OSS_20B = llama(24, 2880, 2880, 64, 8, 201088, 131072) | {
 }
 # The other sizes are the defaults of the family.
 DEEPSEEK_V3 = llama(61, 7168, 18432, 128, 128, 129280, 163840) | {"model_type": "deepseek_v3"}
+
+MISTRAL_7B = {"model_type": "mistral", "sliding_window": 4096, "dtype": "bfloat16"}
+QWEN_3_NEXT = {"model_type": "qwen3_next", "dtype": "bfloat16"}

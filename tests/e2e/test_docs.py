@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from command import ROOT, write_tensors
-from configs import LLAMA_3_8B, QWEN_3_30B_A3B
+from configs import LLAMA_3_8B, MISTRAL_7B, QWEN_3_30B_A3B
 from tiny_models import random_tokens, tiny_model, write_folder
 from tiny_tokenizers import train_tokenizer
 
@@ -32,6 +32,7 @@ def desk(tmp_path, programs, monkeypatch):
         folder = tiny_model(tmp_path / name, family, vocab_size=tokenizer.get_vocab_size())
         tokenizer.save(str(folder / "tokenizer.json"))
     write_folder(tmp_path / "Llama-3.1-8B", LLAMA_3_8B)
+    write_folder(tmp_path / "Mistral-7B", MISTRAL_7B)
     write_folder(tmp_path / "Qwen3-30B-A3B", QWEN_3_30B_A3B)
     tiny_model(tmp_path / "ibm-granite/granite-3.1-1b-a400m-instruct", "granitemoe")
     for name in "ids", "rows":

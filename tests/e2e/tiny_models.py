@@ -32,6 +32,20 @@ EXPERT_SIZES = LLAMA_SIZES | {
     "num_experts_per_tok": 2,
     "eos_token_id": None,
 }
+HYBRID_SIZES = LLAMA_SIZES | {
+    "num_hidden_layers": 3,
+    "full_attention_interval": 3,
+    "head_dim": 8,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+    "linear_key_head_dim": 6,
+    "linear_value_head_dim": 5,
+    "linear_conv_kernel_dim": 3,
+    "rms_norm_eps": 0.01,
+    "eos_token_id": None,
+}
+HYBRID_EXPERTS = {"num_experts": 5, "num_experts_per_tok": 2, "moe_intermediate_size": 10}
+HYBRID_EXPERTS |= {"shared_expert_intermediate_size": 12}
 CONFIGS = {
     "llama": LLAMA_SIZES,
     "mistral": LLAMA_SIZES | {"sliding_window": 5},
@@ -64,8 +78,12 @@ CONFIGS = {
     | {"q_lora_rank": 14, "kv_lora_rank": 10, "v_head_dim": 5}
     | {"qk_nope_head_dim": 6, "qk_rope_head_dim": 4}
     | {"n_routed_experts": 12, "n_group": 3, "topk_group": 2, "moe_intermediate_size": 10},
+    "qwen3_next": HYBRID_SIZES | HYBRID_EXPERTS,
+    "qwen3_5_text": HYBRID_SIZES,
+    "qwen3_5_moe_text": HYBRID_SIZES | HYBRID_EXPERTS,
 }
-EXPERT_FAMILIES = [name for name, sizes in CONFIGS.items() if "num_experts_per_tok" in sizes]
+HYBRID_FAMILIES = [name for name, sizes in CONFIGS.items() if "linear_key_head_dim" in sizes]
+EXPERT_FAMILIES = ["mixtral", "granitemoe", "qwen3_moe", "gpt_oss", "deepseek_v3"]
 FAMILIES = list(CONFIGS)
 
 
@@ -92,7 +110,7 @@ def llama_shapes(config):
     if family == "qwen2":
         for name, size in [("q", queries), ("k", keys), ("v", keys)]:
             layer[f"self_attn.{name}_proj.bias"] = (size,)
-    if family in ("qwen3", "qwen3_moe", "gemma3_text", "olmo2"):
+    if family in ("qwen3", "qwen3_moe", "gemma3_text", "olmo2", *HYBRID_FAMILIES):
         for name, size in [("q", queries), ("k", keys)]:
             layer[f"self_attn.{name}_norm.weight"] = (size if family == "olmo2" else head,)
     if family.startswith("gemma"):
@@ -183,6 +201,39 @@ def expert_shapes(config):
     return shapes
 
 
+def delta_net(config):
+    width, heads = config["hidden_size"], config["linear_num_value_heads"]
+    keys = config["linear_num_key_heads"] * config["linear_key_head_dim"]
+    values = heads * config["linear_value_head_dim"]
+    rows = {"qkv": 2 * keys + values, "z": values, "b": heads, "a": heads}
+    if config["model_type"] == "qwen3_next":
+        rows = {"qkvz": 2 * keys + 2 * values, "ba": 2 * heads}
+    return {f"in_proj_{name}.weight": (size, width) for name, size in rows.items()} | {
+        "conv1d.weight": (2 * keys + values, 1, config["linear_conv_kernel_dim"]),
+        "dt_bias": (heads,),
+        "A_log": (heads,),
+        "norm.weight": (config["linear_value_head_dim"],),
+        "out_proj.weight": (width, values),
+    }
+
+
+def hybrid_shapes(config):
+    width, has_experts = config["hidden_size"], "num_experts" in config
+    shapes = expert_shapes(config) if has_experts else llama_shapes(config)
+    for index in range(config["num_hidden_layers"]):
+        prefix = f"model.layers.{index}."
+        rows, _ = shapes[f"{prefix}self_attn.q_proj.weight"]
+        shapes[f"{prefix}self_attn.q_proj.weight"] = (2 * rows, width)
+        if (index + 1) % config["full_attention_interval"]:
+            shapes = {name: x for name, x in shapes.items() if f"{prefix}self_attn" not in name}
+            shapes |= {f"{prefix}linear_attn.{name}": x for name, x in delta_net(config).items()}
+        if has_experts:
+            wide = config["shared_expert_intermediate_size"]
+            shapes |= gated_mlp(f"{prefix}mlp.shared_expert", width, wide)
+            shapes[f"{prefix}mlp.shared_expert_gate.weight"] = (1, width)
+    return shapes
+
+
 def gpt2_shapes(config):
     width = config["n_embd"]
     wide = config.get("n_inner") or 4 * width
@@ -231,6 +282,7 @@ def tiny_weights(config, seed=0):
     """Random f32 weights, of which the norms' gains are near 1."""
     family = config["model_type"]
     others = dict.fromkeys(EXPERT_FAMILIES, expert_shapes)
+    others |= dict.fromkeys(HYBRID_FAMILIES, hybrid_shapes)
     others |= {"gpt2": gpt2_shapes, "gpt_neox": gpt_neox_shapes}
     shapes = others.get(family, llama_shapes)(config)
     if not config.get("tie_word_embeddings", family == "gpt2"):

@@ -265,3 +265,13 @@ func.func @no_letter_for_the_groups(%x: !x, %w: tensor<4x4xf32>, %groups: tensor
   %y = mw.grouped_matmul "le,em->lm" %x, %w by "l" %groups : !x, tensor<4x4xf32>, tensor<8xi32> -> !x
   return
 }
+
+// -----
+
+!k = tensor<1x8x2x4xbf16>
+!v = tensor<1x8x2x1x4xbf16>
+func.func @narrow_state(%k: !k, %v: !v, %g: tensor<1x8x2x1xf32>) {
+  // expected-error @+1 {{needs a state of 'f32'}}
+  %o, %last = mw.recurrence %k, %k, %v decay(%g : tensor<1x8x2x1xf32>) : !k, !k, !v -> !v, tensor<1x2x1x4x4xbf16>
+  return
+}

@@ -72,6 +72,8 @@ ExitStatus explainCommand(const Request &request) {
     print(printDeviceProgram(program.module(), options));
     return Done;
   }
+  std::optional<TensorFile> inputs = programOptions(request).model.openInputs();
+  options.inputs = inputs ? &*inputs : nullptr;
   Report report = plan(program.module(), options).report;
   output.show(report);
   requireWithinBudget(report, options);

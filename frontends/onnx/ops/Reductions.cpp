@@ -112,13 +112,11 @@ static Value runningSum(NodeSite &n) {
   Value x = n.any(0);
   int64_t dim = n.axis(n.knownInteger(1), rankOf(x));
   bool reverses = n.flag("reverse");
-  auto orient = [&](Value y) -> Value { return reverses ? ReverseOp::create(n.b, y, dim) : y; };
   Shape offsets(rankOf(x));
-  offsets[dim] = 1;
-  x = orient(x);
+  offsets[dim] = reverses ? -1 : 1;
   if (n.flag("exclusive"))
     x = n.b.pad(x, offsets, shapeOf(x), 0);
-  return orient(CumsumOp::create(n.b, x, dim));
+  return CumsumOp::create(n.b, x, dim, reverses);
 }
 
 static Value softmax(NodeSite &n) {

@@ -132,10 +132,7 @@ private:
         window.dilation != 1 || interior != 0 || std::min(low, high) != 0 ||
         low + high != window.taps - 1)
       return {};
-    auto orient = [&](Value tensor) {
-      return low > 0 ? tensor : b.reverse(tensor, static_cast<int64_t>(dim));
-    };
-    return orient(CumsumOp::create(b, orient(inputs.front()), dim));
+    return CumsumOp::create(b, inputs.front(), dim, /*reverse=*/low == 0);
   }
 
   OpSite &site;

@@ -151,7 +151,7 @@ Markup drawRing(const Illustrations::Ring &ring) {
                          Markup("color-mix(in srgb, var(--compute) ") + 100 * fraction +
                              "%, transparent)",
                          formatPercent(fraction) + " of the pairs") +
-               label(x + kColumn / 2, y + 15, holder);
+               label(x + kColumn / 2, y + 15, holder ? Markup(*holder) : Markup());
       x += kColumn;
     }
     double fraction = workOf(ring.visits[row]) / mostWork(ring);

@@ -90,8 +90,8 @@ Markup memorySection(const Report &report) {
 Markup ringSection(const Report &report) {
   Markup rings;
   for (const Illustrations::Ring &ring : report.illustrations.rings)
-    rings += element("p", code(ring.location) + ": " + ring.size + " devices, balanced to " +
-                              formatPercent(balanceOf(ring))) +
+    rings += element("p", code(ring.location) + ": " + ring.form + " over " + ring.size +
+                              " devices, balanced to " + formatPercent(balanceOf(ring))) +
              drawRing(ring);
   return rings.str().empty() ? rings
                              : section("ring", "The ring",

@@ -1,5 +1,6 @@
 // `check` fails on an executable that has been broken, and names the op that the fault is in.
 #include "ir/Program.h"
+#include "ir/TensorBuilder.h"
 #include "jobs/check/Check.h"
 #include "jobs/report/Text.h"
 #include "tests/unit/reference/TextProgram.h"
@@ -92,6 +93,35 @@ TEST(PlantedFault, ALostAllReduceIsFoundInTheFirstIterationThatHasIt) {
   EXPECT_THAT(result.culprit->location, StartsWith("test.mlir:7:"));
   EXPECT_THAT(result.culprit->iterations, ElementsAre(2));
   EXPECT_THAT(result.culprit->comparison.firstWrong->index, ElementsAre(0, 0));
+}
+
+TEST(PlantedFault, DevicesThatEachStartFromAZeroStateAreFoundInTheRecurrence) {
+  TextProgram program(R"(mw.mesh [sp = 4]
+!k = tensor<1x16x1x2xf32>
+!v = tensor<1x16x1x1x2xf32>
+!g = tensor<1x16x1x1xf32>
+func.func @main(%k: !k, %v: !v {mw.axes = #mw.axes<batch, length, _, _, _>}) -> !v {
+  %g = arith.constant dense<-0.1> : !g
+  %o, %last = mw.recurrence %k, %k, %v decay(%g : !g) : !k, !k, !v -> !v, tensor<1x1x1x2x2xf32>
+  return %o : !v
+})");
+  auto compiler = [](ModuleOp module, int64_t reservedBytes) {
+    OwningOpRef<ModuleOp> faulty = module.clone();
+    faulty->walk([](RecurrenceOp op) {
+      TensorBuilder b(op);
+      Value token = b.iota(shapeOf(op.getDecay()), 1);
+      Value goesOn =
+          b.convert(b.apply<arith::RemSIOp>(token, b.constantLike(token, 4)), b.getI1Type());
+      op.getDecayMutable().assign(b.select(goesOn, op.getDecay(), -HUGE_VAL));
+    });
+    return compile(*faulty, {}, reservedBytes);
+  };
+  CheckResult result =
+      check(program.module(), {getArgumentSpecs(program.entry()), {}}, compiler, {}).result;
+  EXPECT_FALSE(result.passed());
+  ASSERT_TRUE(result.culprit);
+  EXPECT_EQ(result.culprit->op, "mw.recurrence");
+  EXPECT_THAT(result.culprit->comparison.firstWrong->index, ElementsAre(0, 4, 0, 0, 0));
 }
 
 /// Checks a router whose first two scores are `gap` apart. The compiled program swaps them.

@@ -1,4 +1,4 @@
-// The ops of a random program that stand for whole layers: attention and experts.
+// The ops of a random program that stand for whole layers: attention, recurrences and experts.
 #pragma once
 
 #include "tests/unit/property/ProgramDraft.h"
@@ -77,6 +77,77 @@ protected:
     b.setInsertionPoint(op);
     op.setSinks(declare(shapeOf(op.getQuery()).drop_front(2).drop_back(), element));
     return op.getResult();
+  }
+
+  /// Rows that are long enough for halos, stripes and several chunks, with a sharded length.
+  Value longRows(Value x) {
+    Shape shape{dice.between(1, 2), dice.between(30, 150), dice.between(1, 3), size()};
+    return shard(b.add(declare(shape, element), squash(fit(x, shape))), 1);
+  }
+
+  /// [batch, length] of i1, for rows like these.
+  Value documentStarts(Value rows) {
+    return b.equal(integers(shapeOf(rows).take_front(2), 0, dice.between(2, 60)), 0);
+  }
+
+  Value attendWithin(Value rows, Value starts) {
+    Value ids = CumsumOp::create(b, b.convert(starts, b.getI32Type()), 1);
+    Value key = declare(shapeOf(rows), element), sinks = declare(shapeOf(rows)[2], element);
+    auto op = AttentionOp::create(b, rows, key, dice.oneIn(2) ? key : rows);
+    op.setCausal(!dice.oneIn(4));
+    if (!dice.oneIn(4))
+      op.getDocumentsMutable().assign(ids);
+    if (dice.oneIn(2))
+      op.setWindow(dice.between(1, 40));
+    if (dice.oneIn(2))
+      op.setSinks(sinks);
+    if (dice.oneIn(4)) {
+      OpBuilder::InsertionGuard guard(b);
+      b.setInsertionPoint(op);
+      addRegions(op);
+    }
+    return op.getResult();
+  }
+
+  /// Keys are no longer than 1, which keeps the delta rule stable.
+  RecurrenceOp recurWithin(Value rows, Value starts) {
+    Shape scalars = shapeOf(rows).drop_back().vec();
+    scalars.push_back(dice.between(1, 3));
+    Shape values = scalars;
+    values.push_back(size());
+    int64_t depth = shapeOf(rows).back();
+    Value key = b.div(squash(declare(shapeOf(rows), element)), std::sqrt(depth));
+    Value decay =
+        b.mul(b.apply<LogisticOp>(declare(scalars, element)), dice.pick<double>({-0.05, -0.5, -8}));
+    if (starts) {
+      Value restarts = b.broadcast(starts, scalars, {0, 1});
+      decay = b.select(restarts, b.constantLike(decay, -HUGE_VAL), decay);
+    }
+    Value delta = dice.oneIn(3) ? Value() : b.apply<LogisticOp>(declare(scalars, element));
+    Value first = dice.oneIn(2)
+                      ? Value()
+                      : declare({values[0], values[2], values[3], depth, values[4]}, element);
+    Value value = b.mul(declare(values, element), 0.25);
+    return RecurrenceOp::create(b, rows, key, dice.oneIn(3) ? shard(value) : value, decay, delta,
+                                first);
+  }
+
+  Value recurrence(Value x) {
+    Value rows = longRows(x);
+    RecurrenceOp op = recurWithin(rows, dice.oneIn(2) ? documentStarts(rows) : Value());
+    if (dice.oneIn(2))
+      pool.push_back(op.getLast());
+    return op.getResult();
+  }
+
+  Value packedAttention(Value x) {
+    Value rows = longRows(x);
+    return attendWithin(rows, documentStarts(rows));
+  }
+
+  Value packedHybrid(Value x) {
+    Value rows = longRows(x), starts = documentStarts(rows);
+    return recurWithin(attendWithin(attendWithin(rows, starts), starts), starts).getResult();
   }
 
   /// Tokens "ble", and the groups "blc" of their choices, of which some are none.

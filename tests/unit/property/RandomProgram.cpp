@@ -76,15 +76,24 @@ private:
   void addOp(int64_t kind) {
     using G = Generator;
     using Kind = Value (G::*)(Value);
-    static constexpr auto kKinds = std::to_array<Kind>(
-        {&G::attention,      &G::einsum,  &G::scan,       &G::gather,
-         &G::reshape,        &G::pad,     &G::reduce,     &G::attention,
-         &G::concat,         &G::scatter, &G::slice,      &G::binary,
-         &G::cumsum,         &G::unary,   &G::softmax,    &G::broadcast,
-         &G::select,         &G::reverse, &G::einsum,     &G::transpose,
-         &G::branch,         &G::loop,    &G::remat,      &G::barrier,
-         &G::customGradient, &G::sort,    &G::topK,       &G::gate,
-         &G::groupedMatmul,  &G::experts, &G::sumByGroup, &G::attentionWithSinks});
+    static constexpr auto kKinds = std::to_array<Kind>({&G::attention,      &G::einsum,
+                                                        &G::scan,           &G::gather,
+                                                        &G::reshape,        &G::pad,
+                                                        &G::reduce,         &G::attention,
+                                                        &G::concat,         &G::scatter,
+                                                        &G::slice,          &G::binary,
+                                                        &G::cumsum,         &G::unary,
+                                                        &G::softmax,        &G::broadcast,
+                                                        &G::select,         &G::reverse,
+                                                        &G::einsum,         &G::transpose,
+                                                        &G::branch,         &G::loop,
+                                                        &G::remat,          &G::barrier,
+                                                        &G::customGradient, &G::sort,
+                                                        &G::topK,           &G::gate,
+                                                        &G::groupedMatmul,  &G::experts,
+                                                        &G::sumByGroup,     &G::attentionWithSinks,
+                                                        &G::recurrence,     &G::packedAttention,
+                                                        &G::packedHybrid});
     static_assert(kKinds.size() ==
                   std::accumulate(kAddedKinds.begin(), kAddedKinds.end(), size_t{0}));
     Value made = (this->*kKinds[kind])(recent());
@@ -199,7 +208,7 @@ private:
 
   Value transpose(Value x) { return b.transpose(x, dice.sample(rankOf(x), rankOf(x))); }
   Value reverse(Value x) { return ReverseOp::create(b, x, someDimsOf(x)); }
-  Value cumsum(Value x) { return CumsumOp::create(b, x, dimOf(x)); }
+  Value cumsum(Value x) { return CumsumOp::create(b, x, dimOf(x), /*reverse=*/rankOf(x) % 2 != 0); }
   Value softmax(Value x) { return SoftmaxOp::create(b, x, dimOf(x)); }
 
   Value reduce(Value x) {

@@ -147,6 +147,7 @@ protected:
 
 class RandomControlFlow : public RandomProgram {};
 class RandomExperts : public RandomProgram {};
+class RandomSequences : public RandomProgram {};
 
 TEST_P(RandomProgram, GivesTheResultsOfTheReference) { expectRightResults(Repertoire::Tensors); }
 TEST_P(RandomProgram, GivesTheGradientsOfTheReference) {
@@ -164,6 +165,15 @@ TEST_P(RandomExperts, GivesTheGradientsOfTheReference) {
   expectRightGradients(Repertoire::Experts);
 }
 
+TEST_P(RandomSequences, GivesTheResultsOfTheReference) {
+  expectRightResults(Repertoire::Sequences);
+}
+TEST_P(RandomSequences, GivesTheGradientsOfTheReference) {
+  expectRightGradients(Repertoire::Sequences);
+}
+
+INSTANTIATE_TEST_SUITE_P(Seed, RandomSequences, seeds(Repertoire::Sequences, 3),
+                         testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Seed, RandomProgram, seeds(Repertoire::Tensors),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Seed, RandomControlFlow, seeds(Repertoire::ControlFlow),
