@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 # How a value of each unit is shown: a factor and a format.
 UNITS = {
     "seconds": (1.0, "{:.3f} s"),
+    "moment": (1e3, "{:.2f} ms"),
     "bytes": (2.0**-20, "{:,.0f} MiB"),
     "ratio": (1.0, "{:.2f}x"),
     "share": (100.0, "{:.1f}%"),

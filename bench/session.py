@@ -8,6 +8,7 @@ memory is measured in another process, without that.
 
 import json
 import math
+import os
 import pickle
 import shutil
 import sys
@@ -124,7 +125,7 @@ class Session:
             if exact:
                 errors["error"] = _require_agreement(self.ours, exact, "f64", workload)
             for peer, best in times.items():
-                times[peer] = min(best, self._time_peer(peer, workload))
+                times[peer] = min(best, self._time_function(PEERS[peer][0], workload))
                 if exact:
                     errors[f"{peer}'s error"] = _largest_difference(self.theirs, exact)
                 else:
@@ -154,10 +155,22 @@ class Session:
             ratio = usage.resident_bytes / theirs.resident_bytes
             yield Figure("memory over pytorch's", ratio, "ratio", at_most=targets.memory)
 
-    def _time_peer(self, peer: str, workload: Workload) -> float:
+    def time_agreeing(self, function: str, workload: Workload) -> float:
+        """Of a peer's function, whose outputs must be those of the last run."""
+        seconds = self._time_function(function, workload)
+        _require_agreement(self.ours, self.theirs, function, workload)
+        return seconds
+
+    @property
+    def package(self) -> Path:
+        """The folder of the Python package that was built with the program."""
+        return self.program.parents[1] / "python"
+
+    def _time_function(self, function: str, workload: Workload) -> float:
         times, executions = self.scratch / "times", self.executions(workload)
-        job = Job(PEERS[peer][0], workload, self.machine.threads, executions, times, self.theirs)
-        self._run_peer(job, KEEP_FREED_MEMORY)
+        job = Job(function, workload, self.machine.threads, executions, times, self.theirs)
+        path = os.pathsep.join([str(self.package), *sys.path])
+        self._run_peer(job, KEEP_FREED_MEMORY | {"PYTHONPATH": path})
         return float(min(json.loads(times.read_text())[1:]))
 
     def _exact_gradients(self, workload: LanguageModel) -> Path:

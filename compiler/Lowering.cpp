@@ -126,6 +126,10 @@ Lowering lower(ModuleOp program, const CompileOptions &options, const Target &ta
     report.notes.emplace_back("--collectives native: on the CPU, sums are always in a fixed order");
 
   copy.run(buildFlattenPipeline);
+  if (auto missed = copy.entry()->getAttrOfType<StringAttr>(kQuadraticAttr);
+      missed && pipeline.attention > AttentionForm::Standard)
+    throw InputError("--attention " + toString(*pipeline.attention).str() +
+                     ": an attention would stay quadratic, at " + missed.str());
   copy.run(buildNormalisePipeline);
   reportOnNormalised(copy.entry(), pipeline, report);
 

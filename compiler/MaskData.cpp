@@ -88,10 +88,10 @@ public:
                                  : hull(nodes[2 * node], nodes[2 * node + 1]);
   }
 
-  /// An index beyond the last stands for that.
+  /// An index beyond either end, as in a halo, stands for that end.
   Interval<int64_t> over(Interval<int64_t> indices) const {
-    int64_t begin = size + std::min(indices.low, size - 1),
-            end = size + std::min(indices.high + 1, size);
+    int64_t begin = size + std::clamp<int64_t>(indices.low, 0, size - 1),
+            end = size + std::clamp<int64_t>(indices.high + 1, 0, size);
     Interval<int64_t> bounds = nodes[begin];
     for (; begin < end; begin /= 2, end /= 2) {
       if (begin % 2 != 0)

@@ -124,6 +124,11 @@ std::string formatLocation(Location location) {
   if (Location plain = labelWithPhase(location, Phase::Forward); plain != location)
     return formatLocation(plain) + " (" +
            cast<FusedLocWith<StringAttr>>(location).getMetadata().str() + ")";
+  // A caller, and the line of the helper that it calls.
+  if (auto call = dyn_cast<FusedLocWith<UnitAttr>>(location);
+      call && call.getLocations().size() == 2)
+    return formatLocation(call.getLocations()[0]) + " (through " +
+           formatLocation(call.getLocations()[1]) + ")";
   if (auto file = location->findInstanceOf<FileLineColLoc>())
     return llvm::formatv("{0}:{1}:{2}", file.getFilename().getValue(), file.getLine(),
                          file.getColumn());

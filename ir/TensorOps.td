@@ -221,6 +221,19 @@ def MW_PadOp : MW_TensorOp<"pad", [
   let assemblyFormat = !strconcat("$input $offsets `fill` $fill ", MW_InputToResult);
 }
 
+def MW_RollOp : MW_TensorOp<"roll", [AllTypesMatch<["input", "result"]>, MW_Differentiable]> {
+  let summary = "Moves the elements along a dimension, and those that leave its end come in at its start";
+  let description = [{
+    ```mlir
+    %y = mw.roll %x along 0 by 1 : tensor<4x64xf32>
+    ```
+    Element i goes to i + `distance`, which is from 0 to below the dimension's size. With one index on each
+    device, this is a collective permute.
+  }];
+  let arguments = (ins MW_Tensor:$input, I64Attr:$dim, I64Attr:$distance);
+  let assemblyFormat = "$input `along` $dim `by` $distance attr-dict `:` type($input)";
+}
+
 def MW_ConcatOp : MW_TensorOp<"concat", [MW_Decomposable]> {
   let summary = "Joins tensors along a dimension";
   let description = [{

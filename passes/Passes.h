@@ -11,6 +11,8 @@ namespace mw {
 /// that it rewrote to attention, and those that it declined with a remark.
 constexpr llvm::StringLiteral kAttentionsRewrittenAttr = "mw.rewritten_attentions";
 constexpr llvm::StringLiteral kAttentionsMissedAttr = "mw.missed_attentions";
+/// Where the first of the missed ones that pairs each token with each is, and why it was missed.
+constexpr llvm::StringLiteral kQuadraticAttr = "mw.quadratic";
 
 /// `mw-group-collectives` puts this on a start that is launched together with the next.
 constexpr llvm::StringLiteral kGroupsWithNextAttr = "mw.groups_with_next";

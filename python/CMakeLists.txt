@@ -17,8 +17,15 @@ target_link_options(_core PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY meshwright)
 install(TARGETS _core DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
 
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} meshwright/*.py*)
-file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/meshwright)
+# PyTorch finds the back end of `torch.compile` by this, as it would by the wheel's.
+set(metadata ${CMAKE_CURRENT_BINARY_DIR}/meshwright-${PROJECT_VERSION}.dist-info)
+file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: meshwright\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE ${metadata}/entry_points.txt
+     "[torch_dynamo_backends]\nmeshwright = meshwright._torch.backend:compile_graph\n")
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} meshwright/*.py meshwright/*.pyi)
 foreach(source IN LISTS sources)
+  cmake_path(GET source PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${folder})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${source} ${CMAKE_CURRENT_BINARY_DIR}/${source} SYMBOLIC)
 endforeach()

@@ -1,13 +1,17 @@
 // The native half of the Python package. Keywords set the same declared options as the command
 // line's flags. Nothing here touches a Python object without the GIL.
 
+#include "jobs/model/ModelFiles.h"
 #include "jobs/options/JobOptions.h"
 #include "jobs/report/Json.h"
 #include "jobs/report/Text.h"
 #include "jobs/report/html/Page.h"
+#include "jobs/tokenizer/Unicode.h"
+#include "jobs/train/Packing.h"
 #include "runtime/session/Session.h"
 #include "support/Error.h"
 
+#include <pybind11/functional.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
@@ -17,6 +21,7 @@ namespace mw {
 namespace {
 
 using Keywords = std::vector<std::pair<std::string, Setting::Value>>;
+using Names = std::set<std::string>;
 using Tensors = std::map<std::string, HostTensor>;
 /// As JSON, as text and as a page. Bytes, since a model's names need not be UTF-8.
 struct Printed {
@@ -63,6 +68,8 @@ Printed explainModel(const std::string &model, const Keywords &keywords, const T
   if (isExecutable(request, flagsOf<ProcessOptions>()))
     return print(readCompilation(request.model(), threadsOf(request)).report, request.model());
   CompileOptions options = illustrated(compileOptions(request));
+  std::optional<TensorFile> given = programOf(request, inputs).model.openInputs();
+  options.inputs = given ? &*given : nullptr;
   Report report = plan(ImportedProgram(programOf(request, inputs)).module(), options).report;
   requireWithinBudget(report, options);
   return print(report, request.model());
@@ -85,6 +92,59 @@ Printed runCheck(const std::string &model, const Keywords &keywords, const Tenso
   return {toJson(check), toText(check)};
 }
 
+/// Gives a line of the log for each step, and the signal that ended the run early, or 0.
+std::pair<std::vector<std::string>, int>
+trainModel(const std::string &model, const Keywords &keywords, const Tensors &inputs,
+           const std::function<void(const std::string &)> &note) {
+  Request request = makeRequest("train", trainFlags(), model, keywords);
+  ModelOptions options = withInputs(modelOptions(request), inputs);
+  if (options.openInputs().has_value() == request.has("data"))
+    throw InputError("train needs inputs, with rows of data, or else data=FILE, with text");
+  if (std::optional<std::string> documents = request.get("data"))
+    options.tensors = packDocuments(*documents, options);
+  std::vector<std::string> steps;
+  auto record = [&](const StepRecord &step) { steps.push_back(toJson(step)); };
+  int signal =
+      train(options, compileOptions(request), trainOptions(request), {note, record}).signal;
+  return {steps, signal};
+}
+
+/// Continues the texts, or else the rows of the inputs. Gives all new tokens, and for texts what
+/// those spell.
+std::pair<HostTensor, std::vector<std::string>>
+generateTokens(const std::string &model, const Keywords &keywords, const Tensors &inputs,
+               const std::vector<std::string> &texts) {
+  Request request =
+      makeRequest("generate", compileFlags() + flagsOf<GenerateOptions>(), model, keywords);
+  ModelOptions options = modelOptions(request);
+  std::optional<text::Tokenizer> tokenizer;
+  Prompts prompts;
+  if (texts.empty())
+    prompts = readPrompts(*withInputs(options, inputs).tensors);
+  else
+    tokenizer = openTokenizer(options);
+  for (const std::string &each : texts)
+    prompts.push_back(each.empty() ? std::vector<int64_t>() : tokenizer->encode(each));
+  std::vector<text::Utf8Stream> streams(texts.size());
+  std::vector<std::string> spelt(texts.size());
+  Generation done = generate(options, prompts, compileOptions(request), generateOptions(request),
+                             [&](size_t row, int64_t token) {
+                               if (tokenizer)
+                                 spelt[row] += streams[row].push(tokenizer->bytesOf(token));
+                             });
+  for (auto [text, stream] : llvm::zip(spelt, streams))
+    text += stream.finish();
+  return {done.tokens(), spelt};
+}
+
+Tensors readCheckpoint(const std::string &path) {
+  Tensors tensors;
+  Checkpoint checkpoint = openCheckpoint(path);
+  for (const auto &[name, stored] : checkpoint.all())
+    tensors[name] = stored.read();
+  return tensors;
+}
+
 /// A session that any threads may share.
 class Program {
 public:
@@ -98,14 +158,18 @@ public:
     }
     Model model(withInputs(modelOptions(request), inputs));
     compiled = model.completed(compile(model.module(), compileOptions(request)));
-    session.emplace(compiled.executable, model.argumentOptions(), threadsOf(request));
+    session.emplace(compiled.executable, model.argumentOptions(), threadsOf(request),
+                    model.givenInputs());
   }
 
-  std::vector<std::pair<std::string, HostTensor>> run(const Tensors &inputs) {
+  /// Inputs that are `kept` stay as the last run left them. Gives the outputs, but for those that
+  /// are `unread`.
+  std::vector<std::pair<std::string, HostTensor>> run(const Tensors &inputs, const Names &kept,
+                                                      const Names &unread) {
     std::scoped_lock lock(mutex);
     const Executable &executable = compiled.executable;
     for (const TensorSpec &spec : session->inputs())
-      if (!inputs.contains(spec.name))
+      if (!inputs.contains(spec.name) && !kept.contains(spec.name))
         throw InputError("the input '" + spec.name + "' is missing");
     for (const auto &[name, tensor] : inputs)
       if (!llvm::is_contained(executable.absorbedInputs, name))
@@ -114,10 +178,18 @@ public:
     compiled.report.record(executable, session->run());
     std::vector<std::pair<std::string, HostTensor>> outputs;
     for (const TensorSpec &spec : session->outputs())
-      outputs.emplace_back(spec.name, session->get(spec.name).as(spec.sourceType()));
+      if (!unread.contains(spec.name))
+        outputs.emplace_back(spec.name, session->get(spec.name).as(spec.sourceType()));
     for (const TensorSpec &spec : executable.emptyOutputs)
       outputs.emplace_back(spec.name, HostTensor::allocate(spec.sourceType(), spec.shape));
     return outputs;
+  }
+
+  /// An output of the last run.
+  HostTensor read(const std::string &name) {
+    std::scoped_lock lock(mutex);
+    HostTensor tensor = session->get(name);
+    return tensor.as(std::ranges::find(session->outputs(), name, &TensorSpec::name)->sourceType());
   }
 
   void interrupt() { session->interrupt(); }
@@ -182,7 +254,10 @@ PYBIND11_MODULE(_core, module) {
   py::call_guard<py::gil_scoped_release> released;
   module.def("explain", explainModel, released)
       .def("plan", planModel, released)
-      .def("check", runCheck, released);
+      .def("check", runCheck, released)
+      .def("read_checkpoint", readCheckpoint, released)
+      .def("train", trainModel, released)
+      .def("generate", generateTokens, released);
   module.def(
       "compile",
       [](const std::string &model, const Keywords &keywords, const Tensors &inputs) {
@@ -191,6 +266,7 @@ PYBIND11_MODULE(_core, module) {
       released);
   py::class_<Program>(module, "Program")
       .def("run", &Program::run, released)
+      .def("read", &Program::read, released)
       .def("report", &Program::report, released)
       .def("save", &Program::save, released)
       .def("interrupt", &Program::interrupt)

@@ -104,6 +104,12 @@ HostTensor runningSum(const HostTensor &input, int64_t dim, bool fromLast, DType
                   : cumsum(input, dim, dtype);
 }
 
+HostTensor rolled(const HostTensor &input, int64_t dim, int64_t distance) {
+  Shape corner(input.shape.size());
+  corner[dim] = input.shape[dim] - distance;
+  return slice(concat(std::array{input, input}, dim), input.shape, corner);
+}
+
 static Fold foldOf(Reduction reduction) {
   if (reduction == Reduction::Sum)
     return Fold::Sum;
@@ -176,6 +182,7 @@ SmallVector<HostTensor> evaluateOp(Operation *op, ArrayRef<HostTensor> in) {
             return pad(in[0], declaredShape(op), op.getOffsets(),
                        evaluateConstant(op, op.getFill()));
           })
+          .Case([&](RollOp op) { return rolled(in[0], dim(op), op.getDistanceAttr().getInt()); })
           .Case([&](ConcatOp op) { return concat(in, dim(op)); })
           .Case([&](ReduceOp op) {
             return reduce(foldOf(op.getReduction()), in[0], op.getDims(), getDType(op.getType()));

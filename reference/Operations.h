@@ -21,6 +21,8 @@ SmallVector<HostTensor> evaluateOp(Operation *op, ArrayRef<HostTensor> operands)
 AttentionOperands readAttention(AttentionOp op, ArrayRef<HostTensor> operands);
 RecurrenceOperands readRecurrence(RecurrenceOp op, ArrayRef<HostTensor> operands);
 
+/// `distance` may be from 0 up to the size.
+HostTensor rolled(const HostTensor &input, int64_t dim, int64_t distance);
 HostTensor runningSum(const HostTensor &input, int64_t dim, bool fromLast, DType dtype);
 
 /// Refuses an op whose operands or results are not tensors or scalars of the dialect's types.

@@ -131,6 +131,10 @@ static HostTensor ofOperand(Operation *op, size_t index, const Application &at) 
           [&](auto op) { return ofInput(op, at); })
       .Case<ConstrainOp, ReshapeOp>([&](auto) { return reshape(g, shape); })
       .Case([&](BroadcastOp op) { return sumOfCopies(g, shape, op.getDims()); })
+      .Case([&](RollOp op) {
+        return rolled(g, op.getDimAttr().getInt(),
+                      shape[op.getDim()] - op.getDistanceAttr().getInt());
+      })
       .Case([&](ReverseOp op) { return reverse(g, op.getDims()); })
       .Case([&](SliceOp op) { return pad(g, shape, op.getOffsets(), filled({}, 0.0)); })
       .Default([&](Operation *op) {

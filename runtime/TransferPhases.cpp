@@ -59,7 +59,8 @@ static TransferPhase planHop(const Mesh &mesh, const Collective &collective, int
   auto with = [&](int64_t step) {
     return PeerMessage{members[(place + step) % count], {flat, flat}, 0, flat.shape[0]};
   };
-  return {count > 1 ? std::vector{with(1)} : std::vector<PeerMessage>(), {with(count - 1)}};
+  return {count > 1 ? std::vector{with(collective.distance())} : std::vector<PeerMessage>(),
+          {with(count - collective.distance())}};
 }
 
 std::vector<TransferPhase> planPhases(const Mesh &mesh, const Collective &collective,

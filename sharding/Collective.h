@@ -31,7 +31,11 @@ struct Collective {
   Layout from, to;
   /// An exchange may also shift: element i of `to` is element i + offsets of `from`, whose shape
   /// may then differ. Elements that have no source are left unwritten. Empty means no shift.
+  /// A permute may have one offset, which is its `distance`.
   Shape offsets;
+
+  /// How many places on in the group a permute sends each tile.
+  int64_t distance() const { return offsets.empty() ? 1 : offsets.front(); }
 
   bool operator==(const Collective &) const = default;
 };

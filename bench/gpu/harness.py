@@ -174,7 +174,8 @@ class Harness:
                 save()
                 _attempt(work, records[step])
                 save()
-            summary = records[step].get("reason", records[step].get("summary", "")).split("\n")[0]
+            said = records[step].get("reason") or records[step].get("summary") or ""
+            summary = said.split("\n")[0]
             print(f"{name:12}{step:68} {records[step]['status']:10} {summary}", flush=True)
         return all(record["status"] in ("passed", "skipped") for record in records.values())
 

@@ -80,8 +80,12 @@ def language_model(
         loss.backward()
         return {"loss": loss, **{f"grad.{name}": x.grad for name, x in model.named_parameters()}}
 
+    def logits() -> dict[str, Any]:
+        with torch.no_grad():
+            return {"logits": model(ids, use_cache=False).logits}
+
     if case.mode == "forward":
-        return torch.no_grad()(lambda: {"logits": model(ids, use_cache=False).logits})
+        return logits
     if case.mode == "grad":
         return gradients
     if case.mode == "decode":

@@ -2,7 +2,7 @@
 
 import json
 import statistics
-from collections import Counter
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
@@ -42,7 +42,7 @@ def _trace(harness: Harness, variant: Variant, findings: Findings) -> None:
     harness.execute(variant.case, harness.packed.for_gpu(variant), *flags)
     events = json.loads(path.read_text())["traceEvents"]
 
-    seconds: dict[str, float] = Counter()
+    seconds: dict[str, float] = defaultdict(float)
     for event in events:
         if event.get("cat") == "kernel":
             seconds[f"{event['args']['kernel']} at {event['name']}"] += event["dur"] / 1e6

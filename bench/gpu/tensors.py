@@ -23,7 +23,7 @@ class Spec:
 
     def encode(self, values: Array) -> Array:
         if self.dtype == "bf16":
-            return (np.asarray(values, "f4").view("u4") >> 16).astype("u2")
+            return np.asarray(np.asarray(values, "f4").view("u4") >> 16, "u2")
         return np.asarray(values, STORAGE[self.dtype])
 
 
@@ -68,7 +68,7 @@ def read(path: Path) -> dict[str, Array]:
 
 def widened(stored: Array) -> Array:
     if stored.dtype == "u2":
-        return (stored.astype("u4") << 16).view("f4")
+        return np.asarray(stored.astype("u4") << 16).view("f4")
     return np.array(stored, "f4" if stored.dtype == "f2" else stored.dtype)
 
 

@@ -60,6 +60,7 @@ def prepare(workload: Workload, inputs: Tensors, threads: int) -> Execute:
         )
         session = load(_one_node(node, feed, {}))
         return lambda: {"o": session.run(None, feed)[0].reshape(inputs["v"].shape)}
+    assert isinstance(workload, LanguageModel)
     with tempfile.TemporaryDirectory() as folder:
         session = load(_export(workload, inputs, Path(folder) / "model.onnx"))
     return lambda: {"logits": session.run(None, inputs)[0]}

@@ -21,7 +21,7 @@ from bench.workloads import LEARNING_RATE, Attention, LanguageModel, Tensors
 DTYPES = {"f32": jnp.float32, "bf16": jnp.bfloat16}
 
 
-def _llama_weights(workload: LanguageModel) -> Any:
+def llama_weights(workload: LanguageModel) -> Any:
     """The layers' are stacked, so that XLA compiles one layer."""
     stored = load_file(workload.folder / "model.safetensors")
     flat = {name.removeprefix("model."): x.astype(jnp.float32) for name, x in stored.items()}
@@ -31,7 +31,7 @@ def _llama_weights(workload: LanguageModel) -> Any:
     return flat | {"layers": stacks}
 
 
-def _llama(config: Any, weights: Any, ids: Any) -> Any:
+def llama(config: Any, weights: Any, ids: Any) -> Any:
     size, length = config["hidden_size"] // config["num_attention_heads"], ids.shape[1]
     angles = jnp.arange(length)[:, None, None] / config["rope_theta"] ** (
         jnp.arange(0, size, 2) / size
@@ -62,7 +62,7 @@ def _llama(config: Any, weights: Any, ids: Any) -> Any:
 
 def plain(workload: Attention | LanguageModel, inputs: Tensors, threads: int) -> Execute:
     if isinstance(workload, LanguageModel):
-        forward, weights = jax.jit(partial(_llama, workload.config())), _llama_weights(workload)
+        forward, weights = jax.jit(partial(llama, workload.config())), llama_weights(workload)
         return lambda: {"logits": forward(weights, inputs["input_ids"]).block_until_ready()}
     qkv = [jnp.asarray(inputs[name], DTYPES[workload.dtype]) for name in "qkv"]
     attend = jax.jit(partial(jax.nn.dot_product_attention, is_causal=True))
@@ -102,7 +102,7 @@ def ring(workload: Attention, inputs: Tensors, threads: int) -> Execute:
 
 def seconds_to_compile_step(workload: LanguageModel) -> float:
     def loss(weights: Any, ids: Any) -> Any:
-        logs = jax.nn.log_softmax(_llama(workload.config(), weights, ids)[:, :-1])
+        logs = jax.nn.log_softmax(llama(workload.config(), weights, ids)[:, :-1])
         return -jnp.take_along_axis(logs, ids[:, 1:, None], -1).mean()
 
     def step(weights: Any, means: Any, squares: Any, count: Any, ids: Any) -> Any:
@@ -116,7 +116,7 @@ def seconds_to_compile_step(workload: LanguageModel) -> float:
 
         return value, jax.tree.map(update, weights, means, squares), means, squares
 
-    weights = jax.block_until_ready(_llama_weights(workload))
+    weights = jax.block_until_ready(llama_weights(workload))
     start = time.perf_counter()
     jax.jit(step).lower(weights, weights, weights, 1.0, workload.inputs()["input_ids"]).compile()
     return time.perf_counter() - start

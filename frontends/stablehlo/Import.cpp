@@ -8,6 +8,7 @@
 #include "frontends/stablehlo/lower/CountedLoops.h"
 #include "ir/Program.h"
 
+#include "frontends/stablehlo/manual/ManualRegions.h"
 #include "mlir/IR/Iterators.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -70,6 +71,7 @@ public:
     b.setInsertionPointToEnd(module->getBody());
     func::FuncOp function = importEntry(b, entry, *this);
     expandDynamicSlices(function);
+    dissolveManualRegions(function, shardings.getMesh());
     raiseLogistics(function);
     eraseUnusedOps(function);
     maskPiecewiseLogarithms(function);
@@ -152,7 +154,7 @@ private:
   void lower(Operation *op) {
     requireWithinLimits(++loweredOps, 0, b.getLoc());
     Location outer = b.getLoc();
-    b.setLoc(findPlace(op->getLoc(), outer));
+    b.setLoc(constraints.placeOf(op, outer));
     OpSite site(*this, b, op, lookUp(op->getOperands()));
     // jax.export wraps CHLO's ops in composites, whose decompositions are slower and less exact.
     StringRef wrapped = op->getName().stripDialect() == "composite" ? findWord(op, "name") : "";
@@ -183,6 +185,7 @@ private:
   TensorBuilder b;
   ImportNotes notes;
   Shardings shardings;
+  ConstraintPlaces constraints{source};
   Lowerings lowerings = collectLowerings();
   DenseMap<Value, Value> values;
   /// While a region of scalars is being applied to tensors: their shape.

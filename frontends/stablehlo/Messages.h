@@ -11,6 +11,18 @@ namespace mw::stablehlo {
 /// else the innermost. Without debug locations, that is the op's own line of the text.
 Location findPlace(Location location, Location fallback);
 
+/// A constraint whose line is reached from several others, as in a helper, is told apart by its
+/// caller's line.
+class ConstraintPlaces {
+public:
+  explicit ConstraintPlaces(ModuleOp source);
+  /// For any other op, as `findPlace`.
+  Location placeOf(Operation *op, Location fallback) const;
+
+private:
+  DenseMap<Attribute, DenseSet<Attribute>> callers;
+};
+
 /// Throws an InputError that begins with the place.
 [[noreturn]] void refuseAt(Location place, const Twine &why);
 

@@ -78,6 +78,29 @@ void PadOp::differentiate(Pullback &pullback) {
 }
 
 //===------------------------------------------------------------------------------------------===//
+// mw.roll
+//===------------------------------------------------------------------------------------------===//
+
+LogicalResult RollOp::verify() {
+  if (failed(verifyDims(*this, getDimAttr().getInt(), rankOf(getInput()))))
+    return failure();
+  if (int64_t size = shapeOf(getInput())[getDim()]; std::cmp_greater_equal(getDistance(), size))
+    return emitOpError("needs a distance from 0 to ") << size - 1;
+  return success();
+}
+
+FactorRule RollOp::getFactorRule() {
+  return FactorRule::matching(*this, getDimAttr().getInt(), FactorKind::Windowed);
+}
+
+void RollOp::differentiate(Pullback &pullback) {
+  int64_t size = shapeOf(getInput())[getDim()];
+  pullback.addToInput(*this, [&](TensorBuilder &b, Value dy) -> Value {
+    return create(b, dy, getDim(), (size - getDistance()) % size);
+  });
+}
+
+//===------------------------------------------------------------------------------------------===//
 // mw.concat
 //===------------------------------------------------------------------------------------------===//
 

@@ -7,6 +7,7 @@
 #include "reference/Evaluator.h"
 #include "runtime/network/Processes.h"
 #include "runtime/tensors/StoredParts.h"
+#include "runtime/tensors/WeightName.h"
 #include "support/Error.h"
 
 namespace mw {
@@ -43,6 +44,23 @@ static HostTensor partOf(const HostTensor &whole, const StoredPart &part) {
   return part.spec.fileType() == DType::U64 ? elements.as(DType::U64) : elements;
 }
 
+/// For each part of a stack of experts, the largest magnitude among its layer's. An expert that few
+/// tokens chose has a gradient of few terms, which may nearly cancel. Otherwise zeros.
+static std::vector<double> scalesOfLayers(const TensorSpec &spec, ArrayRef<StoredPart> parts,
+                                          const HostTensor &whole) {
+  WeightName name(spec.name);
+  std::vector<double> scales;
+  int64_t experts =
+      spec.storedShape && name.indexCount() > 1 ? spec.shape[name.stackRank() - 1] : 0;
+  while (experts > 0 && scales.size() < parts.size()) {
+    auto layer = llvm::map_to_vector(parts.slice(scales.size(), experts),
+                                     [&](const StoredPart &part) { return partOf(whole, part); });
+    scales.resize(scales.size() + experts, largestFloat(layer));
+  }
+  scales.resize(parts.size());
+  return scales;
+}
+
 Checker::Checker(ModuleOp program, const Arguments &arguments, const CheckOptions &options)
     : program(program), arguments(arguments), options(options),
       tolerance(options.tolerance.value_or(toleranceOf(program))) {}
@@ -52,17 +70,19 @@ std::vector<Comparison> Checker::compareAll(std::span<const HostTensor> got,
                                             std::span<const HostTensor> reference) const {
   double fallbackScale = findGradient(getEntry(program)) ? largestFloat(reference) : 0;
   std::vector<Comparison> all;
-  for (auto [spec, actual, wanted] : llvm::zip(getResultSpecs(getEntry(program)), got, reference))
-    for (const StoredPart &part : storedParts(spec)) {
+  for (auto [spec, actual, wanted] : llvm::zip(getResultSpecs(getEntry(program)), got, reference)) {
+    std::vector<StoredPart> parts = storedParts(spec);
+    for (auto [part, leastScale] : llvm::zip(parts, scalesOfLayers(spec, parts, wanted))) {
       std::optional<double> usual;
       if (!baseline.empty())
         usual = baseline[all.size()].error;
       double allowed = usual && !options.tolerance ? fitTolerance(tolerance, *usual) : tolerance;
       all.push_back(compare(part.spec.name, partOf(actual, part), partOf(wanted, part), allowed,
-                            fallbackScale));
+                            fallbackScale, leastScale));
       all.back().whole = spec.name;
       all.back().baselineError = usual;
     }
+  }
   return all;
 }
 

@@ -77,6 +77,11 @@ Flags explainFlags() { return Flags{kSweep} + compileFlags() + flagsOf<StepOptio
 
 Flags planFlags() { return flagsOf<PlanOptions>() + compileFlags() + flagsOf<StepOptions>(); }
 
+Flags trainFlags() {
+  return Flags{{"data", "FILE", "Text, or JSON Lines, to tokenize and pack in place of --inputs"}} +
+         flagsOf<TrainOptions>() + compileFlags();
+}
+
 bool isExecutable(const Request &request, const Flags &allowed) {
   if (!ExecutableFile::isAt(request.model()))
     return false;

@@ -17,6 +17,7 @@ Flags importFlags();
 Flags checkFlags();
 Flags explainFlags();
 Flags planFlags();
+Flags trainFlags();
 
 /// Whether the model is an executable file. The request may then have only the `allowed` flags.
 bool isExecutable(const Request &request, const Flags &allowed);

@@ -33,10 +33,10 @@ static void forEachPair(const HostTensor &a, const HostTensor &b, Visit visit) {
 }
 
 Comparison compare(std::string name, const HostTensor &got, const HostTensor &expected,
-                   double tolerance, double fallbackScale) {
+                   double tolerance, double fallbackScale, double leastScale) {
   constexpr double kVanishing = 1e-12;
   Comparison result{std::move(name), 0, isFloat(got.dtype) ? tolerance : 0};
-  double scale = 0;
+  double scale = leastScale;
   forEachPair<double>(expected, expected, [&](int64_t, double value, double) {
     if (std::isfinite(value))
       scale = std::max(scale, std::abs(value));

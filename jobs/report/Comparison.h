@@ -31,9 +31,10 @@ struct Comparison {
 /// The tensors have as many elements as each other, and `expected` has the shape to report.
 ///
 /// A gradient that is zero by symmetry, such as that of the keys' bias, holds only rounding even in
-/// f64. So if `expected` vanishes beside `fallbackScale`, the error is taken over that instead.
+/// f64. So if `expected` vanishes beside `fallbackScale`, the error is taken over that instead. It
+/// is never taken over less than `leastScale`.
 Comparison compare(std::string name, const HostTensor &got, const HostTensor &expected,
-                   double tolerance, double fallbackScale = 0);
+                   double tolerance, double fallbackScale = 0, double leastScale = 0);
 
 /// The largest finite magnitude in those of the tensors that hold floats.
 double largestFloat(std::span<const HostTensor> tensors);

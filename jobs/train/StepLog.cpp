@@ -31,7 +31,7 @@ StepLog::StepLog(fs::path given, int64_t steps) : path(std::move(given)) {
     throw InputError(failure());
 }
 
-void StepLog::write(const StepRecord &record) {
+std::string toJson(const StepRecord &record) {
   std::string line;
   llvm::raw_string_ostream text(line);
   llvm::json::OStream json(text);
@@ -56,7 +56,11 @@ void StepLog::write(const StepRecord &record) {
       json.attribute("skipped", !record.isFinite());
     }
   });
-  if (!(stream << line + "\n" << std::flush))
+  return line;
+}
+
+void StepLog::write(const StepRecord &record) {
+  if (!(stream << toJson(record) + "\n" << std::flush))
     throw RunError(failure());
 }
 

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <fstream>
 #include <optional>
+#include <string>
 
 namespace mw {
 
@@ -26,6 +27,8 @@ struct StepRecord {
 
   bool isFinite() const;
 };
+
+std::string toJson(const StepRecord &record);
 
 class StepLog {
 public:

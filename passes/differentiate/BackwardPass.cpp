@@ -67,6 +67,11 @@ FailureOr<SmallVector<Value>> pullBack(TensorBuilder &b, Operation *mark, Value 
   Block::iterator first = mark ? std::next(mark->getIterator()) : b.getBlock()->begin();
   auto ops =
       llvm::to_vector(llvm::make_pointer_range(llvm::make_range(first, b.getInsertionPoint())));
+  return pullBack(b, ArrayRef(ops), output, seed, inputs);
+}
+
+FailureOr<SmallVector<Value>> pullBack(TensorBuilder &b, ArrayRef<Operation *> ops, Value output,
+                                       Value seed, ValueRange inputs) {
   ActivityAnalysis activity(ops, inputs, inputs);
   Residuals residuals(b, b.getBlock(), nullptr);
   BackwardPass backwardPass(b, activity, residuals);

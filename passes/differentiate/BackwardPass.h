@@ -39,5 +39,8 @@ private:
 /// insertion point.
 FailureOr<SmallVector<Value>> pullBack(TensorBuilder &b, Operation *mark, Value output, Value seed,
                                        ValueRange inputs);
+/// The same for these ops, which come before the insertion point in its block.
+FailureOr<SmallVector<Value>> pullBack(TensorBuilder &b, ArrayRef<Operation *> ops, Value output,
+                                       Value seed, ValueRange inputs);
 
 } // namespace mw

@@ -46,8 +46,8 @@ public:
                           partitionRecurrence(b, each, operandTiles(each), chunking));
                 return success();
               })
-              .Case<ReshardOp, GroupedMatmulOp, CumsumOp, IotaOp, GatherOp, ScatterOp, UpdateOp,
-                    SliceOp, PadOp>([&](auto each) {
+              .Case<ReshardOp, GroupedMatmulOp, CumsumOp, RollOp, IotaOp, GatherOp, ScatterOp,
+                    UpdateOp, SliceOp, PadOp>([&](auto each) {
                 tiles.map(each.getResult(), tileOf(each));
                 return success();
               })
@@ -220,6 +220,33 @@ private:
       return b.wait(b.start(tile(op->getOperand(0)), planShift(b.mesh, from, to, offsets), cause));
     }
     return {};
+  }
+
+  Value tileOf(RollOp op) {
+    Layout whole = layout(op);
+    size_t dim = op.getDim();
+    int64_t size = whole.shape[dim], distance = op.getDistanceAttr().getInt();
+    const Splits &splits = whole.sharding.dims[dim];
+    Value input = tile(op.getInput());
+    if (distance == 0)
+      return input;
+    if (splits.empty()) {
+      Value sources = b.add(b.iota(size, 0), static_cast<double>(size - distance));
+      return b.take(
+          input, dim,
+          b.apply<arith::RemSIOp>(sources, b.constantLike(sources, static_cast<double>(size))));
+    }
+    if (localSize(size, splits) == 1 && !isPadded(size, splits))
+      return b.wait(
+          b.start(input, {CollectiveKind::Permute, axesOf(splits), whole, whole, {distance}},
+                  "each device passes its part on along [" + toString(splits, b.mesh) + "]"));
+    auto shifted = [&](int64_t offset) {
+      Shape offsets(whole.shape.size());
+      offsets[dim] = offset;
+      return shiftAcrossDevices(op, offsets);
+    };
+    Value wrapped = shifted(size - distance), moved = shifted(-distance);
+    return b.select(b.less(positionsIn(whole, dim), static_cast<double>(distance)), wrapped, moved);
   }
 
   Value tileOf(SliceOp op) {

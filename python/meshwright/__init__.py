@@ -5,19 +5,24 @@ Options are the command line's flags, as keywords: `mesh="sp=4"`, `token_block=5
 
 from meshwright._core import InputError, RunError
 from meshwright._jit import Jitted, jit
-from meshwright._jobs import Program, check, compile, explain, plan, run
+from meshwright._jobs import check, compile, explain, generate, plan, run, train
+from meshwright._program import Program
 from meshwright._report import Report
+from meshwright._resident import Resident
 
 __all__ = [
     "InputError",
     "Jitted",
     "Program",
     "Report",
+    "Resident",
     "RunError",
     "check",
     "compile",
     "explain",
+    "generate",
     "jit",
     "plan",
     "run",
+    "train",
 ]

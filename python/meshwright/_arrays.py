@@ -1,5 +1,6 @@
 """NumPy, PyTorch and JAX arrays to and from the native side, which shares their memory."""
 
+import functools
 import sys
 from collections.abc import Collection
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from meshwright import _core
 
 Array = Any
-"""A NumPy, PyTorch or JAX array, or whatever NumPy can make one of."""
+"""A NumPy, PyTorch or JAX array, any other with DLPack, or whatever NumPy can make one of."""
 
 _TYPES = {"bool": "bool", "bfloat16": "bf16"}
 _TYPES |= {f"uint{bits}": f"u{bits}" for bits in (8, 16, 32, 64)}
@@ -26,6 +27,12 @@ def is_instance(value: object, module: str, name: str) -> bool:
     return kind is not None and isinstance(value, kind)
 
 
+@functools.cache
+def _type_of(dtype: np.dtype[Any]) -> str | None:
+    """NumPy takes microseconds to spell a name."""
+    return _TYPES.get(dtype.name)
+
+
 def to_native(name: str, value: Array) -> _core.Tensor:
     """Copies only an array that is not dense, row-major, and in the host's memory."""
     dtype = None
@@ -33,9 +40,11 @@ def to_native(name: str, value: Array) -> _core.Tensor:
         value = value.detach().cpu()
         if value.dtype == sys.modules["torch"].bfloat16:
             value, dtype = value.view(sys.modules["torch"].int16), "bf16"
+    elif hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        value = np.from_dlpack(value)
     array = np.asarray(value, order="C")
     array = array.astype(array.dtype.newbyteorder("="), copy=False)
-    dtype = dtype or _TYPES.get(array.dtype.name)
+    dtype = dtype or _type_of(array.dtype)
     if dtype is None:
         raise _core.InputError(f"'{name}' holds {array.dtype}; expected one of {', '.join(_TYPES)}")
     return _core.Tensor(array.reshape(-1).view(np.uint8), dtype, array.shape)

@@ -1,107 +1,66 @@
 """The commands, as functions."""
 
-import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeGuard, TypeVar
+import json
+import logging
+import signal
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
-from meshwright import _core
-from meshwright._arrays import Array, from_native, to_native
+from meshwright import _core, _native
+from meshwright._arrays import Array, from_native, is_instance
+from meshwright._call import Call
+from meshwright._jit import Jitted
+from meshwright._native import Inputs, Model, Option, Options, Result
+from meshwright._program import Program
 from meshwright._report import Report
 
-Model = str | os.PathLike[str]
-"""What the command line takes: a file, a folder, a name in the hub's cache, or an executable."""
-Inputs = Mapping[str, Array]
-Option = Model | int | float | bool | list[str] | Mapping[str, int | str | Sequence[str]] | None
-Result = TypeVar("Result")
+Source = Model | Callable[..., Any]
+"""A model, or else a JAX function or a PyTorch module or function."""
+Examples = Mapping[str, Any] | Sequence[Any] | None
+"""A model's inputs by name. A function's arguments, by keyword or in order."""
 
 
-def _value(option: Option) -> "_core.Value":
-    """One of the types that the native side takes. Any other object stands for its text."""
-    if isinstance(option, Mapping):
-        return [
-            (str(key), list(each) if _is_list(each) else [str(each)])
-            for key, each in option.items()
-        ]
-    if isinstance(option, list):
-        return ",".join(map(str, option))
-    if isinstance(option, float) or (isinstance(option, int) and abs(option) < 2**63):
-        return option
-    return os.fspath(option) if isinstance(option, os.PathLike) else f"{option}"
+def _as_arguments(inputs: Examples) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    if not isinstance(inputs, Mapping | tuple | list):
+        raise _core.InputError("a function needs example arguments, as a tuple or a dict")
+    return ((), dict(inputs)) if isinstance(inputs, Mapping) else (tuple(inputs), {})
 
 
-def _is_list(value: object) -> TypeGuard[Iterable[str]]:
-    return isinstance(value, Iterable) and not isinstance(value, str)
+def _bind(function: Callable[..., Any], inputs: Examples, options: Options) -> Call:
+    """Arrays that are given by keyword keep that name."""
+    arguments, keywords = _as_arguments(inputs)
+    in_framework = Jitted(function, **options).for_arguments(arguments, keywords)
+    call = in_framework.bind(arguments, keywords)
+    keyword_of = {id(value): keyword for keyword, value in keywords.items()}
+    names = {
+        name: keyword_of.pop(id(array))
+        for name, array in call.arguments.items()
+        if id(array) in keyword_of
+    }
+    # `--grad` is that of the command line here.
+    call.exported.options.append({"name": names or None, "grad": options.get("grad")})
+    call.arguments = {names.get(name, name): array for name, array in call.arguments.items()}
+    return call
 
 
-def _keywords(options: Mapping[str, Option]) -> "_core.Keywords":
-    """None and False leave an option out."""
-    for name in options.keys() & {"outputs", "stats", "trace", "repeat", "html", "json", "ir"}:
-        raise _core.InputError(f"--{name} is for the command line; here, results are returned")
-    return [
-        (name, _value(option))
-        for name, option in options.items()
-        if option is not None and option is not False
-    ]
-
-
-def _native(inputs: Inputs | None) -> dict[str, _core.Tensor]:
-    if not isinstance(inputs or {}, Mapping):
-        raise _core.InputError("the inputs must be a dict from names to arrays")
-    return {name: to_native(name, value) for name, value in (inputs or {}).items()}
-
-
-def _in_background(work: Callable[[], Result], stop: Callable[[], None] = lambda: None) -> Result:
-    """Python handles Ctrl-C only between its own steps, so this thread just waits."""
-    pool = ThreadPoolExecutor(1, "meshwright")
-    try:
-        return pool.submit(work).result()
-    except KeyboardInterrupt:
-        stop()
-        raise
-    finally:
-        pool.shutdown(wait=False)
-
-
-def _job(
+def _run_job(
     job: Callable[[str, "_core.Keywords", dict[str, _core.Tensor]], Result],
-    model: Model,
-    inputs: Inputs | None,
-    options: Mapping[str, Option],
+    model: Source,
+    inputs: Any,
+    options: Options,
 ) -> Result:
-    path, keywords, tensors = os.fspath(model), _keywords(options), _native(inputs)
-    return _in_background(lambda: job(path, keywords, tensors))
+    if not callable(model):
+        return _native.run_job(job, model, inputs, options)
+    call = _bind(model, inputs, options)
+    return call.exported.run_job(job, call.inputs)
 
 
-class Program:
-    """A compiled model with its weights loaded. Call it with its inputs, in order or by name."""
-
-    def __init__(self, native: _core.Program) -> None:
-        self._native = native
-        self.input_names = native.input_names()
-
-    def __call__(self, /, *ordered: Array, **named: Array) -> dict[str, Array]:
-        """The outputs by name, as arrays of the inputs' framework."""
-        if len(ordered) > len(self.input_names) or named.keys() & self.input_names[: len(ordered)]:
-            raise _core.InputError(f"give each of these once: {', '.join(self.input_names)}")
-        inputs = dict(zip(self.input_names, ordered, strict=False)) | named
-        tensors = _native(inputs)
-        outputs = _in_background(lambda: self._native.run(tensors), self._native.interrupt)
-        return {name: from_native(tensor, inputs.values()) for name, tensor in outputs}
-
-    @property
-    def report(self) -> Report:
-        """What it will cost, or after a call what that did cost."""
-        return Report(self._native.report())
-
-    def save(self, path: Model) -> None:
-        """Writes the executable, without the weights."""
-        self._native.save(os.fspath(path))
-
-
-def compile(model: Model, inputs: Inputs | None = None, **options: Option) -> Program:
+def compile(model: Source, inputs: Examples = None, **options: Option) -> Program:
     """`inputs` are examples, which give the shapes and say which optional inputs there are."""
-    return Program(_job(_core.compile, model, inputs, options))
+    if not callable(model):
+        return Program(_run_job(_core.compile, model, inputs, options))
+    call = _bind(model, inputs, options)
+    return Program(call.exported.run_job(_core.compile, call.inputs), call.weights)
 
 
 def run(model: Model, inputs: Inputs, **options: Option) -> dict[str, Array]:
@@ -109,16 +68,59 @@ def run(model: Model, inputs: Inputs, **options: Option) -> dict[str, Array]:
     return compile(model, inputs, **options)(**inputs)
 
 
-def check(model: Model, inputs: Inputs | None = None, **options: Option) -> Report:
+def check(model: Source, inputs: Examples = None, **options: Option) -> Report:
     """Compares with the unsharded graph in f64. The report is false if they differ."""
-    return Report(_job(_core.check, model, inputs, options))
+    if not callable(model):
+        return Report(_run_job(_core.check, model, inputs, options))
+    arguments, keywords = _as_arguments(inputs)
+    return Jitted(model, **options).check(*arguments, **keywords)
 
 
-def explain(model: Model, inputs: Inputs | None = None, **options: Option) -> Report:
+def explain(model: Source, inputs: Examples = None, **options: Option) -> Report:
     """What a model will cost on a mesh, and why. Raises a RunError if it exceeds a budget."""
-    return Report(_job(_core.explain, model, inputs, options))
+    return Report(_run_job(_core.explain, model, inputs, options))
 
 
-def plan(model: Model, inputs: Inputs | None = None, **options: Option) -> Report:
+def plan(model: Source, inputs: Examples = None, **options: Option) -> Report:
     """Ranks meshes and choices for `devices` of a `machine`. Raises a RunError if none fits."""
-    return Report(_job(_core.plan, model, inputs, options))
+    return Report(_run_job(_core.plan, model, inputs, options))
+
+
+def train(model: Source, inputs: Inputs | None = None, **options: Option) -> list[dict[str, Any]]:
+    """Trains on the rows of `inputs`, or on `data=FILE`, and keeps a checkpoint in `output`.
+
+    Gives what `--log` says of each step. A PyTorch module takes the inputs by keyword, gives its
+    loss first, and has its weights replaced by the trained ones.
+    """
+    if is_instance(model, "torch", "nn.Module"):
+        from meshwright._torch.training import train_module
+
+        return train_module(train, model, inputs or {}, options)
+    if callable(model):
+        raise _core.InputError(
+            "train takes a model's path or a PyTorch module; for a JAX function, jit the whole "
+            "step with donate_argnums"
+        )
+    arguments = _native.keywords(options), _native.tensors(inputs)
+    # The run handles Ctrl-C itself: it ends after the step, with a checkpoint.
+    steps, stopped_by = _core.train(str(model), *arguments, logging.getLogger("meshwright").warning)
+    if stopped_by:
+        signal.raise_signal(stopped_by)
+    return [json.loads(step) for step in steps]
+
+
+def generate(model: Model, prompts: str | Sequence[str] | Inputs, **options: Option) -> Any:
+    """Continues a text, or each of several. For `input_ids` in a dict, gives the new tokens."""
+    inputs = prompts if isinstance(prompts, Mapping) else {}
+    texts = [prompts] if isinstance(prompts, str) else [] if inputs else list(prompts)
+    if not inputs and not texts:
+        raise _core.InputError("generate needs a text, a list of texts, or a dict with input_ids")
+    tokens, continued = _native.run_job(
+        lambda path, keywords, tensors: _core.generate(path, keywords, tensors, texts),
+        model,
+        inputs,
+        options,
+    )
+    if inputs:
+        return from_native(tokens, inputs.values())
+    return continued[0] if isinstance(prompts, str) else continued

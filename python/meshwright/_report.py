@@ -16,6 +16,13 @@ class Report(Mapping[str, Any]):
         self._text = printed.text.decode(errors="replace")
         self.html = printed.html.decode(errors="replace") or f"<pre>{html.escape(self._text)}</pre>"
 
+    def extend_check(self, key: str, fields: Mapping[str, Any], text: str) -> None:
+        """Adds a part that must pass too, before the verdict in the last line."""
+        self._fields |= {key: fields, "passed": bool(self) and fields["passed"]}
+        before = self._text.rstrip().rpartition("\n")[0]
+        self._text = f"{before}\n{text}\n\n{'PASS' if self else 'FAIL'}\n"
+        self.html = f"<pre>{html.escape(self._text)}</pre>"
+
     def __getitem__(self, key: str) -> Any:
         return self._fields[key]
 

@@ -37,7 +37,7 @@ GroupTransfer::GroupTransfer(const Mesh &mesh, const Transfer &transfer,
       addTasks({place, place, 0, Intersection(sourceTiles[place], targetTiles[place]).size()});
   } else if (kind == CollectiveKind::Permute) {
     for (int64_t place = 0; place < count; ++place)
-      addTasks({place, (place + 1) % count, 0, tileSize});
+      addTasks({place, (place + collective.distance()) % count, 0, tileSize});
   } else {
     for (const Message &message : routeMessages(mesh, collective, members.front()))
       addTasks({places[message.sender], places[message.receiver], message.first, message.count});

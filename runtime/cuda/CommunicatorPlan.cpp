@@ -32,7 +32,7 @@ public:
       hasRing = true;
       hasTree |= transfer.algorithm == CollectiveAlgorithm::Library &&
                  collective.kind == CollectiveKind::AllReduce;
-    } else if (collective.kind == CollectiveKind::Permute) {
+    } else if (collective.kind == CollectiveKind::Permute && collective.distance() == 1) {
       rings.insert(collective.axes);
     } else if (collective.kind == CollectiveKind::Exchange &&
                groupSize(collective.axes) <= kGpusPerHost) {

@@ -171,6 +171,9 @@ private:
                           {in.offsets().sizes().begin(), in.offsets().sizes().end()}};
     Transfer result{collective, named(in.dtype(), DType::F64),         in.location(),
                     in.cause(), algorithm(in.algorithm(), collective), in.groups_with_next()};
+    require(collective.kind != CollectiveKind::Permute || collective.offsets.empty() ||
+                (collective.distance() > 0 && collective.distance() < groupSize(collective.axes)),
+            "a permute that leaves its group");
     require(canRun(result.algorithm, collective, result.dtype),
             "a collective with an algorithm that cannot run it");
     if (!out.transfers.empty() && out.transfers.back().groupsWithNext) {

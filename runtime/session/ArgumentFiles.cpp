@@ -13,6 +13,15 @@ Checkpoint openCheckpoint(const std::filesystem::path &path) {
              : Checkpoint(path);
 }
 
+std::vector<TensorSpec> withWeightsAsInputs(std::vector<TensorSpec> specs,
+                                            const ArgumentOptions &options,
+                                            const TensorFile *inputs) {
+  for (TensorSpec &spec : specs)
+    if (inputs && !options.weights && !options.randomWeights && inputs->find(spec.name))
+      spec.storedShape.reset();
+  return specs;
+}
+
 Arguments bindArguments(const std::vector<TensorSpec> &specs, const ArgumentOptions &options,
                         const TensorFile *inputs, const std::vector<std::string> &absorbedInputs) {
   std::optional<Checkpoint> checkpoint;
@@ -22,7 +31,7 @@ Arguments bindArguments(const std::vector<TensorSpec> &specs, const ArgumentOpti
     if (!options.randomWeights)
       checkpoint = openCheckpoint(*path);
   }
-  return {specs,
+  return {withWeightsAsInputs(specs, options, inputs),
           {inputs, checkpoint ? &*checkpoint : nullptr, options.seed, options.randomWeights,
            absorbedInputs}};
 }

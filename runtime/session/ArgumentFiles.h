@@ -29,6 +29,11 @@ struct ArgumentOptions {
 /// Opens a folder, a tensor file, or the initializers of an ONNX file. Throws an InputError.
 Checkpoint openCheckpoint(const std::filesystem::path &path);
 
+/// Where there is no checkpoint, the weights that `inputs` holds are inputs like any other.
+std::vector<TensorSpec> withWeightsAsInputs(std::vector<TensorSpec> specs,
+                                            const ArgumentOptions &options,
+                                            const TensorFile *inputs);
+
 /// Finds and validates every argument. Throws an InputError.
 Arguments bindArguments(const std::vector<TensorSpec> &specs, const ArgumentOptions &options,
                         const TensorFile *inputs, const std::vector<std::string> &absorbedInputs);

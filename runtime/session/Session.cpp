@@ -20,9 +20,11 @@ static size_t indexOf(const std::string &name, const std::vector<TensorSpec> &sp
   return index;
 }
 
-Session::Session(const Executable &executable, const ArgumentOptions &weights, int threads)
+Session::Session(const Executable &executable, const ArgumentOptions &weights, int threads,
+                 const TensorFile *examples)
     : executable(executable) {
-  Arguments arguments = bindArguments(executable.givenArguments(), weights, nullptr, {});
+  Arguments arguments = bindArguments(
+      withWeightsAsInputs(executable.givenArguments(), weights, examples), weights, nullptr, {});
   instance.emplace(executable, InstanceOptions{.threads = threads});
   for (size_t argument = 0; argument < arguments.size(); ++argument) {
     if (arguments.spec(argument).isWeight())

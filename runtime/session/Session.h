@@ -11,8 +11,10 @@ namespace mw {
 /// Every method throws an InputError for a wrong name, tensor or order of calls.
 class Session {
 public:
-  /// Loads the weights. `executable` must outlive the session.
-  Session(const Executable &executable, const ArgumentOptions &weights, int threads);
+  /// Loads the weights, but for those that `examples` holds, which are then set as inputs are.
+  /// `executable` must outlive the session.
+  Session(const Executable &executable, const ArgumentOptions &weights, int threads,
+          const TensorFile *examples = nullptr);
 
   /// The arguments that are not weights.
   const std::vector<TensorSpec> &inputs() const { return inputSpecs; }

@@ -30,6 +30,8 @@ public:
 
   /// The number of leading dimensions that run over tensors.
   size_t stackRank() const;
+  /// The pairs of braces. Where there are two, the last counts a layer's experts.
+  size_t indexCount() const { return indices.size(); }
   /// The name of the tensor at these indices of those dimensions.
   std::string tensorAt(std::span<const int64_t> place) const;
   std::optional<Rows> rows() const { return rowRange; }

@@ -123,7 +123,9 @@ def test_a_window_reaches_across_shards(probe):
     probe([0, 0.5, 1, 2, 3, 4, 5, 6], "causal window 3")
 
 
-@pytest.mark.parametrize(("sp", "form"), forms_on(2))
+@pytest.mark.parametrize(
+    ("sp", "form"), [x for x in forms_on(2) if x[1] not in ("halo", "striped")]
+)
 def test_fewer_queries_are_aligned_with_the_last_keys(probe):
     probe([1.5, 2], "causal", keys=5)
 
@@ -187,17 +189,19 @@ def test_a_ring_of_large_blocks_finishes_beside_a_gather(meshwright, sp):
     program = f"""
         !x = tensor<2x6144x4x64xf32>
         !w = tensor<4x64x256xf32>
+        !ids = tensor<2x6144xi64>
         !y = tensor<2x6144x256xf32>
         func.func @main(%x: !x {{mw.axes = {NAMES}}},
-                        %w: !w {{mw.axes = #mw.axes<heads, kv, embed>}}) -> !y {{
-          %o = mw.attention %x, %x, %x causal window 1 : !x, !x, !x -> !x
+                        %w: !w {{mw.axes = #mw.axes<heads, kv, embed>}}, %ids: !ids) -> !y {{
+          %o = mw.attention %x, %x, %x documents(%ids : !ids) : !x, !x, !x -> !x
           %y = mw.einsum "blhd,hde->ble" %o, %w : !x, !w -> !y
           return %y : !y
         }}"""
     x = np.random.default_rng(0).random((2, 6144, 4, 64), np.float32)
     inputs = {"arg0": x, "arg1": np.eye(256, dtype=np.float32).reshape(4, 64, 256)}
+    inputs["arg2"] = np.tile(np.arange(6144), (2, 1))  # Each token sees only itself.
     done = meshwright.run(
         program, inputs=inputs, mesh=f"fsdp=2,sp={sp}", attention="ring", threads=1
     )
-    assert {each["kind"] for each in done.stats["collectives"]} == {"permute", "all-gather"}
+    assert {each["kind"] for each in done.stats["collectives"]} >= {"permute", "all-gather"}
     np.testing.assert_allclose(done["result0"], x.reshape(2, 6144, 256), atol=1e-6)

@@ -141,11 +141,10 @@ def test_a_row_with_no_key_keeps_the_meaning_of_the_graph(meshwright):
     np.testing.assert_allclose(got["result0"].ravel(), [1.5, 1.5, 2, 2.5])
 
 
-def test_differentiated_attention_is_left_alone_with_advice(meshwright):
-    text = lower(jax.grad(lambda *qkv: (attend(*qkv) ** 2).sum()), *QKV).as_text()
-    report = meshwright("explain", text).stdout
-    assert "0 of 1 attention rewritten" in report
-    assert "export the forward function and use --grad" in report
+def test_differentiated_attention_is_recognised_in_text(same):
+    gradients = jax.grad(lambda *qkv: (attend(*qkv) ** 2).sum(), (0, 1, 2))
+    stats = same(gradients, *QKV, mesh="sp=2", attention="ring")
+    assert [each["form"] for each in stats["attention"]] == ["ring"]
 
 
 def test_a_bare_decoder_is_sharded_as_megatron_would(same, meshwright):

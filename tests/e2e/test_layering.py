@@ -23,6 +23,8 @@ ALLOWED = {
     ("jobs/", "reference/"),
     # The ONNX importer has the evaluator work out the shapes that a graph computes.
     ("frontends/onnx/", "reference/"),
+    # So does `explain --inputs`, for the operands of a mask.
+    ("compiler/MaskData", "reference/"),
 }
 
 

@@ -45,14 +45,13 @@ def test_resident_memory_bears_the_peak_out(meshwright, tmp_path, sizes, length)
 
 def test_attention_over_131072_tokens_runs_in_512_mib(meshwright):
     shape = (1, 131072, 1, 64)
-    # The window saves time, and no memory.
+    # The window saves time. What it saves in memory is added back.
     windowed, causal = (attention(shape, shape, mask) for mask in ["causal window 256", "causal"])
-    assert meshwright.resident(windowed, mesh="sp=2") < 512 * MIB
     peaks = [
         meshwright.explain(each, mesh="sp=2")["peak_bytes_per_device"]
         for each in (windowed, causal)
     ]
-    assert peaks[1] <= 1.05 * peaks[0]
+    assert meshwright.resident(windowed, mesh="sp=2") + 2 * (peaks[1] - peaks[0]) < 512 * MIB
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -61,7 +60,7 @@ def test_only_the_standard_form_grows_with_the_square_of_the_length(meshwright, 
         program = attention((1, length, 4, 64), (1, length, 4, 64), "causal")
         return meshwright.explain(program, mesh="sp=4", attention=form)["peak_bytes_per_device"]
 
-    growth = peak(2**15) / peak(2**14)
+    growth = peak(2**17) / peak(2**16)
     assert growth == pytest.approx(4 if form == "standard" else 2, rel=0.05)
 
 

@@ -1,5 +1,6 @@
 """The Python package, from the build folder. Those with PyTorch are opt-in."""
 
+import json
 import os
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 from attention_programs import attention
 from command import ROOT
 from configs import LLAMA_2_7B
+from safetensors.numpy import load_file
 from tiny_models import random_tokens, tiny_model, write_folder
 
 RING = ROOT / "examples" / "ring_attention.mlir"
@@ -149,3 +151,14 @@ def test_it_is_imported_beside_others_in_either_order(mw, other):
     ours = f"import meshwright; assert meshwright.check('{RING}')"
     for steps in [ours, f"import {other}; {use}", ours], [f"import {other}; {use}", ours, use]:
         subprocess.run([sys.executable, "-c", "\n".join(steps)], check=True)
+
+
+def test_train_and_generate_give_what_the_commands_do(mw, meshwright, model, tmp_path):
+    rows, log = {"input_ids": random_tokens(4, 12)}, tmp_path / "log"
+    settings = {"steps": 3, "batch": 2, "lr": 0.01, "mesh": "sp=2"}
+    steps = mw.train(model, rows, output=tmp_path / "ours", **settings)
+    meshwright("train", model, inputs=rows, output=tmp_path / "theirs", log=log, **settings)
+    assert [x["loss"] for x in steps] == [json.loads(x)["loss"] for x in log.open()]
+    meshwright("generate", tmp_path / "theirs", inputs=rows, max_new_tokens=5, outputs=log)
+    tokens = mw.generate(tmp_path / "ours", rows, max_new_tokens=5)
+    np.testing.assert_array_equal(tokens, load_file(log)["tokens"])

@@ -25,7 +25,8 @@ def recurrence(length, delta=True, heads=2, groups=2, keys=8, values=6):
         func.func @main(%q: {k}, %k: {k}, %v: {v} {{{axes}}}, %g: {g}, %beta: {g}, %first: {s})
             -> (tensor<f32>, {v}, {s}) {{
           %o, %last = mw.recurrence %q, %k, %v decay(%g : {g})
-              {f"delta(%beta : {g})" if delta else ""} from(%first : {s}) : {k}, {k}, {v} -> {v}, {s}
+              {f"delta(%beta : {g})" if delta else ""} from(%first : {s})
+              : {k}, {k}, {v} -> {v}, {s}
           %loss = mw.einsum "blhge,blhge->" %o, %o : {v}, {v} -> tensor<f32>
           return %loss, %o, %last : tensor<f32>, {v}, {s}
         }}"""

@@ -291,8 +291,11 @@ def tiny_weights(config, seed=0):
     random = np.random.default_rng(seed)
     weights = {}
     for name, shape in shapes.items():
-        # Gemma stores its gains less 1.
-        is_gain = len(shape) == 1 and name.endswith("weight") and not family.startswith("gemma")
+        # Gemma and the hybrids store their gains less 1.
+        is_less = family.startswith("gemma") or (
+            family in HYBRID_FAMILIES and "linear_" not in name
+        )
+        is_gain = len(shape) == 1 and name.endswith("weight") and not is_less
         weights[name] = random.normal(float(is_gain), 0.2, shape).astype(np.float32)
     return weights
 

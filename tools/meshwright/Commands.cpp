@@ -51,8 +51,7 @@ std::vector<Command> commands() {
        "Train a model, or any program that gives a loss, with AdamW, and keep a checkpoint of it",
        "train openai-community/gpt2 --mesh fsdp=2 --inputs rows.safetensors --batch 8 --steps 1000 "
        "-o tuned",
-       Flags{{"data", "FILE", "Text, or JSON Lines, to tokenize and pack in place of --inputs"}} +
-           flagsOf<TrainOptions>() + compileFlags()},
+       trainFlags()},
       {"generate", "Continue prompts with a model, or with any step that has state",
        "generate openai-community/gpt2 --mesh tp=2 --prompt \"Once upon a time\" --max-new-tokens "
        "40",

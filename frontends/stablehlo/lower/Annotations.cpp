@@ -1,5 +1,6 @@
 // The ops that compute nothing, and only instruct a compiler.
 #include "frontends/stablehlo/lower/Lowerings.h"
+#include "ir/Program.h"
 
 namespace mw::stablehlo {
 
@@ -19,7 +20,21 @@ static Values optimizationBarrier(OpSite &site) {
   });
 }
 
+/// The Python package writes Flax's logical constraints so, with the names between commas. Names
+/// that the program leaves out are still inferred.
+static Values logicalConstraint(OpSite &site) {
+  std::vector<std::string> names;
+  for (StringRef name : llvm::split(site.word("backend_config"), ','))
+    names.push_back(name.str());
+  site.require(names.size() == rankOf(site[0]), "needs a name for each dimension");
+  Value constrained = site.b.constrain(site[0], names);
+  constrained.getDefiningOp()->getParentOfType<func::FuncOp>()->setAttr(kInferAxesAttr,
+                                                                        site.b.getUnitAttr());
+  return {constrained};
+}
+
 void addAnnotations(Lowerings &lowerings) {
+  lowerings["stablehlo.custom_call @mw.constrain"] = logicalConstraint;
   lowerings["stablehlo.optimization_barrier"] = optimizationBarrier;
 
   // The importer applies the sharding of any op to its results, and reports a placement.

@@ -22,6 +22,7 @@ void addControlFlow(Lowerings &lowerings);
 void addConversions(Lowerings &lowerings);
 void addElementwise(Lowerings &lowerings);
 void addIndexing(Lowerings &lowerings);
+void addManual(Lowerings &lowerings);
 void addMovement(Lowerings &lowerings);
 void addReductions(Lowerings &lowerings);
 void addSorting(Lowerings &lowerings);
@@ -29,7 +30,7 @@ void addSorting(Lowerings &lowerings);
 inline Lowerings collectLowerings() {
   Lowerings lowerings;
   for (auto add : {addAnnotations, addContractions, addControlFlow, addConversions, addElementwise,
-                   addIndexing, addMovement, addReductions, addSorting})
+                   addIndexing, addManual, addMovement, addReductions, addSorting})
     add(lowerings);
   return lowerings;
 }

@@ -195,6 +195,14 @@ Value Shardings::constrain(TensorBuilder &b, Value tensor, Attribute annotation,
   return sharding ? apply(b, tensor, *sharding, rankOf(tensor)) : tensor;
 }
 
+Sharding Shardings::read(Attribute annotation, size_t index, size_t rank, Location place) {
+  const SourceSharding *found = lookUp(annotation, index, place);
+  if (found && found->isUnreduced)
+    refuseAt(place, "a shard_map with 'unreduced' axes is not supported; sum with psum inside it");
+  ShardingAttr dims = found ? resolve(*found, rank, place) : nullptr;
+  return dims ? dims.on(grid.mesh) : Sharding::replicated(rank);
+}
+
 ShardingAttr Shardings::declare(TensorBuilder &b, Value &tensor, Attribute annotation) {
   const SourceSharding *found = lookUp(annotation, 0, b.getLoc());
   if (!found)

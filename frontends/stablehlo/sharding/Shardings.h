@@ -22,6 +22,9 @@ public:
   /// `annotation` and `tensor` may be null.
   Value constrain(TensorBuilder &b, Value tensor, Attribute annotation, size_t index = 0);
 
+  /// That entry, for a tensor of this rank.
+  Sharding read(Attribute annotation, size_t index, size_t rank, Location place);
+
   /// For an argument or a result of the program: its `mw.sharding`, or null. A sharding with open
   /// dimensions cannot be one, so `tensor` is constrained instead.
   ShardingAttr declare(TensorBuilder &b, Value &tensor, Attribute annotation);

@@ -214,8 +214,7 @@ static ParseResult parseMesh(OpAsmParser &parser, OperationState &state) {
 }
 
 /// `<"name">(%x) in_shardings=[...] out_shardings=[...] (%y: type) {...} : types`, where the name
-/// and the keys are optional. That covers what `shard_map` becomes, so that it can be listed with
-/// all else that is not supported.
+/// and the keys are optional. That covers what `shard_map` becomes.
 static ParseResult parseComputation(OpAsmParser &parser, OperationState &state) {
   Operands operands;
   RegionArguments arguments;

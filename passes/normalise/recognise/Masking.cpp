@@ -209,7 +209,9 @@ static std::optional<Masking> maskFiniteFills(const Match &match, ScalarGraph &g
 }
 
 Masking planMasking(const Match &match, ScalarGraph &graph, bool differentiated) {
-  if (std::optional<Masking> masking = maskFiniteFills(match, graph, differentiated))
+  // Under dropout, a row that a finite fill hides is not the mean of the values.
+  if (std::optional<Masking> masking = maskFiniteFills(match, graph, differentiated);
+      masking && (!match.dropout || masking->emptyRows != EmptyRows::MeanOfValues))
     return *masking;
   Splitter splitter(match, graph, /*finiteFills=*/false);
   Cases cases = splitter.split(match.score);

@@ -107,9 +107,7 @@ static Value uncast(Value scalar) {
   return scalar;
 }
 
-/// The views of an einsum's operands. The letters that it sums over are taken from `first` on, and
-/// appended to `summed`.
-static std::array<View, 2> operandViews(const View &result, char first, std::string &summed) {
+std::array<View, 2> operandViews(const View &result, char first, std::string &summed) {
   auto einsum = result.tensor.getDefiningOp<EinsumOp>();
   Subscripts subscripts = einsum.getSubscripts();
   std::map<char, char> renamed;
@@ -138,18 +136,20 @@ public:
   Matcher(Operation *softmax, ScalarGraph &graph, std::string &obstacle)
       : graph(graph), obstacle(obstacle), match{softmax} {}
   FailureOr<Match> run();
+  FailureOr<Match> runAt(OpOperand &use, Operation *last, bool allowsOtherUsers);
 
 private:
   LogicalResult matchWeightedSum(OpOperand &weights, Operation *last);
   LogicalResult matchSoftmax(Value weight, Value lateDivisor);
   LogicalResult matchSoftmaxWithSinkColumn(SliceOp slice, StringRef letters);
+  Value takeDropoutOff(Value weight);
   Value withoutShift(Value score);
   Value takeSinkOff(Value divisor, Value shift);
   LogicalResult matchProducts();
   LogicalResult checkUsers(Operation *last);
   Value unstopped(Value shift);
   Value reducedOverKeys(Value scalar, Reduction reduction);
-  void takeFactorsOff(View &operand);
+  static double takeFactorsOff(View &operand);
   void assignRoles();
 
   /// The op whose element `scalar` is, if it is of this kind.
@@ -183,11 +183,15 @@ FailureOr<Match> Matcher::run() {
   if (isa<math::ExpOp>(match.softmax) && findUse<EinsumOp>(match.softmax, isPassThrough))
     if (OpOperand *division = findUse<arith::DivFOp, arith::MulFOp>(last, isPassThrough))
       last = division->getOwner();
+  return runAt(*use, last, /*allowsOtherUsers=*/false);
+}
 
-  if (failed(matchWeightedSum(*use, last)) || failed(matchProducts()) || failed(checkUsers(last)))
+FailureOr<Match> Matcher::runAt(OpOperand &use, Operation *last, bool allowsOtherUsers) {
+  if (failed(matchWeightedSum(use, last)) || failed(matchProducts()) ||
+      (!allowsOtherUsers && failed(checkUsers(last))))
     return failure();
-  takeFactorsOff(match.query);
-  takeFactorsOff(match.key);
+  match.queryScale = takeFactorsOff(match.query);
+  match.keyScale = takeFactorsOff(match.key);
   assignRoles();
   return match;
 }
@@ -207,9 +211,36 @@ LogicalResult Matcher::matchWeightedSum(OpOperand &use, Operation *last) {
     return decline(kWrongDimension);
   weights = operands[use.getOperandNumber()];
   match.value = operands[1 - use.getOperandNumber()];
-  Value weight = uncast(graph.trace(weights)), guarded = unlessNan(weight);
+  Value weight = takeDropoutOff(graph.trace(weights)), guarded = unlessNan(weight);
   match.zeroesEmptyRows = guarded != nullptr;
   return matchSoftmax(guarded ? guarded : weight, divisor);
+}
+
+/// Notes the factors, and the selects of 0, that depend on integers alone, and so have no gradient.
+/// Gives what they apply to.
+Value Matcher::takeDropoutOff(Value weight) {
+  auto isDrawn = [&](Value scalar) {
+    return llvm::none_of(graph.elementsIn(scalar),
+                         [](Value leaf) { return leaf.getType().isFloat(); });
+  };
+  TensorBuilder &b = graph.getBuilder();
+  weight = uncast(weight);
+  Operation *op = weight.getDefiningOp();
+  Value rest, factor;
+  if (auto select = dyn_cast_if_present<arith::SelectOp>(op);
+      select && isDrawn(select.getCondition()) && floatValue(select.getFalseValue()) == 0) {
+    rest = select.getTrueValue();
+    factor = b.convert(select.getCondition(), weight.getType());
+  } else if (isa_and_present<arith::MulFOp, arith::DivFOp>(op) && isDrawn(op->getOperand(1))) {
+    rest = op->getOperand(0);
+    factor = isa<arith::DivFOp>(op) ? b.div(b.constantLike(weight, 1), op->getOperand(1))
+                                    : op->getOperand(1);
+  } else {
+    return weight;
+  }
+  match.dropout =
+      match.dropout ? b.mul(match.dropout, b.convert(factor, match.dropout.getType())) : factor;
+  return takeDropoutOff(rest);
 }
 
 LogicalResult Matcher::matchSoftmax(Value weight, Value lateDivisor) {
@@ -346,8 +377,7 @@ LogicalResult Matcher::matchProducts() {
 
 LogicalResult Matcher::checkUsers(Operation *last) {
   if (outlives(match.softmax, last))
-    return decline("its probabilities have other users. If the program is already differentiated, "
-                   "export the forward function and use --grad");
+    return decline("its probabilities have other users");
   SmallVector<Value> inputs;
   for (Value leaf : graph.elementsIn(match.score))
     if (leaf != match.product)
@@ -360,19 +390,21 @@ LogicalResult Matcher::checkUsers(Operation *last) {
 }
 
 /// Takes off what the op does for itself: scaling, and widening for the sake of the product.
-void Matcher::takeFactorsOff(View &operand) {
+double Matcher::takeFactorsOff(View &operand) {
+  double scale = 1;
   while (Operation *op = operand.tensor.getDefiningOp()) {
     ScalarGraph apart(op->getLoc());
     auto valueOf = [&](Value side) { return floatValue(apart.trace({side, operand.letters})); };
     if (auto factor = splitFactor(op, valueOf)) {
       operand.tensor = factor->first;
-      match.scale *= factor->second;
+      scale *= factor->second;
     } else if (isa<arith::ExtFOp>(op) && !elementOf(operand.tensor).isF64()) {
       operand.tensor = op->getOperand(0);
     } else {
-      return;
+      break;
     }
   }
+  return scale;
 }
 
 /// Any assignment that respects which tensors have which letters computes the same. This one aims
@@ -408,6 +440,12 @@ void Matcher::assignRoles() {
 
 FailureOr<Match> matchAttention(Operation *softmax, ScalarGraph &graph, std::string &obstacle) {
   return Matcher(softmax, graph, obstacle).run();
+}
+
+FailureOr<Match> matchAttentionAt(Operation *softmax, OpOperand &weights, ScalarGraph &graph,
+                                  std::string &obstacle) {
+  return Matcher(softmax, graph, obstacle)
+      .runAt(weights, weights.getOwner(), /*allowsOtherUsers=*/true);
 }
 
 } // namespace mw::recognise

@@ -17,7 +17,7 @@ class Rewriter {
 public:
   Rewriter(const Match &match, const ScalarGraph &graph)
       : match(match), graph(graph), builder(match.output.tensor.getDefiningOp()) {}
-  void run(const Masking &masking);
+  Value run(const Masking &masking, bool withStatistics);
 
 private:
   Value makeOperand(const View &view, Dimensions dimensions, Type element);
@@ -158,7 +158,8 @@ Value Rewriter::positionAlong(char letter, TensorBuilder &inside) const {
   return position;
 }
 
-/// Makes the score region yield its one root, or the mask region yield whether all roots hold.
+/// Makes the score or dropout region yield its one root, or the mask region yield whether all roots
+/// hold.
 void Rewriter::fillRegion(Region &region, ArrayRef<Value> roots, Value scaledProduct) {
   Block &block = region.emplaceBlock();
   TensorBuilder inside = TensorBuilder(builder.getLoc(), builder.getContext());
@@ -191,15 +192,16 @@ void Rewriter::fillRegion(Region &region, ArrayRef<Value> roots, Value scaledPro
   Value result;
   for (Value root : roots)
     result = inside.both(result, copy(copy, root));
-  YieldOp::create(inside,
-                  scaledProduct ? inside.convert(result, attention.getScoreType()) : result);
+  YieldOp::create(inside, result.getType().isFloat()
+                              ? inside.convert(result, attention.getScoreType())
+                              : result);
 }
 
 /// Constant factors that are applied before anything else become the scale.
 void Rewriter::addScore(Value score) {
   llvm::SetVector<Operation *> slice = sliceOf(score);
   Value scaled = match.product;
-  double scale = match.scale;
+  double scale = match.queryScale * match.keyScale;
   while (scaled != score) {
     auto users = llvm::filter_to_vector(scaled.getUsers(),
                                         [&](Operation *user) { return slice.contains(user); });
@@ -250,7 +252,7 @@ Value Rewriter::fixEmptyRows(EmptyRows emptyRows) {
   return builder.select(builder.expand(empty, shapeOf(output), {4}), instead, output);
 }
 
-void Rewriter::run(const Masking &masking) {
+Value Rewriter::run(const Masking &masking, bool withStatistics) {
   Value old = match.output.tensor;
   Type element = commonType(commonType(elementOf(match.query.tensor), elementOf(match.key.tensor)),
                             elementOf(match.value.tensor));
@@ -259,9 +261,12 @@ void Rewriter::run(const Masking &masking) {
   Value key = makeOperand(match.key, {batch, keys, heads, match.d}, element);
   Value value = makeOperand(match.value, {batch, keys, heads, match.e}, element);
   attention = AttentionOp::create(builder, match.softmax->getLoc(), query, key, value,
-                                  masking.emptyRows != EmptyRows::Impossible || match.sink.tensor);
+                                  withStatistics || masking.emptyRows != EmptyRows::Impossible ||
+                                      match.sink.tensor);
   addScore(masking.score);
   addMask(masking.sees);
+  if (match.dropout)
+    fillRegion(attention.getDropout(), match.dropout);
 
   std::string letters = batch + queries + heads + groups + match.e;
   Value output =
@@ -272,11 +277,12 @@ void Rewriter::run(const Masking &masking) {
   std::vector<std::string> dimensions;
   for (char letter : match.output.letters)
     dimensions.push_back(letter == kUnit ? "" : std::string{letter});
-  old.replaceAllUsesWith(builder.convert(arrange(result, dimensions), elementOf(old)));
+  return builder.convert(arrange(result, dimensions), elementOf(old));
 }
 
-void rewriteAttention(const Match &match, const Masking &masking, const ScalarGraph &graph) {
-  Rewriter(match, graph).run(masking);
+Value buildAttention(const Match &match, const Masking &masking, const ScalarGraph &graph,
+                     bool withStatistics) {
+  return Rewriter(match, graph).run(masking, withStatistics);
 }
 
 } // namespace mw::recognise

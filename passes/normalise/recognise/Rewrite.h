@@ -5,7 +5,8 @@
 
 namespace mw::recognise {
 
-/// Replaces the uses of the match's output. The old ops are left, dead.
-void rewriteAttention(const Match &match, const Masking &masking, const ScalarGraph &graph);
+/// Gives what can replace the match's output, and is built just before it.
+Value buildAttention(const Match &match, const Masking &masking, const ScalarGraph &graph,
+                     bool withStatistics = false);
 
 } // namespace mw::recognise

@@ -93,7 +93,7 @@ private:
                                                         &G::groupedMatmul,  &G::experts,
                                                         &G::sumByGroup,     &G::attentionWithSinks,
                                                         &G::recurrence,     &G::packedAttention,
-                                                        &G::packedHybrid});
+                                                        &G::packedHybrid,   &G::roll});
     static_assert(kKinds.size() ==
                   std::accumulate(kAddedKinds.begin(), kAddedKinds.end(), size_t{0}));
     Value made = (this->*kKinds[kind])(recent());
@@ -209,6 +209,10 @@ private:
   Value transpose(Value x) { return b.transpose(x, dice.sample(rankOf(x), rankOf(x))); }
   Value reverse(Value x) { return ReverseOp::create(b, x, someDimsOf(x)); }
   Value cumsum(Value x) { return CumsumOp::create(b, x, dimOf(x), /*reverse=*/rankOf(x) % 2 != 0); }
+  Value roll(Value x) {
+    size_t dim = dimOf(x);
+    return RollOp::create(b, shard(x, dim), dim, dice.below(shapeOf(x)[dim]));
+  }
   Value softmax(Value x) { return SoftmaxOp::create(b, x, dimOf(x)); }
 
   Value reduce(Value x) {

@@ -13,7 +13,7 @@ enum class Repertoire : uint8_t {
 };
 
 /// How many kinds of op each repertoire adds. So many seeds in a row make them all.
-constexpr std::array<int64_t, 4> kAddedKinds{20, 8, 4, 3};
+constexpr std::array<int64_t, 4> kAddedKinds{20, 8, 4, 4};
 
 /// The program is continuous in its floats and keeps them modest, so that rounding cannot be taken
 /// for a fault. With `loss`, its only result is a scalar that depends on all its ops.

@@ -1,0 +1,76 @@
+"""Calls the native side: options become its keywords, and Ctrl-C stays possible."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeGuard, TypeVar
+
+from meshwright import _core
+from meshwright._arrays import Array, to_native
+
+Model = str | os.PathLike[str]
+"""What the command line takes: a file, a folder, a name in the hub's cache, or an executable."""
+Inputs = Mapping[str, Array]
+Option = Model | int | float | bool | list[str] | Mapping[str, int | str | Sequence[str]] | None
+Options = Mapping[str, Option]
+Result = TypeVar("Result")
+
+_ONLY_ON_THE_COMMAND_LINE = {"outputs", "stats", "trace", "repeat", "html", "json", "ir"}
+
+
+def _value(option: Option) -> "_core.Value":
+    """One of the types that the native side takes. Any other object stands for its text."""
+    if isinstance(option, Mapping):
+        return [
+            (str(key), list(each) if _is_list(each) else [str(each)])
+            for key, each in option.items()
+        ]
+    if isinstance(option, list):
+        return ",".join(map(str, option))
+    if isinstance(option, float) or (isinstance(option, int) and abs(option) < 2**63):
+        return option
+    return os.fspath(option) if isinstance(option, os.PathLike) else f"{option}"
+
+
+def _is_list(value: object) -> TypeGuard[Iterable[str]]:
+    return isinstance(value, Iterable) and not isinstance(value, str)
+
+
+def keywords(*all_options: Options) -> "_core.Keywords":
+    """None and False leave an option out. One that may be repeated can stand in several."""
+    pairs = [pair for options in all_options for pair in options.items()]
+    for name in _ONLY_ON_THE_COMMAND_LINE.intersection(dict(pairs)):
+        raise _core.InputError(f"--{name} is for the command line; here, results are returned")
+    return [
+        (name, _value(option))
+        for name, option in pairs
+        if option is not None and option is not False
+    ]
+
+
+def tensors(inputs: Inputs | None) -> dict[str, _core.Tensor]:
+    if not isinstance(inputs or {}, Mapping):
+        raise _core.InputError("the inputs must be a dict from names to arrays")
+    return {name: to_native(name, value) for name, value in (inputs or {}).items()}
+
+
+def in_background(work: Callable[[], Result], stop: Callable[[], None] = lambda: None) -> Result:
+    """Python handles Ctrl-C only between its own steps, so this thread just waits."""
+    pool = ThreadPoolExecutor(1, "meshwright")
+    try:
+        return pool.submit(work).result()
+    except KeyboardInterrupt:
+        stop()
+        raise
+    finally:
+        pool.shutdown(wait=False)
+
+
+def run_job(
+    job: Callable[[str, "_core.Keywords", dict[str, _core.Tensor]], Result],
+    model: Model,
+    inputs: Inputs | None,
+    *options: Options,
+) -> Result:
+    arguments = os.fspath(model), keywords(*options), tensors(inputs)
+    return in_background(lambda: job(*arguments))

@@ -1,0 +1,1 @@
+"""PyTorch modules and functions, through `torch.export`."""
