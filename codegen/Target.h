@@ -41,6 +41,15 @@ public:
 
   /// The library that defines the symbols of all `kernels`. Throws a RunError if it cannot be made.
   virtual std::string generate(llvm::ArrayRef<NamedKernel> kernels) const = 0;
+
+  /// Whether another compiler fuses the ops and plans their memory. The kernels then serve only for
+  /// predictions, and the library is `translate`'s. `describe` gives notes on how that compiler
+  /// will run the program.
+  virtual bool takesUnfusedProgram() const { return false; }
+  virtual std::string translate(func::FuncOp /*unfused*/, const Executable & /*executable*/) const {
+    return "";
+  }
+  virtual std::vector<std::string> describe(func::FuncOp /*unfused*/) const { return {}; }
 };
 
 } // namespace mw

@@ -2,4 +2,5 @@
 mw_library(mw_compiler_report report LINK mw_runtime nlohmann_json::nlohmann_json)
 
 mw_mlir_library(mw_compiler . EXCEPT report
-                LINK mw_compiler_report mw_text mw_passes mw_reference mw_codegen_cpu mw_codegen_cuda)
+                LINK mw_compiler_report mw_text mw_passes mw_reference mw_codegen_cpu mw_codegen_cuda
+                     mw_codegen_xla)

@@ -4,6 +4,7 @@
 #include "compiler/Budget.h"
 #include "compiler/ProgramCache.h"
 #include "compiler/report/MemoryText.h"
+#include "ir/Program.h"
 #include "runtime/Deadlock.h"
 #include "support/Error.h"
 #include "support/Quantity.h"
@@ -53,7 +54,8 @@ static Compilation generate(Lowering chosen, const Target &target) {
   Executable &executable = chosen.compilation.executable;
   if (std::string fault = findDeadlock(executable); !fault.empty())
     throw RunError("the schedule could hang, which is a fault of the compiler: " + fault);
-  executable.library = target.generate(chosen.kernels);
+  executable.library = chosen.unfused ? target.translate(getEntry(*chosen.unfused), executable)
+                                      : target.generate(chosen.kernels);
   return std::move(chosen.compilation);
 }
 

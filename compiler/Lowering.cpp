@@ -2,6 +2,7 @@
 
 #include "codegen/cpu/CpuTarget.h"
 #include "codegen/cuda/CudaTarget.h"
+#include "codegen/xla/XlaTarget.h"
 #include "compiler/Advice.h"
 #include "compiler/ComputeType.h"
 #include "compiler/Diagnostics.h"
@@ -49,6 +50,7 @@ PipelineOptions pipelineOptions(const CompileOptions &options, const Target &tar
           .machine = options.pricedMachine(),
           .collectives = options.gpuCollectives(),
           .canShareLaunch = [&](KernelOpInterface op) { return target.canShareLaunch(op); },
+          .isForXla = options.target == Backend::Xla,
           .verifiesShardings = options.verifies};
 }
 
@@ -107,6 +109,8 @@ Lowering finish(OwningOpRef<ModuleOp> device, func::FuncOp sharded, Report repor
 } // namespace
 
 std::unique_ptr<Target> createTarget(const CompileOptions &options) {
+  if (options.target == Backend::Xla)
+    return createXlaTarget(options.arch, options.allowsTf32, createCpuTarget(""));
   return options.target == Backend::Cuda
              ? createCudaTarget(options.arch,
                                 {options.allowsTf32, options.tilings, options.sourceOnly})
@@ -122,7 +126,7 @@ Lowering lower(ModuleOp program, const CompileOptions &options, const Target &ta
   WorkingCopy copy(program, options.verifies);
   llvm::append_range(report.notes, place(*copy.module, options.placement));
   report.mesh = getMesh(*copy.module);
-  if (options.collectives == CollectiveMode::Native && !options.gpuCollectives())
+  if (options.collectives == CollectiveMode::Native && options.target == Backend::Cpu)
     report.notes.emplace_back("--collectives native: on the CPU, sums are always in a fixed order");
 
   copy.run(buildFlattenPipeline);
@@ -143,7 +147,11 @@ Lowering lower(ModuleOp program, const CompileOptions &options, const Target &ta
                      (copy.diagnostics.notes().empty() ? "" : "\n") +
                      llvm::join(copy.diagnostics.notes(), "\n"));
 
-  copy.run(buildDevicePipeline, pipeline);
+  copy.run(buildPartitionPipeline, pipeline);
+  OwningOpRef<ModuleOp> unfused = target.takesUnfusedProgram() ? copy.module->clone() : nullptr;
+  if (unfused)
+    llvm::append_range(report.notes, target.describe(getEntry(*unfused)));
+  copy.run(buildSchedulePipeline, pipeline);
   report.experts = describeExperts(copy.entry());
   if (options.experts &&
       (report.experts.empty() || report.experts.front().form != toString(*options.experts)))
@@ -153,7 +161,10 @@ Lowering lower(ModuleOp program, const CompileOptions &options, const Target &ta
              ? "the program has no sharded experts; add an axis such as ep=2"
              : "the experts' devices all have the same tokens, so there are none to exchange"));
   llvm::append_range(report.notes, copy.diagnostics.notes());
-  return finish(std::move(copy.module), getEntry(*sharded), std::move(report), options, target);
+  Lowering lowering =
+      finish(std::move(copy.module), getEntry(*sharded), std::move(report), options, target);
+  lowering.unfused = std::move(unfused);
+  return lowering;
 }
 
 OwningOpRef<ModuleOp> flatten(ModuleOp program) {

@@ -13,6 +13,8 @@ struct Lowering {
   /// The device's program, to whose ops `kernels` refer.
   OwningOpRef<ModuleOp> module;
   std::vector<NamedKernel> kernels;
+  /// The same program before fusion, if the target takes that.
+  OwningOpRef<ModuleOp> unfused;
 
   const Report &report() const { return compilation.report; }
 };

@@ -27,10 +27,10 @@ struct CacheOptions {
 Machine machineNamed(const std::string &name, int threads,
                      const std::optional<CacheOptions> &cache);
 
-enum class Backend : uint8_t { Cpu, Cuda };
+enum class Backend : uint8_t { Cpu, Cuda, Xla };
 
 /// The spellings of `--target`, in the order of the enumeration.
-constexpr std::array kBackends{"cpu", "cuda"};
+constexpr std::array kBackends{"cpu", "cuda", "xla"};
 
 /// The declared options decide the compiled program, so each is part of the cache's key. Those that
 /// are absent are left to the compiler.
@@ -96,7 +96,8 @@ struct CompileOptions {
            Flag{"machine", "NAME",
                 "What to estimate times for, and to fit: h100, tpu-v5e, host, a JSON file"},
            [this](const Setting &name) { return machineNamed(name.text(), threads, cache); });
-    option(target, Flag{"target", "TARGET", "cpu (the default) or cuda"}, readTarget);
+    option(target, Flag{"target", "TARGET", "cpu (the default), cuda, or xla for JAX's devices"},
+           readTarget);
     option(collectives,
            Flag{"collectives", "MODE",
                 "On GPUs: native (the default) for NCCL's own reductions, or ordered for sums in a "
@@ -106,7 +107,8 @@ struct CompileOptions {
            &Setting::isOn);
     option(arch,
            Flag{"arch", "NAME",
-                "What to generate code for, such as x86-64-v3 or sm_90 (default: this machine)"},
+                "What to generate code for, such as x86-64-v3, sm_90, or for xla tpu (default: "
+                "this machine)"},
            &Setting::text);
     option(tilings,
            Flag{"tilings", "FILE",

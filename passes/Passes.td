@@ -208,6 +208,21 @@ def InsertReshards : Pass<"mw-insert-reshards", "::mlir::func::FuncOp"> {
   }];
 }
 
+def PlainBoundary : Pass<"mw-plain-boundary", "::mlir::func::FuncOp"> {
+  let summary = "Reshards the arguments and results from and to shardings that XLA can express";
+  let description = [{
+    Those take whole mesh axes, in contiguous shards without padding. Only `--target xla` runs this pass.
+    ```mlir
+    func.func @main(%x: tensor<8xf32, #mw.sharding<[sp zigzag]>>)
+    ```
+    becomes
+    ```mlir
+    func.func @main(%plain: tensor<8xf32, #mw.sharding<[sp]>>) {
+      %x = mw.reshard %plain because "..." : ... -> tensor<8xf32, #mw.sharding<[sp zigzag]>>
+    ```
+  }];
+}
+
 def VerifyShardings : Pass<"mw-verify-shardings", "::mlir::func::FuncOp"> {
   let summary = "Checks that each op can run on its local shards without communication";
   let description = [{

@@ -36,17 +36,19 @@ void buildShardPipeline(OpPassManager &manager, const PipelineOptions &options) 
   std::string form = options.attention ? toString(*options.attention).str() : "auto";
   addToFunction(manager, createChooseAttention({form, options.attentionBlock}, options.machine));
   addToFunction(manager, createInsertReshards());
+  if (options.isForXla)
+    addToFunction(manager, createPlainBoundary());
   if (options.verifiesShardings)
     addToFunction(manager, createVerifyShardings());
 }
 
-void buildDevicePipeline(OpPassManager &manager, const PipelineOptions &options) {
+void buildPartitionPipeline(OpPassManager &manager, const PipelineOptions &options) {
   // Splitting a collective pays only where links transfer while the cores compute.
   const Machine &machine = options.machine;
   bool overlaps = machine.hasOwnLinks();
 
-  addToFunction(manager,
-                createPartition(machine, /*isForAccelerators=*/overlaps || options.collectives));
+  addToFunction(manager, createPartition(machine, /*isForAccelerators=*/overlaps ||
+                                                      options.collectives || options.isForXla));
 
   // Loops over parts of the local shards: to bound memory, and to overlap collectives with matmuls.
   if (overlaps)
@@ -58,19 +60,25 @@ void buildDevicePipeline(OpPassManager &manager, const PipelineOptions &options)
                              machine));
   if (overlaps)
     addToFunction(manager, createSplitSums(machine));
+}
 
-  // Kernels, and the order in which they and the collectives run.
+void buildSchedulePipeline(OpPassManager &manager, const PipelineOptions &options) {
   addToFunction(manager, createFuse());
   addToFunction(manager, createOverlap());
   // Groups are made before the machine's times move anything, so that they are alike on any mesh.
   if (options.collectives)
     addToFunction(manager,
                   createGroupCollectives({options.collectives == CollectiveMode::Ordered}));
-  if (overlaps)
-    addToFunction(manager, createAllowForLinks(machine));
+  if (options.machine.hasOwnLinks())
+    addToFunction(manager, createAllowForLinks(options.machine));
   addToFunction(manager, createInsertCopies());
   if (options.canShareLaunch)
     addToFunction(manager, createGroupKernels(options.canShareLaunch));
+}
+
+void buildDevicePipeline(OpPassManager &manager, const PipelineOptions &options) {
+  buildPartitionPipeline(manager, options);
+  buildSchedulePipeline(manager, options);
 }
 
 static void buildLowerPipeline(OpPassManager &manager, const PipelineOptions &options) {
@@ -154,6 +162,9 @@ void registerPipelines() {
   registerPipeline("mw-differentiate-pipeline", "Adds the backward pass",
                    buildDifferentiatePipeline);
   registerPipeline("mw-shard-pipeline", "Gives every value a sharding", buildShardPipeline);
+  registerPipeline("mw-partition-pipeline", "Leaves what one device runs", buildPartitionPipeline);
+  registerPipeline("mw-schedule-pipeline", "Fuses ops into kernels, and orders them",
+                   buildSchedulePipeline);
   registerPipeline("mw-device-pipeline", "Partitions, fuses and schedules for one device",
                    buildDevicePipeline);
   registerPipeline("mw-lower-pipeline", "Runs all the other pipelines, as the compiler does",

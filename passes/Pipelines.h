@@ -31,6 +31,8 @@ struct PipelineOptions {
   std::optional<CollectiveMode> collectives;
   /// If set, the kernels for which it holds may be grouped.
   std::function<bool(KernelOpInterface)> canShareLaunch;
+  /// Whether XLA will run the program, and so must be able to shard its arguments and results.
+  bool isForXla = false;
   bool verifiesShardings = true;
 };
 
@@ -48,7 +50,13 @@ void buildDifferentiatePipeline(OpPassManager &manager, const PipelineOptions &o
 /// `mw-shard-pipeline`: puts a sharding in every type, with reshards where two disagree.
 void buildShardPipeline(OpPassManager &manager, const PipelineOptions &options);
 
-/// `mw-device-pipeline`: leaves what one device runs, as kernels and collectives.
+/// `mw-partition-pipeline`: leaves what one device runs, as ops on local shards and collectives.
+void buildPartitionPipeline(OpPassManager &manager, const PipelineOptions &options);
+
+/// `mw-schedule-pipeline`: makes kernels of those ops, and orders them.
+void buildSchedulePipeline(OpPassManager &manager, const PipelineOptions &options);
+
+/// `mw-device-pipeline`: the last two together.
 void buildDevicePipeline(OpPassManager &manager, const PipelineOptions &options);
 
 /// Registers those, and `mw-lower-pipeline`, which is all of them.

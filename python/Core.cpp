@@ -220,6 +220,34 @@ private:
   std::mutex mutex;
 };
 
+/// A program for JAX to run in this process.
+class XlaModule {
+public:
+  XlaModule(const std::string &path, const Keywords &keywords, const Tensors &inputs)
+      : title(path) {
+    Request request = makeRequest("compile", compileFlags(), path, keywords);
+    Model model(withInputs(modelOptions(request), inputs));
+    compiled = build(model.module(), compileOptions(request));
+    if (std::ranges::any_of(compiled.executable.givenArguments(), &TensorSpec::isWeight))
+      arguments.emplace(model.bindArguments());
+  }
+
+  const std::string &text() const { return compiled.executable.library; }
+  Printed report() const { return print(compiled.report, title); }
+  HostTensor weight(size_t argument) const { return arguments->whole(argument); }
+
+  void save(const std::string &path) const {
+    AtomicFile file(path);
+    file.write(text());
+    file.commit();
+  }
+
+private:
+  std::string title;
+  Compilation compiled;
+  std::optional<Arguments> arguments;
+};
+
 /// Shares the bytes of `buffer`, which the binding keeps alive for as long as the tensor.
 HostTensor borrow(const py::buffer &buffer, const std::string &dtype, const Shape &shape) {
   py::buffer_info bytes = buffer.request();
@@ -262,6 +290,17 @@ PYBIND11_MODULE(_core, module) {
       "compile",
       [](const std::string &model, const Keywords &keywords, const Tensors &inputs) {
         return std::make_unique<Program>(model, keywords, inputs);
+      },
+      released);
+  py::class_<XlaModule>(module, "XlaModule")
+      .def_property_readonly("text", &XlaModule::text)
+      .def("report", &XlaModule::report, released)
+      .def("weight", &XlaModule::weight, released)
+      .def("save", &XlaModule::save, released);
+  module.def(
+      "compile_for_xla",
+      [](const std::string &model, const Keywords &keywords, const Tensors &inputs) {
+        return std::make_unique<XlaModule>(model, keywords, inputs);
       },
       released);
   py::class_<Program>(module, "Program")

@@ -20,6 +20,7 @@ if(MW_CUDA_INCLUDE_DIR)
 else()
   mw_library(mw_runtime . EXCEPT ${apart} cuda/toolkit LINK mw_format Threads::Threads)
 endif()
+mw_embed(runtime/xla/Sources.inc ${PROJECT_SOURCE_DIR}/python/meshwright/_xla/*.py)
 # Each refers to the other.
 target_link_libraries(mw_format PUBLIC mw_runtime)
 

@@ -182,8 +182,8 @@ struct Executable {
   std::vector<Transfer> transfers;
   Schedule schedule;
 
-  /// Defines the kernels' symbols: an ELF shared library, or a `cuda::Image`. Empty until code is
-  /// generated.
+  /// Defines the kernels' symbols: an ELF shared library, a `cuda::Image`, or for XLA the whole
+  /// program as text. Empty until code is generated.
   std::string library;
   Platform platform;
   /// Further tensors that a file of inputs may hold, whose values the program has built in.

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator
 
-from bench.cases import compiler, experts, frameworks, kernels, models, overlap, sequences
+from bench.cases import compiler, experts, frameworks, kernels, models, overlap, sequences, xla
 from bench.figures import Figure
 from bench.session import Session
 
 Case = Callable[[Session], Iterator[Figure]]
 CASES: dict[str, Case] = {
     case.__name__.replace("_", "-"): case
-    for part in (kernels, sequences, overlap, models, experts, frameworks, compiler)
+    for part in (kernels, sequences, overlap, models, experts, frameworks, xla, compiler)
     for case in part.CASES
 }
 # These run only when they are named.

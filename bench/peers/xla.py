@@ -1,4 +1,4 @@
-"""JAX with XLA: plain, and with the authors' `ringattention` on two devices.
+"""JAX with XLA: plain, and on two devices with the authors' `ringattention` or with our module.
 
 As a program, it prints how many seconds XLA takes to compile a training step of a Llama's folder.
 """
@@ -6,6 +6,7 @@ As a program, it prints how many seconds XLA takes to compile a training step of
 import importlib.metadata
 import runpy
 import sys
+import tempfile
 import time
 from functools import partial
 from pathlib import Path
@@ -98,6 +99,18 @@ def ring(workload: Attention, inputs: Tensors, threads: int) -> Execute:
     backward = jax.jit(jax.grad(lambda qkv: jnp.square(attend(*qkv)).sum()))
     names = ["grad.q", "grad.k", "grad.v"]
     return lambda: dict(zip(names, jax.block_until_ready(backward(qkv)), strict=True))
+
+
+def through_meshwright(workload: Attention, inputs: Tensors, threads: int) -> Execute:
+    import meshwright
+
+    jax.config.update("jax_num_cpu_devices", 2)
+    with tempfile.TemporaryDirectory() as folder:
+        model = workload.model(Path(folder))
+        program = meshwright.compile(model, inputs, mesh="sp=2", grad=workload.grad, target="xla")
+    sharding = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), "sp"), jax.P(None, "sp"))
+    arrays = jax.device_put(inputs, sharding)
+    return lambda: jax.block_until_ready(program(**arrays))
 
 
 def seconds_to_compile_step(workload: LanguageModel) -> float:

@@ -32,14 +32,16 @@ void Report::tally(const Executable &executable, std::span<const int64_t> transf
 }
 
 void Report::record(const Executable &executable, const RunRecord &run) {
-  tally(executable, run.transferCounts);
-  sentBytes = run.sentBytes;
   memory.activations += run.peakBytes - peakBytes;
   peakBytes = run.peakBytes;
+  seconds.push_back(run.seconds);
+  if (runsOnXla())
+    return;
+  tally(executable, run.transferCounts);
+  sentBytes = run.sentBytes;
   flops = run.flops;
   launches = run.launches;
   simulated = run.simulated;
-  seconds.push_back(run.seconds);
 }
 
 static void countTransfers(const Schedule &schedule, int64_t times, std::vector<int64_t> &counts) {

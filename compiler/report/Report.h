@@ -128,6 +128,11 @@ struct Report {
   /// Whether a simulator replaced the GPU, so that the times mean nothing.
   bool simulated = false;
 
+  /// XLA allocates by itself, so memory is an estimate until a run. That measures only memory and
+  /// time.
+  bool runsOnXla() const { return target == "xla"; }
+  bool estimatesMemory() const { return runsOnXla() && seconds.empty(); }
+
   /// Sets the collectives and their bytes from how often each transfer is started.
   void tally(const Executable &executable, std::span<const int64_t> transferCounts);
   /// Replaces the predictions by a run's measurements.

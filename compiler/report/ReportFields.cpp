@@ -180,6 +180,8 @@ Json encodeReport(const Report &report) {
     json["estimate"]["bound"] = report.estimate.bound();
     json["estimated_seconds"] = report.estimate.seconds();
   }
+  if (report.estimatesMemory())
+    json["memory_is_estimate"] = true;
   if (report.compileSeconds) {
     json["compile_seconds"] = *report.compileSeconds;
     json["seconds"] = report.seconds;

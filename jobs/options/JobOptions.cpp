@@ -104,8 +104,11 @@ CompileOptions compileOptions(const Request &request) {
                                                    .cache = cacheOptions(request),
                                                    .sweep = request.has(kSweep.name)});
   for (const char *name : {"tf32", "emit-source", "tilings", "source-only"})
-    if (request.has(name) && options.target != Backend::Cuda)
+    if (request.has(name) && options.target != Backend::Cuda &&
+        (options.target != Backend::Xla || name != std::string_view("tf32")))
       throw InputError(std::string("--") + name + " is for --target cuda");
+  if (options.target == Backend::Xla && options.collectives == CollectiveMode::Ordered)
+    throw InputError("--collectives ordered: XLA chooses the order of its sums itself");
   if (request.has("machine") && !options.memory) {
     const auto &[mesh, rules, devices] = options.placement;
     options.memory = options.machine.memoryOfEach(mesh ? parseMesh(*mesh, devices).deviceCount()

@@ -39,7 +39,9 @@ void writeHeading(std::ostream &out, const Report &report) {
       << (report.simulated ? " (simulated), " : ", ") << toString(report.dtype);
   if (report.parameters > 0)
     out << ", " << formatCount(static_cast<double>(report.parameters)) << " parameters";
-  out << "\nEach device: " << formatBytes(report.peakBytes) << " at the peak, "
+  out << "\nEach device: " << formatBytes(report.peakBytes)
+      << (report.estimatesMemory() ? " at the peak (an estimate, since XLA allocates), "
+                                   : " at the peak, ")
       << formatCount(static_cast<double>(report.flops), "FLOP") << ", "
       << formatBytes(report.sentBytes) << " sent, " << report.launches
       << (report.launches == 1 ? " launch\n" : " launches\n");

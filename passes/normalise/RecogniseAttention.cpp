@@ -71,9 +71,10 @@ struct RecogniseAttention : impl::RecogniseAttentionBase<RecogniseAttention> {
       }
       std::optional<ScoreRegion> region =
           obstacle.empty() ? std::nullopt : ScoreRegion::around(softmax);
-      Rewritten done = region && !differentiated
-                           ? rewriteDifferentiated(*region, backwardPasses, ofBackwardPass)
-                           : Rewritten::Nothing;
+      Rewritten done =
+          region && !differentiated
+              ? rewriteDifferentiated(*region, backwardPasses, rewritten > 0, ofBackwardPass)
+              : Rewritten::Nothing;
       backwardPasses += done != Rewritten::Nothing ? 1 : 0;
       rewritten += done == Rewritten::BothPasses ? 1 : 0;
       if (done != Rewritten::Nothing || obstacle.empty())

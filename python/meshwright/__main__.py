@@ -1,4 +1,4 @@
-"""The command line. A wheel holds the programs inside the package."""
+"""The command line. A wheel holds the programs inside the package, and a build folder beside it."""
 
 import os
 import sys
@@ -6,7 +6,10 @@ from pathlib import Path
 
 
 def _become(program: str) -> None:
-    os.execv(Path(__file__).parent / "bin" / program, [program, *sys.argv[1:]])
+    package = Path(__file__).parent
+    folder = package / "bin" if (package / "bin").exists() else package.parents[1] / "bin"
+    os.environ.setdefault("MESHWRIGHT_PYTHON", sys.executable)
+    os.execv(folder / program, [program, *sys.argv[1:]])
 
 
 def main() -> None:

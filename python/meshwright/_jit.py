@@ -8,7 +8,7 @@ from meshwright import _core
 from meshwright._arrays import is_instance
 from meshwright._call import Function
 from meshwright._compare import add_comparison
-from meshwright._native import Option
+from meshwright._native import Option, is_for_xla, require_supported_jax
 from meshwright._report import Report
 
 
@@ -62,6 +62,8 @@ class Jitted:
 
                 self._in_framework[is_torch] = TorchFunction(self._function, **options)
             else:
+                if is_for_xla(options):
+                    require_supported_jax()
                 from meshwright._jax.function import JaxFunction
 
                 self._in_framework[is_torch] = JaxFunction(self._function, **options)

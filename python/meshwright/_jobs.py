@@ -4,7 +4,7 @@ import json
 import logging
 import signal
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from meshwright import _core, _native
 from meshwright._arrays import Array, from_native, is_instance
@@ -57,6 +57,11 @@ def _run_job(
 
 def compile(model: Source, inputs: Examples = None, **options: Option) -> Program:
     """`inputs` are examples, which give the shapes and say which optional inputs there are."""
+    if not callable(model) and _native.is_for_xla(options):
+        _native.require_supported_jax()
+        from meshwright._jax.on_xla import XlaProgram
+
+        return cast(Program, XlaProgram(model, cast(Inputs, inputs), options))
     if not callable(model):
         return Program(_run_job(_core.compile, model, inputs, options))
     call = _bind(model, inputs, options)

@@ -1,12 +1,14 @@
 """Calls the native side: options become its keywords, and Ctrl-C stays possible."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeGuard, TypeVar
 
 from meshwright import _core
-from meshwright._arrays import Array, to_native
+from meshwright._arrays import Array, is_instance, to_native
+from meshwright._xla import version
 
 Model = str | os.PathLike[str]
 """What the command line takes: a file, a folder, a name in the hub's cache, or an executable."""
@@ -20,6 +22,8 @@ _ONLY_ON_THE_COMMAND_LINE = {"outputs", "stats", "trace", "repeat", "html", "jso
 
 def _value(option: Option) -> "_core.Value":
     """One of the types that the native side takes. Any other object stands for its text."""
+    if is_instance(option, "jax", "sharding.Mesh"):
+        return _value(dict(option.shape))  # type: ignore[union-attr]
     if isinstance(option, Mapping):
         return [
             (str(key), list(each) if _is_list(each) else [str(each)])
@@ -36,11 +40,22 @@ def _is_list(value: object) -> TypeGuard[Iterable[str]]:
     return isinstance(value, Iterable) and not isinstance(value, str)
 
 
+def is_for_xla(options: Options) -> bool:
+    return str(options.get("target")).strip().lower() == "xla"
+
+
+def require_supported_jax() -> None:
+    if refusal := version.refusal():
+        raise _core.InputError(refusal)
+
+
 def keywords(*all_options: Options) -> "_core.Keywords":
     """None and False leave an option out. One that may be repeated can stand in several."""
     pairs = [pair for options in all_options for pair in options.items()]
     for name in _ONLY_ON_THE_COMMAND_LINE.intersection(dict(pairs)):
         raise _core.InputError(f"--{name} is for the command line; here, results are returned")
+    if is_for_xla(dict(pairs)):
+        os.environ.setdefault("MESHWRIGHT_PYTHON", sys.executable)
     return [
         (name, _value(option))
         for name, option in pairs

@@ -42,7 +42,8 @@ ExitStatus compileCommand(const Request &request) {
   if (std::optional<std::filesystem::path> folder = request.get("emit-source");
       folder && Processes::job().isFirst())
     cuda::Image::decode(compiled.executable.library).writeTo(*folder);
-  file.write(encodeCompilation(compiled));
+  bool isModule = options.target == Backend::Xla && !request.get("output")->ends_with(".mwx");
+  file.write(isModule ? compiled.executable.library : encodeCompilation(compiled));
   file.commit();
   warn(compiled.report.notes);
   return Done;

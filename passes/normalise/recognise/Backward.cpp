@@ -73,7 +73,7 @@ public:
     graph.noteSizes(region.exponentials);
   }
 
-  Rewritten run(int32_t origin) {
+  Rewritten run(int32_t origin, bool followsForwardPass) {
     // A forward pass alone has one einsum after the softmax.
     if (!isa<math::ExpOp>(softmax) || query.has(kKey) || !classify() ||
         (!(ofValue && output) && !ofQuery && !ofKey))
@@ -83,7 +83,7 @@ public:
           "its scores, or their gradients, have other users, as they do where a bias is trained");
     if (!agrees())
       return decline("its backward pass is not that of a softmax between two einsums");
-    return rewrite(origin);
+    return rewrite(origin, followsForwardPass);
   }
 
 private:
@@ -236,7 +236,7 @@ private:
             {sum, outputGrad.realLetters()}};
   }
 
-  Rewritten rewrite(int32_t origin) {
+  Rewritten rewrite(int32_t origin, bool followsForwardPass) {
     Operation *first = nullptr;
     for (const std::optional<Consumer> &each : {ofValue, ofQuery, ofKey})
       if (Operation *op = each ? each->use->getOwner() : nullptr)
@@ -253,7 +253,7 @@ private:
           "its backward pass is interleaved with what it needs, or stands in another loop");
 
     TensorBuilder b(first);
-    bool recomputes = !output || isRecomputation(query.tensor);
+    bool recomputes = followsForwardPass && (!output || isRecomputation(query.tensor));
     if (!output)
       output = addOutput(b);
     ScalarGraph forward(softmax->getLoc());
@@ -325,8 +325,9 @@ private:
 
 } // namespace
 
-Rewritten rewriteDifferentiated(const ScoreRegion &region, int32_t origin, std::string &obstacle) {
-  return BackwardMatcher(region, obstacle).run(origin);
+Rewritten rewriteDifferentiated(const ScoreRegion &region, int32_t origin, bool followsForwardPass,
+                                std::string &obstacle) {
+  return BackwardMatcher(region, obstacle).run(origin, followsForwardPass);
 }
 
 } // namespace mw::recognise

@@ -13,8 +13,10 @@ enum class Rewritten : uint8_t {
   BackwardPass,
 };
 
-/// `origin` is a number that no other attention has. If the region has a backward pass that cannot
-/// be rewritten, `obstacle` says why.
-Rewritten rewriteDifferentiated(const ScoreRegion &region, int32_t origin, std::string &obstacle);
+/// Unless it `followsForwardPass`, of any attention, it is no recomputation. `origin` is a number
+/// that no other attention has. If the region has a backward pass that cannot be rewritten,
+/// `obstacle` says why.
+Rewritten rewriteDifferentiated(const ScoreRegion &region, int32_t origin, bool followsForwardPass,
+                                std::string &obstacle);
 
 } // namespace mw::recognise

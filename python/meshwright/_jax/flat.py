@@ -2,18 +2,22 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
+from meshwright import _core
 from meshwright._arrays import Array
 from meshwright._exported import Exported
 from meshwright._jax import logical_axes
-from meshwright._native import Options
+from meshwright._native import Options, is_for_xla
 from meshwright._resident import Resident
+
+if TYPE_CHECKING:
+    from meshwright._jax.on_xla import XlaFunction
 
 Flat = Callable[..., list[Array]]
 Flags = tuple[bool, ...]
@@ -27,9 +31,11 @@ def is_float(array: Array) -> bool:
     return bool(jnp.issubdtype(array.dtype, jnp.floating))
 
 
-def example_of(array: Array) -> jax.ShapeDtypeStruct:
-    """A mesh that the array is sharded over becomes that of the program."""
-    sharding = None if is_traced([array]) else getattr(array, "sharding", None)
+def example_of(array: Array, with_sharding: bool = False) -> jax.ShapeDtypeStruct:
+    """A mesh that the example is sharded over becomes that of the program."""
+    sharding = (
+        getattr(array, "sharding", None) if with_sharding and not is_traced([array]) else None
+    )
     return jax.ShapeDtypeStruct(
         array.shape,
         jax.dtypes.canonicalize_dtype(array.dtype),
@@ -84,6 +90,7 @@ class FlatFunction:
         self._options, self._state = options, state
         self._types = [example_of(each) for each in jax.eval_shape(function, *examples)]
         self._derived: dict[tuple[Flags, Flags | None], FlatFunction] = {}
+        self._is_for_xla = is_for_xla(options[-1])
         self._traceable = jax.custom_vjp(lambda *inputs: self._run_in_trace(inputs))
         self._traceable.defvjp(self._forward, self._backward, symbolic_zeros=True)
 
@@ -101,9 +108,17 @@ class FlatFunction:
         exported.path.write_text(lowered.as_text(debug_info=True))
         return exported
 
+    @functools.cached_property
+    def on_xla(self) -> "XlaFunction":
+        from meshwright._jax.on_xla import XlaFunction
+
+        native = self.exported.run_job(_core.compile_for_xla, {})
+        donated = [int(name.removeprefix("arg")) for name in self._state]
+        return XlaFunction(native, self._options[-1].get("mesh"), donated)
+
     def __call__(self, *inputs: Array) -> list[Array]:
         if not is_traced(inputs):
-            return self._run(inputs)
+            return self.on_xla(*inputs) if self._is_for_xla else self._run(inputs)
         return list(self._traceable(*_gathered(inputs)))
 
     def _run(self, inputs: Sequence[Array]) -> list[Array]:
@@ -120,6 +135,8 @@ class FlatFunction:
         return _gathered(ordered) if gathered else ordered
 
     def _run_in_trace(self, inputs: Sequence[Array]) -> list[Array]:
+        if self._is_for_xla:
+            return self.on_xla(*inputs)
         exported = self.exported
 
         def on_host(*arrays: Array) -> list[Array]:

@@ -15,7 +15,7 @@ from meshwright._core import InputError
 from meshwright._jax import donation, keys, nnx
 from meshwright._jax.flat import FlatFunction, example_of, is_float, is_traced
 from meshwright._jax.logical_axes import LogicalAxes
-from meshwright._native import Option
+from meshwright._native import Option, Options, is_for_xla
 from meshwright._trees import Template
 
 
@@ -46,7 +46,14 @@ class JaxFunction:
         grad: bool = False,
         **options: Option,
     ) -> None:
-        self._function, self._options, self._checks_gradients = function, options, grad
+        self._function, self._checks_gradients = function, grad
+        self._options: Options = options
+        self._follows_shardings = not is_for_xla(options) or not options.get("mesh")
+        """On XLA's devices, the arrays' shardings may be just those of an earlier call's results."""
+        if is_for_xla(options):
+            from meshwright._jax.on_xla import options_for_devices
+
+            self._options = options_for_devices(options)
         self._donated = [donate_argnums] if isinstance(donate_argnums, int) else donate_argnums
         self._traces: dict[Hashable, _Trace] = {}
 
@@ -101,7 +108,7 @@ class JaxFunction:
             returned[:] = results, keys.types_of(outputs)
             return keys.unwrap(outputs)
 
-        examples = [example_of(each) for each in keys.unwrap(arrays)]
+        examples = [example_of(each, self._follows_shardings) for each in keys.unwrap(arrays)]
         with axes.recording_constraints():
             closed = jax.make_jaxpr(on_arrays)(*examples)
         results, result_key_types = returned
