@@ -54,6 +54,19 @@ struct Gemm {
   bool hasEpilogue() const { return addend || bias; }
 };
 
+/// A tensor of 16-bit elements as TMA reads it, in boxes with the 128-byte swizzle. Dimensions are
+/// innermost first, and the first is contiguous.
+struct TensorMap {
+  static constexpr size_t kRank = 5;
+
+  /// As in a `Gemm::Matrix`.
+  int buffer = Gemm::kWorkspace;
+  int64_t offset = 0;
+  Shape sizes, box;
+  /// In bytes, from the second dimension on.
+  Shape strides;
+};
+
 struct Kernel {
   /// Tasks of a stage may run in any order and at once, after all those of the stage before.
   struct Stage {
@@ -64,11 +77,26 @@ struct Kernel {
     int64_t threads = 0, sharedMemoryBytes = 0, flops = 0;
     /// Takes the place of the symbol.
     std::optional<Gemm> gemm;
+    /// They are the last arguments.
+    std::vector<TensorMap> tensorMaps;
+  };
+
+  /// Stages of the code for sm_90a, which on that GPU take the others' place if their probe passes.
+  struct Hopper {
+    std::vector<Stage> stages;
+    /// It has no buffers. It runs a small problem both ways, and adds the number of results that
+    /// differ to the first word of its workspace.
+    std::vector<Stage> probe;
+    int64_t probeBytes = 0;
   };
 
   std::vector<Stage> stages;
   int64_t sharedBytes = 0;
   int64_t localBytes = 0;
+  std::optional<Hopper> hopper;
+
+  /// Those that run on the architecture that the kernel was compiled for.
+  const std::vector<Stage> &usualStages() const { return hopper ? hopper->stages : stages; }
 };
 
 /// A collective of the schedule, with the reason for it.

@@ -16,7 +16,7 @@ static int64_t launchesIn(const Schedule &schedule, const Executable &executable
     total += body * expectedRuns(each);
 
     if (const auto *launch = std::get_if<step::Launch>(&each))
-      total += std::ssize(executable.kernels[launch->kernel].stages);
+      total += std::ssize(executable.kernels[launch->kernel].usualStages());
     else if (const auto *start = std::get_if<step::Start>(&each))
       total += byTransfer[start->transfer];
     else if (const auto *copy = std::get_if<step::Copy>(&each))

@@ -50,8 +50,9 @@ if(MW_CUDA_INCLUDE_DIR)
   set(program $<TARGET_FILE:test-codegen> --gtest_brief=1)
   add_test(NAME cuda-tensor-cores COMMAND ${kernels} --sanitize ${program}
            --gtest_filter=On/Attention.UsualHeads*:On/Attention.OneQuery*)
-  add_test(NAME cuda-kernels COMMAND ${kernels} ${program}
-           --gtest_filter=On/*:-*UsualHeads*:*OneQuery*:*PastTwoToThe32*)
+  add_test(NAME cuda-kernels COMMAND ${kernels} --ptx ${program} --gtest_filter=On/*:-*PastTwoToThe32*)
+  add_test(NAME cuda-hopper COMMAND ${CMAKE_COMMAND} -E env MESHWRIGHT_TEST_ARCH=sm_90 ${simulate} --arch sm_90 ${program}
+           --gtest_filter=On/Hopper*)
   set_tests_properties(cuda-kernels PROPERTIES COST 1) # The longest starts first.
 endif()
 

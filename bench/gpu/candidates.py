@@ -61,18 +61,35 @@ def _backward(head: int) -> list[Entry]:
     return fused + [tiling | {"queries": own} for tiling in fused[:2] for own in queries]
 
 
-def sweeps() -> list[TilingSweep]:
-    """The most used entries come first, since the stage may run out of time."""
+def _hopper_forward(head: int) -> list[Entry]:
+    widths = (64, 128) if head <= 128 else (32, 64)
+    return [{"keys": keys, "stages": stages} for keys in widths for stages in (2, 3, 4)]
+
+
+def _hopper_backward(head: int) -> list[Entry]:
+    widths = {64: (64, 128), 128: (32, 64)}.get(head, (32,))
+    return [
+        {"rows": rows, "stages": stages, "queries": {"keys": keys, "stages": stages}}
+        for rows, keys, stages in itertools.product(widths, widths, (2, 3, 4))
+    ]
+
+
+def sweeps(arch: str) -> list[TilingSweep]:
+    """The most used entries come first, since the stage may run out of time. On sm_90 the kernels
+    for sm_90a serve all of these cases but decoding."""
     prefill = AttentionCase(8192, 8192, heads=32, kv_heads=8, head_size=128)
     others = [replace(prefill, head_size=64), replace(prefill, softcap=50.0)]
     widest = replace(prefill, heads=16, head_size=256)
     all_sweeps = []
     for case in [prefill, *others, widest]:
-        forward = [tiling | {"blocks": 256} for tiling in _forward(case.head_size)]
-        all_sweeps.append(TilingSweep("forward", case, forward))
-        all_sweeps.append(
-            TilingSweep("backward", replace(case, grad=True), _backward(case.head_size))
-        )
+        head, with_grad = case.head_size, replace(case, grad=True)
+        if arch == "sm_90":
+            all_sweeps.append(TilingSweep("hopper-forward", case, _hopper_forward(head)))
+            all_sweeps.append(TilingSweep("hopper-backward", with_grad, _hopper_backward(head)))
+        else:
+            forward = [tiling | {"blocks": 256} for tiling in _forward(head)]
+            all_sweeps.append(TilingSweep("forward", case, forward))
+            all_sweeps.append(TilingSweep("backward", with_grad, _backward(head)))
         if case in (prefill, widest):
             decoding = replace(case, queries=1, batch=8)
             all_sweeps.append(TilingSweep("decode", decoding, _decode(case.head_size)))

@@ -60,19 +60,33 @@ class ExecutableFile:
                 specs.append(Spec(tensor[name][0].decode(), tensor[dtype][0].decode(), sizes))
         return specs
 
-    def _annotated_ptx(self) -> str:
-        return self._code[8 + int.from_bytes(self._code[:8], "little") :].decode()
+    def _annotated_texts(self) -> list[str]:
+        """Of each image: the portable one, and perhaps the one for sm_90a."""
+        texts, rest = [], self._code
+        while rest:
+            text, _, rest = rest[8 + int.from_bytes(rest[:8], "little") :].partition(b"\0")
+            texts.append(text.decode())
+        return texts
 
-    def sources(self) -> dict[str, str]:
-        files = {}
-        for part in self._annotated_ptx().split("\n" + FILE_MARK)[1:]:
-            name, *lines = part.split("\n")
-            files[name] = "\n".join(line.removeprefix(LINE_MARK) for line in lines) + "\n"
-        return files
+    def sources(self) -> list[dict[str, str]]:
+        """The files of each image."""
+        images = []
+        for text in self._annotated_texts():
+            parts = (part.split("\n") for part in text.split("\n" + FILE_MARK)[1:])
+            images.append(
+                {
+                    name: "".join(line.removeprefix(LINE_MARK) + "\n" for line in lines)
+                    for name, *lines in parts
+                }
+            )
+        return images
 
-    def write_with_code(self, path: Path, cubin: bytes, ptx: str) -> None:
-        """Completes an executable that was compiled with `--source-only`."""
-        code = len(cubin).to_bytes(8, "little") + cubin + (ptx + self._annotated_ptx()).encode()
+    def write_with_code(self, path: Path, images: list[tuple[bytes, str]]) -> None:
+        """Completes an executable that `--source-only` made, given each cubin and its PTX."""
+        code = b"\0".join(
+            len(cubin).to_bytes(8, "little") + cubin + (ptx + sources).encode()
+            for (cubin, ptx), sources in zip(images, self._annotated_texts(), strict=True)
+        )
         start, sizes = (self._magic, self._format), (len(self._manifest), len(code))
         body = self._manifest + code
         checksum = zlib.crc32(HEADER.pack(*start, 0, *sizes)[CHECKSUMMED_FROM:] + body)

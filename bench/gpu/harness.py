@@ -26,6 +26,8 @@ Findings = dict[str, Any]
 Step = tuple[str, Callable[[Findings], None]]
 #: The exit status with which a helper process says that this machine lacks what it needs.
 UNAVAILABLE = 77
+#: From the runtime's warning, after which a run says nothing of the kernels for sm_90a.
+FAILED_PROBE = "differ between wgmma and mma.sync"
 
 
 class FailedError(Exception):
@@ -76,7 +78,10 @@ class Harness:
     def __init__(self, packed: Packed, results: Path, scratch: Path) -> None:
         self.packed, self.results, self.scratch = packed, results, scratch
         description = json.loads(packed.description.read_text())
-        self.arch, self.suite = description["arch"], SUITES[description["size"]]()
+        self.arch, self.suite = (
+            description["arch"],
+            SUITES[description["size"]](description["arch"]),
+        )
         self.gpu = "unknown"
         self._deadline = self._process_seconds = 0.0
 
@@ -150,6 +155,8 @@ class Harness:
         # The last are cuBLAS and NCCL from pip's packages, which PyTorch brings.
         pip = [lib for folder in sys.path for lib in sorted(Path(folder).glob("nvidia/*/lib"))]
         printed = self.launch(words, [self.packed.folder / "lib", *pip])
+        if FAILED_PROBE in printed:
+            raise FailedError(printed)
         return json.loads(stats.read_text()), printed
 
     def ask_pytorch(self, task: str, variant: Variant, answer: Path) -> None:

@@ -26,6 +26,7 @@ from bench.gpu.suite import SUITES, Suite
 MOST_BYTES = 64 * 2**20
 # Every machine has these, and they must match its loader.
 SYSTEM_LIBRARIES = re.compile(r"lib(c|m|dl|pthread|rt|gcc_s|stdc\+\+)\.so")
+PROBES_INCLUDE = "HopperPtx", "Ptx", "Integers"
 ENTRY_POINT = "import sys\n\nfrom bench.gpu.run import main\n\nsys.exit(main())\n"
 
 
@@ -43,8 +44,10 @@ class Packer:
         for library in [*map(Path, needed), *self.programs.glob("../lib/libmeshwright-mpi.so")]:
             if not SYSTEM_LIBRARIES.match(library.name):
                 shutil.copy(library, folder / "lib")
-        for module in Path(__file__).parent.glob("*.py"):
-            shutil.copy(module, folder / "bench/gpu")
+        here = Path(__file__).parent
+        headers = [here / f"../../codegen/cuda/device/{name}.cuh" for name in PROBES_INCLUDE]
+        for source in [*here.glob("*.py"), *here.glob("*.cu"), *headers]:
+            shutil.copy(source, folder / "bench/gpu")
         (folder / "bench/__init__.py").touch()
         (folder / "run.py").write_text(ENTRY_POINT)
 
@@ -96,7 +99,7 @@ def main() -> None:
         packed = Packed(Path(staging))
         packer = Packer(packed, Path(os.environ["MESHWRIGHT_BIN"]), options.arch)
         packer.copy_runtime()
-        packer.compile_all(SUITES[options.size]())
+        packer.compile_all(SUITES[options.size](options.arch))
         packed.description.write_text(json.dumps({"arch": options.arch, "size": options.size}))
         size = sum(file.stat().st_size for file in packed.folder.rglob("*"))
         if size > MOST_BYTES:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.gpu import correctness, speed, sweep
+from bench.gpu import correctness, instructions, speed, sweep
 from bench.gpu.harness import FailedError, Harness, Packed, Step
 
 PRINT_GPU_NAME = """
@@ -28,9 +28,10 @@ class Stage:
     process_seconds: float
 
 
-# The most telling come first. Together they may take 24 minutes.
+# The most telling come first. Together they may take 25 minutes.
 STAGES = {
     "correctness": Stage(correctness.small_shapes, 240, 60),
+    "instructions": Stage(instructions.recordings, 40, 30),
     "speed": Stage(speed.timings, 240, 60),
     "timed-shapes": Stage(correctness.timed_shapes, 285, 150),
     "sweep": Stage(sweep.sweeps, 285, 60),

@@ -32,7 +32,7 @@ class Suite:
         return [*self.checked, *self.timed]
 
 
-def _full() -> Suite:
+def _full(arch: str) -> Suite:
     tiny = Llama("tiny", 2, 128, 200, heads=4, kv_heads=2, head_size=64, vocabulary=250)
     # The layers of Llama-3.2-1B with heads of 128, and so few that the CPU can check a step.
     large = Llama("large", 4, 2048, 8192, heads=16, kv_heads=8, head_size=128, vocabulary=32000)
@@ -61,10 +61,10 @@ def _full() -> Suite:
         ModelCase(large, "decode", batch=8, length=4096),
         ModelCase(large, "train", batch=1, length=8192, repeat=1),
     ]
-    return Suite(checked, training, [*map(Variant, timed)], sweeps())
+    return Suite(checked, training, [*map(Variant, timed)], sweeps(arch))
 
 
-def _small() -> Suite:
+def _small(arch: str) -> Suite:
     tiny = Llama("tiny", 1, 32, 48, heads=2, kv_heads=1, head_size=16, vocabulary=50)
     attention = AttentionCase(40, 40, heads=2, kv_heads=1, head_size=16)
     training = Variant(ModelCase(tiny, "train", 2, 12, repeat=3), "--mesh fsdp=2")
@@ -73,6 +73,9 @@ def _small() -> Suite:
         {"rows": 32, "keys": keys, "warps": 2, "stages": 2, "blocks": 1} for keys in (16, 32)
     ]
     sweep = TilingSweep("forward", attention, tilings)
+    if arch == "sm_90":
+        wide = AttentionCase(130, 130, heads=1, kv_heads=1, head_size=64)
+        sweep = TilingSweep("hopper-forward", wide, [{"keys": 32, "stages": 2}])
     return Suite([training], training, [*map(Variant, timed)], [sweep])
 
 

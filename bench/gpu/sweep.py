@@ -28,16 +28,21 @@ class Sweeper:
     def build(self, source_only: Path) -> tuple[Path, int]:
         """Gives an executable with code, and the bytes that its kernels spill."""
         harness, executable = self.harness, ExecutableFile(source_only)
-        folder = harness.scratch / source_only.stem
-        folder.mkdir(exist_ok=True)
-        for name, text in executable.sources().items():
-            (folder / name).write_text(text)
-        source, ptx, cubin, built = (folder / f"kernels.{e}" for e in ("cu", "ptx", "cubin", "mwx"))
-        nvcc = [harness.tool("nvcc"), f"--gpu-architecture={harness.arch}"]
-        harness.launch([*nvcc, "--std=c++17", "--disable-warnings", "--ptx", source, "-o", ptx])
-        log = harness.launch([*nvcc, "--ptxas-options=-v", "--cubin", ptx, "-o", cubin])
-        executable.write_with_code(built, cubin.read_bytes(), ptx.read_text())
-        return built, sum(map(int, re.findall(r"(\d+) bytes spill stores", log)))
+        images, spilled = [], 0
+        for arch, sources in zip((harness.arch, "sm_90a"), executable.sources(), strict=False):
+            folder = harness.scratch / source_only.stem / arch
+            folder.mkdir(exist_ok=True, parents=True)
+            for name, text in sources.items():
+                (folder / name).write_text(text)
+            source, ptx, cubin = (folder / f"kernels.{end}" for end in ("cu", "ptx", "cubin"))
+            nvcc = [harness.tool("nvcc"), f"--gpu-architecture={arch}"]
+            harness.launch([*nvcc, "--std=c++17", "--disable-warnings", "--ptx", source, "-o", ptx])
+            log = harness.launch([*nvcc, "--ptxas-options=-v", "--cubin", ptx, "-o", cubin])
+            images.append((cubin.read_bytes(), ptx.read_text()))
+            spilled += sum(map(int, re.findall(r"(\d+) bytes spill stores", log)))
+        built = harness.scratch / source_only.name
+        executable.write_with_code(built, images)
+        return built, spilled
 
     def candidates_of(self, sweep: TilingSweep) -> dict[int | None, Path]:
         numbers = [None, *range(len(sweep.candidates))]

@@ -5,6 +5,10 @@
 #include "codegen/cuda/kernels/Families.h"
 #include "support/EmbeddedFile.h"
 
+#include "llvm/ADT/StringSet.h"
+
+#include <future>
+
 namespace mw {
 
 namespace cuda {
@@ -28,23 +32,78 @@ public:
   int64_t attentionBlock() const override { return 128; }
 
   bool canShareLaunch(KernelOpInterface op) const override { return cuda::canShareLaunch(op); }
-  KernelPlan plan(const NamedKernel &kernel) const override { return print(kernel).plan; }
+
+  KernelPlan plan(const NamedKernel &kernel) const override {
+    KernelPlan plan = print(kernel).plan;
+    if (std::optional<HopperKernel> hopper = printForHopper(kernel)) {
+      const KernelPlan &faster = hopper->printed.plan;
+      const Kernel &probe = hopper->probe.plan.kernel;
+      plan.kernel.hopper = {faster.kernel.stages, probe.stages, probe.sharedBytes};
+      plan.kernel.sharedBytes = std::max(plan.kernel.sharedBytes, faster.kernel.sharedBytes);
+      plan.queryTile = faster.queryTile;
+      plan.keyTile = faster.keyTile;
+    }
+    return plan;
+  }
 
   std::string generate(ArrayRef<NamedKernel> kernels) const override {
-    std::string source;
-    for (const char *header : {"FlashAttention", "FlashAttentionGrad", "FlashQueryGrad",
-                               "GroupedMatmul", "PlainAttention", "Sort", "Transfers"})
-      source += llvm::formatv("#include \"{0}.cuh\"\n", header);
-    source += "\nnamespace mw {\n\n";
-    for (const NamedKernel &kernel : kernels)
-      source += print(kernel).text;
-    Image::Files files{{Image::kSource, source + "} // namespace mw\n"}};
-    for (auto [name, text] : kDeviceHeaders)
-      files[std::string(name)] = text;
-    return (sourceOnly ? Image{.files = files} : compileWithNvrtc(files, subtarget.name)).encode();
+    std::string portable, forHopper;
+    llvm::StringSet<> probes;
+    for (const NamedKernel &kernel : kernels) {
+      portable += print(kernel).text;
+      if (std::optional<HopperKernel> hopper = printForHopper(kernel))
+        forHopper += hopper->printed.text +
+                     (probes.insert(hopper->probe.name).second ? hopper->probe.text : "");
+    }
+    std::future<Image> second;
+    if (!forHopper.empty())
+      second = std::async(std::launch::async, [&] {
+        return compile(forHopper, "sm_90a",
+                       {"FlashAttention", "FlashAttentionGrad", "FlashQueryGrad", "HopperAttention",
+                        "HopperAttentionGrad", "HopperGroupedMatmul", "Probes"});
+      });
+    Images images{compile(portable, subtarget.name,
+                          {"FlashAttention", "FlashAttentionGrad", "FlashQueryGrad",
+                           "GroupedMatmul", "PlainAttention", "Sort", "Transfers"})};
+    if (second.valid())
+      images.hopper = second.get();
+    return images.encode();
   }
 
 private:
+  struct HopperKernel {
+    Printer printed;
+    ProbePrinter probe;
+  };
+
+  Image compile(const std::string &kernels, const std::string &arch,
+                ArrayRef<const char *> headers) const {
+    std::string source;
+    for (const char *header : headers)
+      source += llvm::formatv("#include \"{0}.cuh\"\n", header);
+    Image::Files files{
+        {Image::kSource, source + "\nnamespace mw {\n\n" + kernels + "} // namespace mw\n"}};
+    for (auto [name, text] : kDeviceHeaders)
+      files[std::string(name)] = text;
+    return sourceOnly ? Image{.files = files} : compileWithNvrtc(files, arch);
+  }
+
+  std::optional<HopperKernel> printForHopper(const NamedKernel &kernel) const {
+    if (!subtarget.isHopper())
+      return std::nullopt;
+    Printer printer(kernel, subtarget);
+    std::optional<ProbePrinter> probe =
+        TypeSwitch<Operation *, std::optional<ProbePrinter>>(kernel.op)
+            .Case([&](MatmulKernelOp op) {
+              return op.isGrouped() ? printHopperGroupedMatmul(printer, op) : std::nullopt;
+            })
+            .Case<AttentionKernelOp, AttentionGradKernelOp>([&](auto op) {
+              return printHopperAttention(printer, AttentionProblem::print(printer, op));
+            })
+            .Default([](Operation *) { return std::nullopt; });
+    return probe ? std::optional(HopperKernel{printer, *probe}) : std::nullopt;
+  }
+
   Printer print(const NamedKernel &kernel) const {
     Printer printer(kernel, subtarget);
     TypeSwitch<Operation *>(kernel.op)
@@ -54,8 +113,8 @@ private:
            : hasFewRows(op) ? printFewRowsMatmul
                             : printMatmul)(printer, op);
         })
-        .Case([&](AttentionKernelOp op) { printAttention(printer, op); })
-        .Case([&](AttentionGradKernelOp op) { printAttentionGrad(printer, op); })
+        .Case<AttentionKernelOp, AttentionGradKernelOp>(
+            [&](auto op) { printPortableStages(printer, AttentionProblem::print(printer, op)); })
         .Case([&](ScatterKernelOp op) { printScatter(printer, op); })
         .Case([&](SortKernelOp op) { printSort(printer, op); })
         .Case([&](MapKernelOp op) {

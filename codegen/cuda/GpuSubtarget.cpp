@@ -13,6 +13,8 @@ GpuSubtarget GpuSubtarget::named(std::string_view given) {
   std::string name = lowercase(trim(given));
   if (name.empty() || name == "native")
     name = "sm_" + std::to_string(std::max(firstGpuCapability().value_or(kOldest), kOldest));
+  if (name == "sm_90a")
+    name.pop_back();
   int number = 0;
   const char *end = name.data() + name.size();
   if (!name.starts_with("sm_") || std::from_chars(name.data() + 3, end, number).ptr != end ||

@@ -19,6 +19,9 @@ struct GpuSubtarget {
   /// Whether matmuls of f32 may round their operands to TF32.
   bool allowsTf32 = false;
 
+  /// Whether it has wgmma and TMA as sm_90a defines them.
+  bool isHopper() const { return name == "sm_90"; }
+
   /// An empty name or "native" is this machine's first GPU, or sm_80 if it has none. Throws an
   /// InputError.
   static GpuSubtarget named(std::string_view name);

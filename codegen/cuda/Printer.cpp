@@ -30,6 +30,7 @@ Printer::Printer(const NamedKernel &kernel, const GpuSubtarget &subtarget)
     bool isResult = buffer.getDefiningOp() == op;
     names[buffer] = isResult ? "out" + std::to_string(cast<OpResult>(buffer).getResultNumber())
                              : "in" + std::to_string(index);
+    bufferNumbers[buffer] = index;
     parameters.push_back((isResult ? "" : "const ") + typeName(buffer.getType()) + " *" +
                          names[buffer]);
     isWide |= typeOf(buffer).getNumElements() > INT32_MAX / 2;
@@ -48,8 +49,14 @@ void Printer::close(StringRef after) {
 void Printer::openStage(Kernel::Stage stage) {
   stage.symbol.insert(0, name);
   plan.flops += stage.flops;
-  line("extern \"C\" __global__ void __launch_bounds__({0})", stage.threads);
-  open("{0}({1}, char *workspace, u64 *flops)", stage.symbol, llvm::join(parameters, ", "));
+  SmallVector<std::string> all = parameters;
+  all.append({"char *workspace", "u64 *flops"});
+  for (size_t index : llvm::seq(stage.tensorMaps.size()))
+    all.push_back(llvm::formatv("const __grid_constant__ TensorMap map{0}", index));
+  // Warpgroups can trade registers only if the assembler knows that one block has them all.
+  line("extern \"C\" __global__ void __launch_bounds__({0}{1})", stage.threads,
+       stage.tensorMaps.empty() ? "" : ", 1");
+  open("{0}({1})", stage.symbol, llvm::join(all, ", "));
   plan.kernel.stages.push_back(stage);
 }
 
@@ -92,7 +99,14 @@ void Printer::declareIndices(StringRef count, ArrayRef<int64_t> domain, size_t b
 }
 
 DeviceView Printer::view(Value tensor, ArrayRef<int64_t> strides, int64_t offset) const {
-  return DeviceView::of(nameOf(tensor), tensor, strides, offset);
+  DeviceView view = DeviceView::of(nameOf(tensor), tensor, strides, offset);
+  view.buffer = bufferNumbers.lookup(tensor);
+  return view;
+}
+
+std::string Printer::list(ValueRange buffers) const {
+  return llvm::join(llvm::map_to_vector(buffers, [&](Value buffer) { return nameOf(buffer); }),
+                    ", ");
 }
 
 DeviceView Printer::addArray(Type element, ArrayRef<int64_t> shape) {
@@ -100,8 +114,11 @@ DeviceView Printer::addArray(Type element, ArrayRef<int64_t> shape) {
   int64_t start = plan.kernel.sharedBytes;
   plan.kernel.sharedBytes +=
       roundUp(elementCount(shape) * byteWidth(getDType(element)), kBufferAlignment);
-  return {llvm::formatv("reinterpret_cast<{0} *>(workspace + {1})", typeName(element), start),
-          element, rowMajorStrides(shape)};
+  return {.pointer =
+              llvm::formatv("reinterpret_cast<{0} *>(workspace + {1})", typeName(element), start),
+          .element = element,
+          .strides = rowMajorStrides(shape),
+          .workspaceOffset = start};
 }
 
 SmallVector<std::string> Printer::print(ValueRange values, ArrayRef<std::string> indices,

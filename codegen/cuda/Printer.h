@@ -22,6 +22,9 @@ struct DeviceView {
   int64_t offset = 0;
   /// Of the pointer, in bytes.
   int64_t alignment = 16;
+  /// Which of the launch's buffers the pointer is, or how many bytes it lies into the workspace.
+  int buffer = Gemm::kWorkspace;
+  int64_t workspaceOffset = 0;
 
   /// A tensor's address is aligned, or it is a slice of an aligned stack of tensors of its size.
   static DeviceView of(std::string pointer, Value tensor, ArrayRef<int64_t> strides,
@@ -42,6 +45,9 @@ struct DeviceView {
 class Printer {
 public:
   Printer(const NamedKernel &kernel, const GpuSubtarget &subtarget);
+  /// For stages that have only a workspace.
+  Printer(std::string name, const GpuSubtarget &subtarget)
+      : subtarget(subtarget), name(std::move(name)) {}
 
   const GpuSubtarget &subtarget;
   std::string name, text;
@@ -62,7 +68,8 @@ public:
   void close(StringRef after = "");
 
   /// Opens the function of a stage, whose symbol is the kernel's name and then `stage.symbol`. Its
-  /// parameters are the op's buffers, then `workspace`, and then the device's count of `flops`.
+  /// parameters are the op's buffers, then `workspace`, the device's count of `flops`, and then
+  /// `map0`, `map1` and so on.
   void openStage(Kernel::Stage stage);
   /// The same, for one thread for each of `count` things. It declares `thread`.
   void openThreads(StringRef suffix, int64_t count, int64_t flops = 0);
@@ -71,6 +78,9 @@ public:
 
   /// The buffers, as in a list of parameters: "const f32 *in0".
   ArrayRef<std::string> declarations() const { return parameters; }
+
+  /// The names of these buffers, with commas between.
+  std::string list(ValueRange buffers) const;
 
   /// The type that counts points, and the signed one of their positions.
   StringRef countType() const { return isWide ? "u64" : "u32"; }
@@ -103,6 +113,7 @@ private:
   bool isShared = false;
   SmallVector<std::string> parameters;
   DenseMap<Value, std::string> names;
+  DenseMap<Value, int> bufferNumbers;
 };
 
 } // namespace mw::cuda

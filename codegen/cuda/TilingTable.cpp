@@ -62,6 +62,14 @@ public:
             .stages = number("stages", holdsRows ? 1 : 2, 8)};
   }
 
+  /// The forward pass needs one stage for each of two visits.
+  TileSizes hopperTile(bool holdsRows) {
+    return {.rows = holdsRows ? kHopperHeldLines : powerOfTwo("rows", 32, 128),
+            .keys = holdsRows ? powerOfTwo("keys", 32, 128) : kHopperHeldLines,
+            .warps = kHopperWarps,
+            .stages = number("stages", 2, 8)};
+  }
+
   void finish() const {
     for (const auto &member : *object)
       if (std::string key = member.first.str(); !llvm::is_contained(known, key))
@@ -82,18 +90,23 @@ private:
 static TableEntry readEntry(AttentionPass pass, EntryReader reader) {
   TableEntry entry{.pass = pass,
                    .head = reader.number("head", 1, TilingTable::widestHead(pass)),
-                   .hasCode = reader.flag("code"),
-                   .tile = reader.tile(/*holdsRows=*/pass != AttentionPass::Backward)};
-  if (pass == AttentionPass::Backward) {
-    entry.parts = reader.number("parts", 1, 4, 1);
-    if (const llvm::json::Value *queries = reader.find("queries")) {
-      EntryReader inner(*queries, reader.place + ".queries");
-      entry.queries = inner.tile(/*holdsRows=*/true);
-      inner.finish();
-    }
-  } else {
-    entry.blocks = reader.number("blocks", 1, 1 << 16);
+                   .hasCode = reader.flag("code")};
+  auto tileOf = [&](EntryReader &from, bool holdsRows) {
+    return isForHopper(pass) ? from.hopperTile(holdsRows) : from.tile(holdsRows);
+  };
+  bool isBackward = pass == AttentionPass::Backward || pass == AttentionPass::HopperBackward;
+  entry.tile = tileOf(reader, /*holdsRows=*/!isBackward);
+  if (const llvm::json::Value *queries = isBackward ? reader.find("queries") : nullptr) {
+    EntryReader inner(*queries, reader.place + ".queries");
+    entry.queries = tileOf(inner, /*holdsRows=*/true);
+    inner.finish();
+  } else if (pass == AttentionPass::HopperBackward) {
+    reader.refuse("'queries' must give the tile of the kernel for the queries' gradients");
   }
+  if (pass == AttentionPass::Backward)
+    entry.parts = reader.number("parts", 1, 4, 1);
+  else if (!isForHopper(pass))
+    entry.blocks = reader.number("blocks", 1, 1 << 16);
   reader.find("measured"); // Says on which GPU, for the table's readers.
   reader.finish();
   return entry;

@@ -11,11 +11,18 @@
 
 namespace mw::cuda {
 
-/// `Decode` is the forward pass of a problem whose rows fit in one tile of that pass.
-enum class AttentionPass : uint8_t { Forward, Decode, Backward };
+/// `Decode` is the forward pass of a problem whose rows fit in one tile of that pass. The last two
+/// have the kernels for sm_90a.
+enum class AttentionPass : uint8_t { Forward, Decode, Backward, HopperForward, HopperBackward };
 
 /// As a table spells them, in the order of the enumeration.
-constexpr std::array kAttentionPasses{"forward", "decode", "backward"};
+constexpr std::array kAttentionPasses{"forward", "decode", "backward", "hopper-forward",
+                                      "hopper-backward"};
+
+constexpr bool isForHopper(AttentionPass pass) { return pass >= AttentionPass::HopperForward; }
+
+/// A block of those kernels holds so many queries or keys, and has three warpgroups.
+constexpr int64_t kHopperHeldLines = 128, kHopperWarps = 12;
 
 /// The most that one kernel takes. A small problem, or a small `--block`, gets less.
 struct TileSizes {
@@ -41,7 +48,7 @@ class TilingTable {
 public:
   /// Latent attention's absorbed form is wider than any head that is trained.
   static constexpr int64_t widestHead(AttentionPass pass) {
-    return pass == AttentionPass::Backward ? 256 : 576;
+    return pass >= AttentionPass::Backward ? 256 : 576;
   }
 
   /// The table in tilings/ of this name, such as "sm_90". It is empty if there is none.

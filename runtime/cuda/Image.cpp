@@ -45,7 +45,8 @@ Image Image::decode(std::string_view bytes) {
   std::memcpy(&length, bytes.begin(), std::min(bytes.size(), sizeof(length)));
   if (bytes.size() < sizeof(length) || length > bytes.size() - sizeof(length))
     throw InputError("the executable's CUDA code is malformed");
-  Image image = fromAnnotatedPtx(bytes.substr(sizeof(length) + length));
+  std::string_view text = bytes.substr(sizeof(length) + length);
+  Image image = fromAnnotatedPtx(text.substr(0, text.find('\0')));
   image.cubin = bytes.substr(sizeof(length), length);
   return image;
 }
@@ -72,6 +73,24 @@ void Image::writeTo(const std::filesystem::path &folder) const {
     file.write(contents);
     file.commit();
   }
+}
+
+std::string Images::encode() const {
+  return portable.encode() + (hopper ? '\0' + hopper->encode() : "");
+}
+
+Images Images::decode(std::string_view bytes) {
+  Images images{Image::decode(bytes)};
+  if (size_t end = bytes.find('\0', sizeof(uint64_t) + images.portable.cubin.size());
+      end != std::string_view::npos)
+    images.hopper = Image::decode(bytes.substr(end + 1));
+  return images;
+}
+
+void Images::writeTo(const std::filesystem::path &folder) const {
+  portable.writeTo(folder);
+  if (hopper)
+    hopper->writeTo(folder / "sm_90a");
 }
 
 } // namespace mw::cuda

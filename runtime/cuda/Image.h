@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 
 namespace mw::cuda {
@@ -29,6 +30,19 @@ struct Image {
   int cudaVersion() const;
 
   /// The files, `kernels.ptx` and `kernels.cubin`. Throws an InputError or a RunError.
+  void writeTo(const std::filesystem::path &folder) const;
+};
+
+/// The library of an executable for GPUs. Code for sm_90a runs on no later GPU, so it is an image
+/// of its own, which follows the first after a zero byte.
+struct Images {
+  Image portable;
+  std::optional<Image> hopper;
+
+  std::string encode() const;
+  /// Throws an InputError.
+  static Images decode(std::string_view bytes);
+  /// The second image goes into the subfolder `sm_90a`.
   void writeTo(const std::filesystem::path &folder) const;
 };
 

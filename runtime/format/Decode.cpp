@@ -140,16 +140,35 @@ private:
             in.has_bias() ? std::optional(matrix(in.bias())) : std::nullopt};
   }
 
-  static Kernel kernel(const format::Kernel &in) {
-    require(in.stages_size() > 0, "a kernel without stages");
-    Kernel result{.sharedBytes = in.shared_bytes(), .localBytes = in.local_bytes()};
-    for (const format::Kernel::Stage &stage : in.stages()) {
-      result.stages.push_back({stage.symbol(), stage.tasks(), stage.threads(),
-                               stage.shared_memory_bytes(), stage.flops()});
+  static TensorMap tensorMap(const format::TensorMap &in) {
+    auto listOf = [](const format::Shape &list, size_t length) {
+      require(list.sizes_size() == static_cast<int>(length), "a tensor map of another rank");
+      return Shape(list.sizes().begin(), list.sizes().end());
+    };
+    return {in.buffer(), in.offset(), listOf(in.sizes(), TensorMap::kRank),
+            listOf(in.box(), TensorMap::kRank), listOf(in.strides(), TensorMap::kRank - 1)};
+  }
+
+  static std::vector<Kernel::Stage>
+  stages(const google::protobuf::RepeatedPtrField<format::Kernel::Stage> &in) {
+    require(!in.empty(), "a kernel without stages");
+    std::vector<Kernel::Stage> result;
+    for (const format::Kernel::Stage &stage : in) {
+      result.push_back({stage.symbol(), stage.tasks(), stage.threads(), stage.shared_memory_bytes(),
+                        stage.flops()});
       if (stage.has_gemm() || stage.has_gemm_with_epilogue())
-        result.stages.back().gemm =
-            gemm(stage.has_gemm() ? stage.gemm() : stage.gemm_with_epilogue());
+        result.back().gemm = gemm(stage.has_gemm() ? stage.gemm() : stage.gemm_with_epilogue());
+      for (const format::TensorMap &map : stage.tensor_maps())
+        result.back().tensorMaps.push_back(tensorMap(map));
     }
+    return result;
+  }
+
+  static Kernel kernel(const format::Kernel &in) {
+    Kernel result{stages(in.stages()), in.shared_bytes(), in.local_bytes()};
+    if (in.has_hopper())
+      result.hopper = {stages(in.hopper().stages()), stages(in.hopper().probe()),
+                       in.hopper().probe_bytes()};
     return result;
   }
 

@@ -81,20 +81,38 @@ static void encode(const Gemm &gemm, format::Gemm *out) {
     encode(*gemm.bias, out->mutable_bias());
 }
 
-static void encode(const Kernel &kernel, format::Kernel *out) {
-  for (const Kernel::Stage &stage : kernel.stages) {
-    format::Kernel::Stage *added = out->add_stages();
-    added->set_symbol(stage.symbol);
-    added->set_tasks(stage.tasks);
-    added->set_threads(stage.threads);
-    added->set_shared_memory_bytes(stage.sharedMemoryBytes);
-    added->set_flops(stage.flops);
-    if (stage.gemm)
-      encode(*stage.gemm, stage.gemm->hasEpilogue() ? added->mutable_gemm_with_epilogue()
-                                                    : added->mutable_gemm());
+static void encode(const Kernel::Stage &stage, format::Kernel::Stage *out) {
+  out->set_symbol(stage.symbol);
+  out->set_tasks(stage.tasks);
+  out->set_threads(stage.threads);
+  out->set_shared_memory_bytes(stage.sharedMemoryBytes);
+  out->set_flops(stage.flops);
+  if (stage.gemm)
+    encode(*stage.gemm,
+           stage.gemm->hasEpilogue() ? out->mutable_gemm_with_epilogue() : out->mutable_gemm());
+  for (const TensorMap &map : stage.tensorMaps) {
+    format::TensorMap *added = out->add_tensor_maps();
+    added->set_buffer(map.buffer);
+    added->set_offset(map.offset);
+    encode(map.sizes, added->mutable_sizes());
+    encode(map.box, added->mutable_box());
+    encode(map.strides, added->mutable_strides());
   }
+}
+
+static void encode(const Kernel &kernel, format::Kernel *out) {
+  for (const Kernel::Stage &stage : kernel.stages)
+    encode(stage, out->add_stages());
   out->set_shared_bytes(kernel.sharedBytes);
   out->set_local_bytes(kernel.localBytes);
+  if (!kernel.hopper)
+    return;
+  format::Kernel::Hopper *hopper = out->mutable_hopper();
+  for (const Kernel::Stage &stage : kernel.hopper->stages)
+    encode(stage, hopper->add_stages());
+  for (const Kernel::Stage &stage : kernel.hopper->probe)
+    encode(stage, hopper->add_probe());
+  hopper->set_probe_bytes(kernel.hopper->probeBytes);
 }
 
 static void encode(const Transfer &transfer, format::Transfer *out) {

@@ -1,6 +1,6 @@
 # One library stands in for the driver, cuBLAS and NCCL, under each of their names.
 find_package(Boost REQUIRED COMPONENTS context)
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 # Linking all of mw_runtime would register the manifest with Protobuf twice in one process.
 add_library(cuda-simulator SHARED ${sources}
             ${PROJECT_SOURCE_DIR}/runtime/MappedMemory.cpp ${PROJECT_SOURCE_DIR}/runtime/cuda/Image.cpp)

@@ -88,6 +88,18 @@ std::byte *locate(CUdeviceptr address, size_t bytes, bool own) {
   return reinterpret_cast<std::byte *>(address & ~kDeviceBit);
 }
 
+std::optional<std::pair<uint64_t, std::span<std::byte>>> allocationOf(CUdeviceptr address,
+                                                                      size_t bytes) {
+  std::scoped_lock lock(memoryMutex);
+  auto after = allocations.upper_bound(address);
+  if (after == allocations.begin())
+    return std::nullopt;
+  auto [first, allocation] = *std::prev(after);
+  if (address + bytes > first + allocation.first)
+    return std::nullopt;
+  return {{first, {reinterpret_cast<std::byte *>(first & ~kDeviceBit), allocation.first}}};
+}
+
 std::shared_ptr<StreamWork> enqueue(CUstream stream, std::function<void()> action) {
   if (!stream || stream->context != currentContext())
     fault("a stream is not of the current context");

@@ -10,6 +10,8 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -47,6 +49,9 @@ bool release(CUdeviceptr address);
 /// Where these bytes really are. Faults unless they are within one allocation, of this GPU if
 /// `own`.
 std::byte *locate(CUdeviceptr address, size_t bytes, bool own = true);
+/// The allocation that holds these bytes: its address, and where it really is.
+std::optional<std::pair<uint64_t, std::span<std::byte>>> allocationOf(CUdeviceptr address,
+                                                                      size_t bytes);
 inline std::byte *locate(const void *address, size_t bytes) {
   return locate(reinterpret_cast<CUdeviceptr>(address), bytes);
 }

@@ -1,10 +1,11 @@
-// The driver's functions for code. A module is the source that came with its PTX, compiled for the
-// host, with only Ptx.cuh replaced.
+// The driver's functions for code. A module is either the source that came with its PTX, compiled
+// for the host with only Ptx.cuh replaced, or the PTX itself, which is interpreted.
 
 #include "Block.h"
 #include "Context.h"
 #include "runtime/cuda/Image.h"
 
+#include "tests/cuda-simulator/ptx/Program.h"
 #include <cstring>
 #include <dlfcn.h>
 #include <fstream>
@@ -17,13 +18,16 @@ namespace fs = std::filesystem;
 
 // NOLINTBEGIN(readability-identifier-naming): cuda.h names these.
 struct CUfunc_st {
+  /// It has one of these two.
   const KernelEntry *entry = nullptr;
+  std::optional<ptx::Program> program;
   unsigned mostThreads = 1024;
   size_t mostSharedMemory = 48 << 10;
   CUcontext context = currentContext();
 };
 
 struct CUmod_st {
+  std::optional<ptx::Module> interpreted;
   std::map<std::string, CUfunc_st> functions;
 };
 // NOLINTEND(readability-identifier-naming)
@@ -84,20 +88,35 @@ CUresult cuModuleLoadData(CUmodule *module, const void *data) {
     return refuse(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "the code is for a later driver");
   requireNoHalfLaunchedCollective("cuModuleLoadData");
   auto made = std::make_unique<CUmod_st>();
+  int capability = static_cast<int>(setting("SIMULATED_CAPABILITY", 80));
+  bool isSpecific = false;
   CUfunc_st *last = nullptr;
   std::istringstream words(image.ptx);
   for (std::string word, next; words >> word;) {
-    if (word == ".target" && words >> next &&
-        std::stoi(next.substr(3)) > setting("SIMULATED_CAPABILITY", 80))
-      return refuse(CUDA_ERROR_INVALID_PTX, "the PTX is for a later architecture");
+    if (word == ".target" && words >> next) {
+      isSpecific = next.ends_with('a');
+      if (int needed = std::stoi(next.substr(3));
+          isSpecific ? needed != capability : needed > capability)
+        return refuse(CUDA_ERROR_INVALID_PTX, "the PTX is for another architecture");
+    }
     if (word == ".entry" && words >> next)
       last = &made->functions[next.substr(0, next.find('('))];
-    if (word == ".maxntid" && last)
+    if ((word == ".maxntid" || word == ".reqntid") && last)
       words >> last->mostThreads;
   }
-  void *library = compileForHost(image, *made);
-  for (auto &[name, function] : made->functions)
-    function.entry = static_cast<const KernelEntry *>(::dlsym(library, ("entry_" + name).c_str()));
+  if (isSpecific || !image.files.contains(mw::cuda::Image::kSource) ||
+      setting("SIMULATED_PTX", 0) != 0) {
+    try {
+      made->interpreted = ptx::Module::parse(image.ptx);
+    } catch (const ptx::Fault &error) {
+      return refuse(CUDA_ERROR_INVALID_PTX, error.what());
+    }
+  } else {
+    void *library = compileForHost(image, *made);
+    for (auto &[name, function] : made->functions)
+      function.entry =
+          static_cast<const KernelEntry *>(::dlsym(library, ("entry_" + name).c_str()));
+  }
   *module = made.release();
   return CUDA_SUCCESS;
 }
@@ -111,6 +130,12 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
   if (!module->functions.contains(name))
     return CUDA_ERROR_NOT_FOUND;
   *function = &module->functions.at(name);
+  try {
+    if (module->interpreted && !(*function)->program)
+      (*function)->program = ptx::Program::link(*module->interpreted, name);
+  } catch (const ptx::Fault &error) {
+    return refuse(CUDA_ERROR_INVALID_PTX, name + std::string(": ") + error.what());
+  }
   return CUDA_SUCCESS;
 }
 
@@ -126,14 +151,22 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned gridY, unsigned gridZ,
                         unsigned threads, unsigned blockY, unsigned blockZ,
                         unsigned sharedMemoryBytes, CUstream stream, void **parameters, void **) {
-  if (gridY * gridZ * blockY * blockZ != 1 || blocks == 0 || blocks > INT32_MAX || threads == 0 ||
-      threads > function->mostThreads)
+  if (blocks == 0 || blocks > INT32_MAX || threads == 0 ||
+      threads * blockY * blockZ > function->mostThreads || std::max(gridY, gridZ) > 65535 ||
+      (function->entry && gridY * gridZ * blockY * blockZ != 1))
     return refuse(CUDA_ERROR_INVALID_VALUE,
                   "a launch is beyond the limits of its grid or its block");
   if (sharedMemoryBytes > function->mostSharedMemory)
     return refuse(CUDA_ERROR_INVALID_VALUE, "a launch asks for too much shared memory");
   if (function->context != currentContext())
     return refuse(CUDA_ERROR_INVALID_HANDLE, "a kernel is not of the current context");
+
+  if (const std::optional<ptx::Program> &program = function->program) {
+    launch(stream, [&program, prepared = program->prepare(
+                                  {blocks, gridY, gridZ}, {threads, blockY, blockZ},
+                                  sharedMemoryBytes, parameters)] { program->run(prepared); });
+    return CUDA_SUCCESS;
+  }
 
   const KernelEntry &entry = *function->entry;
   std::vector<std::vector<std::byte>> values;

@@ -20,7 +20,7 @@ class MachineCode:
     @property
     def main_loop(self):
         """The smallest of the loops that have the most tensor core instructions."""
-        return max(self.loops, key=lambda loop: (loop["HMMA"], -loop.total()))
+        return max(self.loops, key=lambda loop: (loop["HMMA"] + loop["HGMMA"], -loop.total()))
 
 
 def read_kernel(listing):

@@ -24,13 +24,13 @@ exec "$@"
 """
 
 
-def run(folder, *words, **environment):
+def run(folder, *words, arch="sm_80", **environment):
     """Gives the exit status, and each stage's steps."""
     results = folder.parent / "results"
     shutil.rmtree(results, ignore_errors=True)
     command = [sys.executable, "-E", folder / "run.py", *words, "--results", results]
     done = subprocess.run(
-        [ROOT / "scripts" / "with-cuda-simulator", "--gpus", "1", *command],
+        [ROOT / "scripts" / "with-cuda-simulator", "--gpus", "1", "--arch", arch, *command],
         cwd=folder.parent,
         env=os.environ | {"PATH": f"{folder.parent / 'tools'}:{os.environ['PATH']}"} | environment,
         timeout=TIMEOUT_SECONDS,
@@ -62,6 +62,7 @@ def test_all_stages_run_from_the_packed_folder_and_survive_faults(meshwright, pa
     status, results = run(packed)
     assert status == 0
     table, trace = results.pop("tilings"), results.pop("trace")
+    assert statuses(results.pop("instructions")) == {"wgmma, TMA and mbarriers": "skipped"}
     assert len(results) == 6
     for stage, steps in results.items():
         assert steps, stage
@@ -90,6 +91,38 @@ def test_all_stages_run_from_the_packed_folder_and_survive_faults(meshwright, pa
     assert "1 hazard" in results["sanitizers"][f"{TRAINING} racecheck"]["reason"]
     assert set(statuses(results["timed-shapes"]).values()) == {"failed"}
     assert "is allowed" in results["timed-shapes"][f"{ATTENTION} cpu"]["reason"]
+
+
+def replay(fixture, folder):
+    """The digests that the interpreter gives for a fixture's PTX."""
+    (ptx := folder / "fixture.ptx").write_text(fixture["ptx"])
+    simulate = [ROOT / "scripts" / "with-cuda-simulator", "--arch", "sm_90"]
+    command = [*simulate, sys.executable, "-m", "bench.gpu.instructions", ptx]
+    return json.loads(subprocess.check_output(command, cwd=ROOT))
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "tests" / "e2e").glob("ptx-fixtures/*.json")))
+def test_the_interpreter_does_what_gpus_were_seen_to_do(tmp_path, path):
+    fixture = json.loads(path.read_text())
+    assert replay(fixture, tmp_path) == fixture["digests"]
+
+
+def test_on_sm_90_the_sweep_has_hoppers_tilings_and_instructions_are_recorded(programs, tmp_path):
+    pack = [SCRIPT, "pack", tmp_path / "packed", "--arch", "sm_90", "--size", "small"]
+    subprocess.run(pack, env=os.environ | {"MESHWRIGHT_BIN": str(programs)}, check=True)
+    status, results = run(tmp_path / "packed", "instructions", "sweep", arch="sm_90")
+    assert status == 0
+    assert results["tilings"]["hopper-forward"][0]["keys"] == 32
+    fixture = results["instruction-fixture"]
+    # No two probes may be blind to what sets them apart.
+    assert len(set(fixture["digests"].values())) == len(fixture["digests"]) == 21
+
+    record = tmp_path / "results" / "instruction-fixture.json"
+    record.write_text(json.dumps(fixture | {"gpu": "Real GPU"}))
+    (tmp_path / "results" / "sweep.json").unlink()
+    subprocess.run([SCRIPT, "adopt", record.parent, "--fixtures", tmp_path / "kept"], check=True)
+    kept = json.loads((tmp_path / "kept" / "real-gpu.json").read_text())
+    assert replay(kept, tmp_path) == fixture["digests"]
 
 
 def wrong_attention():

@@ -225,7 +225,8 @@ def test_two_processes_share_a_ring(mw, monkeypatch):
     script = """if True:
         import sys, jax, meshwright, numpy as np
         jax.config.update("jax_cpu_collectives_implementation", "gloo")
-        jax.distributed.initialize(sys.argv[1], 2, int(sys.argv[2]), coordinator_bind_address=sys.argv[1])
+        address = sys.argv[1]
+        jax.distributed.initialize(address, 2, int(sys.argv[2]), coordinator_bind_address=address)
         def causal(x):
             return jax.nn.dot_product_attention(x, x, x, is_causal=True)
         x = np.random.default_rng(0).normal(size=(1, 32, 2, 4)).astype(np.float32)

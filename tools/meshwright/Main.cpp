@@ -41,7 +41,7 @@ ExitStatus compileCommand(const Request &request) {
   Compilation compiled = program.completed(build(program.module(), options));
   if (std::optional<std::filesystem::path> folder = request.get("emit-source");
       folder && Processes::job().isFirst())
-    cuda::Image::decode(compiled.executable.library).writeTo(*folder);
+    cuda::Images::decode(compiled.executable.library).writeTo(*folder);
   bool isModule = options.target == Backend::Xla && !request.get("output")->ends_with(".mwx");
   file.write(isModule ? compiled.executable.library : encodeCompilation(compiled));
   file.commit();

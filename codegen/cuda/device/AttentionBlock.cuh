@@ -13,6 +13,19 @@ struct Pair {
   i32 b, h, g, q, k;
 };
 
+/// In a dense [batch, query, head, group].
+template <typename Problem>
+__device__ i64 denseRow(Pair at) {
+  return ((i64(at.b) * Problem::kQueries + at.q) * Problem::kHeads + at.h) * Problem::kGroups +
+         at.g;
+}
+
+/// In a dense [batch, key, head].
+template <typename Problem>
+__device__ i64 denseKey(Pair at) {
+  return (i64(at.b) * Problem::kKeys + at.k) * Problem::kHeads + at.h;
+}
+
 /// Inclusive bounds on one input of the mask. It starts empty.
 struct Interval {
   i64 low = ~0ULL >> 1, high = -i64(~0ULL >> 1) - 1;
@@ -144,17 +157,9 @@ public:
   __device__ bool sees(i32 visit, i32 row, i32 key) const {
     return hasRow(visit, row) & hasKey(visit, key) & problem.sees(pair(visit, row, key));
   }
-  /// In a dense [batch, query, head, group].
-  __device__ static i64 rowIndex(Pair at) {
-    return ((i64(at.b) * Problem::kQueries + at.q) * Problem::kHeads + at.h) * Problem::kGroups +
-           at.g;
-  }
+  __device__ static i64 rowIndex(Pair at) { return denseRow<Problem>(at); }
   __device__ i64 rowIndex(i32 visit, i32 row) const { return rowIndex(pair(visit, row, 0)); }
-
-  /// In a dense [batch, key, head].
-  __device__ i64 keyIndex(i32 key) const {
-    return (i64(b) * kKeys + firstKey() + key) * Problem::kHeads + h;
-  }
+  __device__ i64 keyIndex(i32 key) const { return denseKey<Problem>(keyAt(0, key)); }
 
   const Problem problem;
   i32 b, h, held, part;

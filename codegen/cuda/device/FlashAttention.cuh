@@ -5,10 +5,9 @@
 // each compute the scores.
 #pragma once
 
+#include "OnlineSoftmax.cuh"
 #include "Pipeline.cuh"
 #include "SharedTile.cuh"
-#include "Softmax.cuh"
-#include "TensorCores.cuh"
 
 namespace mw {
 
@@ -28,17 +27,11 @@ public:
   /// Gives the keys from `firstKey` on that had garbage, as a line of a `WarpMask`.
   template <typename T, i32 Keys, i32 E>
   __device__ u32 apply(SharedTile<T, Keys, E> values, i32 firstKey) const {
-    // Adding one to an exponent of all ones carries into the sign's place.
-    constexpr u32 kExponents = T::kIsBF16 ? 0x7F807F80 : 0x7C007C00,
-                  kOnes = T::kIsBF16 ? 0x00800080 : 0x04000400, kSigns = 0x80008000;
 #pragma unroll 1
     for (u32 index = threadIdx.x; index < Keys * values.kChunks; index += Threads) {
       const u32 key = index / values.kChunks;
       T *chunk = values.at(key, index % values.kChunks * 8);
-      u32 carries = 0;
-      for (u32 word : loadAligned<Pack<u32, 4>>(chunk).elements)
-        carries |= (word & kExponents) + kOnes;
-      if (carries & kSigns) {
+      if (hasGarbage(chunk)) {
         storeAligned(chunk, Pack<u32, 4>{});
         atomicOr(&removed[key % 8 / 2], 1U << (key / 8 * 2 + key % 2));
       }
@@ -68,8 +61,8 @@ class ForwardWarp {
 public:
   static constexpr i32 kKeyWarps = Tiles::kWarps / kTeamWarps;
   static constexpr i32 kRows = Tiles::kRows / kRowWarps, kKeys = Tiles::kKeys / kKeyWarps;
-  using Scores = WarpMatrix<kRows, kKeys>;
-  using Outputs = WarpMatrix<kRows, kColumns>;
+  using Rows = OnlineSoftmax<Problem, kRows, kKeys, kColumns>;
+  using Scores = typename Rows::Scores;
 
   __device__ explicit ForwardWarp(const Block &block) : block(block) {}
 
@@ -80,13 +73,8 @@ public:
   __device__ static i32 firstRow() { return warpInBlock() % kRowWarps * kRows; }
   __device__ static i32 firstKey() { return keyWarp() * kKeys; }
 
-  /// Turns q . k into scores, in multiples of `kUnit`.
   __device__ void score(i32 visit, Scores &scores) const {
-    if constexpr (!kDefersScale)
-      scores.forEach([&](i32 i, i32 j, f32 &product) {
-        f32 unused;
-        product = block.problem.score(pair(visit, i, j), product * Problem::kScale, unused);
-      });
+    own.score(block.problem, scores, pairsOf(visit));
   }
 
   __device__ WarpMask<Scores> seenIn(i32 visit) const {
@@ -94,51 +82,18 @@ public:
         [&](i32 row, i32 key) { return block.sees(visit, firstRow() + row, firstKey() + key); });
   }
 
-  /// `garbage` has the keys whose values were not finite.
-  __device__ void spoil(const WarpMask<Scores> &seen, u32 garbage) {
-    unrolled<kLines>([&](i32 i) { spoiltLines |= u32((seen.lines[i] & garbage) != 0) << i; });
-  }
-
-  /// The online softmax: turns scores into weights, and rescales the outputs to the new maxima.
+  /// Turns scores into weights, and rescales the outputs to the new maxima.
   __device__ auto weigh(i32 visit, Scores &scores) {
-    f32 shifts[kLines] = {}, factors[kLines];
-    // Subtracting first keeps the largest weight at exactly 1, however large its score is.
-    auto weightOf = [&](i32 i, f32 score) {
-      return quickExp2((score - shifts[i]) * (kUnit * kLog2OfE));
-    };
-    unrolled<kLines>([&](i32 i) {
-      f32 max = softmaxes[i].max;
-      unrolled<Scores::kOwnColumns>([&](i32 j) { max = fmax(max, scores.at(i, j)); });
-      max = acrossQuad(max, [](f32 a, f32 b) { return fmax(a, b); });
-      shifts[i] = max == -infinity() ? 0 : max;
-      factors[i] = weightOf(i, softmaxes[i].max);
-      softmaxes[i] = {max, softmaxes[i].sum * factors[i]};
-    });
-    outputs.forEach([&](i32 i, i32, f32 &output) { output *= factors[i]; });
-    scores.forEach([&](i32 i, i32, f32 &score) {
-      score = weightOf(i, score);
-      softmaxes[i].sum += score;
-    });
-
-    if constexpr (Problem::kDrops)
-      scores.forEach([&](i32 i, i32 j, f32 &weight) {
-        weight = weight == 0 ? 0 : weight * block.problem.dropout(pair(visit, i, j));
-      });
+    own.raiseMaxima(scores);
+    own.rescale();
+    own.exponentiate(block.problem, scores, pairsOf(visit));
     return scores.template rounded<Element>();
   }
 
   /// After the last visit. The warps with the first keys then have their rows' whole results, and
   /// the others are done. This overwrites the shared memory if there are others.
   __device__ void finish() {
-    for (RunningSoftmax<f32> &softmax : softmaxes) {
-      softmax.max = roundedProduct(softmax.max, kUnit);
-      softmax.sum = acrossQuad(softmax.sum, [](f32 a, f32 b) { return a + b; });
-    }
-    if (Problem::kMasks && ballot(spoiltLines != 0))
-      unrolled<kLines>([&](i32 i) {
-        if (ballot(spoiltLines >> i & 1) >> (laneInWarp() & ~3) & 0xF)
-          unrolled<Outputs::kOwnColumns>([&](i32 j) { outputs.at(i, j) = notANumber(); });
-      });
+    own.finish();
     if constexpr (kKeyWarps > 1)
       mergeKeyWarps();
   }
@@ -156,11 +111,9 @@ public:
     auto indexOf = [&](i32 row) { return block.part * rows.kAllRows + block.rowIndex(0, row); };
     unrolled<kLines>([&](i32 i) {
       if (laneInWarp() % 4 == 0 && firstColumn() == 0 && block.hasRow(0, row(i)))
-        rows.store(block.part, block.rowIndex(0, row(i)), softmaxes[i]);
-      if constexpr (Tiles::kParts == 1 && Problem::kNormalises) {
-        const f32 factor = softmaxes[i].normalised(1);
-        unrolled<Outputs::kOwnColumns>([&](i32 j) { outputs.at(i, j) *= factor; });
-      }
+        rows.store(block.part, block.rowIndex(0, row(i)), own.softmaxes[i]);
+      if constexpr (Tiles::kParts == 1 && Problem::kNormalises)
+        own.normalise(i);
     });
     auto outputsOf = [&](i32 row) {
       return rows.results.outputs + indexOf(row) * Problem::kE + firstColumn();
@@ -168,7 +121,7 @@ public:
     if constexpr (sizeof(Output) == 2 && kKeyWarps * kColumnWarps == 1 && Problem::kE % 8 == 0 &&
                   Problem::kE <= Problem::kD) {
       // A quad has only 16 bytes of a line at a time, so shared memory gathers whole lines.
-      outputs.template rounded<Element>().storeTo(staging);
+      own.outputs.template rounded<Element>().storeTo(staging);
       syncWarp();
       constexpr u32 kChunks = Problem::kE / 8;
 #pragma unroll 4
@@ -179,72 +132,53 @@ public:
     } else {
       unrolled<kLines>([&](i32 i) {
         if (block.hasRow(0, row(i)))
-          outputs.template storeLine<Problem::kE % 2 == 0>(i, outputsOf(row(i)), kColumns);
+          own.outputs.template storeLine<Problem::kE % 2 == 0>(i, outputsOf(row(i)), kColumns);
       });
     }
   }
 
-  Outputs outputs;
+  Rows own;
 
 private:
-  static constexpr i32 kLines = Scores::kOwnLines;
-  /// If nothing else changes the scores, the scale joins the exponential's own multiplication.
-  static constexpr bool kDefersScale = !Problem::kChangesScores && Problem::kScale > 0;
-  static constexpr f32 kUnit = kDefersScale ? Problem::kScale : 1;
+  static constexpr i32 kLines = Rows::kLines;
 
   __device__ static i32 row(i32 i) { return firstRow() + Scores::line(i); }
-  __device__ Pair pair(i32 visit, i32 i, i32 j) const {
-    return block.pair(visit, row(i), firstKey() + Scores::column(j));
-  }
-
-  /// Merges the results of other keys into line `i`.
-  template <typename OutputOf>
-  __device__ void merge(i32 i, RunningSoftmax<f32> other, OutputOf outputOf) {
-    const f32 kept = softmaxes[i].admit(other.max), factor = softmaxes[i].weigh(other.max);
-    softmaxes[i].sum += factor * other.sum;
-    unrolled<Outputs::kOwnColumns>(
-        [&](i32 j) { outputs.at(i, j) = kept * outputs.at(i, j) + factor * outputOf(j); });
+  __device__ auto pairsOf(i32 visit) const {
+    return [this, visit](i32 i, i32 j) {
+      return block.pair(visit, row(i), firstKey() + Scores::column(j));
+    };
   }
 
   __device__ void mergeKeyWarps() {
-    constexpr i32 kTeam = kTeamWarps * kWarpSize, kOfLine = Outputs::kOwnColumns + 2;
-    f32 *own = reinterpret_cast<f32 *>(sharedMemory()) + threadIdx.x % kTeam;
+    constexpr i32 kTeam = kTeamWarps * kWarpSize, kOfLine = Rows::Outputs::kOwnColumns + 2;
+    f32 *first = reinterpret_cast<f32 *>(sharedMemory()) + threadIdx.x % kTeam;
     auto slot = [&](i32 warp, i32 i, i32 j) -> f32 & {
-      return own[(((warp - 1) * kLines + i) * kOfLine + j) * kTeam];
+      return first[(((warp - 1) * kLines + i) * kOfLine + j) * kTeam];
     };
     if (keyWarp() > 0) {
-      outputs.forEach([&](i32 i, i32 j, f32 output) { slot(keyWarp(), i, j) = output; });
+      own.outputs.forEach([&](i32 i, i32 j, f32 output) { slot(keyWarp(), i, j) = output; });
       unrolled<kLines>([&](i32 i) {
-        slot(keyWarp(), i, kOfLine - 2) = softmaxes[i].max;
-        slot(keyWarp(), i, kOfLine - 1) = softmaxes[i].sum;
+        slot(keyWarp(), i, kOfLine - 2) = own.softmaxes[i].max;
+        slot(keyWarp(), i, kOfLine - 1) = own.softmaxes[i].sum;
       });
     }
     __syncthreads();
 #pragma unroll 1
     for (i32 warp = 1; keyWarp() == 0 && warp < kKeyWarps; ++warp)
       unrolled<kLines>([&](i32 i) {
-        merge(i, {slot(warp, i, kOfLine - 2), slot(warp, i, kOfLine - 1)},
-              [&](i32 j) { return slot(warp, i, j); });
+        own.merge(i, {slot(warp, i, kOfLine - 2), slot(warp, i, kOfLine - 1)},
+                  [&](i32 j) { return slot(warp, i, j); });
       });
   }
 
   __device__ void resume(Triples<const f32, const f32> state) {
     unrolled<kLines>([&](i32 i) {
-      if (!block.hasRow(0, row(i)))
-        return;
-      const i64 index = block.rowIndex(0, row(i));
-      WarpMatrix<16, kColumns> earlier;
-      earlier.template loadLine<Problem::kE % 2 == 0>(
-          0, state.outputs + index * Problem::kE + firstColumn(), kColumns);
-      merge(i, {state.maxes[index], state.sums[index]}, [&](i32 j) { return earlier.at(0, j); });
+      if (block.hasRow(0, row(i)))
+        own.resume(i, state, block.rowIndex(0, row(i)), firstColumn(), kColumns);
     });
   }
 
   const Block &block;
-  /// Until `finish`, each thread of a quad has its own term of a sum.
-  RunningSoftmax<f32> softmaxes[kLines];
-  /// A bit for each line that has seen garbage, and so must come out as NaN.
-  u32 spoiltLines = 0;
 };
 
 template <typename Tiles, typename Problem, typename Output>
@@ -285,8 +219,8 @@ __device__ void flashAttention(const Problem &problem,
     // assembler interleaves the two, keeps the weights in f32 for their sums, and spills.
     pipeline.enter(1);
     if (Problem::kMasks && !isFull)
-      warp.spoil(seen, filter.apply(values.stage(stage), Warp::firstKey()));
-    warp.outputs.template addProduct<Warp::kKeys>(
+      warp.own.spoil(seen, filter.apply(values.stage(stage), Warp::firstKey()));
+    warp.own.outputs.template addProduct<Warp::kKeys>(
         weights, values.stage(stage).from(Warp::firstKey(), Warp::firstColumn()));
   }
 

@@ -29,13 +29,10 @@ __device__ void flashQueryGrad(const Problem &problem, Gradients<f32> gradients,
   const i32 firstRow = warpInBlock() * kOwnRows;
   RowStatistics statistics[Scores::kOwnLines];
   unrolled<Scores::kOwnLines>([&](i32 i) {
-    const i64 index = block.rowIndex(0, firstRow + Scores::line(i));
-    statistics[i] = {gradients.maxes[index], gradients.sums[index], gradients.deltas[index]};
-    statistics[i].prepare();
+    statistics[i] = RowStatistics::of(gradients, block.rowIndex(0, firstRow + Scores::line(i)));
   });
 
-  using Sums = WarpMatrix<kOwnRows, Problem::kD>;
-  Sums sums;
+  WarpMatrix<kOwnRows, Problem::kD> sums;
   for (; !pipeline.isDone(); pipeline.advance()) {
     const i32 visit = pipeline.visit, stage = pipeline.stage;
     pipeline.enter(0);
@@ -59,17 +56,9 @@ __device__ void flashQueryGrad(const Problem &problem, Gradients<f32> gradients,
 
   pipeline.drain();
 
-  constexpr bool kInPairs = Problem::kD % 2 == 0;
   unrolled<Scores::kOwnLines>([&](i32 i) {
-    const i32 row = firstRow + Scores::line(i);
-    if (!block.hasRow(0, row))
-      return;
-    const i64 first = block.rowIndex(0, row) * Problem::kD;
-    WarpMatrix<16, Problem::kD> totals;
-    if constexpr (Problem::kResumes)
-      totals.template loadLine<kInPairs>(0, gradients.state + first, Problem::kD);
-    unrolled<Sums::kOwnColumns>([&](i32 j) { totals.at(0, j) += sums.at(i, j) * Problem::kScale; });
-    totals.template storeLine<kInPairs>(0, gradients.queries + first, Problem::kD);
+    if (const i32 row = firstRow + Scores::line(i); block.hasRow(0, row))
+      storeQueryGrad<Problem>(gradients, block.rowIndex(0, row), sums, i);
   });
 }
 

@@ -9,45 +9,36 @@
 
 namespace mw {
 
-/// The stages of one operand in shared memory. They keep the order that the operand has in global
-/// memory: `AlongTerms` if its neighbouring elements are terms of one line. If it is `Chunked`, it
-/// is made of aligned runs of eight.
-template <typename T, typename Operand, i32 Lines, i32 Terms, i32 Stages, i32 Threads,
-          bool AlongTerms, bool Chunked>
-class StagedOperand {
+/// How the first `Threads` of a block copy one operand to shared memory. It keeps the order that it
+/// has in global memory: `AlongTerms` if its neighbouring elements are terms of one line. If it is
+/// `Chunked`, it is made of aligned runs of eight.
+template <typename T, typename Operand, i32 Lines, i32 Terms, i32 Threads, bool AlongTerms,
+          bool Chunked>
+class OperandCopier {
   static constexpr i32 kRun = Chunked ? 8 : 1, kAcross = (AlongTerms ? Terms : Lines) / kRun;
   static constexpr i32 kCopies = Lines * Terms / kRun / Threads;
   static_assert(kCopies * kRun * Threads == Lines * Terms);
-  using Tile = SharedTile<T, AlongTerms ? Lines : Terms, AlongTerms ? Terms : Lines>;
 
 public:
-  __device__ StagedOperand(Operand operand, SharedMemory &memory)
-      : operand(operand), tiles(Tile::in(memory, Stages)) {
+  __device__ explicit OperandCopier(Operand operand) : operand(operand) {
     if constexpr (Chunked)
       unrolled<kCopies>([&](i32 copy) { starts[copy] = startOf(copy); });
   }
 
   /// Starts to copy the terms from `first` on. What is past the end of a line or of the terms is 0.
-  __device__ void fetch(i32 first, i32 stage) const {
+  template <typename Tile>
+  __device__ void fetch(i32 first, Tile &&tile) const {
 #pragma unroll(Chunked ? kCopies : 1)
     for (i32 copy = 0; copy < kCopies; ++copy) {
       const i32 term = first + (AlongTerms ? inner(copy) : outer(copy));
       const bool exists = lineOf(copy) < operand.lines() && term < operand.tile.terms;
-      T *to = tiles.stage(stage).at(outer(copy), inner(copy));
+      T *to = tile.at(outer(copy), inner(copy));
       const i64 offset = exists ? operand.offsetOf(term) : 0;
       if constexpr (Chunked)
         copyAsync(to, 0, starts[copy] + offset, exists);
       else
         *to = exists ? startOf(copy)[offset] : T(0.0f);
     }
-  }
-
-  /// As lines by terms.
-  __device__ auto matrix(i32 stage) const {
-    if constexpr (AlongTerms)
-      return tiles.stage(stage).from(0, 0);
-    else
-      return tiles.stage(stage).transposed();
   }
 
 private:
@@ -59,9 +50,56 @@ private:
   }
 
   Operand operand;
-  Tile tiles;
   const T *starts[Chunked ? kCopies : 1] = {};
 };
+
+/// The stages of one operand in shared memory.
+template <typename T, typename Operand, i32 Lines, i32 Terms, i32 Stages, i32 Threads,
+          bool AlongTerms, bool Chunked>
+class StagedOperand {
+  using Tile = SharedTile<T, AlongTerms ? Lines : Terms, AlongTerms ? Terms : Lines>;
+
+public:
+  __device__ StagedOperand(Operand operand, SharedMemory &memory)
+      : copier(operand), tiles(Tile::in(memory, Stages)) {}
+
+  __device__ void fetch(i32 first, i32 stage) const { copier.fetch(first, tiles.stage(stage)); }
+
+  /// As lines by terms.
+  __device__ auto matrix(i32 stage) const {
+    if constexpr (AlongTerms)
+      return tiles.stage(stage).from(0, 0);
+    else
+      return tiles.stage(stage).transposed();
+  }
+
+private:
+  OperandCopier<T, Operand, Lines, Terms, Threads, AlongTerms, Chunked> copier;
+  Tile tiles;
+};
+
+/// Finishes and stores a warp's part of a tile.
+template <typename Problem, typename Tiles, typename Sums>
+__device__ void storeSums(const GroupedTile<Problem, Tiles> &tile, Sums &sums, i32 firstRow,
+                          i32 firstColumn) {
+  const Problem &problem = tile.problem;
+  constexpr i32 kRun = Problem::kStoresPairs ? 2 : 1;
+  unrolled<Sums::kOwnLines>([&](i32 i) {
+    if (firstRow + sums.line(i) >= tile.rows)
+      return;
+    const i32 row = tile.row(firstRow + sums.line(i));
+    unrolled<Sums::kOwnColumns / kRun>([&](i32 run) {
+      const i32 own = firstColumn + sums.column(run * kRun), column = tile.column(own);
+      if (own >= tile.columns)
+        return;
+      Pack<typename Problem::Result, kRun> pack;
+      unrolled<kRun>([&](i32 next) {
+        pack[next] = problem.finish(tile.group, row, column + next, sums.at(i, run * kRun + next));
+      });
+      storeAligned(problem.result(tile.group, row, column), pack);
+    });
+  });
+}
 
 /// Four warps divide the tile, as two by two if it is high enough.
 template <typename Tiles, i32 Stages, typename Problem>
@@ -76,8 +114,7 @@ __device__ void groupedMatmulOnTensorCores(const Problem &problem, u64 *flops) {
   const i32 firstRow = warpInBlock() % kWarpsDown * kRows,
             firstColumn = warpInBlock() / kWarpsDown * kColumns;
 
-  using Sums = WarpMatrix<kRows, kColumns>;
-  Sums sums;
+  WarpMatrix<kRows, kColumns> sums;
   if (tile.terms > 0) {
     SharedMemory memory;
     const StagedOperand<Element, GroupedOperand<Tile, true>, Tiles::kRows, Tiles::kTerms, Stages,
@@ -107,22 +144,7 @@ __device__ void groupedMatmulOnTensorCores(const Problem &problem, u64 *flops) {
     }
   }
 
-  constexpr i32 kRun = Problem::kStoresPairs ? 2 : 1;
-  unrolled<Sums::kOwnLines>([&](i32 i) {
-    if (firstRow + sums.line(i) >= tile.rows)
-      return;
-    const i32 row = tile.row(firstRow + sums.line(i));
-    unrolled<Sums::kOwnColumns / kRun>([&](i32 run) {
-      const i32 own = firstColumn + sums.column(run * kRun), column = tile.column(own);
-      if (own >= tile.columns)
-        return;
-      Pack<typename Problem::Result, kRun> pack;
-      unrolled<kRun>([&](i32 next) {
-        pack[next] = problem.finish(tile.group, row, column + next, sums.at(i, run * kRun + next));
-      });
-      storeAligned(problem.result(tile.group, row, column), pack);
-    });
-  });
+  storeSums(tile, sums, firstRow, firstColumn);
 }
 
 /// Copies terms of an operand to `staged`, which is terms by lines.

@@ -22,4 +22,16 @@ __device__ Pack<T, Count> loadPack(const T *first) {
   return loadAligned<Pack<T, Count>>(first);
 }
 
+/// Whether any of eight aligned 16-bit floats is not finite.
+template <typename T>
+__device__ bool hasGarbage(const T *first) {
+  // Adding one to an exponent of all ones carries into the sign's place.
+  constexpr u32 kExponents = T::kIsBF16 ? 0x7F807F80 : 0x7C007C00,
+                kOnes = T::kIsBF16 ? 0x00800080 : 0x04000400, kSigns = 0x80008000;
+  u32 carries = 0;
+  for (u32 word : loadAligned<Pack<u32, 4>>(first).elements)
+    carries |= (word & kExponents) + kOnes;
+  return (carries & kSigns) != 0;
+}
+
 } // namespace mw

@@ -1,5 +1,5 @@
-// All that kernels ask of the hardware beyond C++. No other header has PTX in it, so a simulator
-// stands in for this one alone.
+// All that portable kernels ask of the hardware beyond C++. None of their other headers has PTX in
+// it, so a simulator stands in for this one alone.
 #pragma once
 
 #include "Integers.cuh"

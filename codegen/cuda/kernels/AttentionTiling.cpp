@@ -1,5 +1,6 @@
 #include "codegen/cuda/kernels/AttentionTiling.h"
 
+#include "codegen/cuda/kernels/HopperTiling.h"
 #include "support/Error.h"
 #include "support/Quantity.h"
 
@@ -140,20 +141,31 @@ std::vector<Tiling> chooseBackwardTilings(const AttentionSizes &sizes,
   return tilings;
 }
 
-static int64_t bytesForHead(const Tiling &tiling, int64_t head) {
-  AttentionSizes sizes{.d = head, .e = std::min<int64_t>(head, 512)};
-  return withBusyWarps(tiling, sizes).sharedMemoryBytes(sizes);
+static int64_t mostSharedMemory(const TableEntry &entry) {
+  AttentionSizes sizes{.d = entry.head, .e = std::min<int64_t>(entry.head, 512)};
+  int64_t most = 0;
+  if (isForHopper(entry.pass))
+    for (const HopperTiling &tiling : hopperTilingsOf(entry, sizes))
+      most = std::max(most, tiling.sharedMemoryBytes(sizes));
+  else
+    for (const Tiling &tiling : tilingsOf(entry))
+      most = std::max(most, withBusyWarps(tiling, sizes).sharedMemoryBytes(sizes));
+  return most;
 }
 
 void requireEntriesFit(const TilingTable &table, const GpuSubtarget &subtarget,
                        const std::string &origin) {
-  for (const TableEntry &entry : table.entries)
-    for (const Tiling &tiling : tilingsOf(entry))
-      if (int64_t bytes = bytesForHead(tiling, entry.head); bytes > subtarget.sharedMemoryBytes)
-        throw InputError(llvm::formatv(
-            "{0}: the {1} tiling for heads of {2} needs {3} of shared memory, but {4} has {5}",
-            origin, kAttentionPasses[llvm::to_underlying(entry.pass)], entry.head,
-            formatBytes(bytes), subtarget.name, formatBytes(subtarget.sharedMemoryBytes)));
+  for (const TableEntry &entry : table.entries) {
+    const char *pass = kAttentionPasses[llvm::to_underlying(entry.pass)];
+    if (isForHopper(entry.pass) && !subtarget.isHopper())
+      throw InputError(llvm::formatv("{0}: '{1}' is only for sm_90, and not for {2}", origin, pass,
+                                     subtarget.name));
+    if (int64_t bytes = mostSharedMemory(entry); bytes > subtarget.sharedMemoryBytes)
+      throw InputError(llvm::formatv(
+          "{0}: the {1} tiling for heads of {2} needs {3} of shared memory, but {4} has {5}",
+          origin, pass, entry.head, formatBytes(bytes), subtarget.name,
+          formatBytes(subtarget.sharedMemoryBytes)));
+  }
 }
 
 } // namespace mw::cuda

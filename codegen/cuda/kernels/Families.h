@@ -1,7 +1,8 @@
 // The printers of the kernel families.
 #pragma once
 
-#include "codegen/cuda/Printer.h"
+#include "codegen/cuda/kernels/AttentionProblem.h"
+#include "codegen/cuda/kernels/Probe.h"
 
 namespace mw::cuda {
 
@@ -17,7 +18,11 @@ void printFewRowsMatmul(Printer &out, MatmulKernelOp op);
 /// Whether a kernel is one stage of `openThreads`, with no workspace.
 bool canShareLaunch(KernelOpInterface op);
 void printGroup(Printer &out, KernelGroupOp op);
-void printAttention(Printer &out, AttentionKernelOp op);
-void printAttentionGrad(Printer &out, AttentionGradKernelOp op);
+
+// These print the stages for sm_90a and give their probe, or nothing if the portable stages suit
+// better.
+
+std::optional<ProbePrinter> printHopperAttention(Printer &out, const AttentionProblem &problem);
+std::optional<ProbePrinter> printHopperGroupedMatmul(Printer &out, MatmulKernelOp op);
 
 } // namespace mw::cuda

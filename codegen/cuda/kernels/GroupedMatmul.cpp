@@ -19,19 +19,32 @@ struct GroupedTileSizes {
   int64_t rows, columns, terms;
 };
 
+struct OperandOrder {
+  bool isAlongTerms, isChunked;
+};
+
+/// What the launches must know of a problem's struct.
+struct GroupedProblem {
+  std::string type, members;
+  Type element;
+  int64_t groups, rows, columns;
+  bool groupsRows;
+  OperandOrder left, right;
+
+  bool usesTensorCores() const { return element != getAccumulatorType(element); }
+  int64_t usualRows() const { return groupsRows ? ceilDiv(rows, groups) : rows; }
+};
+
 class GroupedMatmulPrinter {
 public:
   GroupedMatmulPrinter(Printer &out, MatmulKernelOp op);
-  void print();
+  GroupedProblem printProblem();
 
 private:
   int64_t sizeOf(const DimRole &role) const;
   IndexExprs indicesOf(ArrayRef<DimRole> roles) const;
   bool hasRuns(const DeviceView &view, const DimRole &role, int64_t length) const;
-  void printOperand(StringRef name, DeviceView view, ArrayRef<DimRole> line);
-  void printProblem();
-  GroupedTileSizes chooseTile() const;
-  int64_t sharedMemoryBytes(GroupedTileSizes tile) const;
+  OperandOrder printOperand(StringRef name, DeviceView view, ArrayRef<DimRole> line);
 
   Printer &out;
   mutable MatmulKernelOp op;
@@ -39,14 +52,12 @@ private:
   Shape domain;
   DeviceView left, right;
   DimRole group{"group"}, rows{"row"}, columns{"column"}, terms{"term"};
-  bool usesTensorCores;
 };
 
 GroupedMatmulPrinter::GroupedMatmulPrinter(Printer &out, MatmulKernelOp op)
     : out(out), op(op), domain(op.getDomain().vec()),
       left(out.view(op.getLhs(), op.getLhsAccess())),
-      right(out.view(op.getRhs(), op.getRhsAccess())),
-      usesTensorCores(left.element != getAccumulatorType(left.element)) {
+      right(out.view(op.getRhs(), op.getRhsAccess())) {
   size_t kept = domain.size() - op.getContractedDims();
   for (size_t dim : llvm::seq(domain.size())) {
     bool isRow = op.groupsRows() ? dim < op.getRowDims() : right.strides[dim] == 0;
@@ -100,21 +111,24 @@ bool GroupedMatmulPrinter::hasRuns(const DeviceView &view, const DimRole &role,
   return reordered.holdsPacks(length);
 }
 
-void GroupedMatmulPrinter::printOperand(StringRef name, DeviceView view, ArrayRef<DimRole> line) {
+OperandOrder GroupedMatmulPrinter::printOperand(StringRef name, DeviceView view,
+                                                ArrayRef<DimRole> line) {
   // Grouped terms lie anywhere.
   bool alongTerms = op.groupsRows() && !terms.dims.empty() && view.strides[terms.dims.back()] == 1;
   bool alongGroupedRows = !alongTerms && op.groupsRows() && name == "left";
   std::string title = llvm::convertToCamelFromSnakeCase(name, /*capitalizeFirst=*/true);
+  bool isChunked = !alongGroupedRows && hasRuns(view, alongTerms ? terms : line.back(), 8);
   out.line("static constexpr bool k{0}AlongTerms = {1}, k{0}Chunked = {2};", title, alongTerms,
-           !alongGroupedRows && hasRuns(view, alongTerms ? terms : line.back(), 8));
+           isChunked);
   out.line("__device__ const Element *{0}Line({1}i32 {2}) const {{ return &{3}; }", name,
            line.size() > 1 ? "i32 group, " : "", line.back().index, view.at(indicesOf(line)));
   view.offset = 0;
   out.line("__device__ i64 {0}Term(i32 term) const {{ return {1}; }", name,
            view.offsetAt(indicesOf(terms)));
+  return {alongTerms, isChunked};
 }
 
-void GroupedMatmulPrinter::printProblem() {
+GroupedProblem GroupedMatmulPrinter::printProblem() {
   ArrayRef<int64_t> kept = op.getDomain().drop_back(op.getContractedDims());
   DeviceView result = out.view(op.getResult(), rowMajorStrides(kept));
   out.open("struct {0}_problem", out.name);
@@ -129,8 +143,15 @@ void GroupedMatmulPrinter::printProblem() {
     out.line("{0};", declaration);
   out.line("__device__ const i64 *order() const {{ return {0}; }", out.nameOf(op.getOrder()));
   out.line("__device__ const i64 *bounds() const {{ return {0}; }", out.nameOf(op.getBounds()));
-  printOperand("left", left, rows);
-  printOperand("right", right, {group, columns});
+  GroupedProblem problem{.type = out.name + "_problem",
+                         .members = out.list(cast<KernelOpInterface>(*op).getBuffers()),
+                         .element = left.element,
+                         .groups = op.getGroupCount(),
+                         .rows = sizeOf(rows),
+                         .columns = sizeOf(columns),
+                         .groupsRows = op.groupsRows(),
+                         .left = printOperand("left", left, rows),
+                         .right = printOperand("right", right, {group, columns})};
 
   IndexExprs point = indicesOf({group, rows, columns});
   point.resize(kept.size());
@@ -141,53 +162,105 @@ void GroupedMatmulPrinter::printProblem() {
   out.line("return Result({0});", out.print(Printer::yieldsOf(op.getEpilogue()), point)[0]);
   out.close();
   out.close(";");
+  out.plan.flops = op.getFlops();
+  return problem;
 }
 
 /// With few rows in a group, as in decoding, the time is that of reading the weights. Narrow, deep
 /// tiles then spread them over many blocks.
-GroupedTileSizes GroupedMatmulPrinter::chooseTile() const {
-  int64_t usual = op.groupsRows() ? ceilDiv(sizeOf(rows), op.getGroupCount()) : sizeOf(rows);
-  if (!usesTensorCores)
+GroupedTileSizes chooseTile(const GroupedProblem &problem) {
+  int64_t usual = problem.usualRows();
+  if (!problem.usesTensorCores())
     return usual <= 16 ? GroupedTileSizes{8, 32, 32} : GroupedTileSizes{64, 64, 16};
   if (usual <= 16)
     return {16, 64, 128};
-  return {usual <= 96 ? 64 : 128, sizeOf(columns) <= 64 ? 64 : 128, 32};
+  return {usual <= 96 ? 64 : 128, problem.columns <= 64 ? 64 : 128, 32};
 }
 
-/// Enough for either order of each operand.
-int64_t GroupedMatmulPrinter::sharedMemoryBytes(GroupedTileSizes tile) const {
-  auto bytesOfOperand = [&](int64_t lines) {
-    return roundUp(usesTensorCores
-                       ? 2 * kGroupedStages * (lines * tile.terms + 8 * std::max(lines, tile.terms))
-                       : byteWidth(getDType(left.element)) * tile.terms * (lines + 1),
-                   128);
-  };
-  return bytesOfOperand(tile.rows) + bytesOfOperand(tile.columns);
-}
-
-void GroupedMatmulPrinter::print() {
-  printProblem();
-  GroupedTileSizes tile = chooseTile();
-  RowTiles tiles(sizeOf(rows), op.getGroupCount(), tile.rows);
+/// `stage` has all but its blocks. Declares `problem` and `Tiles`.
+void openGroupedStage(Printer &out, const GroupedProblem &problem, GroupedTileSizes tile,
+                      Kernel::Stage stage) {
+  RowTiles tiles(problem.rows, problem.groups, tile.rows);
   int64_t down =
-      op.groupsRows() ? tiles.count : op.getGroupCount() * ceilDiv(sizeOf(rows), tile.rows);
-  out.plan.flops = op.getFlops();
-  out.openStage({"", down * ceilDiv(sizeOf(columns), tile.columns), kGroupedThreads,
-                 sharedMemoryBytes(tile)});
-  auto buffers = llvm::map_to_vector(cast<KernelOpInterface>(*op).getBuffers(),
-                                     [&](Value buffer) { return out.nameOf(buffer); });
-  out.line("const {0}_problem problem{{{1}};", out.name, llvm::join(buffers, ", "));
+      problem.groupsRows ? tiles.count : problem.groups * ceilDiv(problem.rows, tile.rows);
+  stage.tasks = down * ceilDiv(problem.columns, tile.columns);
+  out.openStage(stage);
+  out.line("const {0} problem{{{1}};", problem.type, problem.members);
   out.line("using Tiles = GroupedTiling<{0}, {1}, {2}, {3}, {4}>;", tile.rows, tile.columns,
            tile.terms, tiles.quantum, tiles.gap);
-  if (usesTensorCores)
+}
+
+void printPortableStage(Printer &out, const GroupedProblem &problem) {
+  GroupedTileSizes tile = chooseTile(problem);
+  // Enough for either order of each operand.
+  auto bytesOfOperand = [&](int64_t lines) {
+    return roundUp(problem.usesTensorCores()
+                       ? 2 * kGroupedStages * (lines * tile.terms + 8 * std::max(lines, tile.terms))
+                       : byteWidth(getDType(problem.element)) * tile.terms * (lines + 1),
+                   128);
+  };
+  openGroupedStage(out, problem, tile,
+                   {.threads = kGroupedThreads,
+                    .sharedMemoryBytes = bytesOfOperand(tile.rows) + bytesOfOperand(tile.columns)});
+  if (problem.usesTensorCores())
     out.line("groupedMatmulOnTensorCores<Tiles, {0}>(problem, flops);", kGroupedStages);
   else
     out.line("plainGroupedMatmul<Tiles>(problem, flops);");
   out.close();
 }
 
+void printHopperStage(Printer &out, const GroupedProblem &problem, GroupedTileSizes tile) {
+  constexpr int64_t kStages = 4, kBarriers = 1024;
+  int64_t bytes = 2 * kStages * (tile.rows + tile.columns) * tile.terms + kBarriers;
+  openGroupedStage(out, problem, tile,
+                   {.symbol = "_hopper", .threads = 32 * kHopperWarps, .sharedMemoryBytes = bytes});
+  out.line("hopperGroupedMatmul<Tiles, {0}, {1}>(problem, flops);", kStages, bytes);
+  out.close();
+}
+
+/// It has enough terms to use a stage again.
+ProbePrinter printGroupedProbe(GroupedProblem problem, GroupedTileSizes tile,
+                               const GpuSubtarget &subtarget) {
+  constexpr int64_t kTerms = 360;
+  ProbePrinter out(llvm::formatv("grouped_{0}_{1}_{2:d}{3:d}{4:d}", typeName(problem.element),
+                                 tile.columns, problem.groupsRows, problem.left.isAlongTerms,
+                                 problem.right.isAlongTerms),
+                   subtarget);
+  problem.groups = 2;
+  problem.rows = 120;
+  problem.columns = tile.columns - 8;
+  problem.type =
+      llvm::formatv("GroupedProbe<{0}, {1}, {2}, {3}, {4}, {5}, {6}>", typeName(problem.element),
+                    problem.rows, problem.columns, kTerms, problem.groupsRows,
+                    problem.left.isAlongTerms, problem.right.isAlongTerms);
+  DeviceView left = out.addInput(problem.element, problem.rows * kTerms),
+             right = out.addInput(problem.element, problem.columns * kTerms);
+  auto [expected, actual] =
+      out.addResult(getAccumulatorType(problem.element),
+                    (problem.groupsRows ? 1 : problem.groups) * problem.rows * problem.columns);
+  out.printFill();
+  problem.members = llvm::join_items(", ", left.pointer, right.pointer, expected.pointer);
+  printPortableStage(out, problem);
+  problem.members = llvm::join_items(", ", left.pointer, right.pointer, actual.pointer);
+  printHopperStage(out, problem, tile);
+  out.printComparison();
+  return out;
+}
+
 } // namespace
 
-void printGroupedMatmul(Printer &out, MatmulKernelOp op) { GroupedMatmulPrinter(out, op).print(); }
+void printGroupedMatmul(Printer &out, MatmulKernelOp op) {
+  printPortableStage(out, GroupedMatmulPrinter(out, op).printProblem());
+}
+
+std::optional<ProbePrinter> printHopperGroupedMatmul(Printer &out, MatmulKernelOp op) {
+  GroupedProblem problem = GroupedMatmulPrinter(out, op).printProblem();
+  if (!problem.usesTensorCores() || !problem.left.isChunked || !problem.right.isChunked ||
+      problem.usualRows() <= kHopperHeldLines / 2 || problem.columns <= 64)
+    return std::nullopt;
+  GroupedTileSizes tile{kHopperHeldLines, problem.columns <= 128 ? 128 : 256, 64};
+  printHopperStage(out, problem, tile);
+  return printGroupedProbe(problem, tile, out.subtarget);
+}
 
 } // namespace mw::cuda

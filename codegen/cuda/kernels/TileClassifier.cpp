@@ -5,7 +5,7 @@
 
 namespace mw::cuda {
 
-void printTileClassifier(Printer &out, Region &mask, ArrayRef<std::string> indices) {
+int64_t printTileClassifier(Printer &out, Region &mask, ArrayRef<std::string> indices) {
   std::optional<MaskBounds> bounds;
   if (!mask.empty())
     bounds.emplace(mask, ArrayRef{size_t(ScoreDim::Group), size_t(ScoreDim::Query)},
@@ -25,7 +25,8 @@ void printTileClassifier(Printer &out, Region &mask, ArrayRef<std::string> indic
     out.bind(high, llvm::formatv("inputs[{0}].high", scanned.size()));
     scanned.push_back(input);
   }
-  out.line("static constexpr i32 kInputs = {0};", std::max<size_t>(scanned.size(), 1));
+  int64_t inputs = std::max<int64_t>(std::ssize(scanned), 1);
+  out.line("static constexpr i32 kInputs = {0};", inputs);
 
   for (bool ofKeys : {false, true}) {
     auto values = llvm::filter_to_vector(scanned, [&](Value input) {
@@ -42,6 +43,7 @@ void printTileClassifier(Printer &out, Region &mask, ArrayRef<std::string> indic
            bounds ? llvm::join(out.print({bounds->seesAny(), bounds->seesAll()}, {}), ", ")
                   : "true, true");
   out.close();
+  return inputs;
 }
 
 } // namespace mw::cuda

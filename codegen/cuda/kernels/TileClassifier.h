@@ -7,6 +7,7 @@ namespace mw::cuda {
 
 /// Prints the members of a problem that device/AttentionBlock.cuh classifies a tile with:
 /// `boundQuery` and `boundKey` each widen some of `kInputs` intervals, which `classify` then takes.
-void printTileClassifier(Printer &out, Region &mask, ArrayRef<std::string> indices);
+/// Gives `kInputs`.
+int64_t printTileClassifier(Printer &out, Region &mask, ArrayRef<std::string> indices);
 
 } // namespace mw::cuda

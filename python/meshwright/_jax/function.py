@@ -49,7 +49,7 @@ class JaxFunction:
         self._function, self._checks_gradients = function, grad
         self._options: Options = options
         self._follows_shardings = not is_for_xla(options) or not options.get("mesh")
-        """On XLA's devices, the arrays' shardings may be just those of an earlier call's results."""
+        """On XLA's devices, the arrays may be sharded as an earlier call's results were."""
         if is_for_xla(options):
             from meshwright._jax.on_xla import options_for_devices
 

@@ -50,7 +50,8 @@ class XlaFunction:
         """An array that is elsewhere moves from device to device."""
         if np.shape(array) != port.shape:
             raise _core.InputError(
-                f"'{port.name}' has shape {list(np.shape(array))}, but the model expects {list(port.shape)}"
+                f"'{port.name}' has shape {list(np.shape(array))}, "
+                f"but the model expects {list(port.shape)}"
             )
         sharding = self.sharding_of(port)
         if isinstance(array, jax.core.Tracer) or getattr(array, "sharding", None) == sharding:

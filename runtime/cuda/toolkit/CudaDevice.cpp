@@ -101,13 +101,13 @@ static int64_t freeBytes(const Executable &executable, const Processes &processe
 
 static Devices makeDevices(const DeviceSetting &setting) {
   const Executable &executable = setting.executable;
-  Image image = Image::decode(executable.library);
+  Images images = Images::decode(executable.library);
   GpuAssignment assignment(executable.mesh, setting.processes);
   auto local = std::make_shared<LocalDevices>(setting.range.count());
   Devices devices;
   for (int64_t id = setting.range.first; int ordinal : assignment.ordinals) {
     requireCapability(GpuProperties(ordinal), executable.platform);
-    devices.push_back(std::make_unique<GpuDevice>(setting, id++, ordinal, image, local));
+    devices.push_back(std::make_unique<GpuDevice>(setting, id++, ordinal, images, local));
   }
   if (executable.transfers.empty())
     return devices;

@@ -42,6 +42,7 @@ public:
   MW_CALL(cuModuleGetFunction);
   MW_CALL(cuFuncSetAttribute);
   MW_CALL(cuLaunchKernel);
+  MW_CALL(cuTensorMapEncodeTiled);
   MW_CALL(cuStreamCreateWithPriority);
   MW_CALL(cuStreamDestroy);
   MW_CALL(cuStreamQuery);

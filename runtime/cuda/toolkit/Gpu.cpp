@@ -112,19 +112,25 @@ void Gpu::load(const Image &image) {
   };
   if (image.cudaVersion() / 1000 > supported / 1000)
     throw tooNew();
+  CUmodule module = nullptr;
   CUresult status = driver().cuModuleLoadData.unchecked(&module, image.cubin.data());
   if (status == CUDA_ERROR_NO_BINARY_FOR_GPU)
     status = driver().cuModuleLoadData.unchecked(&module, image.annotatedPtx().c_str());
   if (status == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
     throw tooNew();
   driver().cuModuleLoadData.check(status);
-  own([this] { driver().cuModuleUnload.unchecked(module); });
+  own([module] { driver().cuModuleUnload.unchecked(module); });
+  modules.push_back(module);
 }
 
 CUfunction Gpu::function(const std::string &symbol, int64_t sharedMemoryBytes) const {
   constexpr int64_t kWithoutAsking = 48 << 10;
   CUfunction found = nullptr;
-  driver().cuModuleGetFunction(&found, module, symbol.c_str());
+  CUresult status = CUDA_ERROR_NOT_FOUND;
+  for (CUmodule module : modules)
+    if (status == CUDA_ERROR_NOT_FOUND)
+      status = driver().cuModuleGetFunction.unchecked(&found, module, symbol.c_str());
+  driver().cuModuleGetFunction.check(status);
   if (sharedMemoryBytes > attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN))
     throw InputError("the kernels need " + formatBytes(sharedMemoryBytes) +
                      " of shared memory, which this GPU lacks; compile with --arch sm_" +

@@ -58,6 +58,7 @@ public:
   /// Registers a clean-up. The destructor runs them in reverse order.
   void own(std::function<void()> undo) { undoing.push_back(std::move(undo)); }
 
+  /// From whichever loaded image has it.
   CUfunction function(const std::string &symbol, int64_t sharedMemoryBytes = 0) const;
   /// `parameters` point to the kernel's arguments. Any beyond those are ignored.
   static void launch(CUfunction function, int64_t blocks, int64_t threads,
@@ -65,7 +66,7 @@ public:
 
 private:
   CUcontext context = nullptr;
-  CUmodule module = nullptr;
+  std::vector<CUmodule> modules;
   std::vector<std::function<void()>> undoing;
 };
 

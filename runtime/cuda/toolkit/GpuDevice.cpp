@@ -5,6 +5,7 @@
 #include "runtime/cuda/Watchdog.h"
 
 #include "support/Stopwatch.h"
+#include "support/Switch.h"
 #include <algorithm>
 #include <cstring>
 #include <thread>
@@ -18,14 +19,6 @@ static bool hasConditions(const Executable &executable) {
   return hasStep<step::While, step::Branch>(executable.schedule);
 }
 
-static bool graphsAreAllowed() {
-  const char *given = std::getenv("MESHWRIGHT_CUDA_GRAPHS");
-  std::string setting = given ? given : "1";
-  if (setting != "0" && setting != "1")
-    throw InputError("MESHWRIGHT_CUDA_GRAPHS is '" + setting + "', but must be 0 or 1");
-  return setting == "1";
-}
-
 /// NCCL needs all ranks to decide alike, so this depends on the executable and not on the device.
 static bool suitsGraph(const Executable &executable) {
   // A graph takes GPU memory for each node, and a longer schedule gains little from one.
@@ -33,15 +26,11 @@ static bool suitsGraph(const Executable &executable) {
   return !hasConditions(executable) && countLaunches(executable) <= kMostLaunchesInGraph;
 }
 
-GpuDevice::GpuDevice(const DeviceSetting &setting, int64_t id, int ordinal, const Image &image,
+GpuDevice::GpuDevice(const DeviceSetting &setting, int64_t id, int ordinal, const Images &images,
                      std::shared_ptr<LocalDevices> local)
     : ScheduleWalker(setting, id), processes(setting.processes), local(std::move(local)),
-      gpu(ordinal), wantsGraph(graphsAreAllowed()) {
-  gpu.load(image);
-  for (const Kernel &kernel : executable.kernels)
-    for (auto &stages = functions.emplace_back(); const Kernel::Stage &stage : kernel.stages)
-      stages.push_back(stage.gemm ? nullptr : gpu.function(stage.symbol, stage.sharedMemoryBytes));
-
+      gpu(ordinal), kernels(loadKernels(gpu, computing, executable, images)),
+      wantsGraph(isSwitchedOn("MESHWRIGHT_CUDA_GRAPHS")) {
   allocateAll(setting.borrowed, [&](int64_t bytes) {
     return blocks.emplace_back(gpu.allocate(bytes), bytes).data();
   });
@@ -216,26 +205,17 @@ DeviceRecord GpuDevice::run(bool traces) try {
 }
 
 void GpuDevice::execute(const step::Launch &launch) {
-  std::vector<std::byte *> buffers;
+  StageArguments given{{}, resolve(launch.shared), counters + offsetof(Counters, flops)};
   for (const Address &address : launch.buffers)
-    buffers.push_back(resolve(address));
-  std::byte *workspace = buffers.emplace_back(resolve(launch.shared));
-  buffers.push_back(counters + offsetof(Counters, flops));
-  std::vector<void *> parameters;
-  for (std::byte *&buffer : buffers)
-    parameters.push_back(static_cast<void *>(&buffer));
-  auto addressOf = [&](const Gemm::Matrix &matrix) {
-    return (matrix.buffer == Gemm::kWorkspace ? workspace : buffers.at(matrix.buffer)) +
-           matrix.offset;
-  };
-
-  for (size_t index = 0; const Kernel::Stage &stage : executable.kernels[launch.kernel].stages) {
-    if (CUfunction function = functions[launch.kernel][index++])
-      Gpu::launch(function, stage.tasks, stage.threads, stage.sharedMemoryBytes, computing,
-                  parameters);
+    given.buffers.push_back(resolve(address));
+  for (const LoadedStage &loaded : kernels[launch.kernel]) {
+    if (loaded.function)
+      loaded.launch(given, computing);
     else
-      multiply(*stage.gemm, addressOf);
-    knownFlops += stage.flops;
+      multiply(*loaded.stage.gemm, [&](const Gemm::Matrix &matrix) {
+        return given.addressOf(matrix.buffer, matrix.offset);
+      });
+    knownFlops += loaded.stage.flops;
     ++launches;
   }
 }

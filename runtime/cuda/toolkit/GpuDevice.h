@@ -4,13 +4,14 @@
 #include "runtime/ScheduleWalker.h"
 #include "runtime/cuda/toolkit/Blas.h"
 #include "runtime/cuda/toolkit/GpuCommunication.h"
+#include "runtime/cuda/toolkit/LoadedKernels.h"
 
 namespace mw::cuda {
 
 class GpuDevice final : public ScheduleWalker {
 public:
   /// Throws an InputError or a RunError.
-  GpuDevice(const DeviceSetting &setting, int64_t id, int ordinal, const Image &image,
+  GpuDevice(const DeviceSetting &setting, int64_t id, int ordinal, const Images &images,
             std::shared_ptr<LocalDevices> local);
 
   void connect(const Connector &connector, const GpuDevice *lender);
@@ -53,9 +54,8 @@ private:
   const Reserve reserve = Reserve::of(executable);
   Gpu gpu;
   CUstream computing = gpu.createStream();
+  const LoadedKernels kernels;
 
-  /// By kernel, then by stage.
-  std::vector<std::vector<CUfunction>> functions;
   std::vector<std::span<std::byte>> blocks;
   std::byte *counters = nullptr, *staging = nullptr, filler{};
   Multiplier multiply;
