@@ -220,6 +220,8 @@ class LanguageModel:
     folder: Path
     length: int
     mode: Literal["forward", "grad", "train"] = "forward"
+    adapter: Path | None = None
+    """A LoRA adapter, which is then all that is trained."""
     dtype = "f32"
 
     def model(self, scratch: Path) -> Path:
@@ -233,14 +235,16 @@ class LanguageModel:
         return {"input_ids": np.resize(ids, (1, self.length))}
 
     def flags(self) -> list[str]:
-        return ["--dtype", "f32", "--mode", self.mode]
+        adapter = ["--adapter", str(self.adapter)] if self.adapter else []
+        return ["--dtype", "f32", "--mode", self.mode, *adapter]
 
     def flops(self) -> float:
         """No recomputation counts, but that of attention's scores."""
         config, backward = self.config(), self.mode != "forward"
         size = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
         attention = Attention(self.length, config["num_attention_heads"], size, backward)
-        matmuls = 2 * self.length * self.matrix_weights() * (3 if backward else 1)
+        passes = 1 if not backward else 2 if self.adapter else 3
+        matmuls = 2 * self.length * self.matrix_weights() * passes
         return float(matmuls + config["num_hidden_layers"] * attention.flops())
 
     def experts(self) -> int:

@@ -4,6 +4,7 @@
 #include "ir/Types.h"
 #include "support/Error.h"
 
+#include "ir/Role.h"
 #include "mlir/IR/AttrTypeSubElements.h"
 
 namespace mw {
@@ -19,8 +20,9 @@ DType getComputeType(ModuleOp module) {
     if (std::optional<DType> declared = parseDType(name.getValue()))
       return *declared;
   std::map<DType, int64_t> elements{{DType::F32, 0}};
-  for (const TensorSpec &spec : getArgumentSpecs(getEntry(module)))
-    if (isFloat(spec.dtype))
+  func::FuncOp entry = getEntry(module);
+  for (auto [index, spec] : llvm::enumerate(getArgumentSpecs(entry)))
+    if (isFloat(spec.dtype) && !entry.getArgAttr(index, kBufferAttr))
       elements[spec.dtype] += elementCount(spec.shape);
   return llvm::max_element(elements, llvm::less_second())->first;
 }

@@ -12,6 +12,7 @@
 #include "passes/memory/Lifetime.h"
 #include "passes/propagate/Seeds.h"
 #include "runtime/cuda/Reserve.h"
+#include "runtime/tensors/NarrowName.h"
 #include "support/Spelling.h"
 #include <set>
 
@@ -143,7 +144,7 @@ void predictMemory(const Executable &executable, func::FuncOp sharded, const Mem
     buffers.push_back({tileBytes(argument), describeType(spec.dtype, tile), spec.name});
     if (spec.isWeight()) {
       if (index >= sharded.getNumArguments() || !sharded.getArgAttr(index, kBufferAttr))
-        report.parameters += elementCount(spec.shape);
+        report.parameters += elementCount(spec.shape) * weightsInElement(spec.name);
       report.memory.weights += tileBytes(argument);
     }
   }

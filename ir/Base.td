@@ -93,6 +93,11 @@ def MW_Reduction : MW_Enum<"Reduction", "a way to combine elements", [
   I32EnumCase<"Sum", 0, "sum">, I32EnumCase<"Max", 1, "max">, I32EnumCase<"Min", 2, "min">]>;
 def MW_ReductionAttr : EnumAttr<MW_Dialect, MW_Reduction, "reduction">;
 
+def MW_CodeType : MW_Enum<"CodeType", "a narrow type of weights", [
+  I32EnumCase<"Int8", 0, "int8">, I32EnumCase<"Int4", 1, "int4">,
+  I32EnumCase<"E4M3", 2, "e4m3">, I32EnumCase<"E2M1", 3, "e2m1">]>;
+def MW_CodeTypeAttr : EnumAttr<MW_Dialect, MW_CodeType, "code_type">;
+
 def MW_ScoreDim : MW_Enum<"ScoreDim", "a dimension of attention's scores", [
   I32EnumCase<"Batch", 0, "batch">, I32EnumCase<"Head", 1, "head">,
   I32EnumCase<"Group", 2, "group">, I32EnumCase<"Query", 3, "query">,

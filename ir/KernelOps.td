@@ -63,17 +63,20 @@ def MW_MatmulKernelOp : MW_KernelOp<"matmul_kernel"> {
     - The rows are the first dimensions, and the second operand's access has one more stride, for the
       row's group. A row without one has sums of 0.
     - The rows are the contracted dimensions, and the first dimension is the group whose rows are summed.
+
+    With a `widening` region, the second operand holds narrow codes. The region gets each of them, and
+    yields the element that it stands for, in the type of the sums. Its accesses are as that operand's.
   }];
   let arguments = (ins DenseI64ArrayAttr:$domain, I64Attr:$contractedDims,
                        MW_Tensor:$lhs, MW_AccessAttr:$lhsAccess,
                        MW_Tensor:$rhs, MW_AccessAttr:$rhsAccess,
                        DefaultValuedAttr<I64Attr, "0">:$rowDims, Variadic<MW_Tensor>:$grouping);
   let results = (outs MW_Tensor:$result);
-  let regions = (region SizedRegion<1>:$epilogue);
+  let regions = (region SizedRegion<1>:$epilogue, MaxSizedRegion<1>:$widening);
   let assemblyFormat = [{
     $domain `contract` $contractedDims $lhs $lhsAccess `,` $rhs $rhsAccess
     (`grouped` $rowDims `(` $grouping^ `:` type($grouping) `)`)? attr-dict
-    `:` type($lhs) `,` type($rhs) `->` type($result) $epilogue
+    `:` type($lhs) `,` type($rhs) `->` type($result) $epilogue (`widening` $widening^)?
   }];
   let extraClassDeclaration = [{
     bool isGrouped() { return !getGrouping().empty(); }
@@ -82,6 +85,9 @@ def MW_MatmulKernelOp : MW_KernelOp<"matmul_kernel"> {
     ::mlir::Value getOrder() { return getGrouping()[0]; }
     ::mlir::Value getBounds() { return getGrouping()[1]; }
     int64_t getGroupCount();
+    bool isWidened() { return !getWidening().empty(); }
+    /// Whether the second operand's elements differ along a dimension.
+    bool rhsMovesAlong(size_t dim);
     /// With every row in a group.
     int64_t getFlops();
   }];

@@ -59,6 +59,38 @@ def MW_GroupedMatmulOp : MW_TensorOp<"grouped_matmul", [MW_Contraction, MW_Diffe
   }];
 }
 
+def MW_DequantizeOp : MW_TensorOp<"dequantize", [MW_Cheap]> {
+  let summary = "Widens groups of narrow codes, and multiplies each group by its scale";
+  let description = [{
+    ```mlir
+    %w = mw.dequantize int4 %codes, %scales
+        : tensor<96x4x16xi8>, tensor<96x4xbf16> -> tensor<96x4x2x16xf32>
+    ```
+    The last dimension of the codes has the bytes of one group. A byte holds one `int8` or `e4m3`, or
+    two `int4` or `e2m1`. The result has a dimension for those before its last, with the low half of a
+    byte first. An `e4m3` is never NaN: that code is 480. A scale is a float, or an i8 that is the
+    exponent field of an f32. Scales have no gradient.
+
+    Where the result is needed under another sharding, the codes and the scales move instead. A matmul
+    that takes it as its second operand widens the codes as it reads them.
+  }];
+  let arguments = (ins MW_CodeTypeAttr:$codeType, MW_Tensor:$codes, MW_Tensor:$scales);
+  let assemblyFormat = [{
+    $codeType $codes `,` $scales attr-dict `:` type($codes) `,` type($scales) `->` type($result)
+  }];
+  let extraClassDeclaration = [{
+    static int64_t codesInByte(CodeType type) {
+      return type == CodeType::Int4 || type == CodeType::E2M1 ? 2 : 1;
+    }
+    /// The value, in at least f32, of code number `place` in `byte`. The three are scalars, or
+    /// tensors of one shape.
+    ::mlir::Value widen(::mw::TensorBuilder &b, ::mlir::Value byte, ::mlir::Value place,
+                        ::mlir::Value scale);
+    /// The result, from elementwise ops and broadcasts.
+    ::mlir::Value expand(::mw::TensorBuilder &b);
+  }];
+}
+
 def MW_GatherOp : MW_TensorOp<"gather", [MW_Pointwise, MW_Differentiable]> {
   let summary = "Looks elements up along the one letter of the table that the result lacks";
   let description = [{

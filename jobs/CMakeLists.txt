@@ -6,6 +6,8 @@ find_library(MW_ONIGURUMA onig REQUIRED)
 find_library(MW_UTF8PROC utf8proc REQUIRED)
 # Oniguruma has a regcomp of its own, which must not take the place of the C library's.
 mw_library(mw_tokenizer tokenizer LINK mw_tensors c ${MW_ONIGURUMA} ${MW_UTF8PROC})
+mw_library(mw_corpus corpus LINK mw_tokenizer mw_runtime)
+mw_embed(jobs/corpus/Sources.inc ${PROJECT_SOURCE_DIR}/python/meshwright/_text/*.py)
 
-mw_mlir_library(mw_jobs . EXCEPT report execute tokenizer
-                LINK mw_compiler mw_execute mw_stablehlo mw_onnx mw_huggingface mw_tokenizer mw_reference)
+mw_mlir_library(mw_jobs . EXCEPT report execute tokenizer corpus
+                LINK mw_compiler mw_execute mw_stablehlo mw_onnx mw_huggingface mw_corpus mw_reference)

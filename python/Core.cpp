@@ -7,10 +7,11 @@
 #include "jobs/report/Text.h"
 #include "jobs/report/html/Page.h"
 #include "jobs/tokenizer/Unicode.h"
-#include "jobs/train/Packing.h"
 #include "runtime/session/Session.h"
 #include "support/Error.h"
 
+#include "jobs/eval/Evaluate.h"
+#include "jobs/generate/Conversation.h"
 #include <pybind11/functional.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
@@ -100,13 +101,26 @@ trainModel(const std::string &model, const Keywords &keywords, const Tensors &in
   ModelOptions options = withInputs(modelOptions(request), inputs);
   if (options.openInputs().has_value() == request.has("data"))
     throw InputError("train needs inputs, with rows of data, or else data=FILE, with text");
-  if (std::optional<std::string> documents = request.get("data"))
-    options.tensors = packDocuments(*documents, options);
   std::vector<std::string> steps;
   auto record = [&](const StepRecord &step) { steps.push_back(toJson(step)); };
   int signal =
       train(options, compileOptions(request), trainOptions(request), {note, record}).signal;
   return {steps, signal};
+}
+
+std::string evaluateModel(const std::string &model, const Keywords &keywords, const Tensors &inputs,
+                          const std::function<void(const std::string &)> &note) {
+  Request request = makeRequest("eval", evalFlags(), model, keywords);
+  ModelOptions options = withInputs(modelOptions(request), inputs);
+  if (options.openInputs().has_value() == request.has("data"))
+    throw InputError("evaluate needs inputs, with rows of tokens, or else data=FILE, with text");
+  CompileOptions compiling = compileOptions(request);
+  Evaluation evaluation = evaluate(
+      request.has("data") ? withText(options, request.read<TextDataOptions>(), compiling, note)
+                          : options,
+      compiling);
+  llvm::for_each(evaluation.notes, note);
+  return toJson(evaluation);
 }
 
 /// Continues the texts, or else the rows of the inputs. Gives all new tokens, and for texts what
@@ -115,16 +129,18 @@ std::pair<HostTensor, std::vector<std::string>>
 generateTokens(const std::string &model, const Keywords &keywords, const Tensors &inputs,
                const std::vector<std::string> &texts) {
   Request request =
-      makeRequest("generate", compileFlags() + flagsOf<GenerateOptions>(), model, keywords);
+      makeRequest("generate", compileFlags() + flagsOf<GenerateOptions>() + flagsOf<ChatOptions>(),
+                  model, keywords);
   ModelOptions options = modelOptions(request);
   std::optional<text::Tokenizer> tokenizer;
   Prompts prompts;
   if (texts.empty())
     prompts = readPrompts(*withInputs(options, inputs).tensors);
   else
-    tokenizer = openTokenizer(options);
-  for (const std::string &each : texts)
-    prompts.push_back(each.empty() ? std::vector<int64_t>() : tokenizer->encode(each));
+    prompts = encodePrompts(options, tokenizer.emplace(openTokenizer(options)), texts,
+                            request.read<ChatOptions>());
+  if (texts.empty() && (request.has("chat") || request.has("system")))
+    throw InputError("a chat is of text, and these inputs have tokens already");
   std::vector<text::Utf8Stream> streams(texts.size());
   std::vector<std::string> spelt(texts.size());
   Generation done = generate(options, prompts, compileOptions(request), generateOptions(request),
@@ -285,6 +301,7 @@ PYBIND11_MODULE(_core, module) {
       .def("check", runCheck, released)
       .def("read_checkpoint", readCheckpoint, released)
       .def("train", trainModel, released)
+      .def("evaluate", evaluateModel, released)
       .def("generate", generateTokens, released);
   module.def(
       "compile",

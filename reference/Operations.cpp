@@ -9,6 +9,7 @@
 #include "reference/numerics/Reductions.h"
 #include "support/Error.h"
 
+#include "reference/numerics/Dequantize.h"
 #include "reference/numerics/GroupedMatmul.h"
 #include "reference/numerics/Order.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -181,6 +182,9 @@ SmallVector<HostTensor> evaluateOp(Operation *op, ArrayRef<HostTensor> in) {
           .Case([&](PadOp op) {
             return pad(in[0], declaredShape(op), op.getOffsets(),
                        evaluateConstant(op, op.getFill()));
+          })
+          .Case([&](DequantizeOp op) {
+            return dequantize(stringifyCodeType(op.getCodeType()), in[0], in[1], declaredShape(op));
           })
           .Case([&](RollOp op) { return rolled(in[0], dim(op), op.getDistanceAttr().getInt()); })
           .Case([&](ConcatOp op) { return concat(in, dim(op)); })

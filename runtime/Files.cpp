@@ -4,9 +4,9 @@
 
 namespace mw {
 
-void loadArgument(Instance &instance, const Arguments &arguments, size_t argument) {
+void loadArgument(Instance &instance, const Arguments &arguments, size_t argument, size_t skipped) {
   for (int64_t slice = 0; slice < arguments.slices(argument); ++slice)
-    instance.load(argument, arguments.slice(argument, slice),
+    instance.load(skipped + argument, arguments.slice(argument, slice),
                   arguments.slices(argument) > 1 ? std::optional(slice) : std::nullopt);
 }
 

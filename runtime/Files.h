@@ -8,7 +8,9 @@
 
 namespace mw {
 
-void loadArgument(Instance &instance, const Arguments &arguments, size_t argument);
+/// The instance has `skipped` others before these arguments.
+void loadArgument(Instance &instance, const Arguments &arguments, size_t argument,
+                  size_t skipped = 0);
 
 /// Writes all results, and the outputs without elements, and commits.
 void writeResults(AtomicFile &file, const Executable &executable, const Instance &instance);

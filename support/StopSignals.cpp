@@ -9,7 +9,10 @@ static std::atomic<int> lastSignal;
 StopSignals::StopSignals() {
   lastSignal = 0;
   struct sigaction action{};
-  action.sa_handler = [](int signal) { lastSignal = signal; };
+  action.sa_handler = [](int signal) {
+    if (signal != SIGPIPE && (signal != SIGHUP || lastSignal == 0))
+      lastSignal = signal;
+  };
   action.sa_flags = SA_RESTART;
   for (size_t index = 0; index < kSignals.size(); ++index)
     ::sigaction(kSignals[index], &action, &earlier[index]);
@@ -20,6 +23,6 @@ StopSignals::~StopSignals() {
     ::sigaction(kSignals[index], &earlier[index], nullptr);
 }
 
-int StopSignals::received() const { return lastSignal; }
+int StopSignals::take() const { return lastSignal.exchange(0); }
 
 } // namespace mw

@@ -6,7 +6,8 @@
 
 namespace mw {
 
-/// While one exists, SIGTERM and SIGINT do not end the process, but are noted.
+/// While one exists, SIGTERM, SIGINT and SIGHUP do not end the process, but are noted. A write to a
+/// pipe that nobody reads only fails.
 class StopSignals {
 public:
   StopSignals();
@@ -14,11 +15,11 @@ public:
   StopSignals &operator=(const StopSignals &) = delete;
   ~StopSignals();
 
-  /// The signal that has come, or 0.
-  int received() const;
+  /// The signal that has come since the last call, or 0. SIGHUP gives way to the others.
+  int take() const;
 
 private:
-  static constexpr std::array kSignals{SIGTERM, SIGINT};
+  static constexpr std::array kSignals{SIGTERM, SIGINT, SIGHUP, SIGPIPE};
   std::array<struct sigaction, kSignals.size()> earlier{};
 };
 

@@ -49,7 +49,9 @@ def write_gguf(folder: Path, dtype: str, path: Path) -> None:
         if module.startswith("layers."):
             _, layer, module = module.split(".", 2)
             prefix = f"blk.{layer}."
-        kind = gguf.GGMLQuantizationType[dtype.upper() if tensor.ndim > 1 else "F32"]
+        # As llama-quantize does, 4 bits leave the embedding and the head wider.
+        matrices = "Q8_0" if dtype == "q4_0" and not prefix else dtype.upper()
+        kind = gguf.GGMLQuantizationType[matrices if tensor.ndim > 1 else "F32"]
         names = NAMES[module].split()
         for part, values in zip(
             names, tensor.chunk(len(names), -2 if names[1:] else 0), strict=True

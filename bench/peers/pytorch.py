@@ -126,6 +126,10 @@ def _language_model(workload: LanguageModel, inputs: Tensors, transform: Transfo
     model = AutoModelForCausalLM.from_pretrained(
         workload.folder, dtype=torch.float32, attn_implementation="sdpa"
     )
+    if workload.adapter:
+        from peft import PeftModel
+
+        model = PeftModel.from_pretrained(model, workload.adapter, is_trainable=True)
     forward, ids = transform(model), torch.from_numpy(inputs["input_ids"])
 
     def gradients() -> dict[str, Any]:

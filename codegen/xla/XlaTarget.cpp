@@ -8,6 +8,8 @@
 #include "support/Error.h"
 #include "support/Request.h"
 
+#include "ir/Program.h"
+#include "ir/TensorBuilder.h"
 #include "llvm/Support/JSON.h"
 
 namespace mw {
@@ -138,7 +140,14 @@ public:
     for (const Executable::Result &each : executable.results)
       results.emplace_back(each.spec, each.sharding, mesh);
     Writer w(unfused.getContext(), allowsTf32);
-    defineDeviceFunction(w, "per_device", unfused, arch);
+    // XLA fuses the widening of narrow weights by itself, where it can.
+    OwningOpRef<ModuleOp> copy = unfused->getParentOfType<ModuleOp>().clone();
+    copy->walk([](DequantizeOp op) {
+      TensorBuilder b(op);
+      op.replaceAllUsesWith(op.expand(b));
+      op.erase();
+    });
+    defineDeviceFunction(w, "per_device", getEntry(*copy), arch);
 
     auto listed = [](ArrayRef<Port> ports) {
       return llvm::json::Array(llvm::map_range(ports, std::mem_fn(&Port::toJson)));

@@ -30,9 +30,6 @@ static std::map<std::string, FamilyReader> families() {
 
 /// Settings of any family that would change the result.
 static void refuseUnsupported(const Config &config) {
-  if (config.has("quantization_config"))
-    config.refuse("quantization_config", "marks quantised weights, which are not supported; use "
-                                         "the model's unquantised release");
   if (config.has("per_layer_config"))
     config.refuse("per_layer_config", "gives layers settings of their own, which is not supported");
   if (!config.flag("is_causal").value_or(true))

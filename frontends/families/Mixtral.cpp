@@ -28,6 +28,7 @@ LanguageModel readMixtral(const Config &config) {
   ModelBlock fused =
       Experts{"mlp", {}, {ExpertLayout::fused("gate")}, gateBy(mixtral.mlp.activation)};
   return mixtral.withPreNorms([=](ModelBuilder &b, Value x) {
+    b.renamedModules["block_sparse_moe"] = "mlp";
     return (b.isStored("mlp.gate.weight") ? fused : hub)(b, x);
   });
 }

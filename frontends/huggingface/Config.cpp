@@ -118,6 +118,10 @@ std::optional<Config> Config::section(const std::string &key) const {
   return inner;
 }
 
+std::string Config::spelling(const std::string &key) const {
+  return has(key) ? find(key)->dump() : "";
+}
+
 Config Config::with(const std::string &key, const char *value) const {
   auto changed = std::make_shared<json>(*object);
   (*changed)[key] = json::parse(value);

@@ -43,6 +43,9 @@ public:
   std::vector<int64_t> integers(const std::string &key) const;
   std::optional<Config> section(const std::string &key) const;
 
+  /// The field as JSON, whatever its kind. Empty if it is absent.
+  std::string spelling(const std::string &key) const;
+
   /// The same config, with the field set to this JSON.
   Config with(const std::string &key, const char *value) const;
 

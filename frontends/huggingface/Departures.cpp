@@ -56,11 +56,12 @@ void noteDepartures(Location location, const Config &config, const HuggingFaceOp
   if (text.nameOf("") != config.nameOf(""))
     emitWarning(location)
         << "this multimodal model runs as its text model, which 'text_config' describes";
-  if (options.training && options.training->dropout == 0)
+  bool trains = options.training && !options.training->byToken;
+  if (trains && options.training->dropout == 0)
     if (std::vector<std::string> fields = findDropoutFields(text); !fields.empty())
       emitWarning(location) << "dropout is off, whatever the config says in " << join(fields, ", ")
                             << "; pass --dropout to train with it";
-  if (options.training && text.number("router_jitter_noise").value_or(0) > 0)
+  if (trains && text.number("router_jitter_noise").value_or(0) > 0)
     emitWarning(location) << "'" << text.nameOf("router_jitter_noise")
                           << "' is not followed: routers see no noise";
   if (std::string packing = options.inputs ? describeOtherPacking(*options.inputs) : "";

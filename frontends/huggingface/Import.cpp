@@ -11,6 +11,7 @@
 #include "frontends/huggingface/StoredWeights.h"
 #include "frontends/nn/KeyValueCache.h"
 #include "frontends/nn/Router.h"
+#include "runtime/tensors/AdapterFiles.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace fs = std::filesystem;
@@ -158,16 +159,24 @@ static void buildMain(ModelBuilder &builder, const LanguageModel &model, const S
     builder.dropout = {builder.addInput({kDropoutKeys.str(), DType::I64, {shape[0]}}, {"batch"}),
                        options.training->dropout};
 
+  bool byToken = options.training && options.training->byToken;
   builder.recordsRouting =
       options.training || (model.routerLoss > 0 && (labels || options.lossOnly));
   Value logits = model(builder);
   builder.locate("loss");
+  if (options.merges)
+    return builder.addMerged();
   if (!options.lossOnly)
     builder.addResult(logits, "logits", {"batch", "length", "vocab"});
   else if (!labels)
     labels = tokens.mask ? builder.select(tokens.mask, tokens.ids, kIgnoredLabel) : tokens.ids;
-  if (labels)
+  if (byToken) {
+    auto [losses, isTarget] = tokenLosses(builder, logits, labels);
+    builder.addResult(losses, "token_losses", {});
+    builder.addResult(isTarget, "is_target", {});
+  } else if (labels) {
     addLoss(builder, model, logits, labels, options.training.has_value());
+  }
 }
 
 static void buildServing(ModelBuilder &builder, const LanguageModel &model, Shape shape,
@@ -187,10 +196,25 @@ static void buildServing(ModelBuilder &builder, const LanguageModel &model, Shap
   builder.addUpdates();
 }
 
+static std::unique_ptr<Adapter> findAdapter(const HuggingFaceOptions &options) {
+  const LoraOptions &lora = options.lora;
+  if (!lora.rank && (lora.alpha || !lora.targets.empty()))
+    throw InputError(
+        "--lora-alpha and --lora-targets are for a new adapter, which --lora-rank asks for");
+  if (lora.rank && options.adapter)
+    throw InputError(
+        "--lora-rank asks for a new adapter, but --adapter names one that has its own rank");
+  return options.adapter ? readAdapter(*options.adapter) : lora.rank ? newAdapter(lora) : nullptr;
+}
+
 OwningOpRef<ModuleOp> importHuggingFace(MLIRContext &context, const fs::path &folder,
                                         const HuggingFaceOptions &options) {
   if (std::error_code error; !fs::exists(folder / "config.json", error))
-    throw InputError(folder.string() + ": has no config.json, so it is not a Hugging Face model");
+    throw InputError(
+        folder.string() + ": has no config.json, so it is not a Hugging Face model" +
+        (fs::exists(folder / peft::kConfigFile, error)
+             ? "; it is an adapter, so name its base model, and give this folder with --adapter"
+             : ""));
   Config config(folder / "config.json");
   LanguageModel model = readLanguageModel(config);
   if (options.routerLoss > 0 && model.sizes.experts == 0)
@@ -219,7 +243,12 @@ OwningOpRef<ModuleOp> importHuggingFace(MLIRContext &context, const fs::path &fo
   OwningOpRef<ModuleOp> module =
       ModuleOp::create(NameLoc::get(StringAttr::get(&context, folder.string())));
   ModelBuilder builder(*module, model.sizes, dtype);
+  std::unique_ptr<Adapter> adapter = findAdapter(options);
   builder.checkpoint = checkpoint.get();
+  builder.narrowing = readNarrowing(config);
+  builder.narrowing.asked = options.quantize;
+  builder.adapter = adapter.get();
+  builder.merges = options.merges;
   builder.locate(StringRef(model.layers.name).split('.').first);
   if (options.serving) {
     buildServing(builder, model, shape, *options.serving);
@@ -227,6 +256,11 @@ OwningOpRef<ModuleOp> importHuggingFace(MLIRContext &context, const fs::path &fo
   } else {
     buildMain(builder, model, shape, firstPosition, options);
   }
+  if (adapter)
+    adapter->requireAllUsed();
+  if (builder.entry().getNumResults() == 0)
+    throw InputError(folder.string() +
+                     " has no narrow weights, so there is nothing to merge without --adapter");
   if (checkpoint)
     adoptStoredNames(builder.entry(), *checkpoint);
   noteDepartures(module->getLoc(), config, options);

@@ -1,6 +1,7 @@
 // Imports a Hugging Face folder: `config.json` and, if they are there, safetensors weights.
 #pragma once
 
+#include "frontends/huggingface/Adapters.h"
 #include "ir/Ops.h"
 #include "runtime/tensors/TensorFile.h"
 
@@ -20,6 +21,8 @@ struct Serving {
 struct HuggingFaceOptions {
   struct Training {
     double dropout = 0;
+    /// Asks for `token_losses` and `is_target` instead, for each position, without a router's loss.
+    bool byToken = false;
   };
 
   /// The compute type. By default that of the stored weights, else the config's, else f32.
@@ -40,6 +43,12 @@ struct HuggingFaceOptions {
   std::optional<Training> training;
   /// `length` is then the cache's, and the results are the last logits and the cache.
   std::optional<Serving> serving;
+  std::optional<NarrowFormat> quantize;
+  /// The folder of an adapter to apply, or else the settings of a new one.
+  std::optional<std::filesystem::path> adapter;
+  LoraOptions lora;
+  /// Asks for no other results than the plain values of the weights that are narrow or adapted.
+  bool merges = false;
 };
 
 /// The folder itself if there is one of that name, and otherwise the snapshot that the hub's cache

@@ -15,7 +15,13 @@ void resolveTiedEmbeddings(LanguageModel &model, const Checkpoint &checkpoint);
 DType findStoredType(const Config &config, const LanguageModel &model,
                      const Checkpoint *checkpoint);
 
-/// Gives each weight of `function` the prefix that it has in the checkpoint.
+/// How the config says that the checkpoint is quantized. Throws an InputError for other methods
+/// than FP8 in blocks and MXFP4.
+Narrowing readNarrowing(const Config &config);
+
+/// The name of a weight, with the prefix that it has in the checkpoint.
+std::string storedNameOf(const std::string &weight, const Checkpoint &checkpoint);
+/// Gives each weight of `function` that name.
 void adoptStoredNames(func::FuncOp function, const Checkpoint &checkpoint);
 
 } // namespace mw

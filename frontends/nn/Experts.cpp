@@ -1,5 +1,6 @@
 #include "frontends/nn/Experts.h"
 
+#include "frontends/nn/Matrix.h"
 #include "ir/Letters.h"
 
 namespace mw {
@@ -29,40 +30,51 @@ static std::string lettersOf(const ExpertWeight &weight) {
   return (weight.stored.front() == "x" ? "" : "x") + llvm::join(weight.stored, "");
 }
 
-/// Multiplies each of `rows`, spelt `from`, by its expert's matrix.
-static Value applyExperts(ModelBuilder &b, const ExpertWeight &weight, Value rows, StringRef from,
-                          StringRef to, Value experts) {
-  std::string letters = lettersOf(weight);
-  auto stored = llvm::map_to_vector(
-      weight.stored, [&](StringRef dim) { return elementCount(b.sizes.shapeOf(dim)); });
-  Value matrices = b.weight(weight.name, b.sizes.shapeOf(letters),
-                            Shape(stored.begin(), stored.end()), b.sizes.axesOf(letters));
-  ModelBuilder::Scope scope =
-      b.enter(StringRef(weight.name).ends_with(".weight") ? StringRef(weight.name).rsplit('.').first
-                                                          : weight.name);
-  return b.groupedMatmul(spell(from, letters, to), rows, matrices, "blc", experts);
+static ModelBuilder::Scope enterModuleOf(ModelBuilder &b, StringRef weight) {
+  return b.enter(weight.ends_with(".weight") ? weight.rsplit('.').first : weight);
+}
+
+/// Multiplies each of `rows` by its expert's matrix. They are "ble" on the way up, and "blcf" on
+/// the way down.
+static Value applyExperts(ModelBuilder &b, const ExpertWeight &weight, Value rows, bool isUp,
+                          Value experts, std::optional<int64_t> half = {}) {
+  std::string input = isUp ? "e" : "f";
+  bool inputsFirst = weight.stored.back() != input;
+  std::string output = weight.stored[weight.stored.size() - (inputsFirst ? 1 : 2)].str();
+  Matrix matrices(b, {.name = weight.name,
+                      .kind = MatrixKind::Experts,
+                      .input = input,
+                      .output = output,
+                      .inputsFirst = inputsFirst,
+                      .adaptedAs = isUp ? "experts.gate_up_proj" : "experts.down_proj",
+                      .adaptedHalf = half});
+  ModelBuilder::Scope scope = enterModuleOf(b, weight.name);
+  return matrices.multiply(rows, isUp ? "ble" : "blcf", isUp ? "blc" + output : "ble", {}, experts);
 }
 
 /// A bias is a product too, with a row of ones, so that it is sharded and dispatched as its weight
 /// is.
-static Value projectUp(ModelBuilder &b, const ExpertWeight &weight, Value x, Value experts) {
-  std::string outputs = lettersOf(weight).substr(1);
-  std::erase(outputs, 'e');
-  Value product = applyExperts(b, weight, x, "ble", "blc" + outputs, experts);
+static Value projectUp(ModelBuilder &b, const ExpertWeight &weight, Value x, Value experts,
+                       std::optional<int64_t> half) {
+  Value product = applyExperts(b, weight, x, /*isUp=*/true, experts, half);
   if (weight.bias.empty())
     return product;
-  Value ones = b.constant(typeOf(experts).clone(elementOf(x)), 1);
+  std::string outputs = lettersOf(weight).substr(1);
+  std::erase(outputs, 'e');
+  Value ones = b.constant(typeOf(experts).clone(elementOf(x)), 1),
+        biases = b.weight(weight.bias, {"x", outputs});
+  ModelBuilder::Scope scope = enterModuleOf(b, weight.bias);
   return b.add(
-      applyExperts(b, {weight.bias, {"x", outputs}}, ones, "blc", "blc" + outputs, experts),
+      b.groupedMatmul(spell("blc", "x" + outputs, "blc" + outputs), ones, biases, "blc", experts),
       product);
 }
 
 /// The gates, and what they gate.
 static std::array<Value, 2> projectBoth(ModelBuilder &b, ArrayRef<ExpertWeight> weights, Value x,
                                         Value experts) {
-  Value first = projectUp(b, weights.front(), x, experts);
   if (weights.size() == 2)
-    return {first, projectUp(b, weights.back(), x, experts)};
+    return {projectUp(b, weights[0], x, experts, 0), projectUp(b, weights[1], x, experts, 1)};
+  Value first = projectUp(b, weights.front(), x, experts, std::nullopt);
   std::string letters = lettersOf(weights.front());
   size_t dim = letters.find('w') < letters.find('f') ? 3 : 4;
   auto part = [&](int64_t index) {
@@ -91,7 +103,7 @@ Value Experts::operator()(ModelBuilder &b, Value x) const {
   b.locateHere();
   Value hidden = gating(b, b.widen(gates), b.widen(linear));
   hidden = b.narrow(b.mul(hidden, b.expand(routing.weights, shapeOf(hidden), 3)));
-  Value y = applyExperts(b, layout.down, hidden, "blcf", "ble", routing.experts);
+  Value y = applyExperts(b, layout.down, hidden, /*isUp=*/false, routing.experts);
   if (shared) {
     Value common = (*shared)(b, x);
     if (sharedGate) {

@@ -1,5 +1,6 @@
 #include "frontends/nn/LanguageModel.h"
 
+#include "frontends/nn/Matrix.h"
 #include <cmath>
 
 namespace mw {
@@ -7,8 +8,7 @@ namespace mw {
 /// The rows of a table, spelt as `letter` by "e", at the given indices.
 static Value lookUp(ModelBuilder &b, StringRef path, const std::string &letter, Value indices) {
   ModelBuilder::Scope scope = b.enter(path);
-  return b.gather(letter + (rankOf(indices) == 1 ? "e,l->le" : "e,bl->ble"),
-                  b.weight("weight", {letter, "e"}), indices);
+  return Matrix(b, {.kind = MatrixKind::Embedding, .input = "e", .output = letter}).lookUp(indices);
 }
 
 Value Embedding::operator()(ModelBuilder &b) const {
@@ -31,12 +31,13 @@ Value Embedding::operator()(ModelBuilder &b) const {
 static Value projectToVocabulary(ModelBuilder &b, const LanguageModel &model, Value x) {
   const OutputHead &head = model.head;
   ModelBuilder::Scope owner = b.enter(head.isTied ? model.embedding.tokens : head.name);
-  Value table = b.weight("weight", {"v", "e"});
+  Matrix table(b, {.kind = head.isTied ? MatrixKind::Embedding : MatrixKind::Head,
+                   .input = "e",
+                   .output = "v"});
   b.locate(head.name);
-  Value logits = b.tokens.cache
-                     ? b.einsum("be,ve->bv", b.reshape(x, {shapeOf(x).front(), b.sizes.width}),
-                                table, b.wideType())
-                     : b.einsum("ble,ve->blv", x, table);
+  Value logits = b.tokens.cache ? table.multiply(b.reshape(x, {shapeOf(x).front(), b.sizes.width}),
+                                                 "be", "bv", b.wideType())
+                                : table.multiply(x, "ble", "blv");
   if (head.temperature != 1)
     logits = b.convert(b.div(b.widen(logits), head.temperature), elementOf(logits));
   if (!head.softCap)

@@ -1,6 +1,7 @@
 #include "frontends/nn/LatentAttention.h"
 
 #include "frontends/nn/KeyValueCache.h"
+#include "frontends/nn/Matrix.h"
 #include "frontends/nn/SelfAttention.h"
 
 namespace mw {
@@ -27,23 +28,23 @@ Value LatentAttention::operator()(ModelBuilder &b, Value x) const {
   b.locateHere();
   rotatedQueries = (*rope)(b, rotatedQueries);
   rotatedKeys = (*rope)(b, rotatedKeys);
-  Value expansion = b.weight(expand + ".weight", {"hy", "u"});
+  Matrix expansion(b, {.name = expand + ".weight", .input = "u", .output = "hy"});
   auto addScale = [&](AttentionOp attention) { attention.setScaleAttr(b.getF64FloatAttr(scale)); };
 
   if (KeyValueCache *cache = b.tokens.cache) {
     // All heads are then one group, whose key is the latent.
-    auto [toKeys, toValues] = splitAt(b, expansion, 1, plainSize);
-    Value absorbed =
-        b.join({b.einsum("blhgn,hnu->blhgu", plainQueries, toKeys), rotatedQueries}, 4);
+    Matrix toKeys = expansion.part('y', 0, plainSize, "hn"),
+           toValues = expansion.part('y', plainSize, b.sizes.valueSize, "hz");
+    Value absorbed = b.join({toKeys.multiply(plainQueries, "blhgn", "blhgu"), rotatedQueries}, 4);
     Value entries = b.join({latent, rotatedKeys}, 2);
     Shape oneHead = shapeOf(entries).vec();
     oneHead.insert(oneHead.begin() + 2, 1);
     Value mixed = cache->attendToLatent(b, b.swapDims(absorbed, 2, 3), b.reshape(entries, oneHead),
                                         b.sizes.latentRank, addScale);
-    return output(b, b.einsum("blghu,hzu->blhgz", mixed, toValues));
+    return output(b, toValues.multiply(mixed, "blghu", "blhgz"));
   }
 
-  auto [plainKeys, values] = splitAt(b, b.einsum("blu,hyu->blhy", latent, expansion), 3, plainSize);
+  auto [plainKeys, values] = splitAt(b, expansion.multiply(latent, "blu", "blhy"), 3, plainSize);
   Shape forEachHead = shapeOf(plainKeys).vec();
   forEachHead.back() = b.sizes.ropeSize;
   Value keys = b.join({plainKeys, b.expand(rotatedKeys, forEachHead, 2)}, 3);

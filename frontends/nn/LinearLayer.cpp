@@ -1,34 +1,8 @@
 #include "frontends/nn/LinearLayer.h"
 
-#include "runtime/tensors/WeightName.h"
+#include "frontends/nn/Matrix.h"
 
 namespace mw {
-
-/// The weight, which is spelt with an `input`, or the bias, which is spelt without.
-static Value parameterOf(ModelBuilder &b, const LinearLayer &layer, StringRef name, StringRef input,
-                         StringRef output) {
-  // A bias on the residual stream is too small to be worth sharding.
-  if (input.empty())
-    return output == "e" ? b.unnamedWeight(name, output) : b.weight(name, {output});
-  return layer.inputsFirst ? b.weight(name, {input, output}) : b.weight(name, {output, input});
-}
-
-static std::string lettersOf(const LinearLayer &layer, StringRef input, StringRef output) {
-  return (layer.inputsFirst ? input + output : output + input).str();
-}
-
-/// Slicing the weight, and not the product, gives plain matmuls.
-static Value indexedPart(ModelBuilder &b, const LinearLayer &layer, StringRef name,
-                         StringRef input) {
-  StringRef fused = layer.fusion->outputs.front();
-  Value all = parameterOf(b, layer, name, input, fused);
-  size_t dim = lettersOf(layer, input, fused).find('t');
-  Shape shape = shapeOf(all).vec(), offsets(shape.size());
-  shape[dim] = 1;
-  offsets[dim] = layer.fusion->part;
-  return b.reshape(b.slice(all, offsets, shape),
-                   b.sizes.shapeOf(lettersOf(layer, input, layer.output)));
-}
 
 /// Where each part begins, and where the last ends.
 static Shape startsOfParts(const ModelSizes &sizes, ArrayRef<std::string> parts,
@@ -39,19 +13,59 @@ static Shape startsOfParts(const ModelSizes &sizes, ArrayRef<std::string> parts,
   return starts;
 }
 
-static Value interleavedPart(ModelBuilder &b, const LinearLayer &layer, StringRef name,
-                             const std::string &input) {
-  const auto &[outputs, part, heads] = *layer.fusion;
-  Shape starts = startsOfParts(b.sizes, outputs, heads.size());
-  std::string letters = heads + "I" + input;
-  Shape shape = b.sizes.shapeOf(letters), offsets(shape.size());
-  Shape stored{elementCount(b.sizes.shapeOf(heads)) * starts.back()};
-  llvm::append_range(stored, b.sizes.shapeOf(input));
-  shape[heads.size()] = starts.back();
-  Value all = b.weight(name, shape, stored, b.sizes.axesOf(letters));
-  offsets[heads.size()] = starts[part];
-  shape[heads.size()] = starts[part + 1] - starts[part];
-  return b.reshape(b.slice(all, offsets, shape), b.sizes.shapeOf(layer.output + input));
+namespace {
+
+/// The outputs of a module that holds several projections, and the indices of one letter that one
+/// of those takes. Slicing the weight, and not the product, gives plain matmuls.
+struct FusedOutputs {
+  FusedOutputs(const ModelSizes &sizes, const LinearLayer::Fusion &fusion) {
+    const auto &[outputs, part, heads] = fusion;
+    letters = heads.empty() ? outputs.front() : heads + "I";
+    shape = sizes.shapeOf(letters);
+    if (heads.empty()) {
+      first = part;
+      return;
+    }
+    Shape starts = startsOfParts(sizes, outputs, heads.size());
+    shape.back() = starts.back();
+    letter = 'I';
+    first = starts[part];
+    count = starts[part + 1] - first;
+  }
+
+  std::string letters;
+  Shape shape;
+  char letter = 't';
+  int64_t first = 0, count = 1;
+};
+
+} // namespace
+
+static Matrix matrixOf(ModelBuilder &b, const LinearLayer &layer) {
+  Matrix::Spec spec{.input = layer.input, .output = layer.output, .inputsFirst = layer.inputsFirst};
+  if (!layer.fusion)
+    return {b, spec};
+  if (const auto &[outputs, part, heads] = *layer.fusion; outputs.size() > 1 && heads.empty()) {
+    Shape starts = startsOfParts(b.sizes, outputs);
+    spec.rows = {{starts[part], starts[part + 1]}, starts.back()};
+    return {b, spec};
+  }
+  FusedOutputs all(b.sizes, *layer.fusion);
+  spec.output = all.letters;
+  spec.outputShape = all.shape;
+  return Matrix(b, spec).part(all.letter, all.first, all.count, layer.output);
+}
+
+static Value biasOf(ModelBuilder &b, const LinearLayer &layer) {
+  // A bias on the residual stream is too small to be worth sharding.
+  if (!layer.fusion)
+    return layer.output == "e" ? b.unnamedWeight("bias", "e") : b.weight("bias", {layer.output});
+  FusedOutputs all(b.sizes, *layer.fusion);
+  Value bias = b.weight("bias", all.shape, {elementCount(all.shape)}, b.sizes.axesOf(all.letters));
+  Shape offsets(all.shape.size());
+  offsets[all.letters.find(all.letter)] = all.first;
+  all.shape[all.letters.find(all.letter)] = all.count;
+  return b.reshape(b.slice(bias, offsets, all.shape), b.sizes.shapeOf(layer.output));
 }
 
 Value rowsOfWeight(ModelBuilder &b, ArrayRef<std::string> parts, int64_t part,
@@ -66,18 +80,8 @@ Value rowsOfWeight(ModelBuilder &b, ArrayRef<std::string> parts, int64_t part,
 
 Value LinearLayer::operator()(ModelBuilder &b, Value x) const {
   ModelBuilder::Scope scope = b.enter(name);
-  auto parameter = [&](StringRef suffix, const std::string &from) {
-    if (!fusion)
-      return parameterOf(b, *this, suffix, from, output);
-    if (!fusion->interleavedBy.empty())
-      return interleavedPart(b, *this, suffix, from);
-    return fusion->outputs.size() > 1 ? rowsOfWeight(b, fusion->outputs, fusion->part, {from})
-                                      : indexedPart(b, *this, suffix, from);
-  };
-  Value weight = parameter("weight", input);
-  Value y =
-      b.einsum("bl" + input + "," + lettersOf(*this, input, output) + "->bl" + output, x, weight);
-  return hasBias ? b.add(y, b.spread(parameter("bias", ""), shapeOf(y))) : y;
+  Value y = matrixOf(b, *this).multiply(x, "bl" + input, "bl" + output);
+  return hasBias ? b.add(y, b.spread(biasOf(b, *this), shapeOf(y))) : y;
 }
 
 LinearLayer LinearLayer::indexed(int64_t part, std::string letters) const {

@@ -1,5 +1,6 @@
 #include "frontends/nn/ModelBuilder.h"
 
+#include "ir/Program.h"
 #include "ir/Role.h"
 #include "runtime/tensors/Checkpoint.h"
 #include "runtime/tensors/WeightName.h"
@@ -27,12 +28,21 @@ BlockArgument ModelBuilder::addStacked(TensorSpec spec, std::vector<std::string>
   return addInput(spec, axes);
 }
 
+Value ModelBuilder::parameter(const TensorSpec &spec, ArrayRef<std::string> axes, Use use) {
+  Value &known = weights[spec.name];
+  if (known)
+    return known;
+  BlockArgument all = addStacked(spec, axes.vec());
+  if (use == Use::Buffer || (use == Use::Weight && adapter))
+    declareRole(all, Role::Frozen);
+  if (use == Use::Buffer)
+    entry().setArgAttr(all.getArgNumber(), kBufferAttr, getUnitAttr());
+  return known = sliceForLayer(all);
+}
+
 Value ModelBuilder::weight(StringRef name, const Shape &shape, const Shape &storedShape,
                            ArrayRef<std::string> axes) {
-  Value &known = weights[pathOf(name)];
-  if (!known)
-    known = sliceForLayer(addStacked({pathOf(name), dtype, shape, storedShape}, axes.vec()));
-  return known;
+  return parameter({pathOf(name), dtype, shape, storedShape}, axes);
 }
 
 Value ModelBuilder::weight(StringRef name, ArrayRef<StringRef> stored) {
@@ -50,12 +60,40 @@ Value ModelBuilder::unnamedWeight(StringRef name, StringRef letters) {
 
 Value ModelBuilder::buffer(StringRef name, StringRef letters) {
   Shape shape = sizes.shapeOf(letters);
-  BlockArgument all = addStacked({pathOf(name), getDType(wideType()), shape, shape},
-                                 std::vector<std::string>(shape.size()));
-  declareRole(all, Role::Frozen);
-  cast<func::FuncOp>(all.getOwner()->getParentOp())
-      .setArgAttr(all.getArgNumber(), kBufferAttr, getUnitAttr());
-  return sliceForLayer(all);
+  return parameter({pathOf(name), getDType(wideType()), shape, shape},
+                   std::vector<std::string>(shape.size()), Use::Buffer);
+}
+
+std::optional<LowRank> ModelBuilder::updateOf(std::string matrix, MatrixKind kind) const {
+  if (!adapter)
+    return std::nullopt;
+  for (const auto &[stored, usual] : renamedModules)
+    if (size_t place = matrix.find(stored); place != std::string::npos)
+      matrix.replace(place, stored.size(), usual);
+  std::string index = layerIndex();
+  size_t layer = loops.empty() ? std::string::npos : matrix.find(index);
+  if (layer == std::string::npos)
+    return adapter->updateOf(matrix, kind);
+  std::optional<LowRank> update =
+      adapter->updateOf(matrix.replace(layer, index.size(), "{}"), kind);
+  if (update)
+    update->module.replace(update->module.find("{}"), 2, index);
+  return update;
+}
+
+void ModelBuilder::recordMerged(const TensorSpec &spec, Value value) {
+  if (merged.try_emplace(spec.name, *spec.storedShape).second)
+    record(spec.name, value);
+}
+
+void ModelBuilder::addMerged() {
+  for (const LayerOutput &output : outputs) {
+    if (!merged.contains(output.key))
+      continue;
+    addResult(output.value, output.key, {});
+    entry().setResultAttr(entry().getNumResults() - 1, kWeightAttr,
+                          getDenseI64ArrayAttr(merged.at(output.key)));
+  }
 }
 
 bool ModelBuilder::isStored(StringRef name) const {

@@ -6,6 +6,7 @@
 #include "frontends/nn/FunctionBuilder.h"
 #include "frontends/nn/ModelSizes.h"
 #include "frontends/nn/Tokens.h"
+#include "frontends/nn/WeightForms.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace mw {
@@ -32,7 +33,15 @@ public:
   /// Locates the ops that follow in the current module again.
   void locateHere() { locate(path); }
 
-  /// The current layer's weight of the current module. Asking twice gives the same value.
+  /// The path of something in the current module.
+  std::string pathOf(StringRef name) const;
+
+  /// A buffer is not trained. Nor is an ordinary weight, if the model has an adapter.
+  enum class Use : uint8_t { Weight, Buffer, Adapter };
+  /// The current layer's slice of a weight, whose name is a whole path. Asking twice gives the same
+  /// value.
+  Value parameter(const TensorSpec &spec, ArrayRef<std::string> axes, Use use = Use::Weight);
+  /// The same for a weight of the current module, in the model's type.
   Value weight(StringRef name, const Shape &shape, const Shape &storedShape,
                ArrayRef<std::string> axes);
   /// `stored` spells each dimension in the checkpoint as a product of the value's, in letters.
@@ -44,6 +53,13 @@ public:
   Value buffer(StringRef name, StringRef letters);
   /// Whether the checkpoint has the current module's weight of this name.
   bool isStored(StringRef name) const;
+
+  /// What the adapter, if there is one, adds to the matrix of this path.
+  std::optional<LowRank> updateOf(std::string matrix, MatrixKind kind) const;
+  /// While the builder `merges`: keeps the current layer's value of a weight of a plain checkpoint.
+  void recordMerged(const TensorSpec &spec, Value value);
+  /// Makes those results. This comes last.
+  void addMerged();
 
   /// Adds state that starts as zeros, with a slice of the given shape for each layer.
   BlockArgument addState(TensorSpec spec, std::vector<std::string> axes);
@@ -88,6 +104,13 @@ public:
   const Checkpoint *checkpoint = nullptr;
   /// Whether routers record how they spread the tokens.
   bool recordsRouting = false;
+  Narrowing narrowing;
+  /// Null if there is none.
+  Adapter *adapter = nullptr;
+  /// A module's name in the checkpoint, and in transformers, by which adapters go.
+  std::map<std::string, std::string> renamedModules;
+  /// Whether matrices that are narrow or adapted record their plain values.
+  bool merges = false;
 
 private:
   /// Values that leave the loops over layers as stacks: the new values of state, and records.
@@ -103,7 +126,6 @@ private:
     std::vector<LayerOutput> outputs{};
   };
 
-  std::string pathOf(StringRef name) const;
   std::vector<LayerOutput> &currentOutputs() {
     return loops.empty() ? outputs : loops.back().outputs;
   }
@@ -114,6 +136,8 @@ private:
   SmallVector<LayerLoop, 2> loops;
   std::vector<LayerOutput> outputs;
   std::map<std::string, Value> weights;
+  /// The stored shape of each merged weight.
+  std::map<std::string, Shape> merged;
   DenseMap<const void *, SmallVector<Value>> shared;
 };
 

@@ -1,4 +1,5 @@
 #include "frontends/nn/Router.h"
+#include "frontends/nn/Matrix.h"
 
 namespace mw {
 
@@ -52,7 +53,8 @@ static void recordRouting(ModelBuilder &b, Value experts, Value probabilities) {
 /// The logits are not rounded to the model's type, in which many would tie.
 Routing Router::operator()(ModelBuilder &b, Value x) const {
   ModelBuilder::Scope scope = b.enter(name);
-  Value logits = b.einsum("ble,re->blr", x, b.weight("weight", {"r", "e"}), b.wideType());
+  Value logits = Matrix(b, {.kind = MatrixKind::Router, .input = "e", .output = "r"})
+                     .multiply(x, "ble", "blr", b.wideType());
   if (hasBias)
     logits = b.add(logits, b.spread(b.widen(b.unnamedWeight("bias", "r")), shapeOf(logits)));
   bool isSoftmax = scoring == Scoring::Softmax;

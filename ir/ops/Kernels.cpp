@@ -31,8 +31,9 @@ static LogicalResult verifyAccess(Operation *op, AccessAttr access, ArrayRef<int
   return success();
 }
 
-static LogicalResult verifyAccessesInRegions(Operation *kernel, ArrayRef<int64_t> domain) {
-  WalkResult walk = kernel->walk([&](Operation *op) -> WalkResult {
+/// `within` is a kernel, or one of its regions.
+static LogicalResult verifyAccessesInRegions(auto *within, ArrayRef<int64_t> domain) {
+  WalkResult walk = within->walk([&](Operation *op) -> WalkResult {
     if (auto load = dyn_cast<LoadOp>(op))
       return verifyAccess(op, load.getAccess(), domain,
                           load.getDynamicOffset() ? Value() : load.getTensor());
@@ -58,10 +59,17 @@ LogicalResult MapKernelOp::verifyRegions() {
   SmallVector<Type> elements = llvm::map_to_vector(getResults(), elementOf);
   return success(succeeded(verifyElementCount(*this, getResults(), points)) &&
                  succeeded(verifyScalarRegion(getBody(), "body", {}, elements)) &&
-                 succeeded(verifyAccessesInRegions(*this, domain)));
+                 succeeded(verifyAccessesInRegions(getOperation(), domain)));
 }
 
 int64_t MatmulKernelOp::getGroupCount() { return typeOf(getBounds()).getNumElements() - 1; }
+
+bool MatmulKernelOp::rhsMovesAlong(size_t dim) {
+  auto moves = [dim](auto op) { return op.getAccess().getStrides()[dim] != 0; };
+  return getRhsAccess().getStrides()[dim] != 0 ||
+         llvm::any_of(getWidening().getOps<IndexOp>(), moves) ||
+         llvm::any_of(getWidening().getOps<LoadOp>(), moves);
+}
 
 int64_t MatmulKernelOp::getFlops() {
   return 2 * elementCount(getDomain().drop_front(isGrouped() && !groupsRows() ? 1 : 0));
@@ -86,7 +94,7 @@ LogicalResult MatmulKernelOp::verifyRegions() {
   if (getContractedDims() > getDomain().size())
     return emitOpError("cannot contract ") << getContractedDims() << " dimensions";
   Type element = elementOf(getLhs());
-  if (!element.isFloat() || element != elementOf(getRhs()))
+  if (!element.isFloat() || (!isWidened() && element != elementOf(getRhs())))
     return emitOpError("needs operands of one float type");
   if (isGrouped() && failed(verifyGrouping(*this)))
     return failure();
@@ -100,7 +108,10 @@ LogicalResult MatmulKernelOp::verifyRegions() {
       succeeded(verifyElementCount(*this, getResult(), elementCount(kept))) &&
       succeeded(verifyScalarRegion(getEpilogue(), "epilogue", getAccumulatorType(element),
                                    elementOf(getResult()))) &&
-      succeeded(verifyAccessesInRegions(*this, kept)));
+      succeeded(verifyAccessesInRegions(&getEpilogue(), kept)) &&
+      succeeded(verifyScalarRegion(getWidening(), "widening", elementOf(getRhs()),
+                                   getAccumulatorType(element))) &&
+      succeeded(verifyAccessesInRegions(&getWidening(), ofRhs)));
 }
 
 /// What the forward and the backward kernel have in common.
@@ -120,7 +131,7 @@ static LogicalResult verifyAttention(Op op, size_t scoreResults) {
                  succeeded(verifyScalarRegion(op.getScore(), "score", score, scores)) &&
                  succeeded(verifyScalarRegion(op.getMask(), "mask", {}, boolean)) &&
                  succeeded(verifyScalarRegion(op.getDropout(), "dropout", {}, score)) &&
-                 succeeded(verifyAccessesInRegions(op, sizes.take_front(5))));
+                 succeeded(verifyAccessesInRegions(op.getOperation(), sizes.take_front(5))));
 }
 
 LogicalResult AttentionKernelOp::verifyRegions() {
@@ -152,7 +163,7 @@ LogicalResult ScatterKernelOp::verifyRegions() {
   SmallVector<Type> yielded{elementOf(getResult()), IntegerType::get(getContext(), 64)};
   return success(succeeded(verifyAccess(*this, getAccess(), getDomain(), getResult())) &&
                  succeeded(verifyScalarRegion(getBody(), "body", {}, yielded)) &&
-                 succeeded(verifyAccessesInRegions(*this, getDomain())));
+                 succeeded(verifyAccessesInRegions(getOperation(), getDomain())));
 }
 
 LogicalResult SortKernelOp::verify() {

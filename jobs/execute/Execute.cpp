@@ -6,6 +6,10 @@
 #include "support/StatusLine.h"
 
 #include "compiler/report/ReportJson.h"
+#include <iomanip>
+#include <sstream>
+#include <sys/stat.h>
+#include <unistd.h>
 
 namespace mw {
 
@@ -29,7 +33,32 @@ Execution::Execution(const RunOptions &options) : options(options) {
       file->emplace(Processes::job().outputPath(*path));
 }
 
-Report Execution::run(const Compilation &compiled, const Arguments &arguments) {
+static std::string spellScalars(const Executable &executable, const Instance &instance) {
+  std::ostringstream lines;
+  for (size_t index = 0; index < executable.results.size(); ++index) {
+    const TensorSpec &spec = executable.results[index].spec;
+    if (!spec.shape.empty())
+      continue;
+    HostTensor value = instance.read(index);
+    lines << spec.name << " = ";
+    if (isFloat(spec.dtype))
+      lines << std::setprecision(spec.dtype == DType::F64 ? 17 : 8) << value.toDoubles().front()
+            << "\n";
+    else if (spec.fileType() == DType::U64)
+      lines << *reinterpret_cast<const uint64_t *>(value.data.get()) << "\n";
+    else
+      lines << *reinterpret_cast<const int64_t *>(value.as(DType::I64).data.get()) << "\n";
+  }
+  return lines.str();
+}
+
+static bool isStandardOutput(const std::optional<std::filesystem::path> &path) {
+  struct stat file{}, output{};
+  return path && ::stat(path->c_str(), &file) == 0 && ::fstat(STDOUT_FILENO, &output) == 0 &&
+         file.st_dev == output.st_dev && file.st_ino == output.st_ino;
+}
+
+Executed Execution::run(const Compilation &compiled, const Arguments &arguments) {
   StatusLine status("loading");
   Report report = compiled.report;
   Instance instance(compiled.executable, {.threads = options.threads});
@@ -45,6 +74,10 @@ Report Execution::run(const Compilation &compiled, const Arguments &arguments) {
   }
 
   status.update("writing");
+  std::string scalars = spellScalars(compiled.executable, instance);
+  if (std::ranges::any_of(std::array{options.outputs, options.stats, options.trace},
+                          isStandardOutput))
+    scalars.clear();
   if (stats)
     stats->write(toJson(report));
   if (outputs)
@@ -52,10 +85,10 @@ Report Execution::run(const Compilation &compiled, const Arguments &arguments) {
   for (std::optional<AtomicFile> *file : {&stats, &trace})
     if (*file)
       (*file)->commit();
-  return report;
+  return {report, scalars};
 }
 
-Report runExecutable(const Request &request) {
+Executed runExecutable(const Request &request) {
   auto arguments = request.read<ArgumentOptions>();
   RunOptions options = runOptions(request);
   Execution execution(options);

@@ -46,13 +46,20 @@ struct RunOptions {
   }
 };
 
+struct Executed {
+  Report report;
+  /// A line for each result that is a scalar: "loss = 2.31". Empty if a file goes to standard
+  /// output.
+  std::string scalars;
+};
+
 /// Opens its files at once, so that a bad path is known before any long work.
 class Execution {
 public:
   explicit Execution(const RunOptions &options);
 
   /// Gives what the run did. Throws an InputError or a RunError, and then has written nothing.
-  Report run(const Compilation &compiled, const Arguments &arguments);
+  Executed run(const Compilation &compiled, const Arguments &arguments);
 
 private:
   RunOptions options;
@@ -63,6 +70,6 @@ int threadsOf(const Request &request);
 RunOptions runOptions(const Request &request);
 
 /// Runs the executable file that is the request's model.
-Report runExecutable(const Request &request);
+Executed runExecutable(const Request &request);
 
 } // namespace mw

@@ -1,10 +1,9 @@
 #include "jobs/generate/Generate.h"
 
+#include "jobs/generate/TokenLoop.h"
 #include "jobs/model/ModelFiles.h"
 #include "sharding/Parse.h"
 #include "support/Error.h"
-#include "support/SplitMix.h"
-#include "support/Stopwatch.h"
 
 namespace mw {
 
@@ -40,43 +39,6 @@ namespace {
 /// The tokens for each device along sp. A matmul of more rows is no faster.
 constexpr int64_t kDefaultPrefillChunk = 2048;
 
-/// The most tokens that a row can hold, and the stop reason on reaching it.
-struct LengthLimit {
-  int64_t tokens = INT32_MAX - 1;
-  Generation::Stop stop = Generation::Stop::PositionLimit;
-  const char *cause = "positions end at";
-
-  void tighten(std::optional<int64_t> most, Generation::Stop newStop, const char *newCause) {
-    if (most && *most < tokens)
-      *this = {*most, newStop, newCause};
-  }
-};
-
-void checkPrompts(const Prompts &prompts, const DecodeStep &step, const LengthLimit &limit) {
-  if (std::ssize(prompts) > step.batch)
-    throw InputError(llvm::formatv("there are {0} prompts, but the program takes {1} rows",
-                                   prompts.size(), step.batch));
-  for (auto [row, prompt] : llvm::enumerate(prompts)) {
-    std::string subject = prompts.size() == 1 ? "the prompt" : "prompt " + std::to_string(row + 1);
-    if (prompt.empty())
-      throw InputError(subject + " is empty");
-    if (std::ssize(prompt) > limit.tokens)
-      throw InputError(llvm::formatv("{0} has {1} tokens, but {2} {3}; it is not truncated",
-                                     subject, prompt.size(), limit.cause, limit.tokens));
-    for (int64_t token : prompt)
-      if (token < 0 || token >= step.vocabulary)
-        throw InputError(llvm::formatv("{0} holds the token {1}, but the model's are from 0 to {2}",
-                                       subject, token, step.vocabulary - 1));
-  }
-}
-
-int64_t longestOf(std::span<const TokenSequence> sequences) {
-  int64_t longest = 1;
-  for (const TokenSequence &sequence : sequences)
-    longest = std::max(longest, std::ssize(sequence.tokens));
-  return longest;
-}
-
 /// Sets the sizes of a model that can be built for any, and returns the size of a prefill chunk.
 int64_t fitToPrompts(ModelOptions &model, std::span<const TokenSequence> prompts, int64_t limit,
                      const PlacementOptions &placement, const GenerateOptions &options) {
@@ -94,75 +56,6 @@ int64_t fitToPrompts(ModelOptions &model, std::span<const TokenSequence> prompts
   return chunk;
 }
 
-/// The model's own settings, under the user's.
-text::GenerationConfig configure(const ModelOptions &model, const GenerateOptions &options) {
-  text::GenerationConfig config = readGenerationConfig(model);
-  config.endTokens = options.endTokens.value_or(config.endTokens);
-  config.repetitionPenalty = options.repetitionPenalty.value_or(config.repetitionPenalty);
-  if (options.minNewTokens) {
-    config.minNewTokens = *options.minNewTokens;
-    config.minLength = 0;
-  }
-  return config;
-}
-
-/// Picks tokens.
-struct TokenLoop {
-  const GenerateOptions &options;
-  const text::GenerationConfig &config;
-  const LengthLimit &limit;
-  uint64_t seed;
-  function_ref<void(size_t, int64_t)> observer;
-
-  /// Picks the row's next token. Unless that stops the row, it is pending afterwards.
-  void extend(size_t index, std::span<float> logits, TokenSequence &sequence,
-              Generation::Row &row) const {
-    using enum Generation::Stop;
-    int64_t step = std::ssize(row.tokens);
-    auto fail = [&](const char *reason) {
-      throw RunError(llvm::formatv("the logits for new token {0} of prompt {1} {2}", step + 1,
-                                   index + 1, reason));
-    };
-    if (!text::Sampling::canPick(logits))
-      fail("are not finite; try a wider --dtype, or find the op with check");
-    if (config.adjust(logits, sequence.tokens, step) && !text::Sampling::canPick(logits))
-      fail("leave no token that generation_config.json allows");
-    int64_t token = options.sampling.pick(logits, splitMix(splitMix(seed, index), step));
-    row.tokens.push_back(token);
-    observer(index, token);
-    if (!options.ignoreEndTokens && llvm::is_contained(config.endTokens, token))
-      row.stop = EndToken;
-    else if (step + 1 == options.maxNewTokens)
-      row.stop = MaxNewTokens;
-    else if (sequence.fed == limit.tokens)
-      row.stop = limit.stop;
-    else
-      sequence.tokens.push_back(token);
-  }
-
-  /// Goes on until every row has stopped, or one is longer than `longest`.
-  void run(InferenceEngine &engine, std::span<TokenSequence> sequences, int64_t longest,
-           Generation &done) const {
-    auto rows = llvm::seq(sequences.size());
-    auto isRunning = [&](size_t row) { return !done.rows[row].stop; };
-    auto needsToken = [&](size_t row) { return isRunning(row) && sequences[row].pending() == 0; };
-
-    Stopwatch watch;
-    while (llvm::any_of(rows, isRunning) && longestOf(sequences) <= longest) {
-      bool isFirst =
-          llvm::all_of(done.rows, [](const Generation::Row &row) { return row.tokens.empty(); });
-      while (llvm::none_of(rows, needsToken))
-        engine.feed(sequences);
-      HostTensor logits = engine.logits();
-      int64_t width = logits.shape.back();
-      for (size_t row : llvm::make_filter_range(rows, needsToken))
-        extend(row, {reinterpret_cast<float *>(logits.data.get()) + row * width, size_t(width)},
-               sequences[row], done.rows[row]);
-      (isFirst ? done.secondsToFirstToken : done.secondsAfter) += watch.lap();
-    }
-  }
-};
-
 } // namespace
 
 Generation generate(const ModelOptions &asked, const Prompts &prompts,
@@ -175,10 +68,8 @@ Generation generate(const ModelOptions &asked, const Prompts &prompts,
     throw InputError(
         llvm::formatv("--batch is {0}, but there are {1} prompts", *asked.batch, prompts.size()));
   text::GenerationConfig config = configure(asked, options);
-  LengthLimit limit;
   TextLimits text = readTextLimits(asked);
-  limit.tighten(text.positions, PositionLimit, "the model's positions end at");
-  limit.tighten(asked.length, CacheFull, "--length gives the cache only");
+  LengthLimit limit = LengthLimit::of(text, asked.length);
   if (!asked.isResizable() &&
       (options.prefill.chunk || options.prefill.rules || options.prefill.attention))
     throw InputError("the options for prefill alone cannot change " + asked.model +

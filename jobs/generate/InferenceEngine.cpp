@@ -47,7 +47,7 @@ static void adoptShardings(const DecodeStep &step, const Executable &owner) {
 InferenceEngine::InferenceEngine(const DecodeStep &decode, const DecodeStep *prefill,
                                  const CompileOptions &options,
                                  const PrefillOptions &prefillOptions)
-    : decoder{decode} {
+    : decoder{decode}, prefillRecurs(prefillOptions.recurs) {
   Arguments arguments = decode.model.bindArguments();
   Compilation compiled = compile(decode.model.module(), options);
   const Executable &owner = decoder.executable = std::move(compiled.executable);
@@ -87,10 +87,11 @@ int64_t InferenceEngine::slotOf(const DecodeStep::Slots &slots, int64_t position
 /// A row's tokens end where the chunk does, and padding comes before them. A step that takes no
 /// padding gets token 0 at position 0 for a row that has ended, whose state no longer matters.
 void InferenceEngine::feed(std::span<TokenSequence> rows) {
-  auto &[step, executable, instance] = current();
   int64_t longest = 0;
   for (const TokenSequence &row : rows)
     longest = std::max(longest, row.pending());
+  isPrefilling |= prefillRecurs && longest > 1;
+  auto &[step, executable, instance] = current();
   int64_t later = roundUp(longest, step.chunk) - step.chunk;
   auto countFor = [&](const TokenSequence &row) {
     return std::clamp<int64_t>(row.pending() - (step.takesPadding ? later : 0), 0, step.chunk);
@@ -129,7 +130,8 @@ HostTensor InferenceEngine::logits() {
       std::copy_n(all.data.get() + ((row + 1) * step.chunk - 1) * rowBytes, rowBytes,
                   last.data.get() + row * rowBytes);
   }
-  prefiller.reset();
+  if (!prefillRecurs)
+    prefiller.reset();
   isPrefilling = false;
   return last;
 }

@@ -14,6 +14,8 @@ struct PrefillOptions {
   std::optional<std::optional<AttentionForm>> attention;
   /// The most tokens of each row in one prefill chunk.
   std::optional<int64_t> chunk;
+  /// Whether more prompts may follow the first, so that the program stays loaded.
+  bool recurs = false;
 
   void declare(auto option) {
     option(rules, Flag{"prefill-rules", "RULES", "Rules for prefill alone"}, &Setting::text);
@@ -43,7 +45,7 @@ public:
   void feed(std::span<TokenSequence> rows);
 
   /// The logits after the last token that each row was fed, as [batch, vocabulary] of f32. The
-  /// first call ends prefill, and frees its program's memory.
+  /// first call ends prefill, and unless that recurs, frees its program's memory.
   HostTensor logits();
 
   const Report &prefillReport() const { return ofPrefill; }
@@ -56,12 +58,12 @@ private:
     std::optional<Instance> instance;
   };
 
-  LoadedStep &current() { return prefiller ? *prefiller : decoder; }
+  LoadedStep &current() { return prefiller && isPrefilling ? *prefiller : decoder; }
   int64_t slotOf(const DecodeStep::Slots &slots, int64_t position) const;
 
   LoadedStep decoder;
   std::optional<LoadedStep> prefiller;
-  bool isPrefilling = true;
+  bool isPrefilling = true, prefillRecurs;
   Report ofPrefill, ofDecode;
 };
 

@@ -66,6 +66,11 @@ Model::Model(ModelOptions given) : options(std::move(given)), context(createCont
                      "update which arguments, with mw.updates or with --state ARGS=RESULTS");
   if (options.routerLoss && !options.isResizable())
     throw InputError("--router-loss cannot change a program; write that loss into it");
+  if ((options.quantize || options.lora.rank || options.lora.alpha ||
+       !options.lora.targets.empty()) &&
+      !options.isResizable())
+    throw InputError(std::string(options.quantize ? "--quantize" : "LoRA") +
+                     " is for Hugging Face models, and cannot change a program");
   if (options.gradients)
     addGradients(*program);
 }
@@ -84,7 +89,12 @@ void Model::importFolder(const std::filesystem::path &folder) {
                                .routerLoss = options.routerLoss,
                                .shrinking = options.shrinking,
                                .training = options.training,
-                               .serving = options.serving});
+                               .serving = options.serving,
+                               .quantize = options.quantize,
+                               .adapter = options.adapter,
+                               .lora = options.lora,
+                               .merges = options.merges});
+  options.startsAdapter = options.lora.rank.has_value();
   options.weights = folder;
   diagnostics.check(verify(*program));
   addNotes(*program, diagnostics.notes());

@@ -9,6 +9,10 @@
 
 namespace mw {
 
+namespace text {
+class Corpus;
+} // namespace text
+
 struct ModelOptions : ArgumentOptions {
   /// Text IR, StableHLO, an ONNX file, a Hugging Face folder, or a hub name.
   std::string model;
@@ -18,6 +22,8 @@ struct ModelOptions : ArgumentOptions {
   std::map<std::string, int64_t> dims;
   std::optional<double> routerLoss;
   AnnotationOptions annotations;
+  std::optional<NarrowFormat> quantize;
+  LoraOptions lora;
 
   /// Whether a language model's one result is its loss. Other models keep their results.
   bool lossOnly = false;
@@ -30,6 +36,10 @@ struct ModelOptions : ArgumentOptions {
   std::optional<HuggingFaceOptions::Training> training;
   /// Inputs that are already in memory, in place of the file.
   std::optional<TensorFile> tensors;
+  /// If there is one, it has all the rows, and `tensors` only the first.
+  std::shared_ptr<const text::Corpus> corpus;
+  /// See `HuggingFaceOptions::merges`.
+  bool merges = false;
 
   void declare(auto option) {
     ArgumentOptions::declare(option);
@@ -47,6 +57,12 @@ struct ModelOptions : ArgumentOptions {
            Flag{"router-loss", "C",
                 "The weight of the experts' load-balancing loss (default: as the config says)"},
            &Setting::number);
+    option(quantize,
+           Flag{"quantize", "TYPE", "Hold the matrices in int8 or int4, with a scale for each 32"},
+           [](const Setting &name) {
+             return name.choiceOf<NarrowFormat>(std::array{"int8", "int4"});
+           });
+    lora.declare(option);
     annotations.declare(option);
   }
 
@@ -56,6 +72,7 @@ struct ModelOptions : ArgumentOptions {
   std::optional<TensorFile> openInputs() const {
     return inputs ? std::optional<TensorFile>(*inputs) : tensors;
   }
+  bool hasAdapter() const { return adapter || lora.rank; }
   /// Whether the model is built for whatever sizes are asked for, as a Hugging Face model is.
   bool isResizable() const { return findModelFolder(model).has_value(); }
   /// Throws an InputError if `model` names nothing.
@@ -70,6 +87,7 @@ public:
   /// The program as it was imported.
   ModuleOp module() const { return *program; }
 
+  const ModelOptions &modelOptions() const { return options; }
   const ArgumentOptions &argumentOptions() const { return options; }
 
   /// Null if none were given.

@@ -12,7 +12,7 @@ namespace fs = std::filesystem;
 
 namespace mw {
 
-static std::optional<fs::path> findCompanionFolder(const ModelOptions &model) {
+std::optional<fs::path> findCompanionFolder(const ModelOptions &model) {
   if (std::optional<fs::path> own = findModelFolder(model.model))
     return own;
   if (std::error_code ignored; model.weights && fs::is_directory(*model.weights, ignored))
@@ -76,8 +76,11 @@ std::vector<std::string> findLeftOverWeights(const Checkpoint &checkpoint,
   llvm::StringSet<> used;
   for (const TensorSpec &spec : arguments)
     if (spec.isWeight())
-      for (const StoredPart &part : storedParts(spec))
-        used.insert(checkpoint.resolve(part.tensor).value_or(""));
+      for (const StoredPart &part : storedParts(spec)) {
+        std::optional<NarrowName> narrow = NarrowName::parse(part.tensor);
+        for (const std::string &source : narrow ? narrow->sources() : std::vector{part.tensor})
+          used.insert(checkpoint.resolve(source).value_or(""));
+      }
   std::vector<std::string> names;
   for (const std::string &name : llvm::make_first_range(checkpoint.all()))
     if (!used.contains(name) && !isRedundant(name))

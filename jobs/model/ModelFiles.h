@@ -26,6 +26,7 @@ struct TextLimits {
 
 /// These look in a Hugging Face model's own folder. For a program, they look in the folder that
 /// `--weights` names, or else in that of an ONNX file. All throw an InputError.
+std::optional<std::filesystem::path> findCompanionFolder(const ModelOptions &model);
 std::vector<CompanionFile> readCompanionFiles(const ModelOptions &model);
 TextLimits readTextLimits(const ModelOptions &model);
 text::GenerationConfig readGenerationConfig(const ModelOptions &model);

@@ -29,6 +29,8 @@ struct ModeOptions {
   }
 };
 
+constexpr int64_t kUsualAnswerTokens = 1024;
+
 constexpr Flag kNoCache{"no-cache", nullptr,
                         "Neither read nor fill the cache of compiled programs"};
 constexpr Flag kSweep{"sweep", nullptr, "Add the peak and estimated time under other block sizes"};
@@ -44,7 +46,7 @@ ModeOptions modeOptions(const Request &request) {
                      " is for generate, and for --mode prefill");
   bool takesAnyMode = llvm::is_contained({"explain", "plan", "compile"}, request.command);
   if ((trains != (options.mode == Mode::Train) && !takesAnyMode) ||
-      (generates && (request.has("mode") || options.grad)))
+      ((generates || request.command == "eval") && (request.has("mode") || options.grad)))
     throw InputError(request.command + " does not take --mode " + name);
   if (options.grad)
     options.mode = Mode::Grad;
@@ -77,9 +79,16 @@ Flags explainFlags() { return Flags{kSweep} + compileFlags() + flagsOf<StepOptio
 
 Flags planFlags() { return flagsOf<PlanOptions>() + compileFlags() + flagsOf<StepOptions>(); }
 
-Flags trainFlags() {
-  return Flags{{"data", "FILE", "Text, or JSON Lines, to tokenize and pack in place of --inputs"}} +
-         flagsOf<TrainOptions>() + compileFlags();
+Flags trainFlags() { return flagsOf<TrainOptions>() + compileFlags(); }
+
+Flags evalFlags() { return flagsOf<TextDataOptions>() + compileFlags(); }
+
+Flags mergeFlags() {
+  Flags flags = flagsOf<ModelOptions>() + hostFlags();
+  std::erase_if(flags, [](const Flag &flag) {
+    return !llvm::is_contained({"adapter", "dtype", "threads", "no-cache"}, StringRef(flag.name));
+  });
+  return flags;
 }
 
 bool isExecutable(const Request &request, const Flags &allowed) {
@@ -165,10 +174,11 @@ PlanOptions planOptions(const Request &request) {
 }
 
 GenerateOptions generateOptions(const Request &request) {
-  request.require("max-new-tokens", "--max-new-tokens N");
+  if (!request.has("chat"))
+    request.require("max-new-tokens", "--max-new-tokens N");
   bool samples = request.has("top-k") || request.has("top-p");
-  GenerateOptions options =
-      request.read(GenerateOptions{.sampling = {.temperature = samples ? 1.0 : 0.0}});
+  GenerateOptions options = request.read(GenerateOptions{
+      .maxNewTokens = kUsualAnswerTokens, .sampling = {.temperature = samples ? 1.0 : 0.0}});
   if (options.sampling.topP == 0 || options.sampling.topP > 1)
     throw InputError("--top-p must be above 0, and at most 1");
   options.prefill.chunk = modeOptions(request).prefillChunk;
@@ -181,6 +191,10 @@ TrainOptions trainOptions(const Request &request) {
   auto options = request.read<TrainOptions>();
   if (request.has("min-lr") && !options.schedule.isCosine)
     throw InputError("--min-lr is for --schedule cosine");
+  if (request.has("eval-every") && options.evalFiles.empty())
+    throw InputError("--eval-every is for --eval-data");
+  if (options.text.truncates && options.text.files.empty() && options.evalFiles.empty())
+    throw InputError("--truncate is for the conversations of --data");
   return options;
 }
 

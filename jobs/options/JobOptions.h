@@ -18,6 +18,8 @@ Flags checkFlags();
 Flags explainFlags();
 Flags planFlags();
 Flags trainFlags();
+Flags evalFlags();
+Flags mergeFlags();
 
 /// Whether the model is an executable file. The request may then have only the `allowed` flags.
 bool isExecutable(const Request &request, const Flags &allowed);

@@ -2,7 +2,7 @@
 
 namespace mw {
 
-Report run(const Model &model, const CompileOptions &compileOptions, const RunOptions &options) {
+Executed run(const Model &model, const CompileOptions &compileOptions, const RunOptions &options) {
   Execution execution(options);
   Arguments arguments = model.bindArguments();
   return execution.run(model.completed(compile(model.module(), compileOptions)), arguments);

@@ -7,6 +7,6 @@
 namespace mw {
 
 /// Gives what the run did. Throws an InputError or a RunError, and then has written nothing.
-Report run(const Model &model, const CompileOptions &compileOptions, const RunOptions &options);
+Executed run(const Model &model, const CompileOptions &compileOptions, const RunOptions &options);
 
 } // namespace mw

@@ -54,6 +54,8 @@ void Tokenizer::readAddedTokens(const json &list, bool splitsSpecial) {
     spellings[token.id] = isSpecial ? "" : content;
     if (content.empty() || (isSpecial && splitsSpecial))
       continue;
+    if (isSpecial)
+      specials.push_back(entry.at("content"));
     AddedTokens &tokens = isNormalised ? normalisedTokens : rawTokens;
     tokens.byContent.emplace(content, token);
     tokens.lengths[static_cast<unsigned char>(content.front())].insert(content.size());
@@ -134,18 +136,40 @@ void Tokenizer::findAdded(std::string_view text, const AddedTokens &added,
     between(text.substr(done), done == 0);
 }
 
-std::vector<Token> Tokenizer::encode(std::string_view text) const {
+std::vector<Token> Tokenizer::encodeUnframed(std::string_view text, WordCache &cache) const {
+  constexpr size_t kLongestCached = 32, kMostCached = 1 << 17;
   std::vector<Token> tokens;
+  auto encodeWord = [&](const std::string &word) {
+    if (auto known = cache.find(word); known != cache.end())
+      return (void)tokens.insert(tokens.end(), known->second.begin(), known->second.end());
+    auto before = std::ssize(tokens);
+    bpe.encode(word, tokens);
+    if (word.size() <= kLongestCached && cache.size() < kMostCached)
+      cache.try_emplace(word, tokens.begin() + before, tokens.end());
+  };
   findAdded(text, rawTokens, tokens, [&](std::string_view raw, bool opensText) {
     findAdded(normalise(std::string(raw)), normalisedTokens, tokens,
               [&](std::string_view part, bool isFirst) {
-                for (const std::string &word : split({std::string(part)}, opensText && isFirst))
-                  bpe.encode(word, tokens);
+                std::ranges::for_each(split({std::string(part)}, opensText && isFirst), encodeWord);
               });
   });
+  return tokens;
+}
+
+void Tokenizer::frameStart(std::vector<Token> &tokens) const {
   if (std::ranges::mismatch(prefix, tokens).in1 != prefix.end())
     tokens.insert(tokens.begin(), prefix.begin(), prefix.end());
+}
+
+void Tokenizer::frameEnd(std::vector<Token> &tokens) const {
   tokens.insert(tokens.end(), suffix.begin(), suffix.end());
+}
+
+std::vector<Token> Tokenizer::encode(std::string_view text) const {
+  WordCache cache;
+  std::vector<Token> tokens = encodeUnframed(text, cache);
+  frameStart(tokens);
+  frameEnd(tokens);
   return tokens;
 }
 

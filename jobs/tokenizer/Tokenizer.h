@@ -20,6 +20,16 @@ public:
   /// that it begins with already. `text` is valid UTF-8.
   std::vector<Token> encode(std::string_view text) const;
 
+  /// The tokens of short words that one thread has met.
+  using WordCache = std::unordered_map<std::string, std::vector<Token>>;
+  /// Without those tokens, which the next two add.
+  std::vector<Token> encodeUnframed(std::string_view text, WordCache &cache) const;
+  void frameStart(std::vector<Token> &tokens) const;
+  void frameEnd(std::vector<Token> &tokens) const;
+
+  /// As a text spells them.
+  const std::vector<std::string> &specialTokens() const { return specials; }
+
   /// What a token adds to a text, which need not be whole characters. Empty for a special token.
   std::string bytesOf(Token token) const;
 
@@ -52,6 +62,7 @@ private:
   /// Those that are looked for before the text is normalised, and after.
   AddedTokens rawTokens, normalisedTokens;
   std::vector<Token> prefix, suffix;
+  std::vector<std::string> specials;
 
   std::unordered_map<Token, std::string> spellings;
   bool spellsBytes = false, hasByteTokens = false;

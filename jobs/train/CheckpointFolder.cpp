@@ -2,6 +2,7 @@
 
 #include "support/Error.h"
 
+#include "runtime/tensors/AdapterFiles.h"
 #include <dirent.h>
 #include <sys/file.h>
 
@@ -29,8 +30,8 @@ static void writeFile(const fs::path &path, std::string_view contents) {
 }
 
 CheckpointFolder::CheckpointFolder(fs::path path, std::vector<CompanionFile> companions,
-                                   bool resume)
-    : root(std::move(path)), companions(std::move(companions)) {
+                                   bool isAdapter, bool resume)
+    : root(std::move(path)), isAdapter(isAdapter), companions(std::move(companions)) {
   // The other processes read the folder only after the first has validated it.
   if (writes) {
     claim(resume);
@@ -49,6 +50,10 @@ CheckpointFolder::~CheckpointFolder() {
   std::error_code ignored;
   if (madeState && entriesOf(root).size() == 1 && fs::remove(stateFolder(), ignored) && madeRoot)
     fs::remove(root, ignored);
+}
+
+fs::path CheckpointFolder::weightsFileOf(bool ofAdapter) const {
+  return root / (ofAdapter ? peft::kWeightsFile : "model.safetensors");
 }
 
 fs::path CheckpointFolder::fileOf(int64_t step, const char *extension) const {
@@ -88,6 +93,10 @@ void CheckpointFolder::lock() {
 }
 
 void CheckpointFolder::readSavedStep(bool resume) {
+  if (isListed(weightsFileOf(!isAdapter)))
+    refuse(isAdapter ? "holds a whole model, and this run trains an adapter; name another folder"
+                     : "holds an adapter; resume with the options for LoRA that the run began "
+                       "with, or name another folder");
   if (!isListed(weightsFile()))
     return;
   if (!resume)

@@ -50,6 +50,10 @@ std::string toJson(const StepRecord &record) {
       json.attribute("targets", *record.targets);
     if (record.expertImbalance)
       number("expert_imbalance", *record.expertImbalance);
+    if (record.evalLoss) {
+      number("eval_loss", *record.evalLoss);
+      number("eval_perplexity", std::exp(*record.evalLoss));
+    }
     number("seconds", record.seconds);
     if (record.lossScale) {
       number("loss_scale", *record.lossScale);

@@ -24,6 +24,8 @@ struct StepRecord {
   std::optional<double> lossScale;
   /// The busiest expert's load in any layer, over that layer's mean.
   std::optional<double> expertImbalance;
+  /// On the validation rows, after the update.
+  std::optional<double> evalLoss;
 
   bool isFinite() const;
 };

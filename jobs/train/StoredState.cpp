@@ -1,5 +1,6 @@
 #include "jobs/train/StoredState.h"
 
+#include "runtime/tensors/AdapterFiles.h"
 #include "runtime/tensors/StoredParts.h"
 
 namespace mw {
@@ -71,6 +72,8 @@ void StoredState::bindWeights(const ArgumentSources &sources, bool resumes) {
   for (auto [index, weight] : llvm::enumerate(step.loss().frozen))
     llvm::append_range(parts, partsOf(weight.spec, step.numberOfFrozen(index), weight.spec.dtype));
   frozen.emplace(parts, sources);
+  if (step.model().modelOptions().hasAdapter())
+    return;
   for (auto [index, part] : llvm::enumerate(parts)) {
     Copy &copy = unchanged.emplace_back(part.spec, frozen->tensors.stored(index, 0));
     copy.spec.dtype = copy.tensor.dtype;
@@ -85,16 +88,22 @@ void StoredState::bindWeights(const ArgumentSources &sources, bool resumes) {
 }
 
 StoredState::StoredState(const TrainingStep &step, const CheckpointFolder &folder) : step(step) {
-  const ArgumentOptions &options = step.model().argumentOptions();
+  const ModelOptions &options = step.model().modelOptions();
   std::optional<int64_t> saved = folder.savedStep();
   std::optional<Checkpoint> weights;
-  if (saved)
+  if (options.hasAdapter() && options.randomWeights)
+    throw InputError("an adapter is of no use without its model's weights, so it is not trained "
+                     "under --random-weights");
+  if (saved && !options.hasAdapter())
     weights.emplace(folder.weightsFile());
   else if (options.weights && !options.randomWeights)
     weights = openCheckpoint(*options.weights);
+  if (options.hasAdapter() && (saved || options.adapter))
+    weights->addAdapter(saved ? folder.path() : *options.adapter);
   bindWeights({.checkpoint = weights ? &*weights : nullptr,
                .seed = options.seed,
-               .randomWeights = options.randomWeights && !saved},
+               .randomWeights = options.randomWeights && !saved,
+               .startsAdapter = options.startsAdapter},
               saved.has_value());
   if (saved) {
     Checkpoint optimizer(folder.stateFile(*saved));
@@ -148,7 +157,11 @@ void StoredState::save(const Instance &instance, CheckpointFolder &folder, int64
         write(instance, optimizerParts(rounds), {}, file, metadata);
       },
       [&](AtomicFile &file, const Metadata &metadata) {
-        write(instance, changing, unchanged, file, metadata);
+        std::vector<Part> parts = changing;
+        if (step.model().modelOptions().hasAdapter())
+          for (Part &part : parts)
+            part.spec.name.insert(0, peft::kPrefix);
+        write(instance, parts, unchanged, file, metadata);
       });
 }
 

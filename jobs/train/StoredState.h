@@ -9,7 +9,7 @@ namespace mw {
 
 /// Each weight is written in the type in which it was read. If that rounds any, the optimizer's
 /// file also holds the master weights. Frozen weights, and tensors that the model does not use, are
-/// copied from the file that they were read from.
+/// copied from the file that they were read from, unless the checkpoint is an adapter's.
 class StoredState {
 public:
   /// Finds every tensor: in `folder` if that has a checkpoint, and otherwise where the model's

@@ -1,13 +1,15 @@
 #include "jobs/train/Train.h"
 
+#include "jobs/data/DataLoader.h"
 #include "jobs/report/Json.h"
-#include "jobs/train/DataLoader.h"
 #include "jobs/train/NonFinite.h"
 #include "jobs/train/Progress.h"
 #include "jobs/train/StoredState.h"
 #include "support/Error.h"
 #include "support/StopSignals.h"
 
+#include "jobs/train/Companions.h"
+#include "jobs/train/Validation.h"
 #include <charconv>
 #include <numbers>
 
@@ -36,15 +38,22 @@ public:
   Trainer(const ModelOptions &model, const CompileOptions &compileOptions,
           const TrainOptions &options, const TrainObserver &observer)
       : compileOptions(compileOptions), options(options), observer(observer), seed(model.seed),
-        step(model, options.step), rows(step, options.shuffle ? std::optional(seed) : std::nullopt),
-        folder(options.folder, readCompanionFiles(model), options.resume), progress(findProgress()),
-        state(step, folder) {}
+        step(model, options.step),
+        rows(step.model(), step.batchSpecs(), options.shuffle ? std::optional(seed) : std::nullopt),
+        validation(findValidation(model)),
+        folder(options.folder, companionsOfCheckpoint(step), model.hasAdapter(), options.resume),
+        progress(findProgress()), state(step, folder) {}
+  ~Trainer() {
+    if (validation)
+      validation->detach();
+  }
 
   Trained run();
 
 private:
   std::map<std::string, std::string> describeSettings() const;
   Progress findProgress() const;
+  std::unique_ptr<Validation> findValidation(ModelOptions model) const;
   void requireResumable(const Progress &saved, const Progress &now) const;
 
   void feed(Instance &target);
@@ -60,6 +69,8 @@ private:
 
   TrainingStep step;
   DataLoader rows;
+  /// Null without rows to evaluate on.
+  std::unique_ptr<Validation> validation;
   CheckpointFolder folder;
   Progress progress;
   StoredState state;
@@ -82,23 +93,25 @@ std::string spellNumber(std::optional<double> number) {
 std::map<std::string, std::string> Trainer::describeSettings() const {
   const AdamWOptions &optimizer = options.step.optimizer;
   const RateSchedule &schedule = options.schedule;
-  return {{"--seed", std::to_string(seed)},
-          {"--no-shuffle", options.shuffle ? "not given" : "given"},
-          {"--batch", std::to_string(step.batch())},
-          {"--dtype", std::string(toString(step.computeType()))},
-          {"--dropout", spellNumber(options.step.dropout)},
-          {"--lr", spellNumber(schedule.peak)},
-          {"--warmup", std::to_string(schedule.warmup)},
-          {"--schedule", schedule.isCosine
-                             ? llvm::formatv("cosine to {0} at step {1}",
-                                             spellNumber(schedule.minimum), options.steps)
-                                   .str()
-                             : "constant"},
-          {"--beta1", spellNumber(optimizer.beta1)},
-          {"--beta2", spellNumber(optimizer.beta2)},
-          {"--weight-decay", spellNumber(optimizer.weightDecay)},
-          {"--clip", spellNumber(optimizer.clip)},
-          {"the number of trained tensors", std::to_string(step.loss().trained.size())}};
+  std::optional<NarrowFormat> quantize = step.model().modelOptions().quantize;
+  return {
+      {"--seed", std::to_string(seed)},
+      {"--no-shuffle", options.shuffle ? "not given" : "given"},
+      {"--batch", std::to_string(step.batch())},
+      {"--dtype", std::string(toString(step.computeType()))},
+      {"--quantize", quantize ? (quantize == NarrowFormat::Int8 ? "int8" : "int4") : "not given"},
+      {"--dropout", spellNumber(options.step.dropout)},
+      {"--lr", spellNumber(schedule.peak)},
+      {"--warmup", std::to_string(schedule.warmup)},
+      {"--schedule", schedule.isCosine ? llvm::formatv("cosine to {0} at step {1}",
+                                                       spellNumber(schedule.minimum), options.steps)
+                                             .str()
+                                       : "constant"},
+      {"--beta1", spellNumber(optimizer.beta1)},
+      {"--beta2", spellNumber(optimizer.beta2)},
+      {"--weight-decay", spellNumber(optimizer.weightDecay)},
+      {"--clip", spellNumber(optimizer.clip)},
+      {"the number of trained tensors", std::to_string(step.loss().trained.size())}};
 }
 
 /// The saved position is valid only for the same data in the same order. Any other change gets a
@@ -145,6 +158,21 @@ Progress Trainer::findProgress() const {
 //===------------------------------------------------------------------------------------------===//
 // Steps
 //===------------------------------------------------------------------------------------------===//
+
+std::unique_ptr<Validation> Trainer::findValidation(ModelOptions model) const {
+  const std::vector<std::string> &files = options.evalFiles;
+  if (files.empty())
+    return nullptr;
+  if (files.size() == 1 && (files[0].ends_with(".safetensors") || files[0].ends_with(".npz"))) {
+    model.inputs = files[0];
+    model.corpus = nullptr;
+    model.length.reset();
+    return std::make_unique<Validation>(step, model);
+  }
+  model.length = step.batchSpecs().front().shape.back();
+  return std::make_unique<Validation>(
+      step, withText(model, {files, options.text.truncates}, compileOptions, observer.note));
+}
 
 /// Loads the next step's scalars and batch into an instance.
 void Trainer::feed(Instance &target) {
@@ -202,6 +230,7 @@ void Trainer::stopAt(const StepRecord &record) {
     current[weight] = instance->read(weight);
   for (size_t number = step.numberOfBuffer(0); number < step.stateCount(); ++number)
     current[number] = instance->read(number);
+  validation.reset();
   instance.reset();
 
   std::string cause;
@@ -232,23 +261,33 @@ Trained Trainer::run() {
     stats.emplace(job.outputPath(*options.stats));
   compiled = compile(step.module(), compileOptions);
   llvm::for_each(compiled.report.notes, observer.note);
+  if (validation)
+    validation->compile(compiled.executable, compileOptions);
   std::optional<StepLog> log;
   if (options.log)
     log.emplace(job.outputPath(*options.log), progress.steps);
   instance.emplace(compiled.executable, InstanceOptions{.threads = compileOptions.threads});
   state.load(*instance);
+  if (validation)
+    validation->attach(*instance, compileOptions.threads);
 
   StopSignals signals;
   int signal = 0;
   while (progress.steps < options.steps) {
     // A signal reaches the processes at different moments, but they stop after the same step.
-    signal = static_cast<int>(job.maximum(signals.received(), "agreeing to go on"));
+    signal = static_cast<int>(job.maximum(signals.take(), "agreeing to go on"));
+    // The terminal has gone. Whatever closed it may end the run next, so it saves first.
+    if (signal == SIGHUP && folder.savedStep() != progress.steps)
+      save();
+    signal = signal == SIGHUP ? 0 : signal;
     if (signal != 0)
       break;
     StepRecord record = takeStep();
     if (!record.isFinite() && record.lossScale.value_or(0) <= kLeastLossScale)
       stopAt(record);
     advance(record);
+    if (validation && (progress.steps % options.evalEvery == 0 || progress.steps == options.steps))
+      record.evalLoss = validation->run().all.loss();
     if (log)
       log->write(record);
     observer.stepped(record);
@@ -266,7 +305,13 @@ Trained Trainer::run() {
 
 Trained train(const ModelOptions &model, const CompileOptions &compileOptions,
               const TrainOptions &options, const TrainObserver &observer) {
-  return Trainer(model, compileOptions, options, observer).run();
+  bool hasText = !options.text.files.empty();
+  if (hasText == (model.inputs || model.tensors))
+    throw InputError(
+        "train needs --inputs FILE, with rows of data, or else --data FILE, with text");
+  return Trainer(hasText ? withText(model, options.text, compileOptions, observer.note) : model,
+                 compileOptions, options, observer)
+      .run();
 }
 
 } // namespace mw

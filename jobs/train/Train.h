@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/Compile.h"
+#include "jobs/data/TextData.h"
 #include "jobs/train/StepLog.h"
 #include "jobs/train/TrainingStep.h"
 #include "support/Request.h"
@@ -36,10 +37,14 @@ struct TrainOptions {
   int64_t saveEvery = 1000;
   bool resume = false, shuffle = true;
   std::optional<double> lossScale;
+  TextDataOptions text;
+  std::vector<std::string> evalFiles;
+  int64_t evalEvery = 100;
   RateSchedule schedule;
   StepOptions step;
 
   void declare(auto option) {
+    text.declare(option);
     option(folder, Flag{"output", "FOLDER", "Where to keep the checkpoint", "o"}, &Setting::text);
     option(steps, Flag{"steps", "N", "Optimizer steps in all, those before a resumption included"},
            &Setting::countFromZero);
@@ -52,6 +57,12 @@ struct TrainOptions {
            &Setting::text);
     option(shuffle, Flag{"no-shuffle", nullptr, "Take the rows in the file's order"},
            &Setting::isOff);
+    option(evalFiles,
+           Flag{"eval-data", "FILE",
+                "As --data, or rows of tokens: what to log a validation loss on. May be repeated"},
+           &Setting::texts);
+    option(evalEvery, Flag{"eval-every", "N", "Steps between validations (default 100)"},
+           &Setting::count);
     schedule.declare(option);
     option(lossScale, Flag{"loss-scale", "X", "The first loss scale, under f16 (default 65536)"},
            &Setting::positiveNumber);
@@ -72,8 +83,9 @@ struct Trained {
   int signal;
 };
 
-/// The model's inputs hold any number of rows of each argument that is data. Throws an InputError,
-/// or a RunError, as when a step is not finite. The last checkpoint is then intact.
+/// Unless there is text, the model's inputs hold any number of rows of each argument that is data.
+/// Throws an InputError, or a RunError, as when a step is not finite. The last checkpoint is then
+/// intact.
 Trained train(const ModelOptions &model, const CompileOptions &compileOptions,
               const TrainOptions &options, const TrainObserver &observer);
 

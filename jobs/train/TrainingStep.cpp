@@ -390,8 +390,22 @@ TrainingStep::TrainingStep(const ModelOptions &model, const StepOptions &options
     throw InputError("--dropout cannot change a program; write the dropout into it, with an "
                      "argument 'dropout_keys' for its seeds");
 
+  if (!model.hasAdapter() &&
+      llvm::any_of(signature.frozen, [](const LossSignature::Argument &weight) {
+        return NarrowName::parse(weight.spec.name).has_value();
+      }))
+    throw InputError("narrow weights cannot be trained; train an adapter over them with "
+                     "--lora-rank, or widen them with `meshwright merge`");
+
   declareComputeType(*program, dtype);
   StepBuilder(*this, options).build();
+}
+
+std::vector<TensorSpec> TrainingStep::batchSpecs() const {
+  std::vector<TensorSpec> specs;
+  for (const LossSignature::Argument &input : signature.data)
+    specs.emplace_back(input.spec).shape.front() = rows;
+  return specs;
 }
 
 std::optional<int64_t> TrainingStep::tokens() const {

@@ -55,6 +55,8 @@ public:
 
   /// The rows of all micro-batches together.
   int64_t batch() const { return rows; }
+  /// The data of these rows.
+  std::vector<TensorSpec> batchSpecs() const;
   /// The tokens in these rows, if the data has `input_ids`.
   std::optional<int64_t> tokens() const;
   DType computeType() const { return dtype; }

@@ -22,7 +22,7 @@ namespace {
 bool isFused(Operation *op) {
   return op->getNumResults() == 1 && isa<RankedTensorType>(op->getResult(0).getType()) &&
          (isPointwise(op) || isView(op) || op->hasTrait<trait::FusesOperands>() ||
-          isa<ReshapeOp, Contraction>(op));
+          isa<ReshapeOp, DequantizeOp, Contraction>(op));
 }
 
 class Fuser {
@@ -189,13 +189,17 @@ private:
     auto grouped = dyn_cast<GroupedMatmulOp>(*einsum);
     if (grouped && !grouped.sumsRows())
       domain.pop_back();
-    auto operand = [&](unsigned index, size_t rank) {
-      auto dims = llvm::map_to_vector(rule.tensors[index],
-                                      [](const DimFactors &dim) -> int64_t { return dim.front(); });
-      return strided(einsum->getOperand(index), IndexMap::pick(rank, dims));
+    auto mapOf = [&](unsigned index, size_t rank) {
+      return IndexMap::pick(
+          rank, llvm::map_to_vector(rule.tensors[index],
+                                    [](const DimFactors &dim) -> int64_t { return dim.front(); }));
     };
-    auto [lhs, lhsAccess] = operand(0, domain.size());
-    auto [rhs, rhsAccess] = operand(1, rule.factors.size());
+    auto [lhs, lhsAccess] = strided(einsum.getLhs(), mapOf(0, domain.size()));
+    IndexMap rhsMap = mapOf(1, rule.factors.size());
+    Value weights = lookThroughViews(einsum.getRhs(), rhsMap);
+    auto narrow = grouped && grouped.sumsRows() ? nullptr : weights.getDefiningOp<DequantizeOp>();
+    auto [rhs, rhsAccess] =
+        narrow ? strided(narrow.getCodes(), indexOfCodes(rhsMap)) : strided(weights, rhsMap);
     SmallVector<Value, 2> grouping;
     if (grouped)
       grouping = {store(rowOrders.at(grouped).order), store(rowOrders.at(grouped).bounds)};
@@ -208,6 +212,12 @@ private:
     if (Attribute occupancy = einsum->getAttr(kOccupancyAttr))
       kernel->setAttr(kOccupancyAttr, occupancy);
 
+    if (narrow) {
+      Block &widening = kernel.getWidening().emplaceBlock();
+      Value byte = widening.addArgument(elementOf(rhs), narrow.getLoc());
+      emit(&widening, narrow.getLoc(),
+           [&](ScalarEmitter &emitter) { return emitter.widen(narrow, byte, rhsMap); });
+    }
     Block &epilogue = kernel.getEpilogue().emplaceBlock();
     Value sum = epilogue.addArgument(getAccumulatorType(elementOf(lhs)), einsum.getLoc());
     emit(&epilogue, root->getLoc(), [&](ScalarEmitter &emitter) {

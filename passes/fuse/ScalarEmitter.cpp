@@ -2,12 +2,30 @@
 
 namespace mw {
 
-Located locate(Value tensor, IndexMap map, Store store) {
+Value lookThroughViews(Value tensor, IndexMap &map) {
   while (tensor.getDefiningOp() && isView(tensor.getDefiningOp())) {
     map = tensor.getDefiningOp<ViewOpInterface>().indexOperand(map);
     tensor = tensor.getDefiningOp()->getOperand(0);
   }
+  return tensor;
+}
+
+IndexMap indexOfCodes(IndexMap map) {
+  map.indices.erase(map.indices.end() - 2);
+  return map;
+}
+
+Located locate(Value tensor, IndexMap map, Store store) {
+  tensor = lookThroughViews(tensor, map);
   return {store(tensor), map.flatten(shapeOf(tensor))};
+}
+
+Value ScalarEmitter::widen(DequantizeOp op, Value byte, IndexMap map) {
+  map.indices.pop_back();
+  Value place =
+      DequantizeOp::codesInByte(op.getCodeType()) > 1 ? index(map.indices.back()) : Value();
+  map.indices.pop_back();
+  return op.widen(b, byte, place, load(op.getScales(), map));
 }
 
 Value ScalarEmitter::element(Value tensor, const IndexMap &map) {
@@ -30,6 +48,9 @@ Value ScalarEmitter::compute(Operation *op, const IndexMap &map) {
     return computeGather(gather, map);
   if (auto pad = dyn_cast<PadOp>(op))
     return computePad(pad, map);
+  if (auto narrow = dyn_cast<DequantizeOp>(op))
+    return b.convert(widen(narrow, load(narrow.getCodes(), indexOfCodes(map)), map),
+                     elementOf(narrow));
   if (auto iota = dyn_cast<IotaOp>(op))
     return b.convert(index(map.indices[iota.getDim()]), elementOf(iota));
   if (auto constant = dyn_cast<arith::ConstantOp>(op))

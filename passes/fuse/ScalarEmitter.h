@@ -17,6 +17,12 @@ struct Located {
 /// Gives the stored form of a value, making it first if need be.
 using Store = function_ref<Value(Value)>;
 
+/// The tensor that `tensor` is a view of, or itself. `map` becomes the index into that.
+Value lookThroughViews(Value tensor, IndexMap &map);
+
+/// From the index into the result of an `mw.dequantize`.
+IndexMap indexOfCodes(IndexMap map);
+
 /// Looks through the views that `tensor` is made of.
 Located locate(Value tensor, IndexMap map, Store store);
 
@@ -29,6 +35,9 @@ public:
   Value element(Value tensor, const IndexMap &map);
   /// The same, but computed whatever the plan says of `op` itself.
   Value compute(Operation *op, const IndexMap &map);
+
+  /// The element of `op` at `map`, given its byte of the codes. It is not rounded to the op's type.
+  Value widen(DequantizeOp op, Value byte, IndexMap map);
 
   /// Has `scalar`, converted, stand for this element.
   void define(Value tensor, const IndexMap &map, Value scalar);

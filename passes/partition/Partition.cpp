@@ -47,7 +47,7 @@ public:
                 return success();
               })
               .Case<ReshardOp, GroupedMatmulOp, CumsumOp, RollOp, IotaOp, GatherOp, ScatterOp,
-                    UpdateOp, SliceOp, PadOp>([&](auto each) {
+                    UpdateOp, SliceOp, PadOp, DequantizeOp>([&](auto each) {
                 tiles.map(each.getResult(), tileOf(each));
                 return success();
               })
@@ -69,6 +69,11 @@ private:
     return llvm::map_to_vector(globals, [&](Value global) { return tile(global); });
   }
 
+  Value hidePadding(Value local, Value global, size_t dim, Combiner combiner) {
+    bool isZeroAlready = combiner == Combiner::Sum && global.getDefiningOp<DequantizeOp>();
+    return isZeroAlready ? local : b.hidePadding(local, layout(global), dim, combiner);
+  }
+
   /// Where an op reduces, no operand's padding may count.
   SmallVector<Value> operandTiles(Operation *op) {
     SmallVector<Value> operands = tilesOf(op->getOperands());
@@ -76,7 +81,7 @@ private:
       for (auto [operand, global, dims] : llvm::zip(operands, op->getOperands(), rule->tensors))
         for (auto [dim, factors] : llvm::enumerate(dims))
           if (factors.size() == 1 && rule->factors[factors.front()].kind == FactorKind::Reduced)
-            operand = b.hidePadding(operand, layout(global), dim, rule->combiner);
+            operand = hidePadding(operand, global, dim, rule->combiner);
     return operands;
   }
 
@@ -112,6 +117,15 @@ private:
     return results;
   }
 
+  /// Every code is finite, so a scale of 0 makes padding 0, and a matmul can still widen the codes
+  /// itself.
+  Value tileOf(DequantizeOp op) {
+    Value scales = tile(op.getScales());
+    for (size_t dim : llvm::seq(rankOf(scales)))
+      scales = b.hidePadding(scales, layout(op.getScales()), dim, Combiner::Sum);
+    return runWith(op, {tile(op.getCodes()), scales})->getResult(0);
+  }
+
   Value tileOf(CumsumOp op) { return partitionCumsum(b, op, tile(op.getInput())); }
 
   Value tileOf(ReshardOp op) {
@@ -135,7 +149,7 @@ private:
       for (auto [dim, letter] : llvm::enumerate(word))
         if (letters.lhs.contains(letter) && letters.rhs.contains(letter) &&
             !op.getRowLetters().contains(letter))
-          local = b.hidePadding(local, layout(global), dim, Combiner::Sum);
+          local = hidePadding(local, global, dim, Combiner::Sum);
       return local;
     };
     Value lhs = operand(op.getLhs(), letters.lhs), rhs = operand(op.getRhs(), letters.rhs);

@@ -27,6 +27,18 @@ bool isRemade(Value tensor) {
   return op && (isGenerated(op) || isa<BroadcastOp>(op));
 }
 
+/// The shardings of the codes and the scales from which `tensor` could be widened again under
+/// `wanted`. Empty if it is not dequantized, or if `wanted` splits a group.
+SmallVector<Sharding> narrowShardingsFor(Value tensor, const Sharding &wanted) {
+  auto op = tensor.getDefiningOp<DequantizeOp>();
+  if (!op || !wanted.partial.empty() ||
+      !llvm::all_of(ArrayRef(wanted.dims).take_back(2), std::mem_fn(&Splits::empty)))
+    return {};
+  FactorRule rule = op.getFactorRule();
+  return {shardingOf(rule.tensors[0], wanted.dims, rule),
+          shardingOf(rule.tensors[1], wanted.dims, rule)};
+}
+
 Sharding stacked(Sharding slice) {
   slice.dims.insert(slice.dims.begin(), Splits{});
   return slice;
@@ -119,8 +131,7 @@ private:
 
   std::string reasonOfTerms(Operation *op) {
     for (Value operand : op->getOperands())
-      if (auto found = partialReasons.find(origins.lookup_or(operand, operand));
-          found != partialReasons.end())
+      if (auto found = partialReasons.find(originOf(operand)); found != partialReasons.end())
         return found->second;
     return "";
   }
@@ -278,7 +289,7 @@ private:
       if (index >= op->getNumOperands())
         bytes += reshardBytes(mesh, tensor, sharding, annotations[tensor].sharding);
       else if (!isRemade(tensor))
-        bytes += nearestCopy(tensor, sharding).second;
+        bytes += bytesToMove(tensor, sharding);
     }
     double work = 1;
     for (auto [factor, splits] : llvm::zip(group.rule.factors, layout.splits))
@@ -306,10 +317,22 @@ private:
     return best;
   }
 
+  int64_t bytesToMove(Value tensor, const Sharding &wanted) {
+    SmallVector<Sharding> narrow = narrowShardingsFor(tensor, wanted);
+    int64_t bytes = narrow.empty() ? nearestCopy(tensor, wanted).second : 0;
+    for (auto [index, sharding] : llvm::enumerate(narrow))
+      bytes += nearestCopy(originOf(tensor.getDefiningOp()->getOperand(index)), sharding).second;
+    return bytes;
+  }
+
+  Value originOf(Value tensor) const { return origins.lookup_or(tensor, tensor); }
+
   void require(OpOperand &operand, const Sharding &wanted, const Demand &demand) {
     Value tensor = operand.get();
-    if (shardingOf(tensor, mesh) != wanted)
-      operand.set(isRemade(tensor) ? remake(tensor, wanted, demand) : move(tensor, wanted, demand));
+    if (shardingOf(tensor, mesh) == wanted)
+      return;
+    bool remakes = isRemade(tensor) || !narrowShardingsFor(tensor, wanted).empty();
+    operand.set(remakes ? remake(tensor, wanted, demand) : move(tensor, wanted, demand));
   }
 
   Value remake(Value tensor, const Sharding &wanted, const Demand &demand) {
@@ -317,10 +340,15 @@ private:
     assign(op->getResult(0), wanted);
     if (auto broadcast = dyn_cast<BroadcastOp>(op)) {
       Value input = broadcast.getInput();
-      broadcast.getInputMutable().set(origins.lookup_or(input, input));
+      broadcast.getInputMutable().set(originOf(input));
       FactorRule rule = broadcast.getFactorRule();
       require(broadcast.getInputMutable(), shardingOf(rule.tensors.front(), wanted.dims, rule),
               {op, demand.who, demand.layout, demand.factorNames});
+    }
+    for (auto [operand, sharding] :
+         llvm::zip(op->getOpOperands(), narrowShardingsFor(tensor, wanted))) {
+      operand.set(originOf(operand.get()));
+      require(operand, sharding, {op, demand.who, demand.layout, demand.factorNames});
     }
     origins[op->getResult(0)] = tensor;
     return op->getResult(0);

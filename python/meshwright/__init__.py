@@ -5,7 +5,7 @@ Options are the command line's flags, as keywords: `mesh="sp=4"`, `token_block=5
 
 from meshwright._core import InputError, RunError
 from meshwright._jit import Jitted, jit
-from meshwright._jobs import check, compile, explain, generate, plan, run, train
+from meshwright._jobs import check, compile, evaluate, explain, generate, plan, run, train
 from meshwright._program import Program
 from meshwright._report import Report
 from meshwright._resident import Resident
@@ -19,6 +19,7 @@ __all__ = [
     "RunError",
     "check",
     "compile",
+    "evaluate",
     "explain",
     "generate",
     "jit",

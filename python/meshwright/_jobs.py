@@ -114,6 +114,18 @@ def train(model: Source, inputs: Inputs | None = None, **options: Option) -> lis
     return [json.loads(step) for step in steps]
 
 
+def evaluate(model: Model, inputs: Inputs | None = None, **options: Option) -> dict[str, Any]:
+    """The loss on the rows of `inputs`, or on `data=FILE`, as `meshwright eval --json` gives it."""
+    note = logging.getLogger("meshwright").warning
+    printed = _native.run_job(
+        lambda path, keywords, tensors: _core.evaluate(path, keywords, tensors, note),
+        model,
+        inputs,
+        options,
+    )
+    return dict(json.loads(printed))
+
+
 def generate(model: Model, prompts: str | Sequence[str] | Inputs, **options: Option) -> Any:
     """Continues a text, or each of several. For `input_ids` in a dict, gives the new tokens."""
     inputs = prompts if isinstance(prompts, Mapping) else {}

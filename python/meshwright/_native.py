@@ -18,6 +18,7 @@ Options = Mapping[str, Option]
 Result = TypeVar("Result")
 
 _ONLY_ON_THE_COMMAND_LINE = {"outputs", "stats", "trace", "repeat", "html", "json", "ir"}
+_LISTS_OF_FILES = {"data", "eval_data"}
 
 
 def _value(option: Option) -> "_core.Value":
@@ -54,12 +55,13 @@ def keywords(*all_options: Options) -> "_core.Keywords":
     pairs = [pair for options in all_options for pair in options.items()]
     for name in _ONLY_ON_THE_COMMAND_LINE.intersection(dict(pairs)):
         raise _core.InputError(f"--{name} is for the command line; here, results are returned")
-    if is_for_xla(dict(pairs)):
+    if is_for_xla(dict(pairs)) or (_LISTS_OF_FILES | {"chat"}).intersection(dict(pairs)):
         os.environ.setdefault("MESHWRIGHT_PYTHON", sys.executable)
     return [
-        (name, _value(option))
+        (name, _value(each))
         for name, option in pairs
         if option is not None and option is not False
+        for each in (option if name in _LISTS_OF_FILES and isinstance(option, list) else [option])
     ]
 
 

@@ -3,6 +3,7 @@
 #include "runtime/onnx/Graph.h"
 #include "support/Error.h"
 
+#include "runtime/tensors/AdapterFiles.h"
 #include <algorithm>
 
 namespace mw {
@@ -31,9 +32,16 @@ Arguments bindArguments(const std::vector<TensorSpec> &specs, const ArgumentOpti
     if (!options.randomWeights)
       checkpoint = openCheckpoint(*path);
   }
+  if (options.adapter && std::ranges::none_of(specs, [](const TensorSpec &spec) {
+        return spec.name.find(peft::kInputFactor) != std::string::npos;
+      }))
+    throw InputError(
+        "--adapter: the program has no place for one; compile a Hugging Face model with it");
+  if (options.adapter && checkpoint)
+    checkpoint->addAdapter(*options.adapter);
   return {withWeightsAsInputs(specs, options, inputs),
           {inputs, checkpoint ? &*checkpoint : nullptr, options.seed, options.randomWeights,
-           absorbedInputs}};
+           absorbedInputs, options.startsAdapter}};
 }
 
 } // namespace mw

@@ -11,6 +11,9 @@ struct ArgumentOptions {
   std::optional<std::filesystem::path> inputs, weights;
   uint64_t seed = 0;
   bool randomWeights = false;
+  std::optional<std::filesystem::path> adapter;
+  /// Whether the program has an adapter that no file holds yet.
+  bool startsAdapter = false;
 
   void declare(auto option) {
     option(inputs,
@@ -19,6 +22,8 @@ struct ArgumentOptions {
            &Setting::text);
     option(weights,
            Flag{"weights", "FOLDER", "The checkpoint, or tensor file, of a model that is a file"},
+           &Setting::text);
+    option(adapter, Flag{"adapter", "FOLDER", "A LoRA adapter to apply, as train or PEFT saved it"},
            &Setting::text);
     option(randomWeights, Flag{"random-weights", nullptr, "Draw the weights from --seed too"},
            &Setting::isOn);

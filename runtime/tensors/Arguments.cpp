@@ -5,6 +5,8 @@
 #include "support/Error.h"
 #include "support/Spelling.h"
 
+#include "runtime/tensors/AdapterFiles.h"
+#include "runtime/tensors/NarrowWeights.h"
 #include "runtime/tensors/StoredParts.h"
 #include <algorithm>
 #include <array>
@@ -116,20 +118,27 @@ static StoredTensor bindWeight(const TensorSpec &slice, const ArgumentSources &s
     throw InputError("the model needs the weight '" + slice.name +
                      "', and there is no checkpoint; pass --weights FOLDER, or --random-weights");
   const StoredTensor *tensor = sources.checkpoint->find(slice.name);
+  // An adapter may leave out some layers, and a new one has no file.
+  if (!tensor && peft::isFactor(slice.name) &&
+      (sources.checkpoint->hasAdapter() || sources.startsAdapter))
+    return drawn({slice.name, DType::F32, slice.shape}, sources.seed, drawAdapterFactor);
+  if (!tensor && peft::isFactor(slice.name))
+    throw InputError(
+        "the program has a LoRA adapter; name the folder of its weights with --adapter");
   if (!tensor)
     throw InputError(sources.checkpoint->path().string() + ": the checkpoint has no weight '" +
                      slice.name + "'; check that it belongs to this model and its configuration");
   return checked(*tensor, slice, sources.checkpoint->path());
 }
 
-static StoredTensor bindPart(const StoredPart &part, const ArgumentSources &sources) {
-  StoredTensor whole = bindWeight({part.tensor,
-                                   part.spec.dtype,
-                                   *part.spec.storedShape,
-                                   {},
-                                   part.spec.range,
-                                   part.spec.unsignedType},
-                                  sources);
+static StoredTensor bindPart(const StoredPart &part, const ArgumentSources &sources,
+                             NarrowWeights &narrow) {
+  TensorSpec spec{part.tensor, part.spec.dtype, *part.spec.storedShape,
+                  {},          part.spec.range, part.spec.unsignedType};
+  std::optional<NarrowName> name = NarrowName::parse(spec.name);
+  bool isDerived = name && (sources.randomWeights ||
+                            (sources.checkpoint && !sources.checkpoint->resolve(spec.name)));
+  StoredTensor whole = isDerived ? narrow.bind(*name, spec) : bindWeight(spec, sources);
   return {whole.dtype, part.spec.shape, [whole, shape = part.spec.shape, offset = part.offset] {
             HostTensor all = whole.read();
             return HostTensor{
@@ -137,13 +146,13 @@ static StoredTensor bindPart(const StoredPart &part, const ArgumentSources &sour
           }};
 }
 
-static std::vector<StoredTensor> bindSlices(const TensorSpec &spec,
-                                            const ArgumentSources &sources) {
+static std::vector<StoredTensor> bindSlices(const TensorSpec &spec, const ArgumentSources &sources,
+                                            NarrowWeights &narrow) {
   if (!spec.storedShape)
     return {bindInput(spec, sources)};
   std::vector<StoredTensor> slices;
   for (const StoredPart &part : storedParts(spec))
-    slices.push_back(bindPart(part, sources));
+    slices.push_back(bindPart(part, sources, narrow));
   return slices;
 }
 
@@ -162,8 +171,10 @@ Arguments::Arguments(std::vector<TensorSpec> specs, const ArgumentSources &sourc
     : specs(std::move(specs)) {
   if (sources.inputs)
     checkAllExpected(*sources.inputs, this->specs, sources.absorbedInputs);
+  NarrowWeights narrow(sources.randomWeights ? nullptr : sources.checkpoint, sources.seed,
+                       [&](const TensorSpec &matrix) { return bindWeight(matrix, sources); });
   for (const TensorSpec &spec : this->specs)
-    bound.push_back(bindSlices(spec, sources));
+    bound.push_back(bindSlices(spec, sources, narrow));
 }
 
 HostTensor Arguments::whole(size_t argument) const {

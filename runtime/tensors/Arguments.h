@@ -16,6 +16,8 @@ struct ArgumentSources {
   bool randomWeights = false;
   /// Further tensors that `inputs` may hold, whose values the program has built in.
   std::vector<std::string> absorbedInputs;
+  /// Whether the factors of an adapter start afresh.
+  bool startsAdapter = false;
 };
 
 /// Tensors are read or drawn anew at each request, so only those in use take memory.

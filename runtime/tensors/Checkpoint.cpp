@@ -1,6 +1,7 @@
 // Finds the files of a checkpoint, and the weights in them.
 #include "runtime/tensors/Checkpoint.h"
 
+#include "runtime/tensors/AdapterFiles.h"
 #include "runtime/tensors/Json.h"
 #include "runtime/tensors/TensorFile.h"
 #include "support/Error.h"
@@ -80,6 +81,16 @@ bool Checkpoint::existsIn(const fs::path &folder) {
 }
 
 void Checkpoint::addFile(const fs::path &file) { tensors = TensorFile(file).all(); }
+
+void Checkpoint::addAdapter(const fs::path &folder) {
+  if (!isListed(folder / peft::kWeightsFile))
+    throw InputError(folder.string() + ": has no " + peft::kWeightsFile +
+                     ", so it is not an adapter that can be read");
+  TensorFile file(folder / peft::kWeightsFile);
+  for (const auto &[name, tensor] : file.all())
+    tensors[name.substr(name.starts_with(peft::kPrefix) ? peft::kPrefix.size() : 0)] = tensor;
+  isAdapted = true;
+}
 
 void Checkpoint::addIndexed(const fs::path &index) {
   MappedFile indexFile(index);

@@ -17,6 +17,10 @@ public:
   Checkpoint(std::filesystem::path path, StoredTensors tensors)
       : location(std::move(path)), tensors(std::move(tensors)) {}
 
+  /// Adds the tensors of a PEFT adapter's folder, without their prefix. Throws an InputError.
+  void addAdapter(const std::filesystem::path &folder);
+  bool hasAdapter() const { return isAdapted; }
+
   /// Whether `folder` has an index or a `model.safetensors`, sound or not.
   static bool existsIn(const std::filesystem::path &folder);
 
@@ -35,6 +39,7 @@ private:
 
   std::filesystem::path location;
   StoredTensors tensors;
+  bool isAdapted = false;
 };
 
 } // namespace mw

@@ -4,6 +4,7 @@
 
 #include "support/SplitMix.h"
 
+#include "runtime/tensors/AdapterFiles.h"
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -77,6 +78,15 @@ HostTensor drawWeight(const TensorSpec &spec, uint64_t seed) {
   RandomStream generator(seed, spec.name);
   float reach = deviation * std::numbers::sqrt3_v<float>;
   return fill<DType::F32>(spec, [&] { return mean + reach * generator.symmetric(); });
+}
+
+HostTensor drawAdapterFactor(const TensorSpec &spec, uint64_t seed) {
+  if (spec.name.ends_with(peft::kOutputFactor))
+    return HostTensor::allocate(DType::F32, spec.shape);
+  RandomStream generator(seed, spec.name);
+  float reach = 1 / std::sqrt(static_cast<float>(spec.shape.back()));
+  return fill<DType::F32>({spec.name, DType::F32, spec.shape},
+                          [&] { return reach * generator.symmetric(); });
 }
 
 } // namespace mw

@@ -15,4 +15,7 @@ HostTensor drawInput(const TensorSpec &spec, uint64_t seed);
 /// otherwise, as the gain of a norm, near 1.
 HostTensor drawWeight(const TensorSpec &spec, uint64_t seed);
 
+/// As PEFT starts a factor of an adapter, in f32: the first is uniform, and the second is zeros.
+HostTensor drawAdapterFactor(const TensorSpec &spec, uint64_t seed);
+
 } // namespace mw

@@ -33,7 +33,7 @@ constexpr std::array<TypeName, 13> kTypeNames{{
     {"U64", DType::U64},
 }};
 
-constexpr std::string_view kMetadata = "__metadata__";
+constexpr std::string_view kMetadata = "__metadata__", kFloat8 = "F8_E4M3";
 constexpr size_t kLengthBytes = sizeof(uint64_t);
 
 /// One tensor of the header. Its offsets count from the header's end.
@@ -88,7 +88,8 @@ static Entry parseEntry(const MappedFile &file, const std::string &name, const j
                          "numbers from 0 up");
 
   auto spelling = dtype->get<std::string>();
-  const auto *type = std::ranges::find(kTypeNames, spelling, &TypeName::name);
+  const auto *type =
+      std::ranges::find(kTypeNames, spelling == kFloat8 ? "U8" : spelling, &TypeName::name);
   Entry entry{name, spelling, std::nullopt, *shape, offsets->front(), offsets->back()};
   if (entry.end < entry.begin)
     file.refuse(tensor + " ends before it begins: its offsets are " + formatShape(*offsets));
@@ -136,16 +137,17 @@ StoredTensors readSafetensors(const MappedFile &file) {
 
   StoredTensors tensors;
   for (const Entry &entry : entries) {
-    if (!entry.dtype) {
-      tensors[entry.name].obstacle = file.path().string() + ": tensor '" + entry.name +
-                                     "' has the unsupported dtype '" + entry.spelling +
-                                     "'; save it as F32, BF16, F16, F64, BOOL or an integer type";
-      continue;
-    }
+    StoredTensor &tensor = tensors[entry.name];
     auto load = [file, offset = start + entry.begin, bytes = entry.end - entry.begin] {
       return file.share(offset, bytes);
     };
-    tensors.emplace(entry.name, StoredTensor::lazy(*entry.dtype, entry.shape, load));
+    if (entry.dtype)
+      tensor = StoredTensor::lazy(*entry.dtype, entry.shape, load);
+    tensor.isFloat8 = entry.spelling == kFloat8;
+    if (!entry.dtype || tensor.isFloat8)
+      tensor.obstacle = file.path().string() + ": tensor '" + entry.name +
+                        "' has the unsupported dtype '" + entry.spelling +
+                        "'; save it as F32, BF16, F16, F64, BOOL or an integer type";
   }
   return tensors;
 }

@@ -14,8 +14,9 @@ struct StoredTensor {
   Shape shape;
   std::function<HostTensor()> read;
   /// If its type is not supported: the error for whoever asks for it. The other members are then
-  /// unset.
+  /// unset, unless it `isFloat8`, whose codes they give as bytes.
   std::string obstacle;
+  bool isFloat8 = false;
 
   /// The tensor whose bytes `load` gives.
   static StoredTensor lazy(DType dtype, Shape shape,

@@ -56,7 +56,7 @@ struct SharedState {
       for (int64_t offset : offsets)
         own.push_back({&memory, device * offsets.back() + offset});
     }
-    peakBytes = worker.ask({{"module", executable.library}}).at("peak_bytes");
+    peakBytes = worker->ask({{"module", executable.library}}).at("peak_bytes");
   }
 
   /// Where the arena and each argument begin, and where the last ends.
@@ -87,14 +87,14 @@ struct SharedState {
       request["arguments"].push_back(onEachDevice({argument}));
     for (const Executable::Result &result : executable.results)
       request["results"].push_back(onEachDevice(result.address));
-    worker.ask(request);
+    worker->ask(request);
   }
 
   const Executable &executable;
   Shape offsets;
   SharedMemory memory;
   std::vector<std::vector<Place>> places;
-  Worker worker;
+  std::unique_ptr<PythonProcess> worker = startWorker();
   int64_t peakBytes = 0;
 };
 

@@ -108,6 +108,14 @@ def test_kills_and_signals_leave_a_checkpoint_that_goes_on_to_the_same_bits(
             assert process.wait(TIMEOUT_SECONDS) == 128 + stop
         assert saved_step(folder) == len(read_log(log))
 
+    # A closed terminal sends SIGHUP.
+    with running(meshwright, model, len(read_log(log)) + 2, **options) as process:
+        before = saved_step(folder)
+        process.send_signal(signal.SIGHUP)
+        while saved_step(folder) == before or len(read_log(log)) < saved_step(folder) + 2:
+            assert process.poll() is None
+            time.sleep(0.01)
+
     steps = saved_step(folder) + 2
     resumed = train(meshwright, model, **options | {"steps": steps})
     unbroken = train(meshwright, model, steps=steps, **RUN)

@@ -47,9 +47,10 @@ Flags executableFlags() {
   return flagsOf<ArgumentOptions>() + flagsOf<RunOptions>() + flagsOf<ProcessOptions>();
 }
 
-ExitStatus reportRun(const Report &report) {
-  warn(report.notes);
-  inform(summariseRun(report));
+ExitStatus reportRun(const Executed &run) {
+  warn(run.report.notes);
+  print(run.scalars);
+  inform(summariseRun(run.report));
   return Done;
 }
 

@@ -18,6 +18,6 @@ int runProgram(const std::function<std::optional<Request>()> &parse,
 Flags executableFlags();
 
 /// Prints the notes and the summary of a run on standard error.
-ExitStatus reportRun(const Report &report);
+ExitStatus reportRun(const Executed &run);
 
 } // namespace mw

@@ -1,5 +1,6 @@
 #include "tools/meshwright/Commands.h"
 
+#include "jobs/generate/Conversation.h"
 #include "jobs/options/JobOptions.h"
 
 namespace mw {
@@ -52,6 +53,11 @@ std::vector<Command> commands() {
        "train openai-community/gpt2 --mesh fsdp=2 --inputs rows.safetensors --batch 8 --steps 1000 "
        "-o tuned",
        trainFlags()},
+      {"eval", "Give a language model's loss and perplexity on some text, also by position",
+       "eval openai-community/gpt2 --data held-out.jsonl --length 1024", Flags{json} + evalFlags()},
+      {"merge", "Write a plain checkpoint, with an adapter added and narrow weights widened",
+       "merge openai-community/gpt2 --adapter tuned -o merged",
+       Flags{{"output", "FOLDER", "Where to write it", "o"}} + mergeFlags()},
       {"generate", "Continue prompts with a model, or with any step that has state",
        "generate openai-community/gpt2 --mesh tp=2 --prompt \"Once upon a time\" --max-new-tokens "
        "40",
@@ -59,7 +65,7 @@ std::vector<Command> commands() {
            Flags{{"outputs", "FILE", "Where to write the new tokens, as safetensors"},
                  {"stats", "FILE", "Where to write what the run really did, as JSON"},
                  json} +
-           flagsOf<GenerateOptions>() + compileFlags()},
+           flagsOf<ChatOptions>() + flagsOf<GenerateOptions>() + compileFlags()},
       {"tokenize", "Print the tokens of texts, a line of JSON for each",
        "tokenize openai-community/gpt2 --prompt \"Hello, world\"", prompts},
       {"import", "Print a model as text IR",

@@ -1,11 +1,12 @@
 // The `meshwright` command: calls a job, and prints what it gives.
 
 #include "compiler/Notes.h"
+#include "jobs/eval/Evaluate.h"
+#include "jobs/merge/Merge.h"
 #include "jobs/options/JobOptions.h"
 #include "jobs/report/Json.h"
 #include "jobs/report/Text.h"
 #include "jobs/run/Run.h"
-#include "jobs/train/Packing.h"
 #include "runtime/cuda/Image.h"
 #include "support/AtomicFile.h"
 #include "support/Error.h"
@@ -67,12 +68,7 @@ ExitStatus importCommand(const Request &request) {
 
 ExitStatus trainCommand(const Request &request) {
   TrainOptions options = trainOptions(request);
-  if (request.has("inputs") == request.has("data"))
-    throw InputError(
-        "train needs --inputs FILE, with rows of data, or else --data FILE, with text");
   ModelOptions model = modelOptions(request);
-  if (std::optional<std::string> documents = request.get("data"))
-    model.tensors = packDocuments(*documents, model);
   ProgressLine progress(options.steps);
   auto note = [&](const std::string &text) {
     progress.end();
@@ -89,12 +85,37 @@ ExitStatus trainCommand(const Request &request) {
   return static_cast<ExitStatus>(Signalled + trained.signal);
 }
 
+ExitStatus evalCommand(const Request &request) {
+  auto text = request.read<TextDataOptions>();
+  if (request.has("inputs") == request.has("data") || (text.truncates && text.files.empty()))
+    throw InputError(
+        "eval needs --inputs FILE, with rows of tokens, or else --data FILE, with text");
+  ModelOptions model = modelOptions(request);
+  CompileOptions options = compileOptions(request);
+  Evaluation evaluation = evaluate(
+      model.inputs ? model
+                   : withText(model, text, options, [](const std::string &note) { warn({note}); }),
+      options);
+  warn(evaluation.notes);
+  print(request.has("json") ? toJson(evaluation) : toText(evaluation));
+  if (!std::isfinite(evaluation.all.sum))
+    throw RunError("the loss is not finite; try a wider --dtype, or find the op with check");
+  return Done;
+}
+
+ExitStatus mergeCommand(const Request &request) {
+  merge(modelOptions(request), compileOptions(request),
+        request.require("output", "-o FOLDER, for the checkpoint"));
+  return Done;
+}
+
 ExitStatus dispatch(const Request &request) {
   const std::map<std::string, ExitStatus (*)(const Request &)> commands{
       {"run", runCommand},           {"check", checkCommand},     {"explain", explainCommand},
       {"import", importCommand},     {"train", trainCommand},     {"generate", generateCommand},
       {"tokenize", tokenizeCommand}, {"compile", compileCommand}, {"plan", planCommand},
-      {"diff", diffCommand},         {"machine", machineCommand}};
+      {"diff", diffCommand},         {"machine", machineCommand}, {"eval", evalCommand},
+      {"merge", mergeCommand}};
   return commands.at(request.command)(request);
 }
 

@@ -2,6 +2,7 @@
 
 #include "support/Quantity.h"
 
+#include <cmath>
 #include <cstdio>
 #include <unistd.h>
 #include <utility>
@@ -13,7 +14,7 @@ ProgressLine::ProgressLine(int64_t steps) : steps(steps), isTerminal(::isatty(ST
 void ProgressLine::show(const StepRecord &record) {
   auto now = std::chrono::steady_clock::now();
   std::chrono::milliseconds pause(isTerminal ? 100 : 1000);
-  if (lastShown && now - *lastShown < pause && record.step < steps)
+  if (lastShown && now - *lastShown < pause && record.step < steps && !record.evalLoss)
     return;
   lastShown = now;
   std::string step = std::to_string(record.step) + "/" + std::to_string(steps);
@@ -26,6 +27,11 @@ void ProgressLine::show(const StepRecord &record) {
       record.tokens ? "tokens" : "rows", formatBytes(record.peakBytes).c_str(),
       isTerminal ? "\033[K" : "\n");
   isOpen = isTerminal;
+  if (!record.evalLoss)
+    return;
+  end();
+  std::fprintf(stderr, "step %s  validation loss %.4f  perplexity %.3f\n", step.c_str(),
+               *record.evalLoss, std::exp(*record.evalLoss));
 }
 
 void ProgressLine::end() {

@@ -6,8 +6,10 @@
 #include "jobs/tokenizer/Unicode.h"
 #include "runtime/tensors/Safetensors.h"
 
+#include "jobs/generate/Conversation.h"
 #include "jobs/model/ModelFiles.h"
 #include "llvm/Support/JSON.h"
+#include <unistd.h>
 
 namespace mw {
 
@@ -44,9 +46,50 @@ ExitStatus tokenizeCommand(const Request &request) {
   return Done;
 }
 
+/// Each line of standard input is a turn. On a terminal, one that does not fit may be said again.
+static ExitStatus converse(const Request &request, const ModelOptions &model,
+                           const GenerateOptions &options) {
+  if (request.has("outputs") || request.has("stats") || Processes::job().size() > 1)
+    throw InputError(
+        "a conversation has one process, and neither --outputs nor --stats; give a --prompt");
+  text::Tokenizer tokenizer = openTokenizer(model);
+  Conversation conversation(model, tokenizer, request.read<ChatOptions>(), compileOptions(request),
+                            options);
+  warn(conversation.notes());
+  bool isTerminal = ::isatty(STDIN_FILENO) != 0, streams = !request.has("json");
+  inform(isTerminal ? "Each line is a turn, and Ctrl-D ends the conversation.\n" : "");
+  for (std::string line; inform(isTerminal ? "> " : ""), std::getline(std::cin, line);) {
+    if (trim(line).empty())
+      continue;
+    try {
+      Generation::Row row =
+          conversation
+              .answer(std::string(trim(line)),
+                      [&](const std::string &text) { print(streams ? text : ""); })
+              .rows.front();
+      print(streams ? "\n"
+                    : describe(tokenizer, row.tokens,
+                               llvm::json::Object{{"stop", toString(*row.stop)},
+                                                  {"prefilled", row.promptTokens}}));
+      if (streams && row.stop != Generation::Stop::EndToken)
+        warn({std::string("the answer stopped at ") + toString(*row.stop)});
+    } catch (const InputError &error) {
+      if (!isTerminal)
+        throw;
+      warn({error.what()});
+    }
+  }
+  return Done;
+}
+
 ExitStatus generateCommand(const Request &request) {
   ModelOptions model = modelOptions(request);
   GenerateOptions options = generateOptions(request);
+  auto chat = request.read<ChatOptions>();
+  if ((chat.isChat || chat.system) && model.inputs)
+    throw InputError("a chat is of text, and --inputs has tokens already");
+  if (chat.isChat && !request.has("prompt") && !request.has("prompt-file"))
+    return converse(request, model, options);
   std::vector<std::string> texts = readTexts(request);
   std::optional<text::Tokenizer> tokenizer;
   Prompts prompts;
@@ -55,8 +98,9 @@ ExitStatus generateCommand(const Request &request) {
     prompts = readPrompts(TensorFile(*model.inputs));
   } else {
     tokenizer = openTokenizer(model);
-    for (const std::string &each : texts)
-      prompts.push_back(each.empty() ? std::vector<int64_t>() : tokenizer->encode(each));
+    prompts = encodePrompts(model, *tokenizer, texts, chat);
+    if (!chat.isChat)
+      warn(notesOnPlainPrompts(model, *tokenizer, texts));
   }
   std::optional<AtomicFile> outputs, stats;
   for (auto [file, flag] : {std::pair(&outputs, "outputs"), {&stats, "stats"}})

@@ -183,7 +183,8 @@ Expr TensorView::load(const Point &point, Expr shift) const {
   if (partner)
     return joinPair(fromStored(loadStored(*this, point, shift), element),
                     fromStored(loadStored(*this, point, shift + *partner), element));
-  return fromStored(loadStored(*this, point, shift), element);
+  Expr loaded = fromStored(loadStored(*this, point, shift), element);
+  return widen ? widen(point, loaded) : loaded;
 }
 
 void TensorView::store(const Point &point, Expr value, Expr shift) const {

@@ -101,6 +101,8 @@ struct TensorView {
   SmallVector<int64_t> strides;
   /// If it is loaded as pairs (Elements.h): the distance from the first half to the second.
   std::optional<int64_t> partner;
+  /// If the tensor holds narrow codes: gives the elements that those loaded at a point stand for.
+  std::function<Expr(const Point &, Expr)> widen;
 
   TensorView(Expr address, Type element, ArrayRef<int64_t> strides, int64_t offset = 0);
 

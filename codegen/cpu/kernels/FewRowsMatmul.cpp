@@ -40,6 +40,8 @@ private:
   void multiplyBlock(const Task &task, const RowBlock &block, const Span &mine) const;
   void multiplyTile(const Task &task, const RowBlock &block, Expr row, Expr column, Expr apart,
                     const Span &slice) const;
+  void forEachDepthVector(Builder &b, const Span &slice,
+                          function_ref<void(function_ref<Point(const Point &)>)> body) const;
   int64_t passes() const { return ceilDiv(usualRows(), tileRows); }
   /// The sums, lane by lane, of a row with one of a tile's columns.
   Pointer laneSumsAt(const Task &task, Expr row, int64_t column) const {
@@ -64,7 +66,7 @@ DotProductsEmitter::DotProductsEmitter(const MatmulDomain &domain, const std::st
                 roundUp(lanes, kTileColumns));
   takesPairs = depth.size() % 2 == 0 && depth.stride(left.access.getStrides()) == 1 &&
                depth.stride(right.access.getStrides()) == 1 && takePairs();
-  bool slices = passes() > 1 && depth.size() > 2 * kLongestSlice;
+  bool slices = !op.isWidened() && passes() > 1 && depth.size() > 2 * kLongestSlice;
   sliceDepth = evenChunk(depth.size(), slices ? kLongestSlice : depth.size(), lanes);
   laneSums = local.add(element, passes() * tileRows * kTileColumns * lanes);
   sums = local.add(element, usualRows() * blockColumns);
@@ -103,6 +105,30 @@ void DotProductsEmitter::multiplyBlock(const Task &task, const RowBlock &block,
   task.countFlops(mine.count * (block.rows.count * flopsPerResult()));
 }
 
+/// `body` gets a function that moves a point to the next vector of terms. The loop is unrolled over
+/// a group of narrow weights, whose scale and bytes are then loaded once.
+void DotProductsEmitter::forEachDepthVector(
+    Builder &b, const Span &slice,
+    function_ref<void(function_ref<Point(const Point &)>)> body) const {
+  constexpr int64_t kLargestGroup = 128;
+  ArrayRef<int64_t> domain = op.getDomain();
+  size_t groups = domain.size() - 2;
+  if (!op.isWidened() || op.getContractedDims() < 3 || domain.back() % lanes != 0 ||
+      domain[groups] * domain.back() > kLargestGroup)
+    return forEachVector(b, slice, lanes, [&](Lanes indices, Expr) {
+      body([&](const Point &start) { return start.with(depth, indices); });
+    });
+  LoopAxis outer = LoopAxis::range(domain, domain.size() - op.getContractedDims(), groups),
+           places(domain, groups), bytes(domain, groups + 1);
+  b.loop(outer.size(), [&](Expr group) {
+    for (int64_t byte = 0; byte < bytes.size(); byte += lanes)
+      for (int64_t place = 0; place < places.size(); ++place)
+        body([&](const Point &start) {
+          return start.with(outer, group).with(places, place).with(bytes, Lanes{byte, lanes});
+        });
+  });
+}
+
 /// A tile that overhangs the result repeats its last row or column.
 void DotProductsEmitter::multiplyTile(const Task &task, const RowBlock &block, Expr row,
                                       Expr column, Expr apart, const Span &slice) const {
@@ -129,14 +155,14 @@ void DotProductsEmitter::multiplyTile(const Task &task, const RowBlock &block, E
   int64_t perPass = ceilDiv(kTileColumns, passes()), ahead = sliceDepth * (takesPairs ? 2 : 1);
   auto fetched = linesFrom(columns, column + row / tileRows * perPass % kTileColumns * apart, apart,
                            passes() > 1 ? perPass : 0);
-  forEachVector(b, slice, lanes, [&](Lanes indices, Expr) {
+  forEachDepthVector(b, slice, [&](function_ref<Point(const Point &)> atTerms) {
     SmallVector<Expr> factors;
     for (const Point &start : myColumns)
-      factors.push_back(streamed.load(start.with(depth, indices)));
+      factors.push_back(streamed.load(atTerms(start)));
     for (const Point &start : fetched)
-      (streamed.at(start.with(depth, indices)) + ahead).prefetch();
+      (streamed.at(atTerms(start)) + ahead).prefetch();
     for (auto [index, start] : llvm::enumerate(myRows)) {
-      Expr x = left.in(task).load(start.with(depth, indices));
+      Expr x = left.in(task).load(atTerms(start));
       for (auto [total, factor] :
            llvm::zip(ArrayRef(totals).drop_front(index * kTileColumns), factors))
         total.set((takesPairs ? addPairProducts : multiplyAdd)(x, factor, total.get()));

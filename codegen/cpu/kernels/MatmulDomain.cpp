@@ -10,11 +10,12 @@ namespace mw::cpu {
 MatmulDomain::MatmulDomain(MatmulKernelOp op)
     : op(op), element(getAccumulatorType(elementOf(op.getLhs()))),
       left{op.getLhs(), op.getLhsAccess()}, right{op.getRhs(), op.getRhsAccess()} {
+  right.widening = op.isWidened() ? &op.getWidening() : nullptr;
   ArrayRef<int64_t> domain = op.getDomain();
   size_t kept = domain.size() - op.getContractedDims();
   SmallVector<size_t> batchDims, rowDims, columnDims;
   for (size_t dim = 0; dim < kept; ++dim) {
-    bool inLeft = left.access.getStrides()[dim] != 0, inRight = right.access.getStrides()[dim] != 0;
+    bool inLeft = left.access.getStrides()[dim] != 0, inRight = op.rhsMovesAlong(dim);
     if (groupsRows())
       inRight = !(inLeft = dim < op.getRowDims());
     else if (groupsDepth() && dim > 0)
@@ -88,6 +89,17 @@ MatmulDomain::RowBlock MatmulDomain::blockOfGroupedRows(const Task &task, Expr i
           (count > 0) & (group < groups)};
 }
 
+TensorView MatmulDomain::Operand::unpaired(const Task &task) const {
+  TensorView view = task.view(tensor, access);
+  if (widening)
+    view.widen = [&task, region = widening](const Point &point, Expr codes) {
+      RegionEvaluator evaluator(task, point);
+      evaluator.bind(region->getArgument(0), codes);
+      return evaluator.evaluateYield(*region)[0];
+    };
+  return view;
+}
+
 int64_t MatmulDomain::Operand::elementBytes() const { return bytesOfScalar(elementOf(tensor)); }
 
 void MatmulDomain::transpose() {
@@ -97,7 +109,7 @@ void MatmulDomain::transpose() {
 
 bool MatmulDomain::takePairs() {
   Shape domain = op.getDomain().vec();
-  if (!elementOf(left.tensor).isBF16() || depth.size() == 1 || groupsDepth())
+  if (!elementOf(left.tensor).isBF16() || depth.size() == 1 || groupsDepth() || op.isWidened())
     return false;
   if (domain[depth.dimensions().back()] % 2 != 0) {
     if (depth.dimensions().size() > 1)

@@ -14,8 +14,10 @@ public:
     Value tensor;
     AccessAttr access;
     std::optional<size_t> pairedDim;
+    /// Null unless the tensor holds narrow codes.
+    Region *widening = nullptr;
 
-    TensorView unpaired(const Task &task) const { return task.view(tensor, access); }
+    TensorView unpaired(const Task &task) const;
     TensorView in(const Task &task) const {
       return pairedDim ? unpaired(task).pairedAlong(*pairedDim) : unpaired(task);
     }

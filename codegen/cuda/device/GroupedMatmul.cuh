@@ -33,11 +33,10 @@ public:
       const i32 term = first + (AlongTerms ? inner(copy) : outer(copy));
       const bool exists = lineOf(copy) < operand.lines() && term < operand.tile.terms;
       T *to = tile.at(outer(copy), inner(copy));
-      const i64 offset = exists ? operand.offsetOf(term) : 0;
       if constexpr (Chunked)
-        copyAsync(to, 0, starts[copy] + offset, exists);
+        copyAsync(to, 0, starts[copy] + (exists ? operand.offsetOf(term) : 0), exists);
       else
-        *to = exists ? startOf(copy)[offset] : T(0.0f);
+        *to = exists ? T(operand.element(lineOf(copy), term)) : T(0.0f);
     }
   }
 
@@ -155,8 +154,7 @@ __device__ void stagePlainly(Operand operand, i32 first, Real *staged) {
     const i32 line = AlongTerms ? index / Terms : index % Lines,
               term = AlongTerms ? index % Terms : index / Lines;
     const bool exists = line < operand.lines() && first + term < operand.tile.terms;
-    staged[term * (Lines + 1) + line] =
-        exists ? Real(operand.line(line)[operand.offsetOf(first + term)]) : 0;
+    staged[term * (Lines + 1) + line] = exists ? Real(operand.element(line, first + term)) : 0;
   }
 }
 

@@ -91,6 +91,13 @@ struct GroupedOperand {
     return IsLeft ? tile.problem.leftTerm(tile.term(term))
                   : tile.problem.rightTerm(tile.term(term));
   }
+  /// Narrow weights are widened here.
+  __device__ auto element(i32 index, i32 term) const {
+    if constexpr (!IsLeft && decltype(tile.problem)::kWidensRight)
+      return tile.problem.widenRight(tile.group, tile.column(index), tile.term(term));
+    else
+      return line(index)[offsetOf(term)];
+  }
 };
 
 } // namespace mw

@@ -67,7 +67,7 @@ struct GroupedProbe {
   static constexpr i32 kGroups = 2, kRows = Rows, kColumns = Columns, kTerms = Terms;
   static constexpr bool kGroupsRows = GroupsRows, kStoresPairs = true;
   static constexpr bool kLeftAlongTerms = LeftAlongTerms, kRightAlongTerms = RightAlongTerms;
-  static constexpr bool kLeftChunked = true, kRightChunked = true;
+  static constexpr bool kLeftChunked = true, kRightChunked = true, kWidensRight = false;
   const T *left, *right;
   f32 *results;
 

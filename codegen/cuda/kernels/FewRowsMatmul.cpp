@@ -3,6 +3,7 @@
 // registers. Unlike a call of cuBLAS, this takes any epilogue and can share a launch.
 
 #include "codegen/cuda/kernels/Families.h"
+#include "codegen/cuda/kernels/Pointwise.h"
 #include "codegen/cuda/kernels/Total.h"
 
 namespace mw::cuda {
@@ -26,7 +27,7 @@ struct FewRows {
       return sizes;
     };
     Shape left = varyingIn(op.getLhsAccess()), right = varyingIn(op.getRhsAccess());
-    weightsAreLeft = elementCount(left) > elementCount(right);
+    weightsAreLeft = !op.isWidened() && elementCount(left) > elementCount(right);
     columns = weightsAreLeft ? left : right;
     for (auto [size, ofColumns] : llvm::zip(kept, columns))
       rows.push_back(size / ofColumns);
@@ -49,9 +50,10 @@ bool hasFewRows(MatmulKernelOp op) {
         .holdsPacks(shape.packLength);
   };
   int64_t columns = elementCount(shape.columns);
+  // cuBLAS would need narrow weights widened first, however few their columns.
   return !shape.depth.empty() && shape.depth.back() % shape.packLength == 0 &&
          elementCount(shape.rows) <= kMostFewRows && columns < INT32_MAX / 64 &&
-         (columns >= kFewestColumns ||
+         (columns >= kFewestColumns || op.isWidened() ||
           columns * elementCount(shape.depth) <= kSmallWeightElements) &&
          holdsPacks(op.getLhs(), op.getLhsAccess()) && holdsPacks(op.getRhs(), op.getRhsAccess());
 }
@@ -64,7 +66,7 @@ void printFewRowsMatmul(Printer &out, MatmulKernelOp op) {
              result = out.view(op.getResult(), rowMajorStrides(kept));
   if (shape.weightsAreLeft)
     std::swap(tokens, weights);
-  Total total{Reduction::Sum, weights.element};
+  Total total{Reduction::Sum, tokens.element};
 
   // The point of each row, in this warp's column.
   SmallVector<IndexExprs> points(elementCount(shape.rows), Printer::indicesOf(domain));
@@ -83,7 +85,15 @@ void printFewRowsMatmul(Printer &out, MatmulKernelOp op) {
   out.open("for ({0} term = laneInWarp() * {1}; term < {2}; term += kWarpSize * {1})",
            out.countType(), shape.packLength, elementCount(shape.depth));
   out.declareIndices("term", domain, kept.size(), domain.size());
-  out.line("const auto weights = loadPack<{0}>(&{1});", shape.packLength, weights.at(points[0]));
+  if (op.isWidened()) {
+    out.line("Pack<{0}, {1}> weights;", typeName(tokens.element), shape.packLength);
+    printPack(out, domain, shape.packLength, weights, &op.getWidening(),
+              [&](ArrayRef<std::string> widened) {
+                out.line("weights[next] = {0}({1});", typeName(tokens.element), widened[0]);
+              });
+  } else {
+    out.line("const auto weights = loadPack<{0}>(&{1});", shape.packLength, weights.at(points[0]));
+  }
   for (auto [row, point] : llvm::enumerate(points))
     out.line("total{0}.addProducts(weights, loadPack<{1}>(&{2}));", row, shape.packLength,
              tokens.at(point));

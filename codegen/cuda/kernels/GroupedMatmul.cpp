@@ -117,10 +117,11 @@ OperandOrder GroupedMatmulPrinter::printOperand(StringRef name, DeviceView view,
   bool alongTerms = op.groupsRows() && !terms.dims.empty() && view.strides[terms.dims.back()] == 1;
   bool alongGroupedRows = !alongTerms && op.groupsRows() && name == "left";
   std::string title = llvm::convertToCamelFromSnakeCase(name, /*capitalizeFirst=*/true);
-  bool isChunked = !alongGroupedRows && hasRuns(view, alongTerms ? terms : line.back(), 8);
+  bool isChunked = !alongGroupedRows && view.element == left.element &&
+                   hasRuns(view, alongTerms ? terms : line.back(), 8);
   out.line("static constexpr bool k{0}AlongTerms = {1}, k{0}Chunked = {2};", title, alongTerms,
            isChunked);
-  out.line("__device__ const Element *{0}Line({1}i32 {2}) const {{ return &{3}; }", name,
+  out.line("__device__ auto {0}Line({1}i32 {2}) const {{ return &{3}; }", name,
            line.size() > 1 ? "i32 group, " : "", line.back().index, view.at(indicesOf(line)));
   view.offset = 0;
   out.line("__device__ i64 {0}Term(i32 term) const {{ return {1}; }", name,
@@ -152,6 +153,15 @@ GroupedProblem GroupedMatmulPrinter::printProblem() {
                          .groupsRows = op.groupsRows(),
                          .left = printOperand("left", left, rows),
                          .right = printOperand("right", right, {group, columns})};
+
+  out.line("static constexpr bool kWidensRight = {0};", op.isWidened());
+  if (op.isWidened()) {
+    IndexExprs indices = indicesOf({group, columns, terms});
+    out.open("__device__ Real widenRight(i32 group, i32 column, i32 term) const");
+    out.bind(op.getWidening().getArgument(0), right.at(indices));
+    out.line("return {0};", out.print(Printer::yieldsOf(op.getWidening()), indices)[0]);
+    out.close();
+  }
 
   IndexExprs point = indicesOf({group, rows, columns});
   point.resize(kept.size());

@@ -1,10 +1,11 @@
 // Matmul kernels, as one call of cuBLAS. An operand that is no batch of strided matrices is first
-// packed, and an epilogue that does more than round, and add a tensor and a bias, follows as a
-// stage of its own.
+// packed, narrow weights are first widened into the workspace, and an epilogue that does more than
+// round, and add a tensor and a bias, follows as a stage of its own.
 
 #include "codegen/cuda/kernels/Families.h"
 #include "codegen/cuda/kernels/LinearEpilogue.h"
 #include "codegen/cuda/kernels/Pointwise.h"
+#include "codegen/cuda/kernels/Widening.h"
 
 namespace mw::cuda {
 
@@ -55,7 +56,7 @@ MatmulPrinter::MatmulPrinter(Printer &out, MatmulKernelOp op)
     : out(out), op(op), domain(op.getDomain()),
       operands{out.view(op.getLhs(), op.getLhsAccess()), out.view(op.getRhs(), op.getRhsAccess())} {
   for (auto [dim, size] : llvm::enumerate(domain)) {
-    bool inFirst = operands[0].strides[dim] != 0, inSecond = operands[1].strides[dim] != 0;
+    bool inFirst = operands[0].strides[dim] != 0, inSecond = op.rhsMovesAlong(dim);
     if (size > 1)
       (dim + op.getContractedDims() >= domain.size() ? depth
        : !inSecond                                   ? columns
@@ -67,6 +68,8 @@ MatmulPrinter::MatmulPrinter(Printer &out, MatmulKernelOp op)
     std::swap(rows, columns);
     left = 0;
   }
+  if (op.isWidened())
+    operands[1] = printWidening(out, op);
   orderDepth();
 }
 
@@ -119,7 +122,8 @@ Gemm::Matrix MatmulPrinter::operand(int number, const Dims &own, bool isLeft) {
   DeviceView source = operands[number];
   if (std::optional<Gemm::Matrix> inPlace =
           isLeft ? describe(source, own, depth) : describe(source, depth, own)) {
-    inPlace->buffer = number;
+    inPlace->buffer = source.buffer;
+    inPlace->offset += source.workspaceOffset;
     return *inPlace;
   }
   Gemm::Matrix matrix;

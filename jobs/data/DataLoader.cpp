@@ -1,5 +1,7 @@
 // Checkpoints hold a position and a fingerprint, so neither the order nor the hash may ever change.
-#include "jobs/train/DataLoader.h"
+#include "jobs/data/DataLoader.h"
+
+#include "jobs/corpus/Corpus.h"
 
 #include "support/SplitMix.h"
 
@@ -10,13 +12,18 @@ namespace mw {
 
 static int64_t rowSize(const Shape &shape) { return elementCount(std::span(shape).subspan(1)); }
 
-DataLoader::DataLoader(const TrainingStep &step, std::optional<uint64_t> shuffleSeed)
-    : seed(shuffleSeed) {
-  const TensorFile &data = *step.model().givenInputs();
-  for (const LossSignature::Argument &input : step.loss().data) {
-    specs.emplace_back(input.spec).shape.front() = step.batch();
-    if (const Shape &given = data.at(input.spec.name).shape; !given.empty())
+DataLoader::DataLoader(const Model &model, std::vector<TensorSpec> ofBatch,
+                       std::optional<uint64_t> shuffleSeed)
+    : specs(std::move(ofBatch)), corpus(model.modelOptions().corpus), seed(shuffleSeed) {
+  const TensorFile &data = *model.givenInputs();
+  for (const TensorSpec &spec : specs) {
+    if (const Shape &given = data.at(spec.name).shape; !given.empty())
       count = std::max(count, given.front());
+    if (int64_t largest = corpus ? corpus->summary().largestToken : 0;
+        corpus && spec.name == "input_ids" && spec.range && largest >= spec.range->high)
+      throw InputError(
+          llvm::formatv("{0}: the tokenizer gives the token {1}, but the model's are from 0 to {2}",
+                        data.path().string(), largest, spec.range->high - 1));
   }
   if (count == 0)
     throw InputError(data.path().string() + ": holds no rows");
@@ -30,6 +37,8 @@ DataLoader::DataLoader(const TrainingStep &step, std::optional<uint64_t> shuffle
   Arguments checked(whole, {.inputs = &data});
   for (size_t input = 0; input < checked.size(); ++input)
     tensors.push_back(checked.slice(input, 0));
+  if (corpus)
+    count = corpus->summary().rows;
 }
 
 int64_t DataLoader::rowAt(int64_t position) {
@@ -47,6 +56,14 @@ int64_t DataLoader::rowAt(int64_t position) {
 }
 
 void DataLoader::copyRow(size_t input, int64_t row, std::byte *target) const {
+  if (corpus) {
+    const auto &names = text::Corpus::kColumnNames;
+    std::vector<int64_t> values = corpus->read(
+        static_cast<text::Corpus::Column>(llvm::find(names, specs[input].name) - names.begin()),
+        row);
+    return convertElements(DType::I64, reinterpret_cast<const std::byte *>(values.data()),
+                           specs[input].dtype, target, std::ssize(values));
+  }
   const HostTensor &all = tensors[input];
   int64_t length = rowSize(all.shape);
   convertElements(all.dtype, all.data.get() + row % all.shape[0] * length * byteWidth(all.dtype),

@@ -1,7 +1,7 @@
-// The training data, as an endless sequence of rows.
+// The data of training or evaluation, as an endless sequence of rows.
 #pragma once
 
-#include "jobs/train/TrainingStep.h"
+#include "jobs/model/Model.h"
 
 namespace mw {
 
@@ -10,9 +10,12 @@ namespace mw {
 /// needs.
 class DataLoader {
 public:
-  /// Reads the inputs of the step's model. Without a seed, each epoch is in the file's order.
-  /// Throws an InputError.
-  DataLoader(const TrainingStep &step, std::optional<uint64_t> shuffleSeed);
+  /// Reads the model's inputs, in batches of the shapes of `specs`. Without a seed, each epoch is
+  /// in the file's order. Throws an InputError.
+  DataLoader(const Model &model, std::vector<TensorSpec> specs,
+             std::optional<uint64_t> shuffleSeed);
+
+  int64_t rowCount() const { return count; }
 
   /// The batch that starts at `position`, for each of the step's inputs.
   std::vector<HostTensor> batchAt(int64_t position);
@@ -27,7 +30,9 @@ private:
 
   /// Of a step's rows.
   std::vector<TensorSpec> specs;
+  /// The rows are in one of these two.
   std::vector<HostTensor> tensors;
+  std::shared_ptr<const text::Corpus> corpus;
   int64_t count = 0;
   std::optional<uint64_t> seed;
 
