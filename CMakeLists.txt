@@ -14,6 +14,7 @@ target_link_libraries(mw_sharding PRIVATE -Wl,--push-state,--as-needed yaml-cpp 
 add_subdirectory(runtime)
 mw_library(mw_machine machine LINK mw_sharding mw_tensors)
 mw_embed(machine/Shipped.inc machine/data/*.json)
+mw_embed(frontends/huggingface/KnownModels.inc frontends/huggingface/known-models.json)
 
 # On MLIR.
 add_subdirectory(ir)

@@ -118,3 +118,11 @@ foreach(level IN LISTS MW_MLIR_LEVELS)
     <ir/Ops.h>)
   mw_optimise(mw_mlir_${level} -${level})
 endforeach()
+
+# Of the copies of an inline function, a linker keeps the first. This makes that an optimised one.
+function(mw_link_optimised_first target)
+  if(NOT CMAKE_BUILD_TYPE)
+    target_link_options(${target} PRIVATE
+      "LINKER:--whole-archive,$<TARGET_FILE:mw_passes>,$<TARGET_FILE:mw_ir>,$<TARGET_FILE:mw_compiler>,--no-whole-archive")
+  endif()
+endfunction()

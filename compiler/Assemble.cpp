@@ -56,8 +56,8 @@ struct Assembler {
           if (std::optional<step::Copy> copy = copyTableInto(result))
             steps.emplace_back(*copy);
       llvm::TypeSwitch<Operation *>(&op)
-          .Case<KernelOpInterface, StartOp, WaitOp, CopyOp, DeviceIdOp, ScanOp, WhileOp, IfOp>(
-              [&](auto each) { steps.emplace_back(stepOf(each)); });
+          .Case<KernelOpInterface, StartOp, WaitOp, CopyOp, DeviceIdOp, ScanOp, StageLoopOp,
+                WhileOp, IfOp>([&](auto each) { steps.emplace_back(stepOf(each)); });
     }
     return steps;
   }
@@ -100,6 +100,11 @@ struct Assembler {
 
   step::Loop stepOf(ScanOp op) {
     return {op.getTripCount(), op.getReverse(), schedule(*op.getBody())};
+  }
+
+  step::StageLoop stepOf(StageLoopOp op) {
+    return {op.getLoop(), executable.mesh.find(kStageAxis).value_or(Axis()),
+            schedule(*op.getBody())};
   }
 
   step::While stepOf(WhileOp op) {

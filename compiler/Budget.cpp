@@ -1,6 +1,6 @@
 #include "compiler/Budget.h"
 
-#include "compiler/search/Search.h"
+#include "compiler/search/Tuner.h"
 #include "support/Error.h"
 #include "support/Quantity.h"
 
@@ -67,7 +67,10 @@ Lowering fitInto(int64_t budget, Lowering fastest, ModuleOp program, const Compi
   SearchSpace space{.remat = hasGradient(program)};
   Choices start = defaultChoices(options, space);
   trials.add({start, fastest.report()});
-  const Choices &best = search(trials, space, budget, start).front()->choices;
+  Tuner tuner(trials, space, budget, {});
+  tuner.start(start, HUGE_VAL);
+  tuner.tune();
+  const Choices &best = tuner.best()->choices;
   return best == start ? std::move(fastest) : lower(program, trials.optionsOf(best), target);
 }
 

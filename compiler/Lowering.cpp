@@ -14,6 +14,7 @@
 #include "ir/Program.h"
 #include "passes/Passes.h"
 #include "passes/reshard/ShardedType.h"
+#include "passes/stages/Stages.h"
 #include "runtime/Launches.h"
 #include "support/Error.h"
 
@@ -47,6 +48,8 @@ PipelineOptions pipelineOptions(const CompileOptions &options, const Target &tar
           .attentionBlock = options.block.value_or(target.attentionBlock()),
           .experts = options.experts,
           .tokenBlock = options.tokenBlock.value_or(options.defaultTokenBlock()),
+          .interleave = options.interleave.value_or(1),
+          .microBatches = options.microBatches.value_or(0),
           .machine = options.pricedMachine(),
           .collectives = options.gpuCollectives(),
           .canShareLaunch = [&](KernelOpInterface op) { return target.canShareLaunch(op); },
@@ -94,9 +97,14 @@ Lowering finish(OwningOpRef<ModuleOp> device, func::FuncOp sharded, Report repor
 
   LaunchFlops flops = predictFlops(fused, kernels, sharded, options.inputs, report);
   report.flops = totalFlops(fused, flops);
-  report.estimate = estimateTime(fused, flops, options.pricedMachine(), report.dtype);
+  report.estimate = estimateTime(fused, sharded, flops, options.pricedMachine(), report.dtype);
+  for (const Executable::Argument &argument : executable.arguments)
+    if (const Shape &shape = argument.spec.shape;
+        argument.spec.name == "input_ids" && shape.size() > 1)
+      report.batch = {elementCount(shape) / shape.back(), shape.back()};
   report.launches = countLaunches(executable);
   report.blocks = describeBlocks(fused);
+  report.pipelines = describePipelines(fused);
   predictTraffic(fused, kernels, report);
   report.tally(executable, countTransfers(executable));
   predictMemory(executable, sharded, memory, options.threads, report);
@@ -138,6 +146,8 @@ Lowering lower(ModuleOp program, const CompileOptions &options, const Target &ta
   reportOnNormalised(copy.entry(), pipeline, report);
 
   copy.run(buildDifferentiatePipeline, pipeline);
+  if (pipeline.isForXla && !findStagedLoops(*copy.module).empty())
+    throw InputError("--target xla cannot run a pipeline; give the devices of pp to another axis");
   copy.run(buildShardPipeline, pipeline);
   OwningOpRef<ModuleOp> sharded = copy.module->clone();
   report.attention = describeAttention(getEntry(*sharded));
@@ -173,10 +183,15 @@ OwningOpRef<ModuleOp> flatten(ModuleOp program) {
   return std::move(copy.module);
 }
 
-OwningOpRef<ModuleOp> differentiate(ModuleOp program) {
+OwningOpRef<ModuleOp> normalise(ModuleOp program) {
   WorkingCopy copy(program);
   copy.run(buildFlattenPipeline);
   copy.run(buildNormalisePipeline);
+  return std::move(copy.module);
+}
+
+OwningOpRef<ModuleOp> differentiate(ModuleOp program) {
+  WorkingCopy copy(*normalise(program));
   copy.run(buildDifferentiatePipeline, PipelineOptions());
   return std::move(copy.module);
 }

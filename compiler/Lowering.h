@@ -25,4 +25,7 @@ std::unique_ptr<Target> createTarget(const CompileOptions &options);
 /// InputError.
 Lowering lower(ModuleOp program, const CompileOptions &options, const Target &target);
 
+/// A copy of the program in the fewest kinds of op. Throws an InputError.
+OwningOpRef<ModuleOp> normalise(ModuleOp program);
+
 } // namespace mw

@@ -29,7 +29,8 @@ std::optional<ExpertForm> CompileOptions::readExperts(const Setting &setting) {
 }
 
 int64_t CompileOptions::defaultTokenBlock() const {
-  return target == Backend::Cuda ? 4 * kDefaultTokenBlock : kDefaultTokenBlock;
+  return target == Backend::Cuda || machine.hasOwnLinks() ? 4 * kDefaultTokenBlock
+                                                          : kDefaultTokenBlock;
 }
 
 std::optional<int64_t> CompileOptions::readTokenBlock(const Setting &setting) {
@@ -40,6 +41,12 @@ std::optional<int64_t> CompileOptions::readTokenBlock(const Setting &setting) {
 
 std::optional<Recomputation> CompileOptions::readRemat(const Setting &setting) {
   return setting.choiceOrAuto<Recomputation>(kRecomputations);
+}
+
+int64_t CompileOptions::readInterleave(const Setting &setting) {
+  if (setting.count() > Split::kMostRounds)
+    throw InputError("--interleave is at most " + std::to_string(Split::kMostRounds));
+  return setting.count();
 }
 
 Backend CompileOptions::readTarget(const Setting &setting) {

@@ -41,9 +41,10 @@ struct CompileOptions {
   std::optional<ExpertForm> experts;
   /// 0 takes all tokens at once.
   std::optional<int64_t> tokenBlock;
-  /// The most tokens in a block unless memory is short. A GPU needs more to be kept busy.
+  /// The most tokens in a block unless memory is short. An accelerator needs more to be kept busy.
   int64_t defaultTokenBlock() const;
   std::optional<Recomputation> remat;
+  std::optional<int64_t> interleave, microBatches;
   std::optional<int64_t> memory;
   Machine machine = Machine::nominal();
   Backend target = Backend::Cpu;
@@ -88,6 +89,14 @@ struct CompileOptions {
         Flag{"remat", "POLICY",
              "What the backward pass rematerialises: auto, none, mlp, attention, matmuls or full"},
         readRemat);
+    option(interleave,
+           Flag{"interleave", "N",
+                "The chunks of layers that each stage of a pipeline holds (default 1)"},
+           readInterleave);
+    option(microBatches,
+           Flag{"micro-batches", "N",
+                "Into how many a pipeline splits the rows, outside training (default: chosen)"},
+           &Setting::count);
     option(memory,
            Flag{"memory", "SIZE",
                 "The budget of each device, such as 16GiB. What is auto is chosen to fit"},
@@ -124,6 +133,7 @@ struct CompileOptions {
   static std::optional<ExpertForm> readExperts(const Setting &setting);
   static std::optional<int64_t> readTokenBlock(const Setting &setting);
   static std::optional<Recomputation> readRemat(const Setting &setting);
+  static int64_t readInterleave(const Setting &setting);
   static Backend readTarget(const Setting &setting);
   static std::string readTilings(const Setting &setting);
   static CollectiveMode readCollectives(const Setting &setting);

@@ -90,6 +90,7 @@ std::vector<std::string> place(ModuleOp module, const PlacementOptions &options)
   // A mesh that lacks one of the usual axes, or of the program's own, has it with size 1.
   AxisNames known;
   known.add(withExpertAxis(defaultRules()));
+  known.axes.add(kStageAxis);
   known.add(ownMesh);
   known.addAnnotations(module);
   AxisNames plausible = known;
@@ -120,6 +121,7 @@ std::vector<std::string> place(ModuleOp module, const PlacementOptions &options)
     rules = withExpertAxis(rules);
 
   AxisNames used;
+  used.axes.add(kStageAxis);
   used.add(rules);
   used.addAnnotations(module);
   plausible.add(rules);

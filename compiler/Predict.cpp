@@ -93,6 +93,15 @@ std::vector<Report::Block> describeBlocks(func::FuncOp fused) {
   return all;
 }
 
+std::vector<Report::Pipeline> describePipelines(func::FuncOp fused) {
+  std::vector<Report::Pipeline> all;
+  fused.walk([&](StageLoopOp op) {
+    if (op.getLoop().over == StageLoop::Over::Ticks)
+      all.push_back({op.getLoop().pipeline, formatLocation(op.getLoc())});
+  });
+  return all;
+}
+
 std::vector<Report::Dispatch> describeExperts(func::FuncOp fused) {
   std::vector<Report::Dispatch> all;
   if (auto records = fused->getAttrOfType<ArrayAttr>(kDispatchesAttr))

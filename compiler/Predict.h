@@ -12,6 +12,7 @@ std::vector<Report::RuleUse> describeRules(func::FuncOp normalised);
 std::vector<Report::Attention> describeAttention(func::FuncOp sharded);
 
 std::vector<Report::Block> describeBlocks(func::FuncOp fused);
+std::vector<Report::Pipeline> describePipelines(func::FuncOp fused);
 std::vector<Report::Dispatch> describeExperts(func::FuncOp fused);
 
 void predictMemory(const Executable &executable, func::FuncOp sharded, const MemoryPlan &memory,

@@ -7,16 +7,23 @@
 
 namespace mw {
 
+static double expectedRuns(DataFlowOpInterface op, PipelineEnd end) {
+  auto staged = dyn_cast<StageLoopOp>(*op);
+  return staged ? staged.getLoop().meanRuns(stageAt(end, staged.getLoop().pipeline.stages))
+                : static_cast<double>(op.getExpectedRuns());
+}
+
 /// Adds up a cost of each op over all iterations. Of a branch's regions, the dearer one counts.
-static long double sumOverRuns(Block &block, function_ref<double(Operation *)> costOf) {
+static long double sumOverRuns(Block &block, function_ref<double(Operation *)> costOf,
+                               PipelineEnd end) {
   long double total = 0;
   for (Operation &op : block) {
     total += costOf(&op);
     if (auto flow = dyn_cast<DataFlowOpInterface>(op)) {
       long double once = 0;
       for (Region &region : op.getRegions())
-        once = std::max(once, sumOverRuns(region.front(), costOf));
-      total += once * flow.getExpectedRuns();
+        once = std::max(once, sumOverRuns(region.front(), costOf, end));
+      total += once * expectedRuns(flow, end);
     }
   }
   return total;
@@ -24,7 +31,11 @@ static long double sumOverRuns(Block &block, function_ref<double(Operation *)> c
 
 static int64_t totalOf(func::FuncOp fused, function_ref<double(Operation *)> costOf,
                        int64_t most = INT64_MAX / 2) {
-  return std::llround(std::min<long double>(sumOverRuns(fused.front(), costOf), most));
+  long double busiest = 0;
+  for (PipelineEnd end :
+       ArrayRef(kPipelineEnds).take_front(getMesh(fused).find(kStageAxis) ? 2 : 1))
+    busiest = std::max(busiest, sumOverRuns(fused.front(), costOf, end));
+  return std::llround(std::min<long double>(busiest, most));
 }
 
 int64_t totalFlops(func::FuncOp fused, const LaunchFlops &flops) {

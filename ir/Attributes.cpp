@@ -62,6 +62,17 @@ void AxesAttr::print(AsmPrinter &printer) const {
 // #mw.sharding
 //===------------------------------------------------------------------------------------------===//
 
+static ParseResult parseRounds(AsmParser &parser, NamedSplit &split) {
+  SMLoc location = parser.getCurrentLocation();
+  split.placement = Placement::Cyclic;
+  if (parser.parseInteger(split.rounds))
+    return failure();
+  if (split.rounds < 2 || split.rounds > Split::kMostRounds)
+    return parser.emitError(location, "a cyclic placement has from 2 to ")
+           << Split::kMostRounds << " rounds";
+  return success();
+}
+
 static ParseResult parseSplit(AsmParser &parser, NamedSplit &split) {
   SMLoc location = parser.getCurrentLocation();
   if (parser.parseKeywordOrString(&split.axis))
@@ -75,6 +86,8 @@ static ParseResult parseSplit(AsmParser &parser, NamedSplit &split) {
   }
   if (succeeded(parser.parseOptionalKeyword("zigzag")))
     split.placement = Placement::Zigzag;
+  else if (succeeded(parser.parseOptionalKeyword("cyclic")))
+    return parseRounds(parser, split);
   return success();
 }
 
@@ -91,6 +104,8 @@ static void printSplits(AsmPrinter &printer, const std::vector<NamedSplit> &spli
       printer << ":(" << split.major << ')' << split.size;
     if (split.placement == Placement::Zigzag)
       printer << " zigzag";
+    if (split.placement == Placement::Cyclic)
+      printer << " cyclic " << split.rounds;
   });
   printer << ']';
 }

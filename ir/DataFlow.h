@@ -12,6 +12,7 @@ struct DataFlowEdge {
     Carry,   ///< `operand`, and then each iteration's yield, becomes `argument`, and last `result`.
     Slice,   ///< `argument` is one index of the first dimension of `operand`.
     Stack,   ///< Each iteration's yield is one index of the first dimension of `result`.
+    Update,  ///< `result` is `operand`, with each iteration's yield in the place of its `argument`.
     Forward, ///< `result` is `operand`, or the yield of whichever region ran.
   };
 
@@ -23,7 +24,11 @@ struct DataFlowEdge {
   mlir::OpResult result;
 
   /// Whether the targets have one dimension more or less than the sources.
-  bool changesRank() const { return kind == Kind::Slice || kind == Kind::Stack; }
+  bool changesRank() const {
+    return kind == Kind::Slice || kind == Kind::Stack || kind == Kind::Update;
+  }
+  /// Whether the loop overwrites the operand, whose memory becomes the result's.
+  bool overwritesOperand() const { return kind == Kind::Carry || kind == Kind::Update; }
   /// The values of `operand` and `yields`.
   llvm::SmallVector<mlir::Value, 2> sources() const;
   /// `argument` and `result`.

@@ -1,6 +1,6 @@
 // The ops that the compiler makes as it spreads a program over a mesh. Their text is not stable.
 
-include "ir/Base.td"
+include "ir/ControlFlowOps.td"
 
 def MW_ReshardOp : MW_Op<"reshard", [Pure]> {
   let summary = "The same tensor under the sharding in its result's type";
@@ -61,4 +61,35 @@ def MW_CopyOp : MW_Op<"copy", [Pure, AllTypesMatch<["input", "result"]>]> {
   let arguments = (ins MW_Tensor:$input);
   let results = (outs MW_Tensor:$result);
   let assemblyFormat = "$input attr-dict `:` type($input)";
+}
+
+def MW_StageLoopOp : MW_RegionOp<"stage_loop", ["eraseEdgeOperand"], [MW_Loop, AttrSizedOperandSegments]> {
+  let summary = "A loop of which each stage of a pipeline runs only the iterations that are its turn";
+  let description = [{
+    ```mlir
+    %y, %saved = mw.stage_loop "layers" of [4, 32, 1, 8, 1, 1] carry(%x : tensor<64xf32>)
+        update(%old : tensor<8x64xf32>) slice(%w : tensor<8x64xf32>) -> tensor<64xf32>, tensor<8x64xf32> {
+    ^bb0(%carried: tensor<64xf32>, %replaced: tensor<64xf32>, %weight: tensor<64xf32>):
+      %next = arith.mulf %carried, %weight : tensor<64xf32>
+      mw.yield %next, %carried : tensor<64xf32>, tensor<64xf32>
+    }
+    ```
+    The attributes are the fields of a `StageLoop` and of its `PipelineSchedule`. Carries and slices are
+    those of `mw.scan`. An iteration also replaces its slice of each updated operand, whose other
+    slices stay as they were.
+  }];
+  let arguments = (ins StrAttr:$over, DenseI64ArrayAttr:$pipeline, UnitAttr:$backward,
+                       Variadic<MW_Tensor>:$inits, Variadic<MW_Tensor>:$updated,
+                       Variadic<MW_Tensor>:$sliced);
+  let regions = (region SizedRegion<1>:$region);
+  let builders = [
+    // Makes a body with its arguments and no terminator.
+    OpBuilder<(ins "const ::mw::StageLoop &":$loop, "::mlir::ValueRange":$inits,
+                   "::mlir::ValueRange":$updated, "::mlir::ValueRange":$sliced)>];
+  let assemblyFormat = [{
+    $over `of` $pipeline (`backward` $backward^)? (`carry` `(` $inits^ `:` type($inits) `)`)?
+    (`update` `(` $updated^ `:` type($updated) `)`)? (`slice` `(` $sliced^ `:` type($sliced) `)`)?
+    (`->` type($results)^)? attr-dict-with-keyword $region
+  }];
+  let extraClassDeclaration = [{ StageLoop getLoop(); }];
 }

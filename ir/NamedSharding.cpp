@@ -7,14 +7,14 @@ namespace mw {
 static NamedSplit nameSplit(const Split &split, const Mesh &mesh) {
   const Mesh::Dimension &dimension = mesh.dimensions()[split.axis.index];
   int64_t size = split.axis.size == dimension.size ? NamedSplit::kWholeAxis : split.axis.size;
-  return {dimension.name, split.axis.major, size, split.placement};
+  return {dimension.name, split.axis.major, size, split.placement, split.rounds};
 }
 
 static Split resolveSplit(const NamedSplit &split, const Mesh &mesh) {
   Axis axis = mesh.find(split.axis).value_or(Axis{});
   if (split.size != NamedSplit::kWholeAxis)
     axis = {axis.index, split.major, split.size};
-  return {axis, split.placement};
+  return {axis, split.placement, split.rounds};
 }
 
 NamedSharding NamedSharding::of(const Sharding &sharding, const Mesh &mesh) {

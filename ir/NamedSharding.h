@@ -14,6 +14,7 @@ struct NamedSplit {
   int64_t major = 1;
   int64_t size = kWholeAxis;
   Placement placement = Placement::Contiguous;
+  int64_t rounds = 1;
 
   bool operator==(const NamedSplit &) const = default;
 };

@@ -8,6 +8,7 @@
 #include "ir/Subscripts.h"
 #include "ir/Traits.h"
 #include "sharding/Collective.h"
+#include "sharding/PipelineSchedule.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"

@@ -24,11 +24,18 @@ Machine::Duration Machine::duration(const Work &work, int64_t devices) const {
   return {launchSeconds + both, both > 0 ? moving * moving / both : 0};
 }
 
-/// The members of the first group that are on the first host.
-static int64_t membersOnHost(const Machine &machine, const Mesh &mesh,
-                             const Collective &collective) {
-  return std::ranges::count_if(mesh.group(0, collective.axes),
-                               [&](int64_t device) { return device < machine.devicesPerHost; });
+/// The members of the first group that are among the first so many devices.
+static int64_t membersWithin(int64_t devices, const Mesh &mesh, const Collective &collective) {
+  std::vector<Axis> axes = collective.axes;
+  std::ranges::sort(axes, std::greater(), [&](Axis axis) { return mesh.stride(axis); });
+  int64_t members = 0, inner = groupSize(axes);
+  for (Axis axis : axes) {
+    inner /= axis.size;
+    int64_t place = std::min((devices - 1) / mesh.stride(axis), axis.size - 1);
+    members += place * inner;
+    devices -= place * mesh.stride(axis);
+  }
+  return members + 1;
 }
 
 static bool hasFewPeers(const Collective &collective) {
@@ -36,8 +43,14 @@ static bool hasFewPeers(const Collective &collective) {
 }
 
 static double hopSeconds(const Machine &machine, const Mesh &mesh, const Collective &collective) {
-  bool spansHosts = membersOnHost(machine, mesh, collective) < groupSize(collective.axes);
-  return (spansHosts ? machine.betweenHosts : machine.withinHost).latency;
+  auto leaves = [&](int64_t devices) {
+    return membersWithin(devices, mesh, collective) < groupSize(collective.axes);
+  };
+  double seconds =
+      (leaves(machine.devicesPerHost) ? machine.betweenHosts : machine.withinHost).latency;
+  for (const NetworkLevel &level : machine.levels)
+    seconds = leaves(level.devices) ? level.uplink.latency : seconds;
+  return seconds;
 }
 
 double Machine::latency(const Mesh &mesh, const Collective &collective) const {
@@ -48,20 +61,27 @@ double Machine::latency(const Mesh &mesh, const Collective &collective) const {
   return hops * hopSeconds(*this, mesh, collective);
 }
 
-/// The bytes a second at which a device sends. A ring crosses between hosts once for all members of
-/// a host, over all their adapters. Messages that go `direct` cross for every peer on another host.
+/// The bytes a second at which a device sends, while all other groups do the same. A ring leaves a
+/// host or a level once for all members that are there, over the links of them all. Messages that
+/// go `direct` leave for every peer that is elsewhere.
 static double sendingRate(const Machine &machine, const Mesh &mesh, const Collective &collective,
                           bool direct) {
-  int64_t members = groupSize(collective.axes), onHost = membersOnHost(machine, mesh, collective);
-  if (onHost == members)
-    return machine.withinHost.bytesPerSecond;
-  double crossing = 1 / static_cast<double>(onHost);
-  if (hasFewPeers(collective))
-    crossing = 1;
-  else if (direct || collective.kind == CollectiveKind::AllToAll)
-    crossing = static_cast<double>(members - onHost) / static_cast<double>(members - 1);
-  return std::min(machine.withinHost.bytesPerSecond,
-                  machine.betweenHosts.bytesPerSecond / crossing);
+  int64_t members = groupSize(collective.axes);
+  double rate = machine.withinHost.bytesPerSecond;
+  auto cross = [&](const NetworkLevel &level, bool sharesLinks) {
+    int64_t inside = membersWithin(level.devices, mesh, collective);
+    if (inside == members)
+      return;
+    double leaving = sharesLinks ? 1 / static_cast<double>(inside) : 1;
+    if (!hasFewPeers(collective) && (direct || collective.kind == CollectiveKind::AllToAll))
+      leaving = static_cast<double>(members - inside) / static_cast<double>(members - 1);
+    rate = std::min(rate, level.uplink.bytesPerSecond / leaving);
+  };
+  // A message to one peer has only its own device's adapter.
+  cross({machine.devicesPerHost, machine.betweenHosts}, !hasFewPeers(collective));
+  for (const NetworkLevel &level : machine.levels)
+    cross(level, /*sharesLinks=*/true);
+  return rate;
 }
 
 /// So many kernels, which together copy `bytes`.

@@ -14,6 +14,14 @@ struct Link {
   double latency;
 };
 
+/// A level of the network above the hosts.
+struct NetworkLevel {
+  /// So many devices, by their numbers, are under one switch or in one pod.
+  int64_t devices;
+  /// Each one's share of the links that lead out of it, for which they all contend.
+  Link uplink;
+};
+
 /// What one launch of a kernel does.
 struct Work {
   enum class Kind : uint8_t { Map, Matmul, Attention };
@@ -43,6 +51,10 @@ struct Machine {
   double launchSeconds = 0;
   int64_t devicesPerHost = 1;
   Link withinHost{}, betweenHosts{};
+  /// From the lowest to the highest.
+  std::vector<NetworkLevel> levels;
+  /// The most devices on which estimates have been compared with published steps.
+  int64_t checkedDevices = 0;
   /// Where the figures come from.
   std::vector<std::string> sources;
   /// If this is set, collectives cost what the CUDA runtime's algorithms for this mode do, with
@@ -63,6 +75,10 @@ struct Machine {
   double seconds(const Mesh &mesh, const Collective &collective, DType dtype) const;
   /// The part of that which a collective saves by being launched in a group with another.
   double latency(const Mesh &mesh, const Collective &collective) const;
+
+  bool extrapolatesTo(int64_t devices) const {
+    return !sharedByDevices && devices > checkedDevices;
+  }
 
   /// Whether communication can overlap computation. It cannot where the cores do the copying.
   bool hasOwnLinks() const { return !sharedByDevices && !name.empty(); }

@@ -51,6 +51,16 @@ public:
     return {*value, where + key + ": "};
   }
 
+  std::vector<Fields> parts(const std::string &key) {
+    std::vector<Fields> all;
+    const Json *list = find(key);
+    if (list && !list->is_array())
+      refuse(key, "a list");
+    for (size_t index = 0; list && index < list->size(); ++index)
+      all.emplace_back((*list)[index], where + key + ": ");
+    return all;
+  }
+
   void refuseOthers() const {
     for (const auto &item : object.items())
       if (std::ranges::count(known, item.key()) == 0)
@@ -89,7 +99,7 @@ Machine decodeMachine(const Json &json, const std::filesystem::path &path) {
   machine.attentionEfficiency = fields.number("attention_efficiency", 0.01, 1, 1);
 
   const Json *memory = fields.find("memory");
-  if (!memory || !(memory->is_string() || memory->is_number_integer()))
+  if (!memory || !(memory->is_string() || memory->is_number()))
     fields.refuse("memory", "a size such as \"80GB\"");
   machine.memoryBytes =
       parseBytes(memory->is_string() ? memory->get<std::string>() : memory->dump(),
@@ -100,6 +110,13 @@ Machine decodeMachine(const Json &json, const std::filesystem::path &path) {
   machine.devicesPerHost = std::llround(fields.number("devices_per_host", 1, Mesh::kMaxDevices));
   machine.withinHost = decodeLink(fields.part("within_host"));
   machine.betweenHosts = decodeLink(fields.part("between_hosts"));
+  for (Fields &level : fields.parts("levels")) {
+    int64_t below = machine.levels.empty() ? machine.devicesPerHost : machine.levels.back().devices;
+    int64_t devices =
+        std::llround(level.number("devices", static_cast<double>(below), Mesh::kMaxDevices));
+    machine.levels.push_back({devices, decodeLink(level)});
+  }
+  machine.checkedDevices = std::llround(fields.number("checked_devices", 0, Mesh::kMaxDevices, 0));
   if (const Json *shared = fields.find("shared_by_devices")) {
     if (!shared->is_boolean())
       fields.refuse("shared_by_devices", "true or false");
@@ -137,7 +154,9 @@ std::string printMachine(const Machine &machine) {
     return Ordered{{"gb_per_second", tidy(link.bytesPerSecond / 1e9)},
                    {"latency_microseconds", tidy(link.latency * 1e6)}};
   };
-  Ordered rates;
+  Ordered rates, levels = Ordered::array();
+  for (const auto &[devices, uplink] : machine.levels)
+    levels.emplace_back(Ordered{{"devices", devices}}).update(encodeLink(uplink));
   for (auto [dtype, flops] : machine.flops)
     rates[std::string(toString(dtype))] = tidy(flops / 1e12);
   Ordered json{{"tflops", rates},
@@ -149,6 +168,8 @@ std::string printMachine(const Machine &machine) {
                {"devices_per_host", machine.devicesPerHost},
                {"within_host", encodeLink(machine.withinHost)},
                {"between_hosts", encodeLink(machine.betweenHosts)},
+               {"levels", levels},
+               {"checked_devices", machine.checkedDevices},
                {"shared_by_devices", machine.sharedByDevices},
                {"sources", machine.sources}};
   return json.dump(2) + "\n";

@@ -103,6 +103,28 @@ def NameAxes : Pass<"mw-name-axes", "::mlir::func::FuncOp"> {
   }];
 }
 
+def AssignStages : Pass<"mw-assign-stages", "::mlir::func::FuncOp"> {
+  let summary = "Divides the largest stack of layers among the stages of the mesh axis `pp`";
+  let description = [{
+    A loop over layers is a scan that multiplies what it carries by what it slices. It gets `mw.stages`,
+    and propagation then shards all that it slices and stacks along their first dimension. Nothing happens
+    if a rule or a sharding uses `pp` for anything else.
+
+    If no loop is around it, and its layers treat each row by itself, it gets a loop over micro-batches.
+    ```mlir
+    %y = mw.scan 32 carry(%x = %rows : tensor<8x64xf32>) slice(%w = %layers : tensor<32x64x64xf32>)
+    ```
+    becomes
+    ```mlir
+    %ys = mw.scan 4 slice(%own = %stacked : tensor<4x2x64xf32>) stack(tensor<4x2x64xf32>) {
+      %y = mw.scan 32 carry(%x = %own : tensor<2x64xf32>) slice(...) attributes {mw.stages = #mw.sharding<[pp]>}
+    ```
+  }];
+  let options = [
+    Option<"interleave", "interleave", "int64_t", "1", "The chunks of layers that each stage holds">,
+    Option<"microBatches", "micro-batches", "int64_t", "0", "Into how many the rows are split, or 0 to choose">];
+}
+
 def Differentiate : Pass<"mw-differentiate", "::mlir::func::FuncOp"> {
   let summary = "Replaces each mw.gradient by its backward pass";
   let description = [{
@@ -346,6 +368,28 @@ def DispatchExperts : Pass<"mw-dispatch-experts", "::mlir::func::FuncOp"> {
   let options = [
     Option<"form", "form", "std::string", "\"auto\"", "auto, gather or all-to-all">,
     Option<"fewRows", "few-rows", "int64_t", "2048", "The most rows of a round that has room for any routing">];
+}
+
+def ScheduleStages : Pass<"mw-schedule-stages", "::mlir::func::FuncOp"> {
+  let summary = "Turns a loop over micro-batches into a loop over the ticks of a pipeline";
+  let description = [{
+    In each tick, a stage takes one micro-batch forward through its layers and one backward, and passes
+    both on. What comes before the layers runs on the first stage, and the loss on the last. Sums are added up over
+    the stages after the last tick. A staged loop that is in no such loop runs as a pipeline of one micro-batch.
+    ```mlir
+    mw.stage_loop "ticks" {
+      %back = mw.start "permute" <[pp]> %cotangents
+      mw.stage_loop "entering" { /* the embedding */ }
+      mw.stage_loop "micro-batch" { mw.stage_loop "slot" { mw.stage_loop "layers" { ... } } }
+      %on = mw.start "permute" <[pp]> %activations
+      mw.wait %back
+      mw.stage_loop "entering" backward { /* the loss */ }
+      mw.stage_loop "micro-batch" backward { ... }
+      mw.stage_loop "leaving" backward { /* the embedding's gradient */ }
+      mw.wait %on
+    }
+    ```
+  }];
 }
 
 def Fuse : Pass<"mw-fuse", "::mlir::func::FuncOp"> {

@@ -25,6 +25,7 @@ void buildNormalisePipeline(OpPassManager &manager) {
 }
 
 void buildDifferentiatePipeline(OpPassManager &manager, const PipelineOptions &options) {
+  addToFunction(manager, createAssignStages({options.interleave, options.microBatches}));
   // The backward pass is made of ordinary ops, so later passes shard it like the forward pass.
   addToFunction(manager, createDifferentiate({toString(options.remat).str()}));
 }
@@ -60,6 +61,7 @@ void buildPartitionPipeline(OpPassManager &manager, const PipelineOptions &optio
                              machine));
   if (overlaps)
     addToFunction(manager, createSplitSums(machine));
+  addToFunction(manager, createScheduleStages());
 }
 
 void buildSchedulePipeline(OpPassManager &manager, const PipelineOptions &options) {

@@ -25,6 +25,10 @@ struct PipelineOptions {
   std::optional<ExpertForm> experts;
   /// The most tokens that an MLP or a loss takes at a time, or 0 for all.
   int64_t tokenBlock = kDefaultTokenBlock;
+  /// The chunks of layers that each stage of a pipeline holds.
+  int64_t interleave = 1;
+  /// Into how many a pipeline splits the rows, where the program has no loop over them. 0 chooses.
+  int64_t microBatches = 0;
   /// The machine whose estimated times decide the passes' choices.
   Machine machine = Machine::nominal();
   /// Set if the program is for GPUs.
@@ -44,7 +48,8 @@ void buildFlattenPipeline(OpPassManager &manager);
 /// `mw-normalise-pipeline`: leaves the fewest kinds of op, with logical names on the arguments.
 void buildNormalisePipeline(OpPassManager &manager);
 
-/// `mw-differentiate-pipeline`: replaces each `mw.gradient` by its backward pass.
+/// `mw-differentiate-pipeline`: divides the layers among the stages, and replaces each
+/// `mw.gradient` by its backward pass.
 void buildDifferentiatePipeline(OpPassManager &manager, const PipelineOptions &options);
 
 /// `mw-shard-pipeline`: puts a sharding in every type, with reshards where two disagree.

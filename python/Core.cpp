@@ -12,6 +12,7 @@
 
 #include "jobs/eval/Evaluate.h"
 #include "jobs/generate/Conversation.h"
+#include "jobs/model/Download.h"
 #include <pybind11/functional.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
@@ -242,6 +243,8 @@ public:
   XlaModule(const std::string &path, const Keywords &keywords, const Tensors &inputs)
       : title(path) {
     Request request = makeRequest("compile", compileFlags(), path, keywords);
+    if (!request.has("random-weights"))
+      downloadIfMissing(path, ModelParts::Weights);
     Model model(withInputs(modelOptions(request), inputs));
     compiled = build(model.module(), compileOptions(request));
     if (std::ranges::any_of(compiled.executable.givenArguments(), &TensorSpec::isWeight))

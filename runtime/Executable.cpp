@@ -31,6 +31,8 @@ std::string Transfer::describe(const Mesh &mesh) const {
 std::vector<const Schedule *> bodiesOf(const Step &step) {
   if (const auto *loop = std::get_if<step::Loop>(&step))
     return {&loop->body};
+  if (const auto *loop = std::get_if<step::StageLoop>(&step))
+    return {&loop->body};
   if (const auto *loop = std::get_if<step::While>(&step))
     return {&loop->body};
   if (const auto *branch = std::get_if<step::Branch>(&step))
@@ -38,9 +40,11 @@ std::vector<const Schedule *> bodiesOf(const Step &step) {
   return {};
 }
 
-int64_t expectedRuns(const Step &step) {
+double expectedRuns(const Step &step, PipelineEnd end) {
+  if (const auto *staged = std::get_if<step::StageLoop>(&step))
+    return staged->loop.meanRuns(stageAt(end, staged->axis.size));
   if (const auto *loop = std::get_if<step::Loop>(&step))
-    return loop->tripCount;
+    return static_cast<double>(loop->tripCount);
   const auto *loop = std::get_if<step::While>(&step);
   return loop && loop->isRare ? 0 : 1;
 }

@@ -5,6 +5,7 @@
 #include "runtime/tensors/TensorSpec.h"
 #include "sharding/CollectiveAlgorithm.h"
 
+#include "sharding/PipelineSchedule.h"
 #include <algorithm>
 #include <variant>
 
@@ -154,8 +155,16 @@ struct Loop {
   Schedule body;
 };
 
-/// Runs `body` for as long as the byte at `condition` is not 0. It is the same on every device. To
-/// the addresses in the body, this is a loop whose index stays 0.
+/// Runs `body` for the indices that a pipeline gives this device's stage, which is its place along
+/// `axis`. Only the body of the loop over ticks may have transfers along that axis.
+struct StageLoop {
+  mw::StageLoop loop;
+  Axis axis;
+  Schedule body;
+};
+
+/// Runs `body` for as long as the byte at `condition` is not 0. It is the same on every device of a
+/// stage. To the addresses in the body, this is a loop whose index stays 0.
 struct While {
   Address condition;
   Schedule body;
@@ -174,7 +183,7 @@ struct Branch {
 } // namespace step
 
 struct Step : std::variant<step::Launch, step::Start, step::Wait, step::Copy, step::StoreDeviceId,
-                           step::Loop, step::While, step::Branch> {
+                           step::Loop, step::StageLoop, step::While, step::Branch> {
   using variant::variant;
 };
 
@@ -229,7 +238,7 @@ struct Executable {
 /// The schedules directly within a step: a loop's body, or the two of a branch.
 std::vector<const Schedule *> bodiesOf(const Step &step);
 /// How often predictions take each of those to run.
-int64_t expectedRuns(const Step &step);
+double expectedRuns(const Step &step, PipelineEnd end);
 
 /// Whether `schedule` has a step of one of these kinds, at any depth.
 template <typename... Kinds>

@@ -11,6 +11,8 @@
 #include <algorithm>
 #include <cassert>
 #include <cstring>
+#include <numeric>
+#include <ranges>
 
 namespace mw {
 
@@ -60,8 +62,29 @@ struct Instance::State {
         own.count(), [&](int64_t index, int) { work(*devices[index], own.first + index); });
   }
 
-  const Executable &executable;
+  int64_t bytesSentBy(const std::vector<int64_t> &counts) const {
+    return std::inner_product(counts.begin(), counts.end(), bytesPerStart.begin(), int64_t{0});
+  }
 
+  /// How often the device that sent the most started each transfer. Only stages differ in that.
+  std::vector<int64_t> busiestCounts(std::span<const DeviceRecord> records) const {
+    auto bytesOf = [&](const DeviceRecord &each) { return bytesSentBy(each.transferCounts); };
+    std::vector<int64_t> busiest = std::ranges::max_element(records, {}, bytesOf)->transferCounts;
+    if (!hasStep<step::StageLoop>(executable.schedule))
+      return busiest;
+    std::string ours(reinterpret_cast<const char *>(busiest.data()),
+                     busiest.size() * sizeof(int64_t));
+    std::vector<int64_t> counts = busiest;
+    std::vector<std::string> all = processes.allGather(ours, "comparing the stages");
+    for (const std::string &theirs : std::views::reverse(all)) {
+      std::memcpy(counts.data(), theirs.data(), theirs.size());
+      if (bytesSentBy(counts) >= bytesSentBy(busiest))
+        busiest = counts;
+    }
+    return busiest;
+  }
+
+  const Executable &executable;
   const Processes &processes;
   DeviceRange own;
   /// For each transfer.
@@ -140,16 +163,14 @@ RunRecord Instance::run(bool traces) {
   if (state->interruption.isRequested())
     throw RunError("the run was interrupted");
 
-  // All devices start the same transfers.
   RunRecord record{.flops = std::ranges::max(all, {}, &DeviceRecord::flops).flops,
                    .launches = std::ranges::max(all, {}, &DeviceRecord::launches).launches,
                    .peakBytes = all.front().allocatedBytes,
-                   .transferCounts = all.front().transferCounts,
+                   .transferCounts = state->busiestCounts(all),
                    .simulated = all.front().simulated};
   processes.keepMaxima({&record.flops, &record.launches}, "ending a run");
   record.seconds = watch.seconds();
-  for (size_t transfer = 0; transfer < record.transferCounts.size(); ++transfer)
-    record.sentBytes += record.transferCounts[transfer] * state->bytesPerStart[transfer];
+  record.sentBytes = state->bytesSentBy(record.transferCounts);
   if (traces) {
     std::string events;
     for (int64_t id = state->own.first; const DeviceRecord &each : all)

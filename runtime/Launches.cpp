@@ -2,18 +2,20 @@
 
 #include "runtime/cuda/TransferQueue.h"
 
+#include <cmath>
 #include <numeric>
 
 namespace mw {
 
-static int64_t launchesIn(const Schedule &schedule, const Executable &executable,
-                          std::span<const int64_t> byTransfer) {
+static double launchesIn(const Schedule &schedule, const Executable &executable,
+                         std::span<const int64_t> byTransfer, PipelineEnd end) {
+  double inBodies = 0;
   int64_t total = 0;
   for (const Step &each : schedule) {
-    int64_t body = 0;
+    double body = 0;
     for (const Schedule *inner : bodiesOf(each))
-      body = std::max(body, launchesIn(*inner, executable, byTransfer));
-    total += body * expectedRuns(each);
+      body = std::max(body, launchesIn(*inner, executable, byTransfer, end));
+    inBodies += body * expectedRuns(each, end);
 
     if (const auto *launch = std::get_if<step::Launch>(&each))
       total += std::ssize(executable.kernels[launch->kernel].usualStages());
@@ -24,7 +26,15 @@ static int64_t launchesIn(const Schedule &schedule, const Executable &executable
     else if (std::holds_alternative<step::StoreDeviceId>(each))
       ++total;
   }
-  return total;
+  return inBodies + static_cast<double>(total);
+}
+
+static int64_t launchesOfBusiestStage(const Executable &executable,
+                                      std::span<const int64_t> byTransfer) {
+  double most = 0;
+  for (PipelineEnd end : kPipelineEnds)
+    most = std::max(most, launchesIn(executable.schedule, executable, byTransfer, end));
+  return std::llround(most);
 }
 
 /// Devices differ only in their point-to-point messages. In a large mesh, three stand for all.
@@ -39,12 +49,11 @@ static std::vector<int64_t> devicesToCount(int64_t count) {
 
 int64_t countLaunches(const Executable &executable) {
   if (executable.platform.target != "cuda")
-    return launchesIn(executable.schedule, executable,
-                      std::vector<int64_t>(executable.transfers.size(), 1));
+    return launchesOfBusiestStage(executable, std::vector<int64_t>(executable.transfers.size(), 1));
   int64_t most = 0;
   for (int64_t device : devicesToCount(executable.mesh.deviceCount()))
-    most = std::max(most, launchesIn(executable.schedule, executable,
-                                     cuda::launchesByTransfer(executable, device)));
+    most = std::max(
+        most, launchesOfBusiestStage(executable, cuda::launchesByTransfer(executable, device)));
   return most;
 }
 

@@ -39,6 +39,8 @@ void ScheduleWalker::walk(const Schedule &schedule) {
           if constexpr (requires { this->execute(step); }) {
             this->execute(step);
             finished(each);
+          } else if constexpr (requires { this->enter(step, each); }) {
+            this->enter(step, each);
           } else {
             this->enter(step);
           }
@@ -58,6 +60,24 @@ void ScheduleWalker::enter(const step::Loop &loop) {
     walk(loop.body);
   }
   loopIndices.pop_back();
+}
+
+void ScheduleWalker::enter(const step::StageLoop &staged, const Step &step) {
+  const StageLoop &loop = staged.loop;
+  auto [first, end] = loop.indicesAt(executable.mesh.coordinate(id, staged.axis), tick);
+  bool isTask = loop.over == StageLoop::Over::MicroBatch && first < end;
+  if (isTask)
+    finished(step);
+  loopIndices.push_back(0);
+  for (int64_t index = first; index < end; ++index) {
+    loopIndices.back() = loop.isBackward ? first + end - 1 - index : index;
+    if (loop.over == StageLoop::Over::Ticks)
+      tick = index;
+    walk(staged.body);
+  }
+  loopIndices.pop_back();
+  if (isTask)
+    finished(step);
 }
 
 void ScheduleWalker::enter(const step::While &loop) {

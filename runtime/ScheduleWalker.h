@@ -27,7 +27,7 @@ protected:
   virtual void execute(const step::Wait &wait) = 0;
   virtual void execute(const step::Copy &copy) = 0;
   virtual void execute(const step::StoreDeviceId &store) = 0;
-  /// Called after each of those.
+  /// Called after each of those, and before and after a stage works on a micro-batch.
   virtual void finished(const Step &step) = 0;
 
   const Executable &executable;
@@ -40,12 +40,13 @@ protected:
 private:
   void walk(const Schedule &schedule);
   void enter(const step::Loop &loop);
+  void enter(const step::StageLoop &staged, const Step &step);
   void enter(const step::While &loop);
   void enter(const step::Branch &branch);
   bool isTrue(const Address &condition);
 
   std::byte *arena = nullptr;
-  int64_t allocatedBytes = 0, whileIterations = 0;
+  int64_t allocatedBytes = 0, whileIterations = 0, tick = 0;
   std::vector<int64_t> loopIndices, starts;
 };
 

@@ -3,7 +3,9 @@
 #include "support/Spelling.h"
 
 #include <chrono>
+#include <map>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 namespace mw {
 
@@ -45,6 +47,19 @@ std::string printTraceEvents(const Executable &executable, int64_t device,
   add({{"ph", "M"},
        {"name", "process_name"},
        {"args", {{"name", "device " + std::to_string(device)}}}});
+  // A stage's work on a micro-batch lies between two events of its loop.
+  std::optional<double> taskBegin;
+  std::map<const Step *, int64_t> nextTicks;
+  auto addTask = [&](const TraceEvent &last, const step::StageLoop &staged) {
+    const auto &[pipeline, over, isBackward] = staged.loop;
+    std::optional<PipelineSchedule::Task> task;
+    for (int64_t &tick = nextTicks[last.step]; !task; tick = (tick + 1) % pipeline.ticks())
+      task = pipeline.taskAt(executable.mesh.coordinate(device, staged.axis), tick, isBackward);
+    addSpan({last.step, *std::exchange(taskBegin, std::nullopt), last.end}, "stage",
+            (isBackward ? "backward " : "forward ") + std::to_string(task->microBatch),
+            {{"round", task->round}});
+  };
+
   for (const TraceEvent &event : events) {
     if (const auto *launch = std::get_if<step::Launch>(event.step)) {
       addSpan(event, "kernel", launch->location,
@@ -58,6 +73,11 @@ std::string printTraceEvents(const Executable &executable, int64_t device,
       addEdge("e", wait->transfer, event.end);
     } else if (const auto *copy = std::get_if<step::Copy>(event.step)) {
       addSpan(event, "copy", "copy", {{"bytes", copy->bytes}});
+    } else if (const auto *staged = std::get_if<step::StageLoop>(event.step)) {
+      if (taskBegin)
+        addTask(event, *staged);
+      else
+        taskBegin = event.end;
     }
   }
   return text;

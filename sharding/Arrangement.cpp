@@ -24,13 +24,16 @@ bool Arrangement::isIdentity() const {
 static Splits furtherSplits(const Splits &coarse, const Splits &fine) {
   auto [ours, theirs] = std::ranges::mismatch(coarse, fine);
   Splits further(theirs, fine.end());
+  // The kernel that arranges tiles knows only the other placements.
+  if (std::ranges::count(further, Placement::Cyclic, &Split::placement) > 0)
+    return {};
   if (ours == coarse.end())
     return further;
   if (ours + 1 != coarse.end() || further.empty())
     return {};
   Split &whole = further.front();
   if (whole.axis.size % ours->axis.size != 0 ||
-      Split{whole.axis.head(ours->axis.size), whole.placement} != *ours)
+      whole.over(whole.axis.head(ours->axis.size)) != *ours)
     return {};
   whole.axis = whole.axis.tail(ours->axis.size);
   return further;

@@ -28,6 +28,9 @@ Index globalIndex(const Mesh &mesh, int64_t size, std::span<const Split> splits,
   if (split.placement == Placement::Zigzag) {
     int64_t chunk = shardSize / 2;
     index = select(inShard < chunk, place, place * -1 + (2 * count - 2)) * chunk + inShard;
+  } else if (split.placement == Placement::Cyclic) {
+    int64_t chunk = shardSize / split.rounds;
+    index = (inShard / chunk * count + place) * chunk + inShard % chunk;
   }
   if (!isPadded(size, Splits(splits.begin(), splits.end())))
     return index;
@@ -48,6 +51,10 @@ Index localIndex(const Mesh &mesh, int64_t size, std::span<const Split> splits, 
       Index number = index / chunk;
       held = held && select(number < count, number, number * -1 + (2 * count - 1)) == place;
       index = select(number < count, index % chunk, index % chunk + chunk);
+    } else if (split.placement == Placement::Cyclic) {
+      int64_t chunk = shardSize / split.rounds;
+      held = held && index / chunk % count == place;
+      index = index / (chunk * count) * chunk + index % chunk;
     } else {
       held = held && index / shardSize == place;
       index = index % shardSize;

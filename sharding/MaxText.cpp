@@ -12,9 +12,9 @@ namespace mw {
 
 using Synonym = std::pair<std::string_view, std::string_view>;
 
-constexpr Synonym kMeshAxes[] = {{"data", "dp"},  {"tensor", "tp"},   {"model", "tp"},
-                                 {"mp", "tp"},    {"sequence", "sp"}, {"context", "sp"},
-                                 {"expert", "ep"}};
+constexpr Synonym kMeshAxes[] = {{"data", "dp"},   {"tensor", "tp"},   {"model", "tp"},
+                                 {"mp", "tp"},     {"sequence", "sp"}, {"context", "sp"},
+                                 {"expert", "ep"}, {"stage", "pp"}};
 
 /// `activation_embed` and `activation_kv` are left out: MaxText shards them differently from the
 /// weights' `embed` and `kv`, and here one name serves both.
@@ -27,6 +27,7 @@ constexpr Synonym kLogicalAxes[] = {{"activation_batch", "batch"},
                                     {"activation_mlp", "mlp"},
                                     {"activation_vocab", "vocab"},
                                     {"cache_sequence", "cache_length"},
+                                    {"embed_no_exp", "embed"},
                                     {"q_heads", "heads"},
                                     {"exp", "expert"},
                                     {"activation_exp", "expert"},
@@ -53,7 +54,7 @@ static void addAxis(Rule &rule, const YAML::Node &node) {
       rule.axes.push_back(axis);
 }
 
-/// Reads [name, axis], [name, [axis, ...]] or [name, null].
+/// Leaves the name as MaxText has it. Reads [name, axis], [name, [axis, ...]] or [name, null].
 static Rule readRule(const YAML::Node &entry, const std::string &path) {
   auto malformed = [&] {
     return InputError(locate(path, entry.Mark()) +
@@ -61,7 +62,7 @@ static Rule readRule(const YAML::Node &entry, const std::string &path) {
   };
   if (!entry.IsSequence() || entry.size() != 2 || !entry[0].IsScalar() || entry[1].IsMap())
     throw malformed();
-  Rule rule{translate(kLogicalAxes, lowercase(trim(entry[0].Scalar()))), {}};
+  Rule rule{lowercase(trim(entry[0].Scalar())), {}};
   if (entry[1].IsScalar())
     addAxis(rule, entry[1]);
   for (const YAML::Node &axis : entry[1]) {
@@ -72,38 +73,87 @@ static Rule readRule(const YAML::Node &entry, const std::string &path) {
   return rule;
 }
 
-static Rules readTable(const YAML::Node &root, const std::string &path) {
-  YAML::Node table = root.IsMap() ? root["logical_axis_rules"] : root;
-  if (!table.IsDefined() || !table.IsSequence())
-    throw InputError(path + ": there is no list called logical_axis_rules; if it comes from a " +
-                     "base_config, give that file");
-  Rules rules, last;
-  bool hasActivationNames = false;
+/// What MaxText's base.yml says of the names and the axes that we have.
+static Rules usualBaseRules() {
+  Rules rules{{"activation_batch", {"dp", "data", "fsdp", "ep", "expert"}},
+              {"activation_length", {"sp", "context", "ep", "expert"}},
+              {"activation_length_no_exp", {"sp", "context"}},
+              {"embed", {"fsdp", "sp", "context", "ep", "expert"}},
+              {"embed_no_exp", {"fsdp", "sp", "context"}},
+              {"exp", {"ep", "expert"}}};
+  for (const char *name : {"heads", "kv_heads", "mlp", "vocab"})
+    for (const char *prefix : {"activation_", ""})
+      rules.push_back({prefix + std::string(name), {"tp", "tensor"}});
+  return rules;
+}
+
+static Rules readMerged(const std::filesystem::path &path, int depth);
+
+/// The rules that a file's own are merged onto. A model's file names no base, and has the base.yml
+/// of its folder or of the one above. A file that is only a table has none.
+static std::optional<Rules> readBase(const YAML::Node &root, const std::filesystem::path &path,
+                                     int depth) {
+  if (!root.IsMap() || root["override_logical_axis_rules"].as<bool>(false))
+    return std::nullopt;
+  bool describesModel =
+      (root["base_emb_dim"] || root["decoder_block"] || root["model_name"]) && !root["mesh_axes"];
+  auto name = root["base_config"].as<std::string>("");
+  if (name.empty() || root["base_config"].IsNull())
+    name = describesModel && path.filename() != "base.yml" ? "base.yml" : "";
+  if (name.empty())
+    return std::nullopt;
+  std::error_code ignored;
+  for (const std::filesystem::path &folder : {path.parent_path(), path.parent_path() / ".."})
+    if (std::filesystem::exists(folder / name, ignored))
+      return readMerged(folder / name, depth + 1);
+  if (std::filesystem::path(name).filename() != "base.yml")
+    throw InputError(path.string() + ": its base_config, " + name + ", is not there");
+  return usualBaseRules();
+}
+
+/// As in MaxText, a file's rules for a name replace all of its base's for that name.
+static Rules readMerged(const std::filesystem::path &path, int depth) try {
+  constexpr int kLongestChain = 16;
+  std::error_code ignored;
+  std::ifstream file(path, std::ios::binary);
+  if (!file || std::filesystem::is_directory(path, ignored))
+    throw InputError("--rules: cannot read the file '" + path.string() + "'");
+  if (depth > kLongestChain)
+    throw InputError(path.string() + ": its base_config leads back to itself");
+  const YAML::Node root = YAML::Load(file),
+                   table = root.IsMap() ? root["logical_axis_rules"] : root;
+  std::optional<Rules> base = readBase(root, path, depth);
+  if (table.IsDefined() ? !table.IsSequence() : !base)
+    throw InputError(path.string() + ": there is no list called logical_axis_rules");
+  Rules merged = base.value_or(Rules()), own;
   for (const YAML::Node &entry : table)
-    hasActivationNames |=
-        entry.IsSequence() && entry.size() > 0 && entry[0].Scalar().starts_with("activation_");
-  for (const YAML::Node &entry : table) {
-    Rule rule = readRule(entry, path);
+    own.push_back(readRule(entry, path));
+  // One name here stands for several there, and follows the file that gives any of them.
+  std::erase_if(merged, [&](const Rule &rule) {
+    return std::ranges::any_of(own, [&](const Rule &each) {
+      return translate(kLogicalAxes, each.name) == translate(kLogicalAxes, rule.name);
+    });
+  });
+  merged.insert(merged.end(), own.begin(), own.end());
+  return merged;
+} catch (const YAML::Exception &error) {
+  throw InputError(locate(path, error.mark) + "not valid YAML or JSON: " + error.msg);
+}
+
+Rules readMaxTextRules(const std::string &path) {
+  Rules table = readMerged(path, 0), rules, last;
+  bool hasActivationNames = std::ranges::any_of(
+      table, [](const Rule &rule) { return rule.name.starts_with("activation_"); });
+  for (Rule &rule : table) {
+    rule.name = translate(kLogicalAxes, rule.name);
     // In such a table `embed` applies to weights only. It goes last, so that the activations' rules
     // take their axes first.
     Rules &list = hasActivationNames && rule.name == "embed" ? last : rules;
     if (std::ranges::count(list, rule) == 0)
-      list.push_back(std::move(rule));
+      list.push_back(rule);
   }
   rules.insert(rules.end(), last.begin(), last.end());
   return rules;
-}
-
-Rules readMaxTextRules(const std::string &path) {
-  std::error_code ignored;
-  std::ifstream file(path, std::ios::binary);
-  if (!file || std::filesystem::is_directory(path, ignored))
-    throw InputError("--rules: cannot read the file '" + path + "'");
-  try {
-    return readTable(YAML::Load(file), path);
-  } catch (const YAML::Exception &error) {
-    throw InputError(locate(path, error.mark) + "not valid YAML or JSON: " + error.msg);
-  }
 }
 
 } // namespace mw

@@ -32,7 +32,7 @@ static bool survivesJoining(int64_t size, const Splits &splits) {
     Split joined = splits[index++];
     for (; index < splits.size(); ++index) {
       Split next = splits[index];
-      if (next.placement != joined.placement || next.axis.index != joined.axis.index ||
+      if (next.over(joined.axis) != joined || next.axis.index != joined.axis.index ||
           next.axis.major != joined.axis.major * joined.axis.size)
         break;
       if (!nests(size, joined, next))
@@ -58,8 +58,8 @@ static Splits refine(int64_t size, const Splits &splits, std::span<const Axis> o
       if (bound % split.axis.major != 0 || headSize == 1 || headSize >= split.axis.size ||
           split.axis.size % headSize != 0)
         continue;
-      Split head{split.axis.head(headSize), split.placement};
-      Split tail{split.axis.tail(headSize), split.placement};
+      Split head = split.over(split.axis.head(headSize));
+      Split tail = split.over(split.axis.tail(headSize));
       if (!nests(size, head, tail))
         continue;
       parts.push_back(head);

@@ -3,6 +3,7 @@
 #include "sharding/AxisSets.h"
 #include "support/Spelling.h"
 
+#include "sharding/PipelineSchedule.h"
 #include <algorithm>
 
 namespace mw {
@@ -98,7 +99,7 @@ std::vector<Axis> Resolver::meshAxes(const Rule &rule) const {
   std::vector<Axis> axes;
   if (rule.axes == std::vector<std::string>{Rule::kRest}) {
     for (const Mesh::Dimension &dimension : mesh.dimensions())
-      if (dimension.size > 1)
+      if (dimension.size > 1 && dimension.name != kStageAxis)
         axes.push_back(*mesh.find(dimension.name));
     return subtract(axes, result.sharding.usedAxes());
   }

@@ -34,13 +34,13 @@ bool isPadded(int64_t size, const Splits &splits) {
 
 int64_t runLength(int64_t size, const Splits &splits) {
   int64_t run = localSize(size, splits);
-  bool followsZigzag = false;
+  bool followsChunks = false;
   for (const Split &split : splits) {
     int64_t shard = split.shardSize(size);
-    if (followsZigzag && shard * split.axis.size != size)
+    if (followsChunks && shard * split.axis.size != size)
       return 0;
-    followsZigzag |= split.placement == Placement::Zigzag;
-    run = split.placement == Placement::Zigzag ? std::gcd(run, shard / 2) : run;
+    followsChunks |= split.chunksOfDevice() > 1;
+    run = split.chunksOfDevice() > 1 ? std::gcd(run, shard / split.chunksOfDevice()) : run;
     size = shard;
   }
   return run;
@@ -57,7 +57,7 @@ Splits canonical(const Splits &splits) {
     if (split.axis.size == 1)
       continue;
     Split *last = result.empty() ? nullptr : &result.back();
-    if (last && last->placement == split.placement && last->axis.index == split.axis.index &&
+    if (last && last->over(split.axis) == split && last->axis.index == split.axis.index &&
         last->axis.major * last->axis.size == split.axis.major)
       last->axis.size *= split.axis.size;
     else
@@ -92,7 +92,8 @@ std::string toString(const Splits &splits, const Mesh &mesh) {
   words.reserve(splits.size());
   for (const Split &split : splits)
     words.push_back(mesh.name(split.axis) +
-                    (split.placement == Placement::Zigzag ? " zigzag" : ""));
+                    (split.placement == Placement::Zigzag ? " zigzag" : "") +
+                    (split.rounds > 1 ? " cyclic " + std::to_string(split.rounds) : ""));
   return join(words, ", ");
 }
 

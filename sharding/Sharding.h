@@ -10,6 +10,7 @@ namespace mw {
 enum class Placement : uint8_t {
   Contiguous, ///< Device i takes chunk i of n.
   Zigzag,     ///< Device i takes chunks i and 2n-1-i of 2n, which evens out causal work.
+  Cyclic,     ///< Device i takes chunks i, n+i, 2n+i and so on, as interleaved stages take layers.
 };
 
 /// The reduction that turns partial values into the full value.
@@ -17,15 +18,21 @@ enum class Combiner : uint8_t { Sum, Max, Min };
 
 /// The sharding of a dimension across one axis.
 struct Split {
+  static constexpr int64_t kMostRounds = 64;
+
   Axis axis;
   Placement placement = Placement::Contiguous;
+  /// The chunks that each device takes under a cyclic placement.
+  int64_t rounds = 1;
 
   auto operator<=>(const Split &) const = default;
 
+  /// The same placement over another axis.
+  Split over(Axis other) const { return {other, placement, rounds}; }
+  int64_t chunksOfDevice() const { return placement == Placement::Zigzag ? 2 : rounds; }
   /// The size of each device's local shard of `size` elements, padding included.
   int64_t shardSize(int64_t size) const {
-    return placement == Placement::Zigzag ? 2 * ceilDiv(size, 2 * axis.size)
-                                          : ceilDiv(size, axis.size);
+    return chunksOfDevice() * ceilDiv(size, chunksOfDevice() * axis.size);
   }
 };
 
@@ -45,8 +52,8 @@ int64_t localSize(int64_t size, const Splits &splits);
 bool isPadded(int64_t size, const Splits &splits);
 
 /// Every local shard, with its padding, is a few *runs* of consecutive indices: one if it is
-/// contiguous, and two in zigzag order. This is their common length. It is 0 where padding that is
-/// added after a zigzag split leaves no such runs.
+/// contiguous, and else one for each chunk. This is their common length. It is 0 where padding that
+/// is added after such a split leaves no such runs.
 int64_t runLength(int64_t size, const Splits &splits);
 
 /// Whether all padding comes after the dimension's last element.

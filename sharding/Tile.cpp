@@ -27,7 +27,9 @@ Runs runsOf(const Mesh &mesh, int64_t size, std::span<const Split> splits, int64
       appendChunk(kept, runs, place * chunk, chunk, 0);
       appendChunk(kept, runs, mirror * chunk, chunk, chunk);
     } else {
-      appendChunk(kept, runs, place * shardSize, shardSize, 0);
+      int64_t chunk = shardSize / split.rounds;
+      for (int64_t round = 0; round < split.rounds; ++round)
+        appendChunk(kept, runs, (round * split.axis.size + place) * chunk, chunk, round * chunk);
     }
     runs = std::move(kept);
     size = shardSize;

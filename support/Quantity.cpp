@@ -52,7 +52,7 @@ std::string formatPercent(double share) {
 static std::optional<double> parseScaled(std::string_view text, double base) {
   double value = 0;
   const char *last = text.data() + text.size();
-  auto [end, error] = std::from_chars(text.begin(), last, value, std::chars_format::fixed);
+  auto [end, error] = std::from_chars(text.begin(), last, value, std::chars_format::general);
   std::string_view prefix = trim({end, last});
   if (error != std::errc() || prefix.size() > 1)
     return std::nullopt;

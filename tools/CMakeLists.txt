@@ -17,3 +17,4 @@ target_link_libraries(meshwright PRIVATE mw_cli mw_jobs)
 
 install(TARGETS meshwright-run DESTINATION bin COMPONENT runtime)
 install(TARGETS meshwright meshwright-opt DESTINATION bin COMPONENT compiler)
+mw_link_optimised_first(meshwright)

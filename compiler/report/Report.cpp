@@ -1,6 +1,7 @@
 #include "compiler/report/Report.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 namespace mw {
@@ -44,19 +45,28 @@ void Report::record(const Executable &executable, const RunRecord &run) {
   simulated = run.simulated;
 }
 
-static void countTransfers(const Schedule &schedule, int64_t times, std::vector<int64_t> &counts) {
+static void countTransfers(const Schedule &schedule, double times, PipelineEnd end,
+                           std::vector<int64_t> &counts) {
   for (const Step &each : schedule) {
     if (const auto *start = std::get_if<step::Start>(&each))
-      counts[start->transfer] += times;
+      counts[start->transfer] += std::llround(times);
     for (const Schedule *body : bodiesOf(each))
-      countTransfers(*body, times * expectedRuns(each), counts);
+      countTransfers(*body, times * expectedRuns(each, end), end, counts);
   }
 }
 
 std::vector<int64_t> countTransfers(const Executable &executable) {
-  std::vector<int64_t> counts(executable.transfers.size());
-  countTransfers(executable.schedule, 1, counts);
-  return counts;
+  std::vector<int64_t> first(executable.transfers.size()), last = first;
+  countTransfers(executable.schedule, 1, PipelineEnd::First, first);
+  countTransfers(executable.schedule, 1, PipelineEnd::Last, last);
+  int64_t excess = 0;
+  for (size_t index = 0; const Transfer &transfer : executable.transfers) {
+    if (last[index] != first[index])
+      excess += (last[index] - first[index]) *
+                sentBytes(executable.mesh, transfer.collective, transfer.dtype);
+    ++index;
+  }
+  return excess > 0 ? last : first;
 }
 
 } // namespace mw

@@ -45,20 +45,36 @@ struct Report {
     int64_t rows;
     std::string location;
   };
+  /// The tokens of one execution, if the program takes `input_ids`.
+  struct Batch {
+    int64_t rows = 0, length = 0;
+  };
+  struct Pipeline {
+    PipelineSchedule schedule;
+    std::string location;
+  };
   /// Estimated seconds, by what the kernels spend them on.
   struct Estimate {
     double compute = 0, memory = 0, exposed = 0;
+    /// The time in which the busiest stage of a pipeline waits for the others.
+    double bubble = 0;
     /// All the time that collectives are in flight, of which `exposed` is not hidden by kernels.
     double communication = 0;
 
     /// The arithmetic, rematerialisation included, as a fraction of the machine's peak rate.
     double utilisation = 0;
+    /// The same for only the arithmetic that the model needs, without recomputation or padding.
+    double mfu = 0;
+    /// Whether the machine has not been compared with published steps on so many devices.
+    bool isExtrapolated = false;
     /// Empty for the nominal machine, whose times are not shown.
     std::string machine;
 
-    double seconds() const { return compute + memory + exposed; }
-    /// The largest of the three parts.
+    double seconds() const { return compute + memory + exposed + bubble; }
+    /// The largest of those parts.
     const char *bound() const {
+      if (bubble > std::max({compute, memory, exposed}))
+        return "bubble";
       return exposed > std::max(compute, memory) ? "communication"
              : memory > compute                  ? "memory"
                                                  : "compute";
@@ -88,6 +104,7 @@ struct Report {
   std::string target;
   DType dtype = DType::F32;
   int64_t parameters = 0;
+  Batch batch;
 
   int64_t peakBytes = 0;
   Memory memory;
@@ -112,6 +129,7 @@ struct Report {
   std::string remat;
   int64_t tokenBlock = 0;
   std::vector<Block> blocks;
+  std::vector<Pipeline> pipelines;
   /// If there are any, predicted arithmetic, bytes and times are for balanced routing.
   std::vector<Dispatch> experts;
   Estimate estimate;
@@ -128,6 +146,14 @@ struct Report {
   /// Whether a simulator replaced the GPU, so that the times mean nothing.
   bool simulated = false;
 
+  /// An estimate, for all devices together.
+  double tokensPerSecond() const {
+    return static_cast<double>(batch.rows * batch.length) / estimate.seconds();
+  }
+  double tokensPerSecondOfDevice() const {
+    return tokensPerSecond() / static_cast<double>(mesh.deviceCount());
+  }
+
   /// XLA allocates by itself, so memory is an estimate until a run. That measures only memory and
   /// time.
   bool runsOnXla() const { return target == "xla"; }
@@ -139,7 +165,7 @@ struct Report {
   void record(const Executable &executable, const RunRecord &run);
 };
 
-/// How often one run starts each transfer.
+/// How often one run starts each transfer, on the stage that sends the most.
 std::vector<int64_t> countTransfers(const Executable &executable);
 
 } // namespace mw

@@ -49,6 +49,24 @@ void list(Report::Dispatch &dispatch, auto field) {
   field("location", dispatch.location);
 }
 
+void list(Report::Batch &batch, auto field) {
+  field("rows", batch.rows);
+  field("length", batch.length);
+}
+
+void list(Report::Pipeline &pipeline, auto field) {
+  PipelineSchedule &schedule = pipeline.schedule;
+  field("stages", schedule.stages);
+  field("layers", schedule.layers);
+  field("interleave", schedule.rounds);
+  field("micro_batches", schedule.microBatches);
+  field("forward", schedule.hasForward);
+  field("backward", schedule.hasBackward);
+  field("location", pipeline.location);
+  double bubble = schedule.isSound() ? schedule.bubble() : 0;
+  field("bubble", bubble);
+}
+
 void list(Report::Block &block, auto field) {
   field("tokens", block.tokens);
   field("trip_count", block.tripCount);
@@ -75,8 +93,11 @@ void list(Report::Estimate &estimate, auto field) {
   field("compute_seconds", estimate.compute);
   field("memory_seconds", estimate.memory);
   field("exposed_seconds", estimate.exposed);
+  field("bubble_seconds", estimate.bubble, IfUnset::LeftOut);
   field("communication_seconds", estimate.communication);
   field("utilisation", estimate.utilisation);
+  field("mfu", estimate.mfu);
+  field("extrapolated", estimate.isExtrapolated);
 }
 
 void list(Report::Advice &advice, auto field) {
@@ -90,6 +111,7 @@ void list(Report &report, auto field) {
   field("target", report.target);
   field("dtype", report.dtype);
   field("parameters", report.parameters);
+  field("batch", report.batch, IfUnset::LeftOut);
   field("peak_bytes_per_device", report.peakBytes);
   field("memory", report.memory);
   field("flops_per_device", report.flops);
@@ -105,6 +127,7 @@ void list(Report &report, auto field) {
   field("remat", report.remat, IfUnset::LeftOut);
   field("token_block", report.tokenBlock, IfUnset::Null);
   field("blocks", report.blocks);
+  field("pipelines", report.pipelines, IfUnset::LeftOut);
   field("experts", report.experts, IfUnset::LeftOut);
   field("sweep", report.sweep, IfUnset::LeftOut);
   field("would_fit_with", report.remedies, IfUnset::LeftOut);
@@ -179,6 +202,8 @@ Json encodeReport(const Report &report) {
   if (json.contains("estimate")) {
     json["estimate"]["bound"] = report.estimate.bound();
     json["estimated_seconds"] = report.estimate.seconds();
+    if (report.batch.rows > 0)
+      json["estimate"]["tokens_per_second_per_device"] = report.tokensPerSecondOfDevice();
   }
   if (report.estimatesMemory())
     json["memory_is_estimate"] = true;
@@ -199,6 +224,8 @@ std::optional<Report> parseReport(std::string_view json) {
       return std::nullopt;
     Report report;
     decode(parsed, report);
+    std::erase_if(report.pipelines,
+                  [](const Report::Pipeline &each) { return !each.schedule.isSound(); });
     return report;
   } catch (const Json::exception &) {
     return std::nullopt;

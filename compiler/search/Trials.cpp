@@ -15,20 +15,21 @@ CompileOptions Trials::optionsOf(const Choices &choices) const {
   if (!axes.empty()) {
     std::vector<Mesh::Dimension> dimensions;
     for (auto [name, size] : llvm::zip(axes, choices.mesh))
-      if (size > 1 || axes != kUsualMeshAxes)
+      if (size > 1 || given.placement.mesh || !llvm::all_of(axes, isUsualMeshAxis))
         dimensions.push_back({name, size});
     options.placement = {dimensions.empty() ? "dp=1" : Mesh(dimensions).str()};
   }
   options.placement.rules = choices.rules;
   options.attention = choices.attention;
   options.remat = choices.remat;
+  options.interleave = choices.interleave;
   options.tokenBlock = choices.tokenBlock;
   return options;
 }
 
-void Trials::forEach(ArrayRef<Choices> list, function_ref<void(const Choices &, int)> work) {
-  pool.runAndRethrow(std::ssize(list),
-                     [&](int64_t index, int thread) { work(list[index], thread); });
+int64_t Trials::sizeOf(const Shape &mesh, StringRef axis) const {
+  size_t index = llvm::find(axes, axis) - axes.begin();
+  return index < mesh.size() ? mesh[index] : 1;
 }
 
 const Trial &Trials::lower(const Choices &choices, int thread) {

@@ -5,6 +5,7 @@
 #include "compiler/report/Report.h"
 #include "runtime/ThreadPool.h"
 
+#include "sharding/Rules.h"
 #include <mutex>
 
 namespace mw {
@@ -17,6 +18,7 @@ struct Choices {
   std::optional<AttentionForm> attention;
   std::optional<Recomputation> remat;
   std::optional<int64_t> tokenBlock;
+  std::optional<int64_t> interleave;
   int64_t microBatches = 1;
 
   auto operator<=>(const Choices &) const = default;
@@ -43,9 +45,13 @@ public:
   /// As the user gave them.
   const CompileOptions &options() const { return given; }
   CompileOptions optionsOf(const Choices &choices) const;
+  /// 1 for an axis that the search does not have.
+  int64_t sizeOf(const Shape &mesh, StringRef axis) const;
 
-  /// Calls `work` for each, in parallel, with the number of its thread.
-  void forEach(ArrayRef<Choices> list, function_ref<void(const Choices &, int thread)> work);
+  /// Calls `work` for each index, in parallel, with the number of its thread.
+  void forEach(int64_t count, function_ref<void(int64_t index, int thread)> work) {
+    pool.runAndRethrow(count, work);
+  }
 
   const Trial &lower(const Choices &choices, int thread = 0);
   /// Records a trial that the caller has lowered already.
@@ -63,6 +69,11 @@ private:
 };
 
 /// Major first. The axes that send the most are minor, so that they stay within a host.
-inline const std::vector<std::string> kUsualMeshAxes{"dp", "fsdp", "sp", "tp"};
+inline const std::vector<std::string> kUsualMeshAxes{"dp", kStageAxis, "fsdp", kExpertMeshAxis,
+                                                     "sp", "tp"};
+
+inline bool isUsualMeshAxis(const std::string &name) {
+  return llvm::is_contained(kUsualMeshAxes, name);
+}
 
 } // namespace mw

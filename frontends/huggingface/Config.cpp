@@ -4,6 +4,7 @@
 #include "runtime/tensors/Json.h"
 #include "support/Error.h"
 
+#include "frontends/huggingface/KnownModels.h"
 #include <cmath>
 
 using nlohmann::json;
@@ -42,6 +43,18 @@ Config::Config(const std::filesystem::path &file) : file(file) {
   MappedFile mapped(file);
   object = std::make_shared<json>(parseJsonObject(mapped, mapped.contents()));
 }
+
+std::optional<Config> Config::ofModel(const std::filesystem::path &folder) {
+  std::error_code ignored;
+  if (std::filesystem::exists(folder / "config.json", ignored))
+    return Config(folder / "config.json");
+  const json *known =
+      std::filesystem::exists(folder, ignored) ? nullptr : findKnownConfig(folder.string());
+  return known ? std::optional(Config(folder.string(), *known)) : std::nullopt;
+}
+
+Config::Config(std::string name, const json &fields)
+    : file(std::move(name)), object(std::make_shared<json>(fields)) {}
 
 const json *Config::find(const std::string &key) const {
   auto field = object->find(key);

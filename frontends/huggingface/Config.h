@@ -18,6 +18,9 @@ namespace mw {
 class Config {
 public:
   explicit Config(const std::filesystem::path &file);
+  /// The folder's `config.json`. If there is no such folder, that of the well-known model of that
+  /// name.
+  static std::optional<Config> ofModel(const std::filesystem::path &folder);
 
   /// Whether the field is there and not null.
   bool has(const std::string &key) const { return find(key) != nullptr; }
@@ -58,6 +61,7 @@ public:
   [[noreturn]] void refuse(const std::string &key, const std::string &reason) const;
 
 private:
+  Config(std::string name, const nlohmann::json &fields);
   const nlohmann::json *find(const std::string &key) const;
   /// Like `find`, but refuses a field that is not `expected`.
   const nlohmann::json *findChecked(const std::string &key, const char *expected,

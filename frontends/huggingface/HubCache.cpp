@@ -3,6 +3,7 @@
 
 #include "llvm/ADT/StringExtras.h"
 
+#include "frontends/huggingface/KnownModels.h"
 #include <cstdlib>
 #include <fstream>
 
@@ -53,13 +54,16 @@ static std::optional<fs::path> findSnapshot(const fs::path &repository) {
 std::optional<fs::path> findModelFolder(std::string_view folderOrHubName) {
   if (isFolder(folderOrHubName))
     return folderOrHubName;
-  std::optional<fs::path> cache = findCache();
-  if (!cache)
-    return std::nullopt;
   std::string repository = "models";
   for (StringRef part : llvm::split(folderOrHubName, '/'))
     repository += "--" + part.str();
-  return findSnapshot(*cache / repository);
+  std::optional<fs::path> cache = findCache();
+  if (std::optional<fs::path> snapshot = cache ? findSnapshot(*cache / repository) : std::nullopt)
+    return snapshot;
+  if (std::error_code ignored;
+      findKnownConfig(folderOrHubName) && !fs::exists(folderOrHubName, ignored))
+    return folderOrHubName;
+  return std::nullopt;
 }
 
 } // namespace mw

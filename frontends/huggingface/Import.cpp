@@ -209,13 +209,14 @@ static std::unique_ptr<Adapter> findAdapter(const HuggingFaceOptions &options) {
 
 OwningOpRef<ModuleOp> importHuggingFace(MLIRContext &context, const fs::path &folder,
                                         const HuggingFaceOptions &options) {
-  if (std::error_code error; !fs::exists(folder / "config.json", error))
+  std::optional<Config> found = Config::ofModel(folder);
+  if (std::error_code error; !found)
     throw InputError(
         folder.string() + ": has no config.json, so it is not a Hugging Face model" +
         (fs::exists(folder / peft::kConfigFile, error)
              ? "; it is an adapter, so name its base model, and give this folder with --adapter"
              : ""));
-  Config config(folder / "config.json");
+  const Config &config = *found;
   LanguageModel model = readLanguageModel(config);
   if (options.routerLoss > 0 && model.sizes.experts == 0)
     throw InputError("--router-loss: " + folder.string() + " has no experts");

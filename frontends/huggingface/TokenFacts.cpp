@@ -5,7 +5,8 @@
 namespace mw {
 
 TokenFacts readTokenFacts(const std::filesystem::path &folder) {
-  LanguageModel model = readLanguageModel(Config(folder / "config.json"));
+  std::optional<Config> found = Config::ofModel(folder);
+  LanguageModel model = readLanguageModel(found ? *found : Config(folder / "config.json"));
   return {model.sizes.vocabulary, model.sizes.maxLength, model.positionLimit, model.ropeSwitch};
 }
 

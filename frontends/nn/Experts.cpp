@@ -99,20 +99,22 @@ Value Experts::operator()(ModelBuilder &b, Value x) const {
   named.name = layout.router;
   Routing routing = named(b, x);
 
+  // The shared expert comes first. The backward pass then adds up the routed experts' cotangents
+  // before any other, which it can do where those experts are.
+  Value common = shared ? (*shared)(b, x) : Value();
+  if (common && sharedGate) {
+    Value logits = b.reshape((*sharedGate)(b, x), shapeOf(x).drop_back());
+    Value openings = b.expand(b.apply<LogisticOp>(b.widen(logits)), shapeOf(common), 2);
+    common = b.narrow(b.mul(b.widen(common), openings));
+  }
+
   auto [gates, linear] = projectBoth(b, layout.up, x, routing.experts);
   b.locateHere();
   Value hidden = gating(b, b.widen(gates), b.widen(linear));
   hidden = b.narrow(b.mul(hidden, b.expand(routing.weights, shapeOf(hidden), 3)));
   Value y = applyExperts(b, layout.down, hidden, /*isUp=*/false, routing.experts);
-  if (shared) {
-    Value common = (*shared)(b, x);
-    if (sharedGate) {
-      Value logits = b.reshape((*sharedGate)(b, x), shapeOf(x).drop_back());
-      Value openings = b.expand(b.apply<LogisticOp>(b.widen(logits)), shapeOf(common), 2);
-      common = b.narrow(b.mul(b.widen(common), openings));
-    }
+  if (common)
     y = b.add(y, common);
-  }
   if (layout.down.bias.empty())
     return y;
   return b.add(y, b.einsum("blr,re->ble", b.narrow(spreadOverExperts(b, routing)),

@@ -1,4 +1,4 @@
-// The Python process that renders chat templates and reads Parquet.
+// The Python process that renders chat templates, reads Parquet and downloads models.
 // python/meshwright/_text/worker.py is the other end.
 #pragma once
 

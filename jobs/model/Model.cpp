@@ -15,6 +15,7 @@
 
 #include "compiler/Compile.h"
 #include "compiler/Notes.h"
+#include "frontends/huggingface/KnownModels.h"
 #include "ir/Role.h"
 #include "jobs/model/ModelFiles.h"
 #include "mlir/IR/Verifier.h"
@@ -39,9 +40,13 @@ std::map<std::string, int64_t> ModelOptions::readDims(const Setting &setting) {
 
 void ModelOptions::requireExists() const {
   if (std::error_code ignored; !isResizable() && !std::filesystem::exists(model, ignored))
-    throw InputError("'" + model +
-                     "' is not a file, a folder, or a model in the Hugging Face cache; to fetch a "
-                     "model, run: hf download NAME");
+    throw InputError(
+        "'" + model +
+        "' is not a file, a folder, or a model in the Hugging Face cache; to fetch a "
+        "model, run: hf download NAME" +
+        (model.find('/') == std::string::npos && !model.ends_with(".mlir") && !isOnnxFile(model)
+             ? "\nThese can be planned for by name: " + join(knownModelNames(), ", ")
+             : ""));
 }
 
 Model::Model(ModelOptions given) : options(std::move(given)), context(createContext()) {

@@ -1,5 +1,6 @@
 #include "jobs/options/JobOptions.h"
 
+#include "jobs/model/Download.h"
 #include "runtime/format/ExecutableFile.h"
 #include "sharding/Parse.h"
 #include "support/Error.h"
@@ -51,6 +52,13 @@ ModeOptions modeOptions(const Request &request) {
   if (options.grad)
     options.mode = Mode::Grad;
   return options;
+}
+
+ModelParts partsNeededBy(const Request &request) {
+  if (llvm::is_contained({"explain", "plan", "compile", "import"}, request.command))
+    return ModelParts::Config;
+  return request.command == "tokenize" || request.has("random-weights") ? ModelParts::Tokenizer
+                                                                        : ModelParts::Weights;
 }
 
 bool checksAllForms(const Request &request) {
@@ -132,6 +140,7 @@ ModelOptions modelOptions(const Request &request) {
   auto [mode, grad, prefillChunk] = modeOptions(request);
   if (mode == Mode::Prefill || mode == Mode::Decode)
     options.serving = {mode == Mode::Decode ? 1 : prefillChunk.value_or(0)};
+  downloadIfMissing(options.model, partsNeededBy(request));
   options.lossOnly = mode == Mode::Grad;
   // The text of `mw.gradient` is not stable, so `import` stops at the loss.
   options.gradients = options.lossOnly && request.command != "import";
@@ -167,7 +176,7 @@ PlanOptions planOptions(const Request &request) {
   // A candidate's flags repeat what describes the problem, and spell the plan's choices themselves.
   for (const auto &[name, setting] : request.settings)
     if (!llvm::is_contained({"mesh", "devices", "rules", "attention", "remat", "token-block",
-                             "accumulate", "json", "html", "max", "top"},
+                             "accumulate", "interleave", "json", "html", "max", "top", "tokens"},
                             name))
       llvm::append_range(options.otherFlags, setting.commandLine());
   return options;

@@ -24,7 +24,7 @@ public:
       size = unit * options.placement.devices.value_or(1);
     while (true) {
       PlanSearch planner(program, options, mayAccumulate);
-      Choices found = planner.rank(/*budget=*/0, leanest).front()->choices;
+      Choices found = planner.rank(/*budget=*/0, leanest, 1).front()->choices;
       tried += planner.programsTried();
       int64_t reached = found == leanest ? largest : largestFor(found, largest);
       bool isBetter = reached > largest;
@@ -76,6 +76,30 @@ private:
   int64_t unit;
 };
 
+/// Decoding with these choices at batches of 1, 2, 4 and so on, for as long as they fit.
+std::vector<Ranking::ServingPoint>
+sweepBatches(ProgramOptions program, const CompileOptions &options, const Choices &choices) {
+  constexpr int64_t kLargestBatch = 4096;
+  auto reportOf = [&](int64_t batch, int64_t chunk) {
+    program.model.batch = batch;
+    program.model.serving = {chunk};
+    return PlanSearch(program, options, /*mayAccumulate=*/false).lower(choices).report;
+  };
+  std::vector<Ranking::ServingPoint> points;
+  for (int64_t batch = 1; batch <= kLargestBatch; batch *= 2) {
+    std::optional<Report> decode = reportOf(batch, 1);
+    std::optional<Report> prefill =
+        decode && decode->peakBytes <= options.memory ? reportOf(batch, 0) : std::nullopt;
+    if (!prefill)
+      break;
+    int64_t chunks =
+        ceilDiv(program.model.length.value_or(prefill->batch.length), prefill->batch.length);
+    points.push_back({batch, static_cast<double>(chunks) * prefill->estimate.seconds(),
+                      decode->estimate.seconds()});
+  }
+  return points;
+}
+
 } // namespace
 
 Ranking rankPlans(ProgramOptions program, const CompileOptions &options, const PlanOptions &plan) {
@@ -93,20 +117,27 @@ Ranking rankPlans(ProgramOptions program, const CompileOptions &options, const P
   }
 
   PlanSearch planner(program, options, plan.mayAccumulate && plan.maximise != Batch);
-  std::vector<const Trial *> best = planner.rank(ranking.budget, start);
+  std::vector<const Trial *> best = planner.rank(ranking.budget, start, plan.candidates);
   ranking.tried += planner.programsTried();
   auto describe = [&](const Trial *trial) {
     Ranking::Candidate candidate = planner.describe(*trial, /*inFull=*/trial == best.front());
     llvm::append_range(candidate.flags, others);
     return candidate;
   };
-  for (const Trial *trial : ArrayRef(best).take_front(plan.candidates))
+  for (const Trial *trial : best)
     if (trial->report->peakBytes <= ranking.budget)
       ranking.candidates.push_back(describe(trial));
   if (ranking.candidates.empty()) {
     ranking.nearest = describe(best.front());
     ranking.limit.reset();
+    return ranking;
   }
+  if (plan.tokens && best.front()->report->batch.rows == 0)
+    throw InputError("--tokens is for a program that takes input_ids");
+  ranking.tokens = plan.tokens;
+  if (program.model.serving && program.model.serving->chunk == 1 && program.model.isResizable() &&
+      !program.model.openInputs())
+    ranking.serving = sweepBatches(program, options, best.front()->choices);
   return ranking;
 }
 

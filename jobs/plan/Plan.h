@@ -14,6 +14,7 @@ struct PlanOptions {
   std::optional<Size> maximise;
   bool mayAccumulate = true;
   int64_t candidates = 8;
+  std::optional<double> tokens;
   /// The user's words that are no choices of the plan. Each candidate's flags end with them.
   std::vector<std::string> otherFlags;
 
@@ -21,6 +22,9 @@ struct PlanOptions {
     option(maximise, Flag{"max", "SIZE", "Find the largest length, or batch, that fits"},
            [](const Setting &size) { return size.choiceOf<Size>(std::array{"length", "batch"}); });
     option(candidates, Flag{"top", "N", "How many plans to list (default 8)"}, &Setting::count);
+    option(tokens,
+           Flag{"tokens", "N", "Also say how many days so many tokens would take, such as 15e12"},
+           &Setting::positiveNumber);
   }
 };
 

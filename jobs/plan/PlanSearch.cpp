@@ -7,16 +7,14 @@
 #include "runtime/SystemCores.h"
 #include "sharding/Parse.h"
 
+#include "compiler/Lowering.h"
 #include "ir/Types.h"
+#include "passes/stages/LayerLoops.h"
 #include <set>
 
 namespace mw {
 
 constexpr int kMostPlanningThreads = 16;
-
-static bool isUsualMeshAxis(const std::string &name) {
-  return llvm::is_contained(kUsualMeshAxes, name) || name == kExpertMeshAxis;
-}
 
 /// The most groups of any grouped matmul.
 static int64_t countExperts(ModuleOp program) {
@@ -28,16 +26,25 @@ static int64_t countExperts(ModuleOp program) {
 
 PlanSearch::PlanSearch(ProgramOptions given, const CompileOptions &options, bool mayAccumulate)
     : program(std::move(given)), imported(std::min(usableCores(), kMostPlanningThreads)),
+      space(spaceOf(options, mayAccumulate)),
       trials([this](int64_t microBatches, int thread) { return moduleFor(microBatches, thread); },
-             static_cast<int>(imported.size()), options, meshAxes(options.placement)) {
+             static_cast<int>(imported.size()), options, meshAxes(options.placement)) {}
+
+SearchSpace PlanSearch::spaceOf(const CompileOptions &options, bool mayAccumulate) {
   using enum AttentionForm;
-  space = {.rules = true,
-           .remat = hasGradient(moduleFor(givenMicroBatches(), 0)),
-           .microBatches = mayAccumulate && program.step,
-           .largerTokenBlocks = true,
-           .attention = {Ring, AllGather, Ulysses, Hybrid},
-           .batch = program.model.batch.value_or(1),
-           .isServing = program.model.serving.has_value()};
+  ModuleOp module = moduleFor(givenMicroBatches(), 0);
+  OwningOpRef<ModuleOp> normalised = normalise(module);
+  SmallVector<ScanOp> layers = findLayerLoops(getEntry(*normalised));
+  return {.rules = true,
+          .remat = hasGradient(module),
+          .microBatches = mayAccumulate && program.step,
+          .largerTokenBlocks = true,
+          .attention = {Ring, AllGather, Ulysses, Hybrid},
+          .batch = program.model.batch.value_or(1),
+          .layers =
+              layers.empty() || options.target == Backend::Xla ? 1 : layers.front().getTripCount(),
+          .experts = countExperts(*normalised),
+          .isServing = program.model.serving.has_value()};
 }
 
 ModuleOp PlanSearch::moduleFor(int64_t microBatches, int thread) {
@@ -56,14 +63,12 @@ std::vector<std::string> PlanSearch::meshAxes(const PlacementOptions &placement)
     names.push_back(dimension.name);
   if (!names.empty() && (placement.mesh || !llvm::all_of(names, isUsualMeshAxis)))
     return names;
-  names = kUsualMeshAxes;
-  if (countExperts(moduleFor(givenMicroBatches(), 0)) > 1)
-    names.insert(llvm::find(names, "sp"), kExpertMeshAxis);
-  return names;
+  return kUsualMeshAxes;
 }
 
-/// The user's mesh. Otherwise all devices on each axis, and the usual mixes: tp within a host, the
-/// batch next, with or without the experts, and then the length.
+/// The user's mesh. Otherwise the usual mixes: tp within a host, with or without stages, the batch
+/// next, with or without the experts, and then the length. Other axes get all devices, each in
+/// turn.
 std::vector<Shape> PlanSearch::usualMeshes() {
   const CompileOptions &given = trials.options();
   const std::vector<std::string> &axes = trials.meshAxes();
@@ -79,7 +84,9 @@ std::vector<Shape> PlanSearch::usualMeshes() {
   for (size_t axis = 0; axis < axes.size(); ++axis) {
     Shape mesh(axes.size(), 1);
     mesh[axis] = devices;
-    meshes.insert(mesh);
+    if (axes != kUsualMeshAxes ||
+        (!space.microBatches && axes[axis] != kStageAxis && axes[axis] != kExpertMeshAxis))
+      meshes.insert(mesh);
   }
   auto add = [&](std::map<std::string, int64_t> sizes) {
     Shape mesh;
@@ -89,17 +96,32 @@ std::vector<Shape> PlanSearch::usualMeshes() {
       meshes.insert(mesh);
   };
   int64_t withinHost = std::gcd(devices, std::min<int64_t>(given.machine.devicesPerHost, 8));
-  int64_t experts = countExperts(moduleFor(givenMicroBatches(), 0));
   for (int64_t tp : {int64_t{1}, withinHost}) {
-    int64_t rows = std::gcd(devices / tp, space.batch), sp = devices / tp / rows;
-    for (int64_t ep : {int64_t{1}, std::gcd(rows, experts)})
-      for (const char *rest : {"dp", "fsdp"})
-        add({{rest, rows / ep}, {kExpertMeshAxis, ep}, {"sp", sp}, {"tp", tp}});
+    for (int64_t most : {1, 2, 8}) {
+      int64_t pp = std::gcd(devices / tp, most), rest = devices / tp / pp;
+      // A pipeline needs rows for several micro-batches.
+      int64_t rows =
+          std::gcd(rest, pp > 1 && space.microBatches ? std::max<int64_t>(space.batch / (4 * pp), 1)
+                                                      : space.batch);
+      if (pp > space.layers)
+        continue;
+      for (int64_t ep : {int64_t{1}, std::gcd(rows, space.experts),
+                         std::gcd(std::gcd(rows, space.experts), withinHost / tp)})
+        for (int64_t fsdp :
+             {rows / ep, pp > 1 ? rows / ep : std::gcd(rows / ep, withinHost), int64_t{1}})
+          add({{"dp", rows / ep / fsdp},
+               {kStageAxis, pp},
+               {"fsdp", fsdp},
+               {kExpertMeshAxis, ep},
+               {"sp", rest / rows},
+               {"tp", tp}});
+    }
   }
   return {meshes.begin(), meshes.end()};
 }
 
-std::vector<const Trial *> PlanSearch::rank(int64_t budget, const std::optional<Choices> &start) {
+std::vector<const Trial *> PlanSearch::rank(int64_t budget, const std::optional<Choices> &start,
+                                            size_t count) {
   Choices plain = defaultChoices(trials.options(), space);
   plain.microBatches = givenMicroBatches();
   std::vector<Choices> starts;
@@ -107,7 +129,7 @@ std::vector<const Trial *> PlanSearch::rank(int64_t budget, const std::optional<
     starts.emplace_back(plain).mesh = mesh;
   if (start)
     starts.push_back(*start);
-  return search(trials, space, budget, starts);
+  return search(trials, space, budget, starts, count);
 }
 
 Ranking::Candidate PlanSearch::describe(const Trial &trial, bool inFull) {
@@ -128,11 +150,14 @@ Ranking::Candidate PlanSearch::describe(const Trial &trial, bool inFull) {
     add("--remat", toString(*choices.remat));
   if (choices.tokenBlock)
     add("--token-block", choices.tokenBlock == 0 ? "none" : std::to_string(*choices.tokenBlock));
+  if (choices.interleave)
+    add("--interleave", std::to_string(*choices.interleave));
   if (choices.microBatches > 1)
     add("--accumulate", std::to_string(choices.microBatches));
   OwningOpRef<ModuleOp> placed = module.clone();
   place(*placed, options.placement);
-  return {inFull ? plan(module, options).report : *trial.report, flags, getRulesOrDefault(*placed)};
+  return {inFull ? plan(module, options).report : *trial.report, flags, getRulesOrDefault(*placed),
+          choices.microBatches};
 }
 
 } // namespace mw

@@ -13,7 +13,8 @@ public:
   PlanSearch(ProgramOptions program, const CompileOptions &options, bool mayAccumulate);
 
   /// See `search`. It starts from the usual meshes, and from `start`.
-  std::vector<const Trial *> rank(int64_t budget, const std::optional<Choices> &start);
+  std::vector<const Trial *> rank(int64_t budget, const std::optional<Choices> &start,
+                                  size_t count);
 
   const Trial &lower(const Choices &choices) { return trials.lower(choices); }
   int64_t programsTried() const { return std::ssize(trials.all()); }
@@ -24,14 +25,15 @@ public:
 private:
   ModuleOp moduleFor(int64_t microBatches, int thread);
   int64_t givenMicroBatches() const { return program.step ? program.step->accumulate : 1; }
+  SearchSpace spaceOf(const CompileOptions &options, bool mayAccumulate);
   std::vector<std::string> meshAxes(const PlacementOptions &placement);
   std::vector<Shape> usualMeshes();
 
   ProgramOptions program;
   /// A context serves one thread, so each imports for itself, once for each count of micro-batches.
   std::vector<std::map<int64_t, ImportedProgram>> imported;
-  Trials trials;
   SearchSpace space;
+  Trials trials;
 };
 
 } // namespace mw

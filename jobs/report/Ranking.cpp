@@ -1,8 +1,8 @@
 #include "jobs/report/Ranking.h"
 
 #include "compiler/report/ReportFields.h"
-#include "jobs/report/OtherSystems.h"
 #include "jobs/report/Text.h"
+#include "jobs/report/systems/OtherSystems.h"
 #include "support/Quantity.h"
 #include "support/Spelling.h"
 
@@ -31,7 +31,7 @@ std::string summariseChoices(const Ranking::Candidate &candidate) {
   if (!candidate.report.attention.empty())
     parts.push_back(candidate.report.attention.front().form);
   for (size_t index = 0; index + 1 < candidate.flags.size(); ++index)
-    for (const char *flag : {"--rules", "--remat", "--accumulate", "--token-block"})
+    for (const char *flag : {"--rules", "--remat", "--accumulate", "--interleave", "--token-block"})
       if (candidate.flags[index] == flag &&
           candidate.flags[index + 1].find_first_of("=:./") == std::string::npos)
         parts.push_back(flag + 2 + (" " + candidate.flags[index + 1]));
@@ -54,41 +54,76 @@ std::string describeShortfall(const Ranking &ranking) {
               : "Use more devices, or ask what would fit with --max length or --max batch");
 }
 
+static double daysFor(double tokens, const Report &report) {
+  return tokens / report.tokensPerSecond() / (24 * 60 * 60);
+}
+
+std::string describeOutlook(const Ranking &ranking) {
+  std::ostringstream out;
+  const Report &first = ranking.candidates.front().report;
+  if (ranking.tokens)
+    out << "\n"
+        << formatCount(*ranking.tokens) << " tokens would take " << std::setprecision(3)
+        << daysFor(*ranking.tokens, first) << " days\n";
+  auto row = [&](const std::string &batch, const std::string &wait, const std::string &pace,
+                 const std::string &rate) {
+    out << std::setw(8) << batch << std::setw(14) << wait << std::setw(14) << pace << std::setw(18)
+        << rate << "\n";
+  };
+  if (!ranking.serving.empty()) {
+    out << "\nAt other batches, with prompts as long as the cache\n";
+    row("batch", "first token", "each token", "tokens a second");
+  }
+  for (const Ranking::ServingPoint &point : ranking.serving)
+    row(std::to_string(point.batch), formatSeconds(point.secondsToFirstToken),
+        formatSeconds(point.secondsPerToken), formatCount(point.tokensPerSecond()));
+  return out.str();
+}
+
 std::string toText(const Ranking &ranking) {
   if (ranking.candidates.empty())
     return "";
   std::ostringstream out;
+  const Ranking::Candidate &best = ranking.candidates.front();
   if (ranking.limit)
     out << "The largest that fits: " << ranking.limit->flag << " " << ranking.limit->size << "\n\n";
   out << "The best of " << ranking.tried << " programs on " << ranking.machine.name << ", within "
-      << formatBytes(ranking.budget) << " a device. Times are estimates.\n\n";
-  auto row = [&](const std::string &time, const std::string &utilisation, const std::string &peak,
-                 const std::string &bound, const std::string &mesh, const std::string &rest) {
-    out << std::right << std::setw(10) << time << std::setw(13) << utilisation << std::setw(10)
-        << peak << "  " << std::left << std::setw(15) << bound << std::setw(26) << mesh + " "
-        << rest << "\n";
+      << formatBytes(ranking.budget) << " a device"
+      << (best.report.batch.rows > 0 ? ", for " + describeBatch(best.report) : "")
+      << ".\nTimes are estimates"
+      << (best.report.estimate.isExtrapolated
+              ? ", and extrapolated: no published step has checked them on so many of these devices"
+              : "")
+      << ".\n\n";
+  auto row = [&](const std::string &time, const std::string &rate, const std::string &mfu,
+                 const std::string &peak, const std::string &bound, const std::string &mesh,
+                 const std::string &rest) {
+    out << std::right << std::setw(10) << time << std::setw(17) << rate << std::setw(6) << mfu
+        << std::setw(10) << peak << "  " << std::left << std::setw(15) << bound << std::setw(32)
+        << mesh + " " << rest << "\n";
   };
-  row("time", "utilisation", "peak", "bound by", "mesh", "choices");
+  row("time", "tokens/s/device", "MFU", "peak", "bound by", "mesh", "choices");
   for (const Ranking::Candidate &each : ranking.candidates) {
-    const Report::Estimate &estimate = each.report.estimate;
-    row(formatSeconds(estimate.seconds()), formatPercent(estimate.utilisation),
-        formatBytes(each.report.peakBytes), estimate.bound(), each.report.mesh.str(),
-        summariseChoices(each));
+    const Report &report = each.report;
+    row(formatSeconds(report.estimate.seconds()),
+        report.batch.rows > 0 ? formatCount(report.tokensPerSecondOfDevice()) : "",
+        formatPercent(report.estimate.mfu), formatBytes(report.peakBytes), report.estimate.bound(),
+        report.mesh.str(), summariseChoices(each));
   }
-  const Ranking::Candidate &best = ranking.candidates.front();
-  out << "\nThe first, as flags\n  " << printFlags(best) << "\n\nFor MaxText\n"
-      << spellForMaxText(best.report.mesh, best.rules, ranking.machine.devicesPerHost)
-      << "\nFor EasyLM\n"
-      << spellForEasyLm(best.report.mesh, best.rules) << describeNotes(best.report);
-  return out.str();
+  out << "\nThe first, as flags\n  " << printFlags(best) << "\n" << describeOutlook(ranking);
+  for (const OtherSystem &system : kOtherSystems)
+    out << "\nFor " << system.name << "\n" << system.spell(Recipe(best, ranking.machine));
+  return out.str() + describeNotes(best.report);
 }
 
 std::string toJson(const Ranking &ranking) {
   auto encode = [&](const Ranking::Candidate &each) {
     Json json{{"flags", each.flags}};
     json.update(encodeReport(each.report));
-    json["maxtext"] = spellForMaxText(each.report.mesh, each.rules, ranking.machine.devicesPerHost);
-    json["easylm"] = spellForEasyLm(each.report.mesh, each.rules);
+    if (ranking.tokens)
+      json["estimated_days"] = daysFor(*ranking.tokens, each.report);
+    for (const OtherSystem &system : kOtherSystems)
+      json[system.key] = system.spell(Recipe(each, ranking.machine));
     return json;
   };
   Json json{{"machine", ranking.machine.name},
@@ -99,6 +134,11 @@ std::string toJson(const Ranking &ranking) {
   json["candidates"] = Json::array();
   for (const Ranking::Candidate &each : ranking.candidates)
     json["candidates"].push_back(encode(each));
+  for (const Ranking::ServingPoint &point : ranking.serving)
+    json["serving"].push_back({{"batch", point.batch},
+                               {"seconds_to_first_token", point.secondsToFirstToken},
+                               {"seconds_per_token", point.secondsPerToken},
+                               {"tokens_per_second", point.tokensPerSecond()}});
   if (ranking.nearest)
     json["nearest"] = encode(*ranking.nearest);
   return dump(json);

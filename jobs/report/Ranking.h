@@ -13,11 +13,20 @@ struct Ranking {
     /// The words that build it.
     std::vector<std::string> flags;
     Rules rules;
+    int64_t microBatches = 1;
   };
   /// The largest `--length` or `--batch` that fits.
   struct Limit {
     std::string flag;
     int64_t size;
+  };
+
+  /// The first plan for decoding, at one size of batch. Prompts fill the whole cache.
+  struct ServingPoint {
+    int64_t batch;
+    double secondsToFirstToken, secondsPerToken;
+
+    double tokensPerSecond() const { return static_cast<double>(batch) / secondsPerToken; }
   };
 
   Machine machine;
@@ -29,6 +38,9 @@ struct Ranking {
   /// If none does: the one of least peak.
   std::optional<Candidate> nearest;
   std::optional<Limit> limit;
+  std::vector<ServingPoint> serving;
+  /// How many a run is to take in all.
+  std::optional<double> tokens;
 };
 
 std::string toText(const Ranking &ranking);
@@ -38,6 +50,8 @@ std::string toJson(const Ranking &ranking);
 std::string printFlags(const Ranking::Candidate &candidate);
 /// "ring, remat mlp, accumulate 4". Rules that are not a preset are left out.
 std::string summariseChoices(const Ranking::Candidate &candidate);
+/// For the first plan: the days for the tokens, and the rates of serving.
+std::string describeOutlook(const Ranking &ranking);
 /// By how much `ranking.nearest` misses, and why.
 std::string describeShortfall(const Ranking &ranking);
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <iomanip>
+#include <ranges>
 #include <sstream>
 #include <utility>
 
@@ -50,6 +51,9 @@ void writeHeading(std::ostream &out, const Report &report) {
 void writeEstimate(std::ostream &out, const Report &report) {
   if (!report.estimate.machine.empty())
     out << describeEstimate(report.estimate) << "\n";
+  if (!report.estimate.machine.empty() && report.batch.rows > 0)
+    out << "  " << describeBatch(report) << ": " << formatCount(report.tokensPerSecondOfDevice())
+        << " tokens a second for each device\n";
   if (report.memoryTrafficBytes > 0)
     out << "Memory traffic: " << formatBytes(report.memoryTrafficBytes) << ", of which "
         << formatBytes(report.pointwiseTrafficBytes) << " in pointwise kernels and copies\n";
@@ -84,6 +88,33 @@ void writeBlocks(std::ostream &out, const Report &report) {
     out << "\nBlocks of tokens\n";
   for (const Report::Block &each : report.blocks)
     out << "  " << each.tripCount << " x " << each.tokens << "  at " << each.location << "\n";
+}
+
+/// A letter for each half of a tick in which some stage works.
+std::string drawStage(const PipelineSchedule &schedule, int64_t stage) {
+  constexpr size_t kWidest = 72;
+  std::string row;
+  for (int64_t half = 0; half < 2 * schedule.ticks(); ++half) {
+    bool isBackward = half % 2 == 1;
+    auto works = [&](int64_t each) {
+      return schedule.taskAt(each, half / 2, isBackward).has_value();
+    };
+    if (row.size() == kWidest)
+      return row + " and so on";
+    if (std::ranges::any_of(std::views::iota(int64_t{0}, schedule.stages), works))
+      row += !works(stage) ? '.' : isBackward ? 'B' : 'F';
+  }
+  return row;
+}
+
+void writePipelines(std::ostream &out, const Report &report) {
+  for (const auto &[schedule, location] : report.pipelines) {
+    out << "\nPipeline at " << location << "\n  " << describePipeline(schedule) << "\n";
+    for (int64_t stage = 0; stage < schedule.stages; ++stage)
+      out << "  stage " << std::left << std::setw(4) << stage << std::setw(11)
+          << counted(schedule.layersOf(stage), "layer") << std::right << drawStage(schedule, stage)
+          << "\n";
+  }
 }
 
 void writeExperts(std::ostream &out, const Report &report) {
@@ -141,12 +172,30 @@ void writeNotes(std::ostream &out, const Report &report) {
 
 } // namespace
 
+std::string describeBatch(const Report &report) {
+  return "a batch of " + counted(report.batch.rows, "row") + " of " +
+         counted(report.batch.length, "token");
+}
+
+std::string describePipeline(const PipelineSchedule &schedule) {
+  std::string text = std::to_string(schedule.microBatches) +
+                     (schedule.microBatches == 1 ? " micro-batch" : " micro-batches");
+  if (schedule.hasForward && schedule.hasBackward)
+    text += ", at most " + std::to_string(schedule.slots()) + " in flight";
+  if (schedule.rounds > 1)
+    text += ", " + std::to_string(schedule.rounds) + " chunks of layers on each stage";
+  return text + "; with equal stages the bubble is " + formatPercent(schedule.bubble());
+}
+
 std::string describeEstimate(const Report::Estimate &estimate) {
-  return "Estimated on " + estimate.machine + ": " + formatSeconds(estimate.seconds()) +
-         ", bound by " + estimate.bound() + ", utilisation " + formatPercent(estimate.utilisation) +
+  return "Estimated on " + estimate.machine +
+         (estimate.isExtrapolated ? " (extrapolated): " : ": ") +
+         formatSeconds(estimate.seconds()) + ", bound by " + estimate.bound() + ", MFU " +
+         formatPercent(estimate.mfu) + ", utilisation " + formatPercent(estimate.utilisation) +
          "\n  compute " + formatSeconds(estimate.compute) + ", memory " +
          formatSeconds(estimate.memory) + ", communication " + formatSeconds(estimate.exposed) +
-         " exposed of " + formatSeconds(estimate.communication);
+         " exposed of " + formatSeconds(estimate.communication) +
+         (estimate.bubble > 0 ? ", bubble " + formatSeconds(estimate.bubble) : "");
 }
 
 std::string toText(const Report &report) {
@@ -155,6 +204,7 @@ std::string toText(const Report &report) {
   writeEstimate(out, report);
   out << "\n" << describeMemory(report);
   writeAttention(out, report);
+  writePipelines(out, report);
   writeExperts(out, report);
   writeBlocks(out, report);
   writeCollectives(out, report);

@@ -16,6 +16,9 @@ std::string toText(const ModelCheck &check);
 std::string describeProgram(const Report &report);
 std::string describeNotes(const Report &report);
 std::string describeEstimate(const Report::Estimate &estimate);
+std::string describeBatch(const Report &report);
+/// "8 micro-batches, at most 7 in flight; with equal stages the bubble is 27%".
+std::string describePipeline(const PipelineSchedule &schedule);
 
 /// One line on a run.
 std::string summariseRun(const Report &report);

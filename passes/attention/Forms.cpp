@@ -64,7 +64,7 @@ AttentionForms::planHybrid(AttentionChoice choice) const {
       if (split.axis.size % size != 0)
         continue;
       Splits ring = before;
-      ring.push_back({split.axis.head(size), split.placement});
+      ring.push_back(split.over(split.axis.head(size)));
       AttentionChoice candidate = choice;
       candidate[ScoreDim::Query] = candidate[ScoreDim::Key] = ring;
       if (ring != length && spreadHeads(candidate, suffixAfter(ring, length).value_or(Splits{})) &&

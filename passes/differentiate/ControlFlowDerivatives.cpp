@@ -1,6 +1,7 @@
 // The backward pass of the ops with regions.
 #include "ir/Phase.h"
 #include "passes/differentiate/BackwardPass.h"
+#include "passes/stages/Stages.h"
 
 namespace mw {
 
@@ -28,6 +29,8 @@ LogicalResult BackwardPass::visitScan(ScanOp scan) {
                             return typeOf(operandOf(slice)).clone(activity.cotangentElement(slice));
                           }),
       !scan.getReverse());
+  if (isStaged(scan))
+    backward->setAttr(kStagesAttr, scan->getAttr(kStagesAttr));
 
   b.setInsertionPoint(backward);
   TensorBuilder inside(b.getLoc(), backward.getBody(), backward.getBody()->end());

@@ -34,7 +34,8 @@ static void ownInitialValue(OpOperand &init, const UpdatePlan &updates) {
 /// If `value` is a stack that replaces a carry of the loop around its own, then that carry's slice.
 static Value sliceReplacedBy(Value value) {
   Operation *loop = value.getDefiningOp();
-  if (!loop || !isLoop(loop) || !value.hasOneUse() || !edgeInto(value)->changesRank() ||
+  if (!loop || !isLoop(loop) || !value.hasOneUse() ||
+      edgeInto(value)->kind != DataFlowEdge::Kind::Stack ||
       *value.user_begin() != loop->getBlock()->getTerminator())
     return nullptr;
   std::optional<DataFlowEdge> outer = edgeFrom(*value.use_begin());
@@ -76,10 +77,25 @@ static void placeYields(Block *body, ArrayRef<Value> carries, const UpdatePlan &
   }
 }
 
+/// If the argument of `edge` comes to be yielded through nothing but loops, each of which may
+/// overwrite what it gets, the operands on the way. They all stay in the edge's memory.
+static SmallVector<OpOperand *> findWayThroughLoops(const DataFlowEdge &edge) {
+  SmallVector<OpOperand *> way{edge.yields.front()};
+  for (Value value = way.back()->get(); value != edge.argument; value = way.back()->get()) {
+    Operation *loop = value.getDefiningOp();
+    std::optional<DataFlowEdge> inner = loop ? edgeInto(value) : std::nullopt;
+    if (!inner || !inner->overwritesOperand() || loop->getBlock() != edge.argument.getOwner() ||
+        lastUser(inner->operand->get()) != loop || countUses(inner->operand->get(), loop) > 1)
+      return {};
+    way.push_back(inner->operand);
+  }
+  return way;
+}
+
 static void insertCopies(DataFlowOpInterface op, const UpdatePlan &updates) {
   SmallVector<Value> carries;
   for (const DataFlowEdge &edge : op.getDataFlowEdges()) {
-    if (edge.kind == DataFlowEdge::Kind::Carry)
+    if (edge.overwritesOperand())
       ownInitialValue(*edge.operand, updates);
     // A slice that its stack replaces counts as a carry.
     if (edge.result)
@@ -112,6 +128,11 @@ struct InsertCopies : impl::InsertCopiesBase<InsertCopies> {
     FailureOr<UpdatePlan> updates = planUpdates(getOperation());
     if (failed(updates))
       return signalPassFailure();
+    getOperation().walk([&](StageLoopOp loop) {
+      for (const DataFlowEdge &edge : loop.getDataFlowEdges())
+        if (edge.overwritesOperand())
+          updates->operands.insert_range(findWayThroughLoops(edge));
+    });
     // Outer loops go last, so they see the copies that the inner ones needed.
     getOperation().walk([&](DataFlowOpInterface op) { insertCopies(op, *updates); });
   }

@@ -38,10 +38,13 @@ static void postponeUpdate(Value next, Value old) {
     return;
   if (op->isBeforeInBlock(last))
     postpone(op, last);
-  if (std::optional<DataFlowEdge> stack = edgeInto(next); stack && stack->changesRank())
+  std::optional<DataFlowEdge> made = edgeInto(next);
+  if (made && isa<StageLoopOp>(op))
+    postponeUpdate(made->yields.front()->get(), made->argument);
+  else if (made && made->changesRank())
     for (const DataFlowEdge &edge : getDataFlowEdges(op))
       if (edge.kind == DataFlowEdge::Kind::Slice && ownerOf(edge.operand->get()) == old)
-        postponeUpdate(stack->yields.front()->get(), edge.argument);
+        postponeUpdate(made->yields.front()->get(), edge.argument);
 }
 
 /// Where each of several updates reads what the next replaces, as in a shift register, moving one
@@ -79,7 +82,7 @@ public:
       return canOverwrite(next, old) ? success() : requireDead(old, next.getDefiningOp());
     if (edge->kind == DataFlowEdge::Kind::Forward)
       return branch(*edge, old);
-    return edge->changesRank() ? stack(*edge, old) : carry(*edge, old);
+    return edge->overwritesOperand() ? carry(*edge, old) : stack(*edge, old);
   }
 
 private:

@@ -11,6 +11,7 @@
 #include "passes/recurrence/PartitionRecurrence.h"
 #include "passes/recurrence/PrefixScan.h"
 #include "passes/reshard/ShardedType.h"
+#include "passes/stages/Stages.h"
 #include "sharding/Reshard.h"
 
 namespace mw {
@@ -103,10 +104,28 @@ private:
     Operation *local = b.cloneWithoutRegions(*op, tiles);
     for (auto [result, global] : llvm::zip(local->getResults(), op->getResults()))
       result.setType(tileType(global));
+    if (auto scan = dyn_cast<ScanOp>(*op))
+      noteStages(scan, cast<ScanOp>(local));
     for (auto [region, global] : llvm::zip(local->getRegions(), op->getRegions()))
       if (failed(partitionBlock(global.front(), region.emplaceBlock())))
         return failure();
     return success();
+  }
+
+  /// Keeps what `mw-schedule-stages` must know of the shardings.
+  void noteStages(ScanOp global, ScanOp local) {
+    if (isStaged(global)) {
+      local->setAttr(kLayersAttr, global.getTurnsAttr());
+      local.setTurns(localSize(global.getTripCount(), stageSplitsOf(global, b.mesh)));
+    } else if (auto staged =
+                   llvm::find_if(*global.getBody(), [](Operation &op) { return isStaged(&op); });
+               staged != global.getBody()->end()) {
+      SmallVector<int64_t> numbers;
+      for (OpResult result : global.getResults())
+        if (!layout(result).sharding.isFree(stageSplitsOf(&*staged, b.mesh).front().axis))
+          numbers.push_back(result.getResultNumber());
+      local->setAttr(kPerStageAttr, b.getDenseI64ArrayAttr(numbers));
+    }
   }
 
   LogicalResult partition(AnyAttention op) {

@@ -105,7 +105,7 @@ private:
   Candidates merge(Candidates own) {
     Layout spread = input;
     for (Split &split : spread.sharding.dims[dim])
-      split.placement = Placement::Contiguous;
+      split = {split.axis};
     spread.sharding.dims[dim] = canonical(spread.sharding.dims[dim]);
     spread.shape[dim] = k * groupSize(axesOf(splits));
     Value values = gather(own.values, spread), indices = gather(own.indices, spread);

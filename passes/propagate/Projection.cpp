@@ -11,7 +11,7 @@ std::optional<Splits> suffixAfter(const Splits &prefix, const Splits &whole) {
       return std::nullopt;
     Split &next = rest.front();
     if (next.axis.size % split.axis.size != 0 ||
-        Split{next.axis.head(split.axis.size), next.placement} != split)
+        next.over(next.axis.head(split.axis.size)) != split)
       return std::nullopt;
     next.axis = next.axis.tail(split.axis.size);
     if (next.axis.size == 1)

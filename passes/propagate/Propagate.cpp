@@ -11,6 +11,7 @@
 #include "passes/propagate/Projection.h"
 #include "passes/propagate/RowStatistics.h"
 #include "passes/propagate/Seeds.h"
+#include "passes/stages/Stages.h"
 #include "sharding/AxisSets.h"
 
 #include <set>
@@ -124,6 +125,29 @@ private:
   std::set<std::pair<bool, size_t>> pending;
 };
 
+/// Shards, as a staged loop's iterations are, each dimension that is the same factor as those.
+void seedLayers(func::FuncOp function, const Mesh &mesh, Annotations &seeded) {
+  SmallVector<ScanOp> loops = findStagedLoops(function);
+  if (loops.empty())
+    return;
+  Splits stages = stageSplitsOf(loops.front(), mesh);
+  DimClasses classes = connectDims(function, Products::Apart);
+  DenseSet<TensorDim> leaders;
+  for (ScanOp loop : loops)
+    for (Value stack : stacksAround(loop))
+      leaders.insert(classes.getOrInsertLeaderValue({stack, 0}));
+  for (const TensorDim &leader : leaders) {
+    for (auto [tensor, dim] : classes.members(leader)) {
+      Annotation &annotation = seeded.try_emplace(tensor, rankOf(tensor)).first->second;
+      if (annotation.outright || shapeOf(tensor)[dim] != loops.front().getTripCount() ||
+          !annotation.sharding.isFree(stages.front().axis))
+        continue;
+      annotation.sharding.dims[dim] = stages;
+      annotation.causes[dim] = {Cause::kOutright, "the layers are divided among the stages"};
+    }
+  }
+}
+
 struct Propagate : impl::PropagateBase<Propagate> {
   void runOnOperation() override {
     func::FuncOp function = getOperation();
@@ -137,6 +161,7 @@ struct Propagate : impl::PropagateBase<Propagate> {
         return signalPassFailure();
       seeded[seed.value] = *annotation;
     }
+    seedLayers(function, mesh, seeded);
     writeAnnotations(function, Propagator(function, seeds, std::move(seeded)).run(), mesh);
   }
 };

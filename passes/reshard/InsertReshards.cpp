@@ -12,6 +12,7 @@
 #include "passes/reshard/Accumulation.h"
 #include "passes/reshard/Reasons.h"
 #include "passes/reshard/ShardedType.h"
+#include "passes/stages/Stages.h"
 #include "sharding/AxisSets.h"
 
 namespace mw {
@@ -39,8 +40,9 @@ SmallVector<Sharding> narrowShardingsFor(Value tensor, const Sharding &wanted) {
           shardingOf(rule.tensors[1], wanted.dims, rule)};
 }
 
-Sharding stacked(Sharding slice) {
-  slice.dims.insert(slice.dims.begin(), Splits{});
+/// The sharding of a stack that `loop` slices or makes.
+Sharding stacked(Sharding slice, Operation *loop, const Mesh &mesh) {
+  slice.dims.insert(slice.dims.begin(), stageSplitsOf(loop, mesh));
   return slice;
 }
 
@@ -169,8 +171,11 @@ private:
     Value target = edge.targets().front();
     Sharding wanted = annotations[target].sharding;
     if (edge.kind == DataFlowEdge::Kind::Slice) {
-      if (!goesFromLoopToLoop(operand.get()))
-        require(operand, stacked(wanted), demand);
+      if (goesFromLoopToLoop(operand.get())) {
+        wanted = shardingOf(operand.get(), mesh);
+        wanted.dims.erase(wanted.dims.begin());
+      }
+      require(operand, stacked(wanted, demand.user, mesh), demand);
       target.setType(ScanOp::sliceType(operand.get().getType()));
       return;
     }
@@ -195,7 +200,7 @@ private:
     if (!sharding.partial.empty())
       partialReasons[edge.result] = partialReasons.lookup(yielded.get());
     require(yielded, sharding, {yielded.getOwner(), demand.who});
-    assign(edge.result, edge.changesRank() ? stacked(sharding) : sharding);
+    assign(edge.result, edge.changesRank() ? stacked(sharding, demand.user, mesh) : sharding);
   }
 
   /// The sharding in which `slice` goes into `stack`. What is kept for the backward pass is sharded

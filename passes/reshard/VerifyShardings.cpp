@@ -5,6 +5,7 @@
 #include "passes/reshard/Accumulation.h"
 #include "passes/reshard/OpLayout.h"
 #include "passes/reshard/ShardedType.h"
+#include "passes/stages/Stages.h"
 #include "sharding/AxisSets.h"
 
 namespace mw {
@@ -44,11 +45,21 @@ static LogicalResult verifyLayout(Operation *op, const FactorRule &rule, const M
 }
 
 static LogicalResult verifyEdges(DataFlowOpInterface op, const Mesh &mesh) {
+  Splits stages = stageSplitsOf(op, mesh);
   for (const DataFlowEdge &edge : op.getDataFlowEdges()) {
     Value stack = edge.operand ? edge.operand->get() : Value(edge.result);
-    if (edge.changesRank() && !shardingOf(stack, mesh).dims.front().empty())
+    if (edge.changesRank() && shardingOf(stack, mesh).dims.front() != stages)
       return op->emitOpError("cannot run along a dimension that is sharded");
   }
+  auto spansStages = [&](Value tensor) {
+    return isa<RankedTensorType>(tensor.getType()) &&
+           !shardingOf(tensor, mesh).isFree(stages.front().axis);
+  };
+  if (!stages.empty() && llvm::any_of(op->getRegion(0).front(), [&](Operation &inner) {
+        return usesAny(&inner, spansStages);
+      }))
+    return op->emitOpError(
+        "is divided among stages, but its body uses a tensor that is sharded across them");
   if (Value predicate = op.getPredicate();
       predicate && !shardingOf(predicate, mesh).usedAxes().empty())
     return op->emitOpError("has a condition on which devices could disagree");

@@ -55,8 +55,8 @@ def keywords(*all_options: Options) -> "_core.Keywords":
     pairs = [pair for options in all_options for pair in options.items()]
     for name in _ONLY_ON_THE_COMMAND_LINE.intersection(dict(pairs)):
         raise _core.InputError(f"--{name} is for the command line; here, results are returned")
-    if is_for_xla(dict(pairs)) or (_LISTS_OF_FILES | {"chat"}).intersection(dict(pairs)):
-        os.environ.setdefault("MESHWRIGHT_PYTHON", sys.executable)
+    # The native side starts this Python for XLA, chat templates, Parquet and downloads.
+    os.environ.setdefault("MESHWRIGHT_PYTHON", sys.executable)
     return [
         (name, _value(each))
         for name, option in pairs

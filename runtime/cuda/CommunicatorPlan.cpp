@@ -32,8 +32,8 @@ public:
       hasRing = true;
       hasTree |= transfer.algorithm == CollectiveAlgorithm::Library &&
                  collective.kind == CollectiveKind::AllReduce;
-    } else if (collective.kind == CollectiveKind::Permute && collective.distance() == 1) {
-      rings.insert(collective.axes);
+    } else if (collective.kind == CollectiveKind::Permute) {
+      rings.emplace(collective.axes, collective.distance());
     } else if (collective.kind == CollectiveKind::Exchange &&
                groupSize(collective.axes) <= kGpusPerHost) {
       for (const Message &message : routeMessages(mesh, collective, 0))
@@ -74,8 +74,9 @@ private:
   }
 
   bool hasRing = false, hasTree = false, sendsToAll = false;
-  /// The orders of the axes in which permutes go round. Each needs one peer in each direction.
-  std::set<std::vector<Axis>> rings;
+  /// The orders of the axes in which permutes go round, with their distances. Each needs one peer
+  /// in each direction.
+  std::set<std::pair<std::vector<Axis>, int64_t>> rings;
   std::map<int64_t, std::set<int64_t>> receivers, senders;
 };
 

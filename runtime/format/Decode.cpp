@@ -73,6 +73,9 @@ private:
               "an impossible part of an axis");
       all.push_back({{axis.index(), axis.major_size(), axis.size()},
                      axis.zigzag() ? Placement::Zigzag : Placement::Contiguous});
+      require(axis.rounds() >= 0 && axis.rounds() <= Split::kMostRounds, "an impossible placement");
+      if (axis.rounds() > 1)
+        all.back() = {all.back().axis, Placement::Cyclic, axis.rounds()};
     }
     return all;
   }
@@ -210,6 +213,18 @@ private:
     return steps;
   }
 
+  step::StageLoop stageLoop(const format::Step::StageLoop &in, int loops) const {
+    require(in.mesh_axis() >= 0 && in.mesh_axis() < std::ssize(out.mesh.dimensions()),
+            "stages along an axis that it lacks");
+    Axis axis{in.mesh_axis(), 1, out.mesh.dimensions()[in.mesh_axis()].size};
+    PipelineSchedule pipeline{axis.size,          in.layers(),      in.rounds(),
+                              in.micro_batches(), in.has_forward(), in.has_backward()};
+    require(pipeline.isSound(), "an impossible pipeline");
+    return {{pipeline, named(in.over(), StageLoop::Over::Layers), in.is_backward()},
+            axis,
+            schedule(in.body(), loops + 1)};
+  }
+
   Step stepOf(const format::Step &in, int loops) const {
     auto at = [&](const format::Address &place) { return address(place, loops); };
     switch (in.kind_case()) {
@@ -233,6 +248,8 @@ private:
     case format::Step::kLoop:
       return step::Loop{in.loop().trip_count(), in.loop().reverse(),
                         schedule(in.loop().body(), loops + 1)};
+    case format::Step::kStageLoop:
+      return stageLoop(in.stage_loop(), loops);
     case format::Step::kWhileLoop:
       return step::While{at(in.while_loop().condition()),
                          schedule(in.while_loop().body(), loops + 1), in.while_loop().is_rare()};

@@ -15,6 +15,7 @@ static void encode(const Split &split, format::Axes *out) {
   axis->set_major_size(split.axis.major);
   axis->set_size(split.axis.size);
   axis->set_zigzag(split.placement == Placement::Zigzag);
+  axis->set_rounds(split.placement == Placement::Cyclic ? split.rounds : 0);
 }
 
 template <typename AxisOrSplit>
@@ -166,6 +167,19 @@ struct StepEncoder {
     out->mutable_loop()->set_trip_count(step.tripCount);
     out->mutable_loop()->set_reverse(step.reverse);
     encodeAll(step.body, out->mutable_loop()->mutable_body());
+  }
+  void operator()(const step::StageLoop &step) const {
+    const auto &[pipeline, over, isBackward] = step.loop;
+    format::Step::StageLoop *loop = out->mutable_stage_loop();
+    loop->set_mesh_axis(step.axis.index);
+    loop->set_layers(pipeline.layers);
+    loop->set_rounds(pipeline.rounds);
+    loop->set_micro_batches(pipeline.microBatches);
+    loop->set_has_forward(pipeline.hasForward);
+    loop->set_has_backward(pipeline.hasBackward);
+    loop->set_over(std::string(toString(over)));
+    loop->set_is_backward(isBackward);
+    encodeAll(step.body, loop->mutable_body());
   }
   void operator()(const step::While &step) const {
     encode(step.condition, out->mutable_while_loop()->mutable_condition());

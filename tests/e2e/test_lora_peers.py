@@ -1,4 +1,4 @@
-"""Adapters pass both ways between Meshwright and PEFT, and narrow checkpoints mean what they do to transformers."""
+"""Adapters pass both ways with PEFT, and narrow checkpoints mean the same to transformers."""
 
 import numpy as np
 import pytest

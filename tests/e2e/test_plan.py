@@ -4,7 +4,6 @@ import json
 import subprocess
 
 import pytest
-import yaml
 from command import ROOT
 from configs import LLAMA_2_7B, LLAMA_2_70B
 from tiny_models import tiny_config, tiny_model, write_folder
@@ -12,6 +11,7 @@ from tiny_models import tiny_config, tiny_model, write_folder
 RING = ROOT / "examples" / "ring_attention.mlir"
 LAYERS = ROOT / "examples" / "mlp_layers.mlir"
 SHIPPED = ["h100", "h200", "a100-40g", "a100-80g", "v100", "tpu-v3", "tpu-v4", "tpu-v5e"]
+SHIPPED += ["b200", "tpu-v5p", "tpu-v6e"]
 FIGURES = ["peak_bytes_per_device", "sent_bytes_per_device", "estimated_seconds", "collectives"]
 
 
@@ -47,6 +47,7 @@ def test_a_printed_machine_gives_the_same_estimate(meshwright, name):
         ({"memory": "lots"}, "memory: 'lots' is not a size"),
         ({"memory_gb_per_second": -1}, "'memory_gb_per_second' must be a number"),
         ({"matmul_eficiency": 0.5}, "did you mean 'matmul_efficiency'"),
+        ({"levels": [{"devices": 4}]}, "levels: 'devices' must be a number from 8"),
         ({"within_host": 3}, "within_host: must be a JSON object"),
     ],
 )
@@ -140,18 +141,6 @@ def test_what_the_user_fixes_stays(meshwright, llama):
     (only,) = meshwright.plan(llama, machine="h100", **options)["candidates"]
     assert (only["mesh"], only["remat"]) == ({"sp": 4}, "mlp")
     assert only["attention"][0]["form"] == "all-gather"
-
-
-def test_maxtexts_spelling_reads_back_as_the_same_program(meshwright, llama):
-    options = {"mesh": "fsdp=4,sp=2,tp=4", "batch": 4, "machine": "h100"}
-    (plan,) = meshwright.plan(llama, **options)["candidates"]
-    table = yaml.safe_load(plan["maxtext"])
-    degrees = [table[f"{key}_parallelism"] for key in ("dcn_fsdp", "ici_context", "ici_tensor")]
-    assert degrees == [4, 2, 4]
-    again = meshwright.explain(llama, rules=saved(meshwright, plan["maxtext"], ".yml"), **options)
-    assert again["memory"]["weights"] == plan["memory"]["weights"]
-    assert "--mesh_dim='1,4,4,2'" in plan["easylm"]
-    assert '("attention/wo/kernel", PS("tp", "fsdp"))' in plan["easylm"]
 
 
 @pytest.mark.parametrize(("size", "fixed"), [("length", {"batch": 4}), ("batch", {"length": 4096})])

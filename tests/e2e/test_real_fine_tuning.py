@@ -1,4 +1,4 @@
-"""SmolLM2-135M-Instruct chats as in transformers, trains as in PEFT, and loses little when narrowed."""
+"""SmolLM2 chats as in transformers, trains as in PEFT, and loses little when narrowed."""
 
 import json
 import subprocess

@@ -7,7 +7,8 @@ from tiny_tokenizers import train_tokenizer
 
 TEMPLATE = (
     "{% for m in messages %}"
-    "{% if m.role not in ['system', 'user', 'assistant'] %}{{ raise_exception('no such role') }}{% endif %}"
+    "{% if m.role not in ['system', 'user', 'assistant'] %}"
+    "{{ raise_exception('no such role') }}{% endif %}"
     "{{ bos_token + m.role + '\\n' + m.content + eos_token + '\\n' }}"
     "{% endfor %}"
     "{% if add_generation_prompt %}{{ bos_token + 'assistant\\n' }}{% endif %}"

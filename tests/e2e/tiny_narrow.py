@@ -1,4 +1,4 @@
-"""Checkpoints in block FP8 and in MXFP4, with their weights widened by those formats' definitions."""
+"""Checkpoints in block FP8 and in MXFP4, and their weights as those formats define them."""
 
 import ml_dtypes
 import numpy as np
@@ -29,7 +29,7 @@ def as_mxfp4(name, matrices, random):
 
 
 def narrow_model(folder, family, **fields):
-    """Writes a model, in MXFP4 if it is gpt-oss and else in FP8, and its widened twin. Gives both folders."""
+    """Gives the folders of a model, in MXFP4 for gpt-oss and else in FP8, and of its wide twin."""
     if family == "gpt_oss":
         fields = {"hidden_size": 64, "intermediate_size": 96} | fields
         method, narrow, mark = {"quant_method": "mxfp4"}, as_mxfp4, "_proj"

@@ -161,12 +161,38 @@ Markup drawRing(const Illustrations::Ring &ring) {
   return canvas(right + 16 + kBar, y, drawn);
 }
 
+Markup drawPipeline(const PipelineSchedule &schedule) {
+  constexpr double kLeft = 64, kWidest = 900, kUnit = 16, kRow = 20;
+  Markup drawn;
+  double x = kLeft;
+  for (int64_t half = 0; half < 2 * schedule.ticks() && x < kWidest - 2 * kUnit; ++half) {
+    bool isBackward = half % 2 == 1;
+    double width = isBackward ? 2 * kUnit : kUnit, next = x;
+    for (int64_t stage = 0; stage < schedule.stages; ++stage) {
+      std::optional<PipelineSchedule::Task> task = schedule.taskAt(stage, half / 2, isBackward);
+      if (!task)
+        continue;
+      double y = kRow * static_cast<double>(stage);
+      drawn += rectangle({x, y, width, kRow}, isBackward ? "var(--optimizer)" : "var(--compute)",
+                         Markup(isBackward ? "backward" : "forward") + ", micro-batch " +
+                             task->microBatch + ", chunk " + task->round) +
+               label(x + width / 2, y + 14, task->microBatch);
+      next = x + width;
+    }
+    x = next;
+  }
+  for (int64_t stage = 0; stage < schedule.stages; ++stage)
+    drawn += label(0, kRow * static_cast<double>(stage) + 14, Markup("stage ") + stage, "start");
+  return canvas(x, kRow * static_cast<double>(schedule.stages), drawn);
+}
+
 Markup drawEstimate(const Report::Estimate &estimate, double longest) {
   constexpr double kWidth = 220, kHeight = 14;
   Markup drawn;
   for (double x = 0; auto [part, seconds] : {std::pair("compute", estimate.compute),
                                              {"memory", estimate.memory},
-                                             {"exposed", estimate.exposed}}) {
+                                             {"exposed", estimate.exposed},
+                                             {"bubble", estimate.bubble}}) {
     double width = longest > 0 ? kWidth * seconds / longest : 0;
     drawn += rectangle({x, 0, width, kHeight}, Markup("var(--") + part + ")",
                        part + (": " + formatSeconds(seconds)));

@@ -19,7 +19,10 @@ Markup drawRing(const Illustrations::Ring &ring);
 /// The mean of the devices' work over the most.
 double balanceOf(const Illustrations::Ring &ring);
 
-/// The three parts of a time, on a scale that `longest` fills.
+/// A row for each stage, in which a backward step is twice as wide as a forward one.
+Markup drawPipeline(const PipelineSchedule &schedule);
+
+/// The parts of a time, on a scale that `longest` fills.
 Markup drawEstimate(const Report::Estimate &estimate, double longest);
 
 } // namespace mw::html

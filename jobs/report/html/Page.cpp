@@ -1,8 +1,8 @@
 #include "jobs/report/html/Page.h"
 
-#include "jobs/report/OtherSystems.h"
 #include "jobs/report/Text.h"
 #include "jobs/report/html/Drawings.h"
+#include "jobs/report/systems/OtherSystems.h"
 #include "support/EmbeddedFile.h"
 #include "support/Quantity.h"
 #include "support/Spelling.h"
@@ -59,9 +59,11 @@ Markup headline(const Report &report) {
   add(formatBytes(report.sentBytes), "sent");
   add(std::to_string(report.launches), "launches");
   if (const Report::Estimate &estimate = report.estimate; !estimate.machine.empty()) {
-    add(formatSeconds(estimate.seconds()), "estimated on " + estimate.machine);
-    add(formatPercent(estimate.utilisation),
-        std::string("utilisation; bound by ") + estimate.bound());
+    add(formatSeconds(estimate.seconds()),
+        (estimate.isExtrapolated ? "extrapolated for " : "estimated on ") + estimate.machine);
+    add(formatPercent(estimate.mfu), std::string("MFU; bound by ") + estimate.bound());
+    if (report.batch.rows > 0)
+      add(formatCount(report.tokensPerSecondOfDevice()), "tokens a second");
   }
   return element("div", items, "headline") + remark("For each device of " + report.mesh.str() +
                                                     ", in " + std::string(toString(report.dtype)));
@@ -98,6 +100,19 @@ Markup ringSection(const Report &report) {
                                        remark("Each cell says whose keys a device has. The darker, "
                                               "the more the mask leaves of them.") +
                                            rings);
+}
+
+Markup pipelineSection(const Report &report) {
+  Markup all;
+  for (const auto &[schedule, location] : report.pipelines)
+    all +=
+        element("p", code(location) + ": " + describePipeline(schedule)) + drawPipeline(schedule);
+  if (report.pipelines.empty())
+    return all;
+  return section("pipeline", "The pipeline",
+                 remark("Each cell is one micro-batch, going forward (narrow) or backward (wide). "
+                        "The gaps are the bubble. A long schedule is cut off.") +
+                     all);
 }
 
 Markup expertSection(const Report &report) {
@@ -141,11 +156,13 @@ Markup collectiveSection(const Report &report) {
 
 Markup body(const Report &report) {
   return headline(report) + adviceSection(report) + memorySection(report) + ringSection(report) +
-         expertSection(report) + tensorSection(report) + collectiveSection(report);
+         pipelineSection(report) + expertSection(report) + tensorSection(report) +
+         collectiveSection(report);
 }
 
 Markup candidateSection(const Ranking &ranking) {
-  TableRows rows{{"Estimated", "Compute, memory, communication", "Peak", "Mesh", "Choices"}};
+  TableRows rows{
+      {"Estimated", "Compute, memory, communication, bubble", "Peak", "Mesh", "Choices"}};
   for (const Ranking::Candidate &each : ranking.candidates)
     rows.push_back(
         {figure(formatSeconds(each.report.estimate.seconds())),
@@ -153,19 +170,18 @@ Markup candidateSection(const Ranking &ranking) {
          figure(formatBytes(each.report.peakBytes)), figure(each.report.mesh.str()),
          element("details", element("summary", summariseChoices(each)) + code(printFlags(each)))});
   const Ranking::Candidate &best = ranking.candidates.front();
-  auto fold = [](const char *heading, const std::string &text) {
-    return element("details", element("summary", heading) + element("pre", text));
-  };
+  Markup spellings;
+  for (const OtherSystem &system : kOtherSystems)
+    spellings +=
+        element("details", element("summary", std::string("For ") + system.name) +
+                               element("pre", system.spell(Recipe(best, ranking.machine))));
   Markup limit = ranking.limit
                      ? element("p", "The largest that fits: " + code(ranking.limit->flag) + " " +
                                         ranking.limit->size)
                      : Markup();
   return section("candidates", "Plans", limit + table(rows)) +
          section("flags", "The first plan",
-                 element("pre", printFlags(best)) +
-                     fold("For MaxText", spellForMaxText(best.report.mesh, best.rules,
-                                                         ranking.machine.devicesPerHost)) +
-                     fold("For EasyLM", spellForEasyLm(best.report.mesh, best.rules)));
+                 element("pre", printFlags(best) + "\n" + describeOutlook(ranking)) + spellings);
 }
 
 std::string page(const std::string &title, const Markup &content) {

@@ -1,1 +1,1 @@
-"""What the command line has Python do with text: render chat templates, and read Parquet."""
+"""What the command line leaves to Python: chat templates, Parquet and downloads."""

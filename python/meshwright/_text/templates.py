@@ -43,6 +43,10 @@ def _text_of(message: Message) -> str:
     return str(content).rpartition("</think>")[2].strip()
 
 
+def _common_start(one: str, other: str) -> str:
+    return os.path.commonprefix([one, other])  # noqa: RUF071 (these are not paths)
+
+
 def _checked(messages: object) -> list[Message]:
     if not isinstance(messages, list) or not all(
         isinstance(each, dict) and "role" in each for each in messages
@@ -116,14 +120,14 @@ class ChatTemplate:
         for number, turn in enumerate(turns):
             if turn["role"] != "assistant" or number < max(first, 1):
                 continue
-            start = len(os.path.commonprefix([text, self.render(turns[:number], True, now, tools)]))
+            start = len(_common_start(text, self.render(turns[:number], True, now, tools)))
             words = _text_of(turn)
             found = -1 if turn.get("tool_calls") else text.find(words, start)
             if found >= 0 and (closing := self._closing.match(text, found + len(words))):
                 end = closing.end()
             else:
                 through = self.render(turns[: number + 1], False, now, tools)
-                end = len(os.path.commonprefix([text, through]).rstrip())
+                end = len(_common_start(text, through).rstrip())
             if end <= start or (answers and start < answers[-1][1]):
                 raise RefusedError(
                     f"message {number + 1} cannot be found in what the chat template writes"

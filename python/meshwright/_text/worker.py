@@ -1,4 +1,4 @@
-"""Answers the requests of jobs/corpus/, a line of JSON for each."""
+"""Answers the requests of the native side, a line of JSON for each."""
 
 import json
 import sys
@@ -52,9 +52,24 @@ def _read_parquet(path: str) -> Iterator[Request]:
         yield {"refusal": f"{path}: cannot be read as Parquet: {error}"}
 
 
+def _download(name: str, patterns: list[str]) -> Iterator[Request]:
+    import huggingface_hub
+
+    try:
+        huggingface_hub.snapshot_download(name, allow_patterns=patterns)
+        yield {}
+    except (OSError, ValueError) as error:
+        yield {"refusal": f"'{name}' is not a file or a folder, and cannot be downloaded: {error}"}
+
+
+def _answers_to(first: Request) -> Iterator[Request]:
+    if "download" in first:
+        return _download(first["download"], first["patterns"])
+    return _read_parquet(first["parquet"]) if "parquet" in first else _render(first)
+
+
 def serve() -> None:
     print("{}", flush=True)
     if line := sys.stdin.readline():
-        first = json.loads(line)
-        for answer in _read_parquet(first["parquet"]) if "parquet" in first else _render(first):
+        for answer in _answers_to(json.loads(line)):
             print(json.dumps(answer), flush=True)

@@ -103,7 +103,7 @@ static Devices makeDevices(const DeviceSetting &setting) {
   const Executable &executable = setting.executable;
   Images images = Images::decode(executable.library);
   GpuAssignment assignment(executable.mesh, setting.processes);
-  auto local = std::make_shared<LocalDevices>(setting.range.count());
+  auto local = std::make_shared<LocalDevices>(setting.range.first, setting.range.count());
   Devices devices;
   for (int64_t id = setting.range.first; int ordinal : assignment.ordinals) {
     requireCapability(GpuProperties(ordinal), executable.platform);

@@ -20,6 +20,11 @@ void GpuCommunication::beginRun(bool mayLoadKernels) {
   std::atomic_ref<uint32_t>(*reached).store(0);
 }
 
+void GpuCommunication::finishQueuing() {
+  if (launchesTogether)
+    local.finishQueuing();
+}
+
 int64_t GpuCommunication::start(const StartedTransfer &transfer) {
   int64_t launches =
       !group.empty() && group.back().number + 1 != transfer.number ? launchGroup() : 0;
@@ -43,10 +48,12 @@ int64_t GpuCommunication::launchGroup() {
   driver().cuStreamWriteValue32(link->stream(), reachedOnGpu, ordinal * transfers + lastQueued,
                                 CU_STREAM_WRITE_VALUE_DEFAULT);
   if (launchesTogether)
-    local.meet();
-  queue.queue(group);
-  if (launchesTogether)
-    local.meet();
+    local.launchTogether(
+        device, lastQueued,
+        executable.mesh.group(device, executable.transfers[lastQueued].collective.axes),
+        [&] { queue.queue(group); });
+  else
+    queue.queue(group);
   for (const StartedTransfer &each : std::exchange(group, {}))
     driver().cuEventRecord(arrived[each.number], link->stream());
   return link->takeLaunches();

@@ -23,6 +23,7 @@ public:
   /// yet to launch, none goes on. So in a run that `mayLoadKernels`, the threads of a process
   /// launch each collective together.
   void beginRun(bool mayLoadKernels);
+  void finishQueuing();
 
   /// These return the launches that they made.
   int64_t start(const StartedTransfer &transfer);

@@ -187,6 +187,8 @@ DeviceRecord GpuDevice::run(bool traces) try {
   if (graph && !traces)
     driver().cuGraphLaunch(graph, computing);
   DeviceRecord record = graph && !traces ? captured : queueSchedule();
+  if (communication)
+    communication->finishQueuing();
   await();
   record.flops += takeCountedFlops();
 
