@@ -1,20 +1,20 @@
-# The Python package, in build/python. It is built only where Python's headers and pybind11 are.
+# The Python package, in build/python. It is built only where Python's headers are.
 if(SKBUILD)
   set(needed REQUIRED)
 endif()
 find_package(Python3 3.11 ${needed} COMPONENTS Interpreter Development.Module)
-find_path(MW_PYBIND11 pybind11/pybind11.h ${needed})
-if(NOT Python3_Development.Module_FOUND OR NOT MW_PYBIND11)
+if(NOT Python3_Development.Module_FOUND)
   return()
 endif()
 
-Python3_add_library(_core MODULE WITH_SOABI Core.cpp)
+Python3_add_library(_core MODULE Core.cpp)
 mw_use_mlir(_core)
-target_include_directories(_core SYSTEM PRIVATE ${MW_PYBIND11})
+target_compile_definitions(_core PRIVATE Py_LIMITED_API=0x030b0000)
+mw_link_optimised_first(_core)
 target_link_libraries(_core PRIVATE mw_jobs)
 # JAX and PyTorch carry their own LLVM and Protobuf, so nothing of ours may be visible to them.
 target_link_options(_core PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY meshwright)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY meshwright SUFFIX .abi3.so)
 install(TARGETS _core DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
 
 # PyTorch finds the back end of `torch.compile` by this, as it would by the wheel's.

@@ -12,12 +12,7 @@
 
 #include "jobs/eval/Evaluate.h"
 #include "jobs/generate/Conversation.h"
-#include "jobs/model/Download.h"
-#include <pybind11/functional.h>
-#include <pybind11/pybind11.h>
-#include <pybind11/stl.h>
-
-namespace py = pybind11;
+#include "jobs/model/Download.h" #include "python/Bind.h"
 
 namespace mw {
 namespace {
@@ -267,67 +262,91 @@ private:
   std::optional<Arguments> arguments;
 };
 
-/// Shares the bytes of `buffer`, which the binding keeps alive for as long as the tensor.
-HostTensor borrow(const py::buffer &buffer, const std::string &dtype, const Shape &shape) {
-  py::buffer_info bytes = buffer.request();
-  HostTensor tensor{parseDType(dtype).value(),
-                    shape,
-                    {std::shared_ptr<void>(), static_cast<std::byte *>(bytes.ptr)}};
-  if (bytes.ndim != 1 || bytes.itemsize != 1 || bytes.size != tensor.bytes())
-    throw InputError("a buffer is not the bytes of its shape");
-  return tensor;
+template <typename Compiled>
+std::unique_ptr<Compiled> compileAs(const std::string &model, const Keywords &keywords,
+                                    const Tensors &inputs) {
+  return std::make_unique<Compiled>(model, keywords, inputs);
+}
+
+/// `Tensor(data, dtype, shape)` shares the bytes of `data`, and keeps it alive.
+PyObject *borrowTensor(PyTypeObject *, PyObject *given, PyObject *) {
+  return python::guarded([&] {
+    PyObject *data = nullptr, *shape = nullptr;
+    const char *dtype = nullptr;
+    PyArg_ParseTuple(given, "OsO", &data, &dtype, &shape);
+    python::requireNoError();
+    python::Object view(PyMemoryView_FromObject(data));
+    Py_buffer bytes{};
+    PyObject_GetBuffer(view.get(), &bytes, PyBUF_SIMPLE);
+    python::requireNoError();
+    std::shared_ptr<std::byte> start(std::shared_ptr<void>(), static_cast<std::byte *>(bytes.buf));
+    Py_ssize_t size = bytes.len;
+    PyBuffer_Release(&bytes);
+    auto tensor = std::make_unique<HostTensor>(
+        HostTensor{parseDType(dtype).value(), python::fromPython<Shape>(shape), start});
+    if (size != tensor->bytes())
+      throw InputError("a buffer is not the bytes of its shape");
+    return python::box(std::move(tensor), view.get());
+  });
+}
+
+int shareTensor(PyObject *self, Py_buffer *view, int flags) {
+  HostTensor &tensor = python::unbox<HostTensor>(self);
+  return PyBuffer_FillInfo(view, self, tensor.data.get(), tensor.bytes(), /*readonly=*/0, flags);
+}
+
+template <std::string Printed::*Form>
+python::Bytes printedAs(const Printed &printed) {
+  return {printed.*Form};
+}
+
+std::string dtypeNameOf(const HostTensor &tensor) { return std::string(toString(tensor.dtype)); }
+
+python::Object createModule() {
+  using python::addClass, python::function, python::property;
+  static std::vector<PyMethodDef> functions{function<explainModel>("explain"),
+                                            function<planModel>("plan"),
+                                            function<runCheck>("check"),
+                                            function<readCheckpoint>("read_checkpoint"),
+                                            function<trainModel>("train"),
+                                            function<evaluateModel>("evaluate"),
+                                            function<generateTokens>("generate"),
+                                            function<compileAs<Program>>("compile"),
+                                            function<compileAs<XlaModule>>("compile_for_xla"),
+                                            {}};
+  static PyModuleDef definition{PyModuleDef_HEAD_INIT, "meshwright._core", nullptr, -1,
+                                functions.data()};
+  python::Object module(PyModule_Create(&definition));
+  python::inputError =
+      python::addException(module.get(), "meshwright._core.InputError", PyExc_ValueError);
+  python::runError =
+      python::addException(module.get(), "meshwright._core.RunError", PyExc_RuntimeError);
+
+  addClass<HostTensor>(module.get(), "meshwright._core.Tensor", {},
+                       {property<HostTensor, dtypeNameOf>("dtype"),
+                        property<HostTensor, &HostTensor::shape>("shape")},
+                       {{Py_tp_new, reinterpret_cast<void *>(borrowTensor)},
+                        {Py_bf_getbuffer, reinterpret_cast<void *>(shareTensor)}});
+  addClass<Printed>(module.get(), "meshwright._core.Printed", {},
+                    {property<Printed, printedAs<&Printed::json>>("json"),
+                     property<Printed, printedAs<&Printed::text>>("text"),
+                     property<Printed, printedAs<&Printed::html>>("html")});
+  addClass<XlaModule>(module.get(), "meshwright._core.XlaModule",
+                      {function<&XlaModule::report>("report"),
+                       function<&XlaModule::weight>("weight"), function<&XlaModule::save>("save")},
+                      {property<XlaModule, &XlaModule::text>("text")});
+  addClass<Program>(module.get(), "meshwright._core.Program",
+                    {function<&Program::run>("run"), function<&Program::read>("read"),
+                     function<&Program::report>("report"), function<&Program::save>("save"),
+                     function<&Program::interrupt>("interrupt"),
+                     function<&Program::inputNames>("input_names")},
+                    {});
+  return module;
 }
 
 } // namespace
 } // namespace mw
 
-PYBIND11_MODULE(_core, module) {
-  using namespace mw;
-  py::register_exception<InputError>(module, "InputError", PyExc_ValueError);
-  py::register_exception<RunError>(module, "RunError", PyExc_RuntimeError);
-
-  py::class_<HostTensor>(module, "Tensor", py::buffer_protocol())
-      .def(py::init(&borrow), py::keep_alive<1, 2>())
-      .def_property_readonly("dtype", [](const HostTensor &self) { return toString(self.dtype); })
-      .def_readonly("shape", &HostTensor::shape)
-      .def_buffer([](HostTensor &self) {
-        return py::buffer_info(reinterpret_cast<uint8_t *>(self.data.get()), self.bytes());
-      });
-  py::class_<Printed>(module, "Printed")
-      .def_property_readonly("json", [](const Printed &self) { return py::bytes(self.json); })
-      .def_property_readonly("text", [](const Printed &self) { return py::bytes(self.text); })
-      .def_property_readonly("html", [](const Printed &self) { return py::bytes(self.html); });
-
-  py::call_guard<py::gil_scoped_release> released;
-  module.def("explain", explainModel, released)
-      .def("plan", planModel, released)
-      .def("check", runCheck, released)
-      .def("read_checkpoint", readCheckpoint, released)
-      .def("train", trainModel, released)
-      .def("evaluate", evaluateModel, released)
-      .def("generate", generateTokens, released);
-  module.def(
-      "compile",
-      [](const std::string &model, const Keywords &keywords, const Tensors &inputs) {
-        return std::make_unique<Program>(model, keywords, inputs);
-      },
-      released);
-  py::class_<XlaModule>(module, "XlaModule")
-      .def_property_readonly("text", &XlaModule::text)
-      .def("report", &XlaModule::report, released)
-      .def("weight", &XlaModule::weight, released)
-      .def("save", &XlaModule::save, released);
-  module.def(
-      "compile_for_xla",
-      [](const std::string &model, const Keywords &keywords, const Tensors &inputs) {
-        return std::make_unique<XlaModule>(model, keywords, inputs);
-      },
-      released);
-  py::class_<Program>(module, "Program")
-      .def("run", &Program::run, released)
-      .def("read", &Program::read, released)
-      .def("report", &Program::report, released)
-      .def("save", &Program::save, released)
-      .def("interrupt", &Program::interrupt)
-      .def("input_names", &Program::inputNames);
-}
+// NOLINTNEXTLINE(readability-identifier-naming, bugprone-reserved-identifier): Python looks for
+// this name.
+PyMODINIT_FUNC PyInit__core() { return mw::python::guarded(mw::createModule); }

@@ -15,4 +15,15 @@ std::filesystem::path ownFile() {
                                    : std::filesystem::path("/proc/self/exe");
 }
 
+std::filesystem::path findBundled(const char *name) {
+  std::error_code ignored;
+  std::filesystem::path folder = std::filesystem::canonical(ownFile(), ignored).parent_path();
+  // The extension module is in the package's folder, and the programs in its `bin`.
+  for (const std::filesystem::path &package : {folder, folder.parent_path()})
+    if (package.filename() == "meshwright" &&
+        std::filesystem::exists(package / "bundled" / name, ignored))
+      return package / "bundled" / name;
+  return {};
+}
+
 } // namespace mw

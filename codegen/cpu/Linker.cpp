@@ -7,6 +7,7 @@
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Program.h"
 
+#include "support/Installation.h"
 #include <fstream>
 
 namespace mw::cpu {
@@ -32,6 +33,8 @@ private:
 } // namespace
 
 static std::string findLinker() {
+  if (std::filesystem::path bundled = findBundled("ld.lld"); !bundled.empty())
+    return bundled;
   if (auto found = llvm::sys::findProgramByName("ld.lld", {MW_LLVM_BINARY_DIR}))
     return *found;
   for (const char *name : {"ld.lld-22", "ld.lld", "ld"})

@@ -4,6 +4,7 @@
 #include "jobs/corpus/TextWorker.h"
 #include "runtime/tensors/Checkpoint.h"
 
+#include "support/Error.h"
 #include "llvm/Support/Regex.h"
 
 namespace mw {
@@ -27,8 +28,16 @@ static bool isAtHand(const std::string &name, ModelParts parts) {
 }
 
 void downloadIfMissing(const std::string &name, ModelParts parts) {
-  if (!std::getenv("MESHWRIGHT_PYTHON") || !isHubName(name) || isAtHand(name, parts))
+  if (isAtHand(name, parts))
     return;
+  if (!std::getenv("MESHWRIGHT_PYTHON") || !isHubName(name)) {
+    if (std::error_code ignored; parts == ModelParts::Weights && findModelFolder(name) == name &&
+                                 !std::filesystem::exists(name, ignored))
+      throw InputError(
+          "only the sizes of '" + name +
+          "' are known; download it with `hf download PUBLISHER/NAME`, or pass --random-weights");
+    return;
+  }
   std::vector<std::string> patterns{"config.json"};
   if (parts >= ModelParts::Tokenizer)
     patterns.insert(patterns.end(), {"generation_config.json", "tokenizer*.json",

@@ -10,7 +10,8 @@ namespace mw {
 enum class ModelParts : uint8_t { Config, Tokenizer, Weights };
 
 /// Does nothing for a file or a folder, for a model whose `parts` are at hand, or without a Python
-/// in MESHWRIGHT_PYTHON. Throws an InputError if the download fails.
+/// in MESHWRIGHT_PYTHON. Throws an InputError if the download fails, or if only a well-known
+/// model's sizes are here.
 void downloadIfMissing(const std::string &name, ModelParts parts);
 
 } // namespace mw

@@ -20,30 +20,63 @@ static Value addendOf(BlockArgument carry) {
   return sum->getOperand(sum->getOperand(0) == carry ? 1 : 0);
 }
 
-/// Where `loop` adds up a stack of a staged loop, has each layer add its own slice.
-static void addWithinLayers(ScanOp loop) {
-  for (BlockArgument carry : loop.getCarries()) {
-    Value addend = addendOf(carry), stack = addend;
-    if (auto widening = addend ? addend.getDefiningOp<arith::ExtFOp>() : nullptr)
-      stack = widening.getIn();
-    std::optional<DataFlowEdge> edge =
-        stack && isStaged(stack.getDefiningOp()) ? edgeInto(stack) : std::nullopt;
-    if (!edge || !edge->changesRank() || !stack.hasOneUse() || !addend.hasOneUse())
-      continue;
-    auto staged = stack.getDefiningOp<ScanOp>();
-    Operation *sum = *carry.user_begin();
-    staged.getSlicedMutable().append(carry);
-    Value before = staged.getBody()->addArgument(ScanOp::sliceType(carry.getType()), sum->getLoc());
-    TensorBuilder b(staged.getYield());
-    b.setOrigin(sum);
-    edge->yields.front()->set(
-        b.add(before, b.convert(edge->yields.front()->get(), elementOf(carry))));
-    stack.setType(carry.getType());
-    sum->getResult(0).replaceAllUsesWith(stack);
-    sum->erase();
-    if (addend != stack)
-      addend.getDefiningOp()->erase();
-  }
+static bool isStackOfPass(Value value) {
+  return isStaged(value.getDefiningOp()) && edgeInto(value)->changesRank();
+}
+
+static bool isZero(Value value) {
+  return matchPattern(value, m_AnyZeroFloat()) || matchPattern(value, m_Zero());
+}
+
+/// If `loop` adds to `carry` a stack of a pass that it has only moved or rearranged, has it add up
+/// the stack itself, and does the rest once, to the sum.
+static void reshardSumAfterwards(ScanOp loop, BlockArgument carry) {
+  auto isOutside = [&](Value value) {
+    return !loop.getRegion().isAncestor(value.getParentRegion());
+  };
+  SmallVector<Operation *> steps;
+  Value stack = addendOf(carry);
+  for (;
+       stack && stack.hasOneUse() &&
+       isa_and_present<StartOp, WaitOp, GatherOp, ReshapeOp, TransposeOp>(stack.getDefiningOp()) &&
+       llvm::all_of(stack.getDefiningOp()->getOperands().drop_front(), isOutside);
+       stack = steps.back()->getOperand(0))
+    steps.push_back(stack.getDefiningOp());
+  DataFlowEdge edge = *edgeInto(carry);
+  if (steps.empty() || !isStackOfPass(stack) || !stack.hasOneUse() || !isZero(edge.operand->get()))
+    return;
+
+  Operation *sum = *carry.user_begin();
+  sum->setOperands({carry, stack});
+  for (Value value : {Value(carry), Value(sum->getResult(0)), Value(edge.result)})
+    value.setType(stack.getType());
+  edge.operand->set(TensorBuilder(loop).constantLike(stack, 0));
+  edge.result.replaceAllUsesWith(steps.front()->getResult(0));
+  steps.back()->setOperand(0, edge.result);
+  for (Operation *step : steps)
+    step->moveAfter(loop);
+}
+
+/// If `carry` adds up a stack of a pass, has each layer add its own slice.
+static void addWithinLayers(BlockArgument carry) {
+  Value addend = addendOf(carry), stack = addend;
+  if (auto widening = addend ? addend.getDefiningOp<arith::ExtFOp>() : nullptr)
+    stack = widening.getIn();
+  if (!stack || !isStackOfPass(stack) || !stack.hasOneUse() || !addend.hasOneUse())
+    return;
+  auto staged = stack.getDefiningOp<ScanOp>();
+  Operation *sum = *carry.user_begin();
+  OpOperand &slice = *edgeInto(stack)->yields.front();
+  staged.getSlicedMutable().append(carry);
+  Value before = staged.getBody()->addArgument(ScanOp::sliceType(carry.getType()), sum->getLoc());
+  TensorBuilder b(staged.getYield());
+  b.setOrigin(sum);
+  slice.set(b.add(before, b.convert(slice.get(), elementOf(carry))));
+  stack.setType(carry.getType());
+  sum->getResult(0).replaceAllUsesWith(stack);
+  sum->erase();
+  if (addend != stack)
+    addend.getDefiningOp()->erase();
 }
 
 MicroBatchLoop::MicroBatchLoop(ScanOp loop) : loop(loop) {
@@ -61,7 +94,10 @@ MicroBatchLoop::MicroBatchLoop(ScanOp loop) : loop(loop) {
 }
 
 std::optional<MicroBatchLoop> MicroBatchLoop::match(ScanOp loop, const Mesh &mesh) {
-  addWithinLayers(loop);
+  for (BlockArgument carry : loop.getCarries()) {
+    reshardSumAfterwards(loop, carry);
+    addWithinLayers(carry);
+  }
   MicroBatchLoop matched(loop);
   if (!matched.isPipelined(mesh))
     return std::nullopt;
@@ -128,10 +164,6 @@ bool MicroBatchLoop::fitsInPasses(ScanOp pass) {
   });
 }
 
-static bool isStackOfPass(Value value) {
-  return isStaged(value.getDefiningOp()) && edgeInto(value)->changesRank();
-}
-
 bool MicroBatchLoop::isPipelined(const Mesh &mesh) {
   if (passes.size() > 2 ||
       (passes.size() == 2 && (passes[0].getReverse() || !passes[1].getReverse())) ||
@@ -153,9 +185,7 @@ bool MicroBatchLoop::isPipelined(const Mesh &mesh) {
              return false;
            if (number >= loop.getNumCarries())
              return true;
-           Value init = loop.getInits()[number];
-           return addendOf(loop.getCarries()[number]) &&
-                  (matchPattern(init, m_AnyZeroFloat()) || matchPattern(init, m_Zero()));
+           return addendOf(loop.getCarries()[number]) && isZero(loop.getInits()[number]);
          });
 }
 

@@ -4,6 +4,7 @@
 #include "support/Error.h"
 #include "support/SharedLibrary.h"
 
+#include "support/Installation.h"
 #include <cblas.h>
 #include <limits>
 
@@ -18,7 +19,9 @@ static blasint blasSize(int64_t size) {
 
 void addProduct(Matrix lhs, bool transposeLhs, Matrix rhs, bool transposeRhs, Matrix sum) {
   // Its threads spin for a while once it is loaded, which only a check should pay for.
-  static const SharedLibrary blas("OpenBLAS", {"libopenblas.so.0"}, "install libopenblas0");
+  static const std::string bundled = findBundled("libopenblas.so.0");
+  static const SharedLibrary blas("OpenBLAS", {bundled.empty() ? "libopenblas.so.0" : bundled},
+                                  "install libopenblas0");
   static const auto multiply = MW_FUNCTION_OF(blas, cblas_dgemm);
   multiply(CblasRowMajor, transposeLhs ? CblasTrans : CblasNoTrans,
            transposeRhs ? CblasTrans : CblasNoTrans, blasSize(sum.rows), blasSize(sum.columns),

@@ -82,6 +82,18 @@ def test_the_reference_is_current():
     subprocess.run([ROOT / "scripts" / "reference", "--check"], check=True)
 
 
+def test_help_groups_the_flags_and_lists_only_those_that_apply(meshwright):
+    generate, train = (
+        subprocess.check_output([meshwright.program, name, "--help"], text=True)
+        for name in ("generate", "train")
+    )
+    assert (
+        generate.index("--chat") < generate.index("\nSharding:\n") < generate.index("--mesh MESH")
+    )
+    assert not re.search("--grad|--remat|--lora", generate)
+    assert "--remat" in train and "--lora-rank" in train
+
+
 def test_each_commands_help_has_an_example_and_the_manual_has_the_command(meshwright):
     def help_of(*words):
         return subprocess.check_output([meshwright.program, *words, "--help"], text=True)

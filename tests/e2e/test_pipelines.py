@@ -69,7 +69,7 @@ def test_stages_give_the_results_of_one_device_at_the_predicted_cost(
 def test_training_follows_one_device(meshwright, model, options):
     got = train(meshwright, model, dropout=0.1, **RUN, **options)
     assert_same_training(got, train(meshwright, model, dropout=0.1, **RUN))
-    assert [each["micro_batches"] for each in got.stats["pipelines"]][0] == options["accumulate"]
+    assert got.stats["pipelines"][0]["micro_batches"] == options["accumulate"]
 
 
 @pytest.mark.parametrize("family", FAMILIES)

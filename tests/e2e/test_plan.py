@@ -81,7 +81,7 @@ def test_what_bounds_a_step(meshwright, llama, options, bound):
 
 def test_the_machine_gives_the_budget_and_decides_the_form(meshwright, llama):
     meshwright.fails("explain", llama, machine="h100", mode="train", status=1, match="budget is 74")
-    machine = json.loads(meshwright("machine", "h100").stdout)
+    machine = json.loads(meshwright("machine", "h100").stdout) | {"attention_efficiency": 0.6}
     forms = set()
     for rate in 30, 3000:
         machine["within_host"]["gb_per_second"] = rate

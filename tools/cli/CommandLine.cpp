@@ -3,10 +3,28 @@
 #include "support/Error.h"
 #include "support/Spelling.h"
 
+#include "tools/cli/FlagGroups.h"
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
 namespace mw {
+
+/// For a command's own flag, the end of the groups.
+static auto groupOf(const Flag &flag) {
+  return std::ranges::find_if(kFlagGroups, [&](const FlagGroup &group) {
+    return std::ranges::count(group.flags, flag.name) > 0;
+  });
+}
+
+/// Empty for a flag that the help leaves out.
+static std::string headingOf(const Flag &flag, const Command &command) {
+  std::string_view heading =
+      groupOf(flag) == kFlagGroups.end() ? "Options" : groupOf(flag)->heading;
+  bool isListed = std::ranges::none_of(command.unlisted, [&](std::string_view each) {
+    return each == heading || each == flag.name;
+  });
+  return std::string(isListed ? heading : "");
+}
 
 static void declare(CLI::App &app, const Command &command, const std::string &program,
                     Request &request) {
@@ -18,23 +36,26 @@ static void declare(CLI::App &app, const Command &command, const std::string &pr
            operand.help)
         ->required();
 
-  for (const Flag &flag : command.flags) {
-    auto add = [&](const std::string &name, const std::string &letter, const std::string &help) {
+  Flags flags = command.flags;
+  std::ranges::stable_sort(flags, {}, groupOf);
+  for (const Flag &flag : flags) {
+    auto add = [&](const std::string &name, const std::string &letter, const std::string &heading) {
       auto set = [&request, &command, name](const Setting::Value &value) {
         request.set(command.flags, name, value);
       };
       std::string names = letter + "--" + name;
       if (flag.placeholder)
-        app.add_option_function<std::string>(names, set, help)
+        app.add_option_function<std::string>(names, set, flag.help)
             ->type_name(flag.placeholder)
-            ->trigger_on_parse();
+            ->trigger_on_parse()
+            ->group(heading);
       else
-        app.add_flag_callback(names, [set] { set(true); }, help);
+        app.add_flag_callback(names, [set] { set(true); }, flag.help)->group(heading);
     };
     std::string alias = flag.alias ? flag.alias : "";
-    add(flag.name, alias.size() == 1 ? "-" + alias + "," : "", flag.help);
+    add(flag.name, alias.size() == 1 ? "-" + alias + "," : "", headingOf(flag, command));
     if (alias.size() > 1)
-      add(alias, "", std::string("The same as --") + flag.name);
+      add(alias, "", "");
   }
 }
 

@@ -13,7 +13,10 @@ struct Command {
   const char *name, *summary, *example;
   Flags flags;
   std::vector<Operand> operands{
-      {"MODEL", "Text IR, StableHLO, ONNX, a Hugging Face folder, or a name in the hub's cache"}};
+      {"MODEL", "Text IR, StableHLO, ONNX, a Hugging Face folder, or a model's name"}};
+  /// The groups of flags and the single flags that do not apply to it. Its help leaves them out,
+  /// but they are still read, so that each gets its own answer.
+  std::vector<std::string_view> unlisted = {};
 };
 
 /// These give nothing if they have printed the help or the version, and throw an InputError.

@@ -13,7 +13,7 @@ std::vector<Command> commands() {
       {"prompt", "TEXT", "A prompt. May be repeated"},
       {"prompt-file", "FILE", "A file that is one prompt, or JSON Lines with one on each"},
   };
-  return {
+  std::vector<Command> all{
       {"run", "Compile a model for a mesh and run it, or run an executable",
        "run openai-community/gpt2 --mesh tp=2,sp=2 --inputs ids.safetensors --outputs "
        "logits.safetensors",
@@ -39,8 +39,8 @@ std::vector<Command> commands() {
        "Print a machine's figures, as the file that --machine reads",
        "machine h100 > mine.json",
        hostFlags(),
-       {{"NAME", "h100, h200, a100-40g, a100-80g, v100, tpu-v3, tpu-v4, tpu-v5e, or host to "
-                 "measure this one"}}},
+       {{"NAME", "b200, h200, h100, a100-80g, a100-40g, v100, tpu-v6e, tpu-v5p, tpu-v5e, tpu-v4, "
+                 "tpu-v3, or host to measure this one"}}},
       {"compile", "Write an executable, for meshwright-run or for the runtime library",
        "compile openai-community/gpt2 --mesh tp=2,sp=2 --batch 1 --length 1024 --arch x86-64-v3 -o "
        "gpt2.mwx",
@@ -72,8 +72,23 @@ std::vector<Command> commands() {
        "import openai-community/gpt2 --length 128 -o gpt2.mlir",
        Flags{{"output", "FILE", "Where to write it (default: standard output)", "o"}} +
            importFlags()},
-
   };
+  const std::map<std::string_view, std::vector<std::string_view>> unlisted{
+      {"run", {"source-only"}},
+      {"check", {"source-only"}},
+      {"explain", {"random-weights", "source-only", "timeout"}},
+      {"plan", {"random-weights", "source-only", "timeout"}},
+      {"machine", {"timeout"}},
+      {"compile", {"random-weights", "timeout"}},
+      {"train", {"mode", "grad", "prefill-chunk", "micro-batches", "source-only"}},
+      {"eval",
+       {"Arguments of your own program", "What is trained", "weights", "mode", "grad",
+        "prefill-chunk", "remat", "source-only"}},
+      {"generate", {"What is trained", "mode", "grad", "remat", "source-only"}}};
+  for (Command &command : all)
+    if (unlisted.contains(command.name))
+      command.unlisted = unlisted.at(command.name);
+  return all;
 }
 
 } // namespace mw
