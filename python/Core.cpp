@@ -1,18 +1,18 @@
 // The native half of the Python package. Keywords set the same declared options as the command
 // line's flags. Nothing here touches a Python object without the GIL.
 
+#include "jobs/eval/Evaluate.h"
+#include "jobs/generate/Conversation.h"
+#include "jobs/model/Download.h"
 #include "jobs/model/ModelFiles.h"
 #include "jobs/options/JobOptions.h"
 #include "jobs/report/Json.h"
 #include "jobs/report/Text.h"
 #include "jobs/report/html/Page.h"
 #include "jobs/tokenizer/Unicode.h"
+#include "python/Bind.h"
 #include "runtime/session/Session.h"
 #include "support/Error.h"
-
-#include "jobs/eval/Evaluate.h"
-#include "jobs/generate/Conversation.h"
-#include "jobs/model/Download.h" #include "python/Bind.h"
 
 namespace mw {
 namespace {
@@ -347,6 +347,6 @@ python::Object createModule() {
 } // namespace
 } // namespace mw
 
-// NOLINTNEXTLINE(readability-identifier-naming, bugprone-reserved-identifier): Python looks for
-// this name.
+// Python looks for this name.
+// NOLINTNEXTLINE(readability-identifier-naming)
 PyMODINIT_FUNC PyInit__core() { return mw::python::guarded(mw::createModule); }
