@@ -1,10 +1,10 @@
 #include "compiler/Budget.h"
 
+#include "compiler/GradientProgram.h"
 #include "compiler/search/Tuner.h"
 #include "support/Error.h"
 #include "support/Quantity.h"
 
-#include "compiler/GradientProgram.h"
 #include <set>
 
 namespace mw {

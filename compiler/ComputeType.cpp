@@ -1,10 +1,10 @@
 #include "compiler/ComputeType.h"
 
 #include "ir/Program.h"
+#include "ir/Role.h"
 #include "ir/Types.h"
 #include "support/Error.h"
 
-#include "ir/Role.h"
 #include "mlir/IR/AttrTypeSubElements.h"
 
 namespace mw {

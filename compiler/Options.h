@@ -3,8 +3,8 @@
 
 #include "compiler/Placement.h"
 #include "passes/Pipelines.h"
-
 #include "passes/experts/ExpertForm.h"
+
 #include <filesystem>
 
 namespace mw {

@@ -14,6 +14,7 @@
 #include "runtime/cuda/Reserve.h"
 #include "runtime/tensors/NarrowName.h"
 #include "support/Spelling.h"
+
 #include <set>
 
 namespace mw {

@@ -1,13 +1,13 @@
 #include "compiler/ProgramCache.h"
 
 #include "machine/MachineFile.h"
+#include "runtime/cuda/Libraries.h"
 #include "sharding/Parse.h"
+#include "support/AtomicFile.h"
 #include "support/Installation.h"
 #include "support/Quantity.h"
 #include "support/Spelling.h"
 
-#include "runtime/cuda/Libraries.h"
-#include "support/AtomicFile.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Support/BLAKE3.h"
 #include "llvm/Support/ScopedPrinter.h"

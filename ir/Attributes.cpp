@@ -2,8 +2,8 @@
 
 #include "ir/Ops.h"
 
-#include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "mlir/IR/DialectImplementation.h"
 
 #define GET_ATTRDEF_CLASSES
 #include "ir/attrdef.cpp.inc"

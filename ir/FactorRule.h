@@ -5,8 +5,8 @@
 #include "ir/Subscripts.h"
 #include "sharding/Sharding.h"
 
-#include "mlir/IR/Operation.h"
 #include "llvm/ADT/SmallVector.h"
+#include "mlir/IR/Operation.h"
 
 namespace mw {
 

@@ -1,4 +1,5 @@
 #include "ir/IndexMap.h"
+
 #include "ir/Ops.h"
 
 namespace mw {

@@ -43,6 +43,7 @@ SmallVector<ScoreDim> parseScoreDims(Attribute letters);
 #define GET_TYPEDEF_CLASSES
 #include "ir/typedef.h.inc"
 
+// The interfaces refer to the attributes and the types.
 #include "ir/op-interface.h.inc"
 
 #define GET_OP_CLASSES

@@ -1,6 +1,7 @@
 #include "machine/Machine.h"
 
 #include "sharding/Arrangement.h"
+
 #include <algorithm>
 #include <bit>
 #include <cmath>

@@ -5,9 +5,9 @@
 #include "machine/Machine.h"
 #include "passes/attention/AttentionChoice.h"
 #include "passes/differentiate/Recomputation.h"
+#include "passes/experts/ExpertForm.h"
 
 #include "mlir/Pass/PassManager.h"
-#include "passes/experts/ExpertForm.h"
 
 namespace mw {
 

@@ -5,13 +5,13 @@
 #include "ir/Types.h"
 #include "reference/Constants.h"
 #include "reference/ScalarRegion.h"
+#include "reference/numerics/Dequantize.h"
 #include "reference/numerics/Einsum.h"
+#include "reference/numerics/GroupedMatmul.h"
+#include "reference/numerics/Order.h"
 #include "reference/numerics/Reductions.h"
 #include "support/Error.h"
 
-#include "reference/numerics/Dequantize.h"
-#include "reference/numerics/GroupedMatmul.h"
-#include "reference/numerics/Order.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mw::reference {

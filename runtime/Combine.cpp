@@ -1,8 +1,8 @@
 #include "runtime/Combine.h"
 
 #include "runtime/tensors/HostTensor.h"
-
 #include "support/Error.h"
+
 #include <algorithm>
 #include <array>
 #include <cmath>

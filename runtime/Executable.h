@@ -4,8 +4,8 @@
 #include "runtime/tensors/HostTensor.h"
 #include "runtime/tensors/TensorSpec.h"
 #include "sharding/CollectiveAlgorithm.h"
-
 #include "sharding/PipelineSchedule.h"
+
 #include <algorithm>
 #include <variant>
 

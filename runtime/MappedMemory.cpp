@@ -3,8 +3,9 @@
 #include "support/Error.h"
 #include "support/Quantity.h"
 
-#include <cerrno>
 #include <sys/mman.h>
+
+#include <cerrno>
 #include <system_error>
 
 namespace mw {

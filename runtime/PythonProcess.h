@@ -4,8 +4,9 @@
 
 #include "support/EmbeddedFile.h"
 
-#include <memory>
 #include <nlohmann/json.hpp>
+
+#include <memory>
 #include <span>
 
 namespace mw {

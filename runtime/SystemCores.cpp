@@ -3,9 +3,10 @@
 #include "runtime/ControlGroups.h"
 #include "support/Shape.h"
 
-#include <algorithm>
 #include <sched.h>
 #include <unistd.h>
+
+#include <algorithm>
 
 namespace mw {
 

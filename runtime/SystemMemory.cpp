@@ -2,8 +2,9 @@
 
 #include "runtime/ControlGroups.h"
 
-#include <algorithm>
 #include <unistd.h>
+
+#include <algorithm>
 
 namespace mw {
 namespace {

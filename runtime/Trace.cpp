@@ -2,9 +2,10 @@
 
 #include "support/Spelling.h"
 
+#include <nlohmann/json.hpp>
+
 #include <chrono>
 #include <map>
-#include <nlohmann/json.hpp>
 #include <utility>
 
 namespace mw {

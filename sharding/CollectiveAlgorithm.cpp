@@ -1,8 +1,8 @@
 #include "sharding/CollectiveAlgorithm.h"
 
 #include "sharding/Arrangement.h"
-
 #include "sharding/AxisSets.h"
+
 #include <algorithm>
 
 namespace mw {

@@ -3,10 +3,11 @@
 #include "support/Error.h"
 #include "support/Spelling.h"
 
+#include <yaml-cpp/yaml.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
-#include <yaml-cpp/yaml.h>
 
 namespace mw {
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "sharding/Sharding.h"
+
 #include <array>
 
 namespace mw {

@@ -1,9 +1,9 @@
 #include "sharding/Rules.h"
 
 #include "sharding/AxisSets.h"
+#include "sharding/PipelineSchedule.h"
 #include "support/Spelling.h"
 
-#include "sharding/PipelineSchedule.h"
 #include <algorithm>
 
 namespace mw {

@@ -2,9 +2,10 @@
 
 #include "support/Stopwatch.h"
 
+#include <unistd.h>
+
 #include <atomic>
 #include <cstdio>
-#include <unistd.h>
 
 namespace mw {
 

@@ -69,12 +69,11 @@ set_tests_properties(e2e PROPERTIES PROCESSORS 2 ENVIRONMENT MESHWRIGHT_BIN=$<TA
 
 # Always compiled, so that it keeps up with the readers. Only `scripts/fuzz` links it.
 add_library(fuzz-targets OBJECT fuzz/Fuzz.cpp)
-set(readers mw_text mw_stablehlo mw_onnx mw_huggingface mw_tokenizer mw_execute mw_machine)
-target_link_libraries(fuzz-targets PUBLIC ${readers})
+target_link_libraries(fuzz-targets PUBLIC mw_jobs)
 mw_use_mlir(fuzz-targets)
 if(MW_SANITIZE MATCHES fuzzer)
-  add_executable(fuzz $<TARGET_OBJECTS:fuzz-targets> ${PROJECT_SOURCE_DIR}/compiler/Diagnostics.cpp)
+  add_executable(fuzz $<TARGET_OBJECTS:fuzz-targets>)
   set_target_properties(fuzz PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  target_link_libraries(fuzz PRIVATE -fsanitize=fuzzer ${readers})
+  target_link_libraries(fuzz PRIVATE -fsanitize=fuzzer mw_jobs)
   mw_use_mlir(fuzz)
 endif()

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from bench.figures import Figure
 from bench.process import capture
 from bench.session import Session
@@ -93,6 +95,12 @@ def planning(session: Session) -> Iterator[Figure]:
             "--devices 4096 --machine h100 --mode train --batch 128 --length 128k",
             60,
         ),
+        (
+            "plan 405B training on 16,384",
+            largest,
+            "--devices 16384 --machine h100 --mode train --batch 2048 --length 8k",
+            15,
+        ),
     ]:
         usage = session.command(label.split()[0], model, *words.split())
         yield Figure(label, usage.seconds, "seconds", at_most=most)
@@ -140,4 +148,19 @@ def estimates(session: Session) -> Iterator[Figure]:
         yield Figure(label, times[0] / min(times), "ratio", at_most=1.1)
 
 
-CASES = [compiling, scale, planning, estimates]
+def pipeline(session: Session) -> Iterator[Figure]:
+    """a training step of 8 micro-batches on pp=2, against its estimated time"""
+    model = _llama(session, 8, 768, 2048, 12, 4, vocabulary=2000, dtype="f32")
+    rows, stats = session.scratch / "rows.npz", session.scratch / "stats.json"
+    np.savez(rows, input_ids=np.random.default_rng(0).integers(2000, size=(8, session.tokens(512))))
+    step = ["--mesh", "pp=2", "--batch", 8, "--accumulate", 8, "--machine", "host"]
+    run = ["--steps", 1 + session.repeat, "--stats", stats, "-o", session.scratch / "staged"]
+    session.command("train", model, "--random-weights", "--inputs", rows, *step, *run)
+    report = json.loads(stats.read_text())
+    measured = min(report["seconds"])
+    yield Figure("time", measured, "seconds")
+    error = abs(measured / report["estimated_seconds"] - 1)
+    yield Figure("difference from the estimate", error, "share", at_most=0.1)
+
+
+CASES = [compiling, scale, planning, estimates, pipeline]

@@ -2,12 +2,12 @@
 #include "codegen/cpu/Linker.h"
 
 #include "support/Error.h"
+#include "support/Installation.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Program.h"
 
-#include "support/Installation.h"
 #include <fstream>
 
 namespace mw::cpu {

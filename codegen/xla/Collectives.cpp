@@ -1,7 +1,6 @@
 // Collectives as StableHLO's own. Those take one block for each member of a group, so a tile that
 // is padded or in zigzag order is arranged before or after.
 #include "codegen/xla/Ops.h"
-
 #include "sharding/Arrangement.h"
 #include "sharding/Tile.h"
 

@@ -1,9 +1,9 @@
 // An exchange as rounds of `collective_permute`. In a round each device sends at most one box of
 // its tile, and receives at most one. All run the same code, so each looks up its own offsets in a
 // table.
-#include "codegen/xla/Ops.h"
-
 #include "sharding/Exchange.h"
+
+#include "codegen/xla/Ops.h"
 
 namespace mw::xla {
 namespace {

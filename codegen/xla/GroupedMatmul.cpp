@@ -1,7 +1,6 @@
 // A loop over the rows in the order of their groups. Each iteration takes a tile of one group's
 // rows, so the arithmetic follows the rows, and an empty group costs nothing.
 #include "codegen/xla/Ops.h"
-
 #include "ir/Letters.h"
 
 namespace mw::xla {

@@ -1,6 +1,5 @@
 // Gathers, scatters and sorts.
 #include "codegen/xla/Ops.h"
-
 #include "ir/Letters.h"
 
 namespace mw::xla {

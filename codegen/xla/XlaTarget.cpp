@@ -5,11 +5,11 @@
 
 #include "codegen/xla/DeviceFunction.h"
 #include "codegen/xla/FusedKernels.h"
+#include "ir/Program.h"
+#include "ir/TensorBuilder.h"
 #include "support/Error.h"
 #include "support/Request.h"
 
-#include "ir/Program.h"
-#include "ir/TensorBuilder.h"
 #include "llvm/Support/JSON.h"
 
 namespace mw {

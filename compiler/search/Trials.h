@@ -4,8 +4,8 @@
 #include "compiler/Options.h"
 #include "compiler/report/Report.h"
 #include "runtime/ThreadPool.h"
-
 #include "sharding/Rules.h"
+
 #include <mutex>
 
 namespace mw {

@@ -118,7 +118,8 @@ const Trial &Tuner::fitByMicroBatches(Choices choices, double bound) {
 
 /// Fewer read and gather the weights less often, but do the same arithmetic.
 void Tuner::tryFewerMicroBatches(const Trial *from) {
-  for (int64_t count : llvm::reverse(microBatchCounts())) {
+  std::vector<int64_t> counts = microBatchCounts();
+  for (int64_t count : llvm::reverse(counts)) {
     if (count >= from->choices.microBatches)
       continue;
     if (!fits(*from) ||

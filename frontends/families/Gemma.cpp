@@ -2,6 +2,7 @@
 // its scores. Gemma 3 has norms on q and k in place of that, and a rope for each kind of layer.
 #include "frontends/families/Families.h"
 #include "frontends/families/Llama.h"
+
 #include <cmath>
 
 namespace mw {

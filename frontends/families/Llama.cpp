@@ -1,5 +1,6 @@
 // Llama 1 to 3, and SmolLM2.
 #include "frontends/families/Llama.h"
+
 #include "frontends/families/Families.h"
 
 namespace mw {

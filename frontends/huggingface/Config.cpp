@@ -1,10 +1,10 @@
 // Reads the fields of a `config.json`.
 #include "frontends/huggingface/Config.h"
 
+#include "frontends/huggingface/KnownModels.h"
 #include "runtime/tensors/Json.h"
 #include "support/Error.h"
 
-#include "frontends/huggingface/KnownModels.h"
 #include <cmath>
 
 using nlohmann::json;

@@ -1,6 +1,7 @@
 #include "frontends/huggingface/Departures.h"
 
 #include "frontends/families/Families.h"
+
 #include "llvm/Support/FormatVariadic.h"
 
 namespace mw {

@@ -1,9 +1,9 @@
 // Finds a model in the cache that Hugging Face's own tools fill.
 #include "frontends/huggingface/Import.h"
+#include "frontends/huggingface/KnownModels.h"
 
 #include "llvm/ADT/StringExtras.h"
 
-#include "frontends/huggingface/KnownModels.h"
 #include <cstdlib>
 #include <fstream>
 

@@ -1,17 +1,17 @@
 // Reconciles the config, the weights, the inputs and the options, and builds the module.
 #include "frontends/huggingface/Import.h"
 
-#include "frontends/huggingface/Shrink.h"
-#include "frontends/nn/Loss.h"
-#include "ir/Program.h"
-#include "support/Error.h"
-
 #include "frontends/families/Families.h"
 #include "frontends/huggingface/Departures.h"
+#include "frontends/huggingface/Shrink.h"
 #include "frontends/huggingface/StoredWeights.h"
 #include "frontends/nn/KeyValueCache.h"
+#include "frontends/nn/Loss.h"
 #include "frontends/nn/Router.h"
+#include "ir/Program.h"
 #include "runtime/tensors/AdapterFiles.h"
+#include "support/Error.h"
+
 #include "llvm/Support/FormatVariadic.h"
 
 namespace fs = std::filesystem;

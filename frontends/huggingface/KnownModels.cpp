@@ -3,6 +3,7 @@
 #include "support/EmbeddedFile.h"
 
 #include "llvm/ADT/StringRef.h"
+
 #include <nlohmann/json.hpp>
 
 namespace mw {

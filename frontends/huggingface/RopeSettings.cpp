@@ -2,6 +2,7 @@
 #include "frontends/huggingface/RopeSettings.h"
 
 #include "llvm/Support/FormatVariadic.h"
+
 #include <algorithm>
 #include <cmath>
 #include <map>

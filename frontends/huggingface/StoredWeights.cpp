@@ -3,6 +3,7 @@
 #include "frontends/families/Families.h"
 #include "ir/Program.h"
 #include "runtime/tensors/WeightName.h"
+
 #include <cstring>
 
 namespace mw {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/TensorBuilder.h"
+
 #include <map>
 
 namespace mw {

@@ -1,6 +1,7 @@
 #include "frontends/nn/LanguageModel.h"
 
 #include "frontends/nn/Matrix.h"
+
 #include <cmath>
 
 namespace mw {

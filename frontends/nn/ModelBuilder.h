@@ -7,6 +7,7 @@
 #include "frontends/nn/ModelSizes.h"
 #include "frontends/nn/Tokens.h"
 #include "frontends/nn/WeightForms.h"
+
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace mw {

@@ -17,6 +17,7 @@
 #pragma once
 
 #include "support/Shape.h"
+
 #include <optional>
 #include <string_view>
 

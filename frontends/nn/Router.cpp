@@ -1,4 +1,5 @@
 #include "frontends/nn/Router.h"
+
 #include "frontends/nn/Matrix.h"
 
 namespace mw {

@@ -5,8 +5,8 @@
 #include "frontends/onnx/ops/Translations.h"
 #include "support/Error.h"
 
-#include "mlir/IR/Verifier.h"
 #include "llvm/ADT/ScopeExit.h"
+#include "mlir/IR/Verifier.h"
 
 namespace mw {
 namespace onnx {

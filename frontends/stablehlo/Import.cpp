@@ -6,11 +6,11 @@
 #include "frontends/stablehlo/EntryFunction.h"
 #include "frontends/stablehlo/SourceChecks.h"
 #include "frontends/stablehlo/lower/CountedLoops.h"
+#include "frontends/stablehlo/manual/ManualRegions.h"
 #include "ir/Program.h"
 
-#include "frontends/stablehlo/manual/ManualRegions.h"
-#include "mlir/IR/Iterators.h"
 #include "llvm/Support/SaveAndRestore.h"
+#include "mlir/IR/Iterators.h"
 
 namespace mw::stablehlo {
 

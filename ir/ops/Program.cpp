@@ -1,6 +1,7 @@
 // The mesh, the rules and constraints.
 
 #include "ir/Program.h"
+
 #include "ir/Pullback.h"
 
 #include "llvm/ADT/StringSet.h"

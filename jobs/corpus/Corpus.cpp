@@ -12,9 +12,8 @@ Corpus::Corpus(const std::filesystem::path &path) : file(path) {
   std::string_view bytes = file.contents();
   if (bytes.size() >= sizeof(totals))
     std::memcpy(&totals, &bytes[bytes.size() - sizeof(totals)], sizeof(totals));
-  if (totals.length <= 0 || totals.rows <= 0 ||
-      static_cast<uint64_t>(totals.rows) * totals.length * sizeof(uint32_t) + sizeof(totals) !=
-          bytes.size())
+  if (totals.length <= 0 || totals.rows <= 0 || totals.rows > std::ssize(bytes) / totals.length ||
+      totals.rows * totals.length * sizeof(uint32_t) + sizeof(totals) != bytes.size())
     file.refuse("is not a whole file of tokens");
 }
 

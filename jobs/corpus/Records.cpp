@@ -4,9 +4,10 @@
 #include "support/Error.h"
 #include "support/Spelling.h"
 
+#include <zlib.h>
+
 #include <cstring>
 #include <istream>
-#include <zlib.h>
 
 namespace mw::text {
 namespace {

@@ -2,10 +2,9 @@
 #include "jobs/data/DataLoader.h"
 
 #include "jobs/corpus/Corpus.h"
-
+#include "support/Error.h"
 #include "support/SplitMix.h"
 
-#include "support/Error.h"
 #include "llvm/Support/xxhash.h"
 
 namespace mw {

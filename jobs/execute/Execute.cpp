@@ -1,15 +1,16 @@
 #include "jobs/execute/Execute.h"
 
+#include "compiler/report/ReportJson.h"
 #include "runtime/Files.h"
 #include "support/Error.h"
 #include "support/Quantity.h"
 #include "support/StatusLine.h"
 
-#include "compiler/report/ReportJson.h"
-#include <iomanip>
-#include <sstream>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include <iomanip>
+#include <sstream>
 
 namespace mw {
 

@@ -1,13 +1,14 @@
 #include "jobs/merge/Merge.h"
 
+#include "frontends/huggingface/StoredWeights.h"
 #include "ir/Program.h"
 #include "jobs/model/ModelFiles.h"
 #include "runtime/Files.h"
 #include "runtime/tensors/StoredParts.h"
 #include "support/Error.h"
 
-#include "frontends/huggingface/StoredWeights.h"
 #include "llvm/ADT/ScopeExit.h"
+
 #include <nlohmann/json.hpp>
 
 namespace fs = std::filesystem;

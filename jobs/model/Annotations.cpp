@@ -5,10 +5,10 @@
 #include "ir/State.h"
 #include "ir/Types.h"
 #include "jobs/model/Selection.h"
+#include "runtime/tensors/WeightName.h"
 #include "support/Error.h"
 #include "support/Spelling.h"
 
-#include "runtime/tensors/WeightName.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace mw {

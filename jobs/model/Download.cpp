@@ -3,8 +3,8 @@
 #include "frontends/huggingface/Import.h"
 #include "jobs/corpus/TextWorker.h"
 #include "runtime/tensors/Checkpoint.h"
-
 #include "support/Error.h"
+
 #include "llvm/Support/Regex.h"
 
 namespace mw {

@@ -1,25 +1,25 @@
 #include "jobs/model/Model.h"
 
+#include "compiler/Compile.h"
 #include "compiler/ComputeType.h"
 #include "compiler/Diagnostics.h"
 #include "compiler/GradientProgram.h"
+#include "compiler/Notes.h"
 #include "frontends/huggingface/Import.h"
+#include "frontends/huggingface/KnownModels.h"
 #include "frontends/onnx/Import.h"
 #include "frontends/stablehlo/Import.h"
 #include "frontends/text/Read.h"
 #include "ir/Admission.h"
 #include "ir/Program.h"
+#include "ir/Role.h"
 #include "ir/Types.h"
+#include "jobs/model/ModelFiles.h"
+#include "runtime/onnx/Graph.h"
 #include "support/Error.h"
 #include "support/Spelling.h"
 
-#include "compiler/Compile.h"
-#include "compiler/Notes.h"
-#include "frontends/huggingface/KnownModels.h"
-#include "ir/Role.h"
-#include "jobs/model/ModelFiles.h"
 #include "mlir/IR/Verifier.h"
-#include "runtime/onnx/Graph.h"
 
 namespace mw {
 

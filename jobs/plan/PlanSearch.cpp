@@ -2,14 +2,14 @@
 
 #include "compiler/Compile.h"
 #include "compiler/GradientProgram.h"
+#include "compiler/Lowering.h"
 #include "ir/Program.h"
+#include "ir/Types.h"
 #include "passes/propagate/Seeds.h"
+#include "passes/stages/LayerLoops.h"
 #include "runtime/SystemCores.h"
 #include "sharding/Parse.h"
 
-#include "compiler/Lowering.h"
-#include "ir/Types.h"
-#include "passes/stages/LayerLoops.h"
 #include <set>
 
 namespace mw {

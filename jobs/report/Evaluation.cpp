@@ -1,8 +1,9 @@
 #include "jobs/report/Evaluation.h"
 
+#include <nlohmann/json.hpp>
+
 #include <bit>
 #include <iomanip>
-#include <nlohmann/json.hpp>
 #include <sstream>
 
 namespace mw {

@@ -4,9 +4,10 @@
 #include "support/Error.h"
 #include "support/Spelling.h"
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <set>
 
 namespace mw::text {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "support/Request.h"
+
 #include <cstdint>
 #include <span>
 

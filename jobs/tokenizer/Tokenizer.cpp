@@ -1,12 +1,12 @@
 #include "jobs/tokenizer/Tokenizer.h"
 
 #include "jobs/tokenizer/Pattern.h"
+#include "jobs/tokenizer/TokenizerConfig.h"
 #include "runtime/tensors/Json.h"
 #include "support/Error.h"
 
 #include <nlohmann/json.hpp>
 
-#include "jobs/tokenizer/TokenizerConfig.h"
 #include <charconv>
 
 namespace mw::text {

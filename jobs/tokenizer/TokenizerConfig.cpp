@@ -7,8 +7,9 @@
 #include "runtime/tensors/Json.h"
 #include "support/Error.h"
 
-#include <map>
 #include <nlohmann/json.hpp>
+
+#include <map>
 #include <set>
 
 namespace mw::text {

@@ -1,8 +1,9 @@
 // What transformers changes in a tokenizer.json, by the tokenizer_config.json beside it.
 #pragma once
 
-#include <filesystem>
 #include <nlohmann/json_fwd.hpp>
+
+#include <filesystem>
 
 namespace mw::text {
 

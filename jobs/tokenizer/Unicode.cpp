@@ -2,11 +2,11 @@
 
 #include "support/Error.h"
 
+#include <utf8proc.h>
+
 #include <array>
 #include <memory>
 #include <utility>
-
-#include <utf8proc.h>
 
 namespace mw::text {
 

@@ -1,8 +1,8 @@
 #include "jobs/train/CheckpointFolder.h"
 
+#include "runtime/tensors/AdapterFiles.h"
 #include "support/Error.h"
 
-#include "runtime/tensors/AdapterFiles.h"
 #include <dirent.h>
 #include <sys/file.h>
 

@@ -2,14 +2,14 @@
 
 #include "jobs/data/DataLoader.h"
 #include "jobs/report/Json.h"
+#include "jobs/train/Companions.h"
 #include "jobs/train/NonFinite.h"
 #include "jobs/train/Progress.h"
 #include "jobs/train/StoredState.h"
+#include "jobs/train/Validation.h"
 #include "support/Error.h"
 #include "support/StopSignals.h"
 
-#include "jobs/train/Companions.h"
-#include "jobs/train/Validation.h"
 #include <charconv>
 #include <numbers>
 

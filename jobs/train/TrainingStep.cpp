@@ -10,9 +10,9 @@
 #include "ir/State.h"
 #include "support/Error.h"
 
-#include "mlir/IR/IRMapping.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/SaveAndRestore.h"
+#include "mlir/IR/IRMapping.h"
 
 namespace mw {
 namespace {

@@ -1,6 +1,7 @@
 #include "passes/attention/MaskAnalysis.h"
 
 #include "ir/MaskBounds.h"
+
 #include "mlir/Interfaces/InferIntRangeInterface.h"
 
 #include <ranges>

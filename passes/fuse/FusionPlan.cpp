@@ -1,7 +1,7 @@
 #include "passes/fuse/FusionPlan.h"
 
-#include "mlir/IR/Iterators.h"
 #include "llvm/ADT/SetVector.h"
+#include "mlir/IR/Iterators.h"
 
 namespace mw {
 

@@ -1,14 +1,14 @@
 // Rewrites the program in the fewest kinds of op.
 
+#include "ir/CountedLoop.h"
 #include "ir/TensorBuilder.h"
 #include "passes/DeadCode.h"
 #include "passes/Passes.h"
+#include "passes/normalise/Decompose.h"
 #include "passes/normalise/ExpandClauses.h"
 
-#include "ir/CountedLoop.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
-#include "passes/normalise/Decompose.h"
 
 namespace mw {
 

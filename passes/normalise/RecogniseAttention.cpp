@@ -5,14 +5,14 @@
 // - Masking decides which keys may be left out, and what becomes of a row that has none left.
 // - Rewrite builds the op.
 // - Backward does all that for attention that comes with its backward pass.
-#include "passes/Passes.h"
-#include "passes/normalise/recognise/Rewrite.h"
-
 #include "ir/Program.h"
-#include "mlir/IR/Iterators.h"
 #include "passes/DeadCode.h"
+#include "passes/Passes.h"
 #include "passes/normalise/Decompose.h"
 #include "passes/normalise/recognise/Backward.h"
+#include "passes/normalise/recognise/Rewrite.h"
+
+#include "mlir/IR/Iterators.h"
 
 namespace mw {
 

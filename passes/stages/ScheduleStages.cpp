@@ -7,6 +7,7 @@
 #include "passes/Passes.h"
 #include "passes/stages/MicroBatchLoop.h"
 #include "passes/stages/Stages.h"
+
 #include "llvm/ADT/MapVector.h"
 
 namespace mw {

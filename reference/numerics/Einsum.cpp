@@ -2,10 +2,11 @@
 #include "reference/numerics/Einsum.h"
 
 #include "support/Error.h"
+#include "support/Installation.h"
 #include "support/SharedLibrary.h"
 
-#include "support/Installation.h"
 #include <cblas.h>
+
 #include <limits>
 
 namespace mw::reference {

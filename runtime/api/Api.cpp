@@ -1,10 +1,10 @@
 // The C interface of the runtime. No exception leaves it.
 #include "runtime/api/meshwright.h"
+#include "runtime/format/ExecutableFile.h"
 #include "runtime/network/Processes.h"
 #include "runtime/session/Session.h"
 #include "support/Error.h"
 
-#include "runtime/format/ExecutableFile.h"
 #include <cstring>
 
 // NOLINTBEGIN(readability-identifier-naming)

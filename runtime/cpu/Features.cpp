@@ -3,8 +3,9 @@
 #include "support/Error.h"
 #include "support/Spelling.h"
 
-#include <map>
 #include <sys/utsname.h>
+
+#include <map>
 
 namespace mw {
 

@@ -2,11 +2,12 @@
 
 #include "support/Error.h"
 
-#include <cerrno>
 #include <dlfcn.h>
 #include <sys/mman.h>
-#include <system_error>
 #include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
 
 namespace mw {
 

@@ -2,9 +2,10 @@
 
 #include "support/Installation.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <array>
-#include <dlfcn.h>
 #include <sstream>
 
 namespace mw::cuda {

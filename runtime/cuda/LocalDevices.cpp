@@ -2,6 +2,7 @@
 
 #include "support/Error.h"
 #include "support/Shape.h"
+
 #include <algorithm>
 
 namespace mw::cuda {
@@ -29,6 +30,12 @@ void LocalDevices::releaseWholeGroups() {
       return waiters.contains(member) && waiters[member].transfer == waiter.transfer;
     });
     launching += waiter.isReleased ? 1 : 0;
+  }
+  // The collectives do not match. All are launched, so that NCCL or the watchdog reports it.
+  if (launching == 0) {
+    for (auto &[device, waiter] : waiters)
+      waiter.isReleased = true;
+    launching = std::ssize(waiters);
   }
   changed.notify_all();
 }

@@ -1,6 +1,7 @@
 #include "runtime/cuda/Reserve.h"
 
 #include "runtime/cuda/CommunicatorPlan.h"
+
 #include <algorithm>
 
 namespace mw::cuda {

@@ -4,12 +4,13 @@
 #include "runtime/format/Manifest.h"
 #include "runtime/format/Manifest.pb.h"
 #include "runtime/tensors/StoredTensor.h"
+#include "sharding/Arrangement.h"
 #include "support/Error.h"
 
-#include "sharding/Arrangement.h"
+#include <google/protobuf/stubs/logging.h>
+
 #include <algorithm>
 #include <cstring>
-#include <google/protobuf/stubs/logging.h>
 
 namespace mw {
 namespace {

@@ -4,10 +4,11 @@
 #include "runtime/tensors/MappedFile.h"
 #include "support/Error.h"
 
+#include <zlib.h>
+
 #include <bit>
 #include <cstring>
 #include <fstream>
-#include <zlib.h>
 
 namespace mw {
 namespace {

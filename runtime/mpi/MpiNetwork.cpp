@@ -3,8 +3,9 @@
 
 #include "runtime/network/Network.h"
 
-#include <cstdlib>
 #include <mpi.h>
+
+#include <cstdlib>
 #include <mutex>
 
 namespace mw {

@@ -8,13 +8,14 @@
 #include "support/Shape.h"
 #include "support/Stopwatch.h"
 
-#include <algorithm>
 #include <dlfcn.h>
+#include <unistd.h>
+
+#include <algorithm>
 #include <iostream>
 #include <numeric>
 #include <sstream>
 #include <thread>
-#include <unistd.h>
 #include <utility>
 
 namespace mw {

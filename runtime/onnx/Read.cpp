@@ -5,9 +5,10 @@
 #include "runtime/onnx/ExternalData.h"
 #include "runtime/onnx/Graph.h"
 
-#include <cstring>
 #include <google/protobuf/io/coded_stream.h>
 #include <onnx/onnx_pb.h>
+
+#include <cstring>
 
 namespace proto = ::onnx;
 

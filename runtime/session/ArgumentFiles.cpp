@@ -1,9 +1,9 @@
 #include "runtime/session/ArgumentFiles.h"
 
 #include "runtime/onnx/Graph.h"
+#include "runtime/tensors/AdapterFiles.h"
 #include "support/Error.h"
 
-#include "runtime/tensors/AdapterFiles.h"
 #include <algorithm>
 
 namespace mw {

@@ -1,13 +1,13 @@
 // Finds each argument's tensors, and checks them against what the program expects.
 #include "runtime/tensors/Arguments.h"
 
+#include "runtime/tensors/AdapterFiles.h"
+#include "runtime/tensors/NarrowWeights.h"
 #include "runtime/tensors/RandomTensors.h"
+#include "runtime/tensors/StoredParts.h"
 #include "support/Error.h"
 #include "support/Spelling.h"
 
-#include "runtime/tensors/AdapterFiles.h"
-#include "runtime/tensors/NarrowWeights.h"
-#include "runtime/tensors/StoredParts.h"
 #include <algorithm>
 #include <array>
 

@@ -4,6 +4,7 @@
 #include "runtime/tensors/MappedFile.h"
 
 #include <nlohmann/json.hpp>
+
 #include <optional>
 
 namespace mw {

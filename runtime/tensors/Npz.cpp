@@ -3,11 +3,12 @@
 
 #include "support/Spelling.h"
 
+#include <zip.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <cstring>
-#include <zip.h>
 
 namespace mw {
 namespace {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/tensors/HostTensor.h"
+
 #include <optional>
 
 namespace mw {

@@ -2,9 +2,9 @@
 // differ between implementations.
 #include "runtime/tensors/RandomTensors.h"
 
+#include "runtime/tensors/AdapterFiles.h"
 #include "support/SplitMix.h"
 
-#include "runtime/tensors/AdapterFiles.h"
 #include <algorithm>
 #include <array>
 #include <cmath>

@@ -2,6 +2,7 @@
 #include "runtime/tensors/StoredTensor.h"
 
 #include "support/Error.h"
+
 #include <bit>
 
 namespace mw {

@@ -4,8 +4,9 @@
 #include "Product.h"
 #include "Thread.h"
 
-#include <cstring>
 #include <cublasLt.h>
+
+#include <cstring>
 
 using namespace simulator;
 

@@ -1,10 +1,11 @@
 #include "tests/cuda-simulator/Block.h"
 
 #include "runtime/MappedMemory.h"
-
 #include "tests/cuda-simulator/Context.h"
-#include <algorithm>
+
 #include <boost/context/fiber.hpp>
+
+#include <algorithm>
 #include <cstdio>
 #include <cstring>
 #include <list>

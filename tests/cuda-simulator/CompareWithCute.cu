@@ -2,8 +2,9 @@
 
 #include "Fragments.h"
 
-#include <cstdio>
 #include <cute/tensor.hpp>
+
+#include <cstdio>
 
 using namespace simulator;
 

@@ -3,9 +3,10 @@
 // Nothing runs until the host or a peer waits for something, and then only what that depends on.
 #pragma once
 
+#include <cuda.h>
+
 #include <atomic>
 #include <condition_variable>
-#include <cuda.h>
 #include <deque>
 #include <functional>
 #include <memory>

@@ -3,13 +3,14 @@
 #include "Context.h"
 #include "Thread.h"
 
-#include <cstring>
 #include <fcntl.h>
+#include <sys/file.h>
+
+#include <cstring>
 #include <map>
 #include <numeric>
 #include <set>
 #include <sstream>
-#include <sys/file.h>
 
 using namespace simulator;
 

@@ -3,10 +3,11 @@
 // about an operation are found out.
 #pragma once
 
+#include <nccl.h>
+
 #include <atomic>
 #include <filesystem>
 #include <map>
-#include <nccl.h>
 #include <span>
 #include <string>
 #include <vector>

@@ -4,14 +4,15 @@
 #include "Block.h"
 #include "Context.h"
 #include "runtime/cuda/Image.h"
-
 #include "tests/cuda-simulator/ptx/Program.h"
-#include <cstring>
+
 #include <dlfcn.h>
+#include <unistd.h>
+
+#include <cstring>
 #include <fstream>
 #include <map>
 #include <sstream>
-#include <unistd.h>
 
 using namespace simulator;
 namespace fs = std::filesystem;

@@ -7,12 +7,13 @@
 #include "RingReduction.h"
 #include "Thread.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstring>
 #include <optional>
 #include <set>
 #include <thread>
-#include <unistd.h>
 #include <utility>
 
 using namespace simulator;

@@ -4,8 +4,9 @@
 #include "Context.h"
 #include "runtime/tensors/HostTensor.h"
 
-#include <array>
 #include <cublas_v2.h>
+
+#include <array>
 #include <optional>
 #include <set>
 

@@ -1,8 +1,9 @@
 // The arithmetic of NCCL's reductions.
 #pragma once
 
-#include <cstddef>
 #include <nccl.h>
+
+#include <cstddef>
 
 namespace simulator {
 

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 from command import ROOT, write_tensors
-from configs import LLAMA_3_8B, MISTRAL_7B, QWEN_3_30B_A3B
-from tiny_models import random_tokens, tiny_model, write_folder
+from tiny_chat import chat_model
+from tiny_models import random_tokens, tiny_model
 from tiny_tokenizers import train_tokenizer
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -28,12 +28,10 @@ def pages_with(language):
 def desk(tmp_path, programs, monkeypatch):
     """A folder with all that the manual takes for granted."""
     tokenizer = train_tokenizer("gpt2", size=300)
-    for name, family in ("openai-community/gpt2", "gpt2"), (SMOLLM2, "llama"):
-        folder = tiny_model(tmp_path / name, family, vocab_size=tokenizer.get_vocab_size())
-        tokenizer.save(str(folder / "tokenizer.json"))
-    write_folder(tmp_path / "Llama-3.1-8B", LLAMA_3_8B)
-    write_folder(tmp_path / "Mistral-7B", MISTRAL_7B)
-    write_folder(tmp_path / "Qwen3-30B-A3B", QWEN_3_30B_A3B)
+    gpt2 = tmp_path / "openai-community/gpt2"
+    tiny_model(gpt2, "gpt2", vocab_size=tokenizer.get_vocab_size())
+    tokenizer.save(str(gpt2 / "tokenizer.json"))
+    chat_model(tmp_path / SMOLLM2)
     tiny_model(tmp_path / "ibm-granite/granite-3.1-1b-a400m-instruct", "granitemoe")
     for name in "ids", "rows":
         write_tensors(tmp_path / f"{name}.safetensors", {"input_ids": random_tokens(8, 8)})
@@ -42,6 +40,8 @@ def desk(tmp_path, programs, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{programs}:{os.environ['PATH']}")
     monkeypatch.setenv("MESHWRIGHT_BUILD", str(programs.parent))
+    monkeypatch.setenv("MESHWRIGHT_PYTHON", sys.executable)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("PYTHONPATH", str(programs.parent / "python"))
 
 

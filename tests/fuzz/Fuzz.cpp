@@ -1,6 +1,7 @@
 // libFuzzer's entry point for every reader. `scripts/fuzz` builds it, and names the target in
 // MESHWRIGHT_FUZZ. Any input may be refused with an InputError; nothing else may happen.
 
+#include "codegen/cuda/TilingTable.h"
 #include "compiler/Diagnostics.h"
 #include "frontends/huggingface/Import.h"
 #include "frontends/onnx/Import.h"
@@ -8,10 +9,16 @@
 #include "frontends/text/Read.h"
 #include "ir/Admission.h"
 #include "ir/Program.h"
+#include "jobs/corpus/Corpus.h"
+#include "jobs/corpus/Records.h"
 #include "jobs/execute/Execute.h"
+#include "jobs/model/Selection.h"
 #include "jobs/report/Text.h"
+#include "jobs/tokenizer/GenerationConfig.h"
 #include "jobs/tokenizer/Tokenizer.h"
+#include "jobs/train/Progress.h"
 #include "machine/MachineFile.h"
+#include "runtime/tensors/NarrowName.h"
 #include "sharding/Parse.h"
 #include "support/Error.h"
 #include "tests/unit/support/ScratchFolder.h"
@@ -23,7 +30,7 @@
 namespace mw {
 namespace {
 
-/// A file of this name that holds `bytes`, alone in its folder.
+/// A file of this name that holds `bytes`, in a folder of this process's own.
 std::filesystem::path save(const char *name, std::string_view bytes) {
   static const ScratchFolder folder;
   return folder.write(name, bytes);
@@ -83,6 +90,46 @@ void fuzzExecutable(std::string_view bytes) {
   toText(readCompilation(save("program.mwx", file)).report);
 }
 
+/// The first byte chooses the kind of file.
+void fuzzRecords(std::string_view bytes) {
+  constexpr std::array kNames{"data.json", "data.jsonl", "data.txt", "data.json.gz"};
+  if (!bytes.empty())
+    text::forEachRecord(
+        save(kNames[static_cast<uint8_t>(bytes[0]) % kNames.size()], bytes.substr(1)),
+        [](const text::Record &) {});
+}
+
+void fuzzCorpus(std::string_view bytes) {
+  text::Corpus corpus(save("corpus.tokens", bytes));
+  corpus.read(text::Corpus::Column::Labels, corpus.summary().rows - 1);
+}
+
+/// PEFT's config, a zero byte, and then the factors.
+void fuzzAdapter(std::string_view bytes) {
+  auto [config, factors] = StringRef(bytes).split('\0');
+  save("adapter_model.safetensors", factors);
+  readAdapter(save("adapter_config.json", config).parent_path())
+      ->updateOf("model.layers.{}.self_attn.q_proj", MatrixKind::Projection);
+}
+
+void fuzzGenerationConfig(std::string_view bytes) {
+  std::vector<float> logits(8);
+  text::GenerationConfig::read(save("generation_config.json", bytes).parent_path())
+      .adjust(logits, std::array<int64_t, 4>{1, 2, 1, 2}, /*generated=*/0);
+}
+
+/// As the name of an argument, and as a selection of arguments.
+void fuzzNames(std::string_view bytes) {
+  if (std::optional<NarrowName> name = NarrowName::parse(bytes))
+    name->sources();
+  Selector{"an argument", {{"arg0", DType::F32, {2}}, {"arg1", DType::F32, {2}}}}.select("--frozen",
+                                                                                         bytes);
+}
+
+void fuzzProgress(std::string_view bytes) { Progress::read(save("step-1.json", bytes)); }
+
+void fuzzTilings(std::string_view bytes) { cuda::TilingTable::parse(bytes, "fuzz"); }
+
 void fuzzMachine(std::string_view bytes) { readMachine(save("machine.json", bytes)); }
 
 void fuzzRules(std::string_view bytes) {
@@ -104,11 +151,22 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   using namespace mw;
   static const auto target =
       std::map<std::string, void (*)(std::string_view)>{
-          {"stablehlo", fuzzStablehlo}, {"onnx", fuzzOnnx},
-          {"config", fuzzConfig},       {"tensors", fuzzTensors},
-          {"rules", fuzzRules},         {"mesh", fuzzMesh},
-          {"tokenizer", fuzzTokenizer}, {"executable", fuzzExecutable},
+          {"stablehlo", fuzzStablehlo},
+          {"onnx", fuzzOnnx},
+          {"config", fuzzConfig},
+          {"tensors", fuzzTensors},
+          {"rules", fuzzRules},
+          {"mesh", fuzzMesh},
+          {"tokenizer", fuzzTokenizer},
+          {"executable", fuzzExecutable},
           {"machine", fuzzMachine},
+          {"records", fuzzRecords},
+          {"corpus", fuzzCorpus},
+          {"adapter", fuzzAdapter},
+          {"generation-config", fuzzGenerationConfig},
+          {"names", fuzzNames},
+          {"progress", fuzzProgress},
+          {"tilings", fuzzTilings},
       }
           .at(std::getenv("MESHWRIGHT_FUZZ"));
   try {

@@ -2,9 +2,10 @@
 
 #include "support/Error.h"
 #include "support/Spelling.h"
-
 #include "tools/cli/FlagGroups.h"
+
 #include <CLI/CLI.hpp>
+
 #include <algorithm>
 
 namespace mw {

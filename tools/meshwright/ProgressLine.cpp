@@ -2,9 +2,10 @@
 
 #include "support/Quantity.h"
 
+#include <unistd.h>
+
 #include <cmath>
 #include <cstdio>
-#include <unistd.h>
 #include <utility>
 
 namespace mw {

@@ -1,14 +1,15 @@
 #include "tools/meshwright/TextCommands.h"
 
+#include "jobs/generate/Conversation.h"
+#include "jobs/model/ModelFiles.h"
 #include "jobs/options/JobOptions.h"
 #include "jobs/report/Json.h"
 #include "jobs/tokenizer/Documents.h"
 #include "jobs/tokenizer/Unicode.h"
 #include "runtime/tensors/Safetensors.h"
 
-#include "jobs/generate/Conversation.h"
-#include "jobs/model/ModelFiles.h"
 #include "llvm/Support/JSON.h"
+
 #include <unistd.h>
 
 namespace mw {

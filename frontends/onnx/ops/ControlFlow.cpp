@@ -3,8 +3,8 @@
 #include "reference/numerics/Wide.h"
 #include "support/Error.h"
 
-#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/ADT/ScopeExit.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 
 namespace mw::onnx {
 

@@ -4,8 +4,8 @@
 #include "frontends/lowering/Windows.h"
 #include "frontends/stablehlo/lower/Conversions.h"
 #include "frontends/stablehlo/lower/Lowerings.h"
-
 #include "ir/Letters.h"
+
 #include "mlir/AsmParser/AsmParser.h"
 
 namespace mw::stablehlo {

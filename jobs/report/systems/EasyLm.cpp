@@ -1,5 +1,4 @@
 #include "jobs/report/systems/OtherSystems.h"
-
 #include "support/Spelling.h"
 
 namespace mw {

@@ -1,7 +1,6 @@
 // The keys are those of MaxText's base.yml. It replaces that file's rules name by name, so a name
 // that is to be replicated must be listed too.
 #include "jobs/report/systems/OtherSystems.h"
-
 #include "support/Spelling.h"
 
 #include <map>

@@ -1,11 +1,11 @@
 // Arranges the operands as mw.attention wants them, and copies scalar code into its regions.
 #include "passes/normalise/recognise/Rewrite.h"
 
+#include "passes/attention/Sinks.h"
 #include "passes/normalise/recognise/Inequalities.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
-#include "passes/attention/Sinks.h"
 
 namespace mw::recognise {
 namespace {

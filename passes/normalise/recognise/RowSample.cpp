@@ -1,4 +1,5 @@
 #include "passes/normalise/recognise/RowSample.h"
+
 #include "mlir/IR/Matchers.h"
 
 namespace mw::recognise {

@@ -1,6 +1,7 @@
 #include "passes/normalise/recognise/ScoreRegion.h"
 
 #include "ir/OpProperties.h"
+
 #include "mlir/IR/IRMapping.h"
 
 namespace mw::recognise {

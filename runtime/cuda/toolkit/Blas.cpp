@@ -1,8 +1,10 @@
 #include "runtime/cuda/toolkit/Blas.h"
 
 #include "runtime/cuda/Libraries.h"
+
 #include <cublasLt.h>
 #include <cublas_v2.h>
+
 #include <map>
 #include <memory>
 

@@ -2,9 +2,9 @@
 // release the headers are of.
 #pragma once
 
+#include "runtime/cuda/Libraries.h"
 #include "runtime/cuda/toolkit/Call.h"
 
-#include "runtime/cuda/Libraries.h"
 #include <cuda.h>
 
 namespace mw::cuda {

@@ -3,9 +3,9 @@
 #include "runtime/Launches.h"
 #include "runtime/Trace.h"
 #include "runtime/cuda/Watchdog.h"
-
 #include "support/Stopwatch.h"
 #include "support/Switch.h"
+
 #include <algorithm>
 #include <cstring>
 #include <thread>

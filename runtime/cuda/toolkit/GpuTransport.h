@@ -6,6 +6,7 @@
 #include "runtime/cuda/LocalDevices.h"
 #include "runtime/cuda/TransferStream.h"
 #include "runtime/cuda/toolkit/Gpu.h"
+
 #include <utility>
 
 namespace mw::cuda {

@@ -7,14 +7,15 @@
 #include "runtime/cpu/Features.h"
 #include "support/Error.h"
 
-#include "mlir/Parser/Parser.h"
 #include "llvm/Support/FileUtilities.h"
+#include "mlir/Parser/Parser.h"
 
 #include <dlfcn.h>
-#include <fstream>
-#include <random>
 #include <sys/mman.h>
 #include <unistd.h>
+
+#include <fstream>
+#include <random>
 
 namespace mw::test {
 

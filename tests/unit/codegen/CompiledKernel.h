@@ -2,8 +2,8 @@
 #pragma once
 
 #include "codegen/cpu/CpuTarget.h"
-
 #include "codegen/cuda/CudaTarget.h"
+
 #include <gtest/gtest.h>
 
 namespace mw::test {

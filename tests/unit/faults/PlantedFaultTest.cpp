@@ -4,6 +4,7 @@
 #include "jobs/check/Check.h"
 #include "jobs/report/Text.h"
 #include "tests/unit/reference/TextProgram.h"
+
 #include "llvm/Support/FormatVariadic.h"
 
 namespace mw {

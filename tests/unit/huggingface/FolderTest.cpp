@@ -12,7 +12,8 @@ TEST(Config, WhatWouldChangeTheResultIsRefusedByName) {
   const std::array<const char *, 3> cases[] = {
       {"jamba", "{}", "'model_type' is 'jamba', which is not supported"},
       {"llama", R"({"model_type":null})", "'model_type' is missing"},
-      {"llama", R"({"quantization_config":{"bits":4}})", "'quantization_config'"},
+      {"llama", R"({"quantization_config":{"quant_method":"gptq"}})",
+       "'quantization_config.quant_method' is 'gptq'"},
       {"llama", R"({"architectures":["LlamaForTokenClassification"]})", "TokenClassification"},
       {"llama", R"({"is_causal":false})", "'is_causal'"},
       {"llama", R"({"hidden_act":"xielu"})", "'hidden_act' is 'xielu'"},

@@ -1,4 +1,5 @@
 #include "tests/unit/property/RandomProgram.h"
+
 #include "tests/unit/property/LayerDraft.h"
 
 #include <numeric>

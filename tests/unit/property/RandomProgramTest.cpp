@@ -3,6 +3,7 @@
 // MESHWRIGHT_SEEDS=100-599 tries those seeds, and MESHWRIGHT_SEEDS=123 just one. A failure prints
 // the program and the options with which `meshwright check` repeats it.
 #include "tests/unit/property/RandomProgram.h"
+
 #include "compiler/GradientProgram.h"
 #include "ir/Program.h"
 #include "jobs/check/Check.h"

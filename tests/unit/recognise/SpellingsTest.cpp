@@ -3,8 +3,8 @@
 #include "passes/Passes.h"
 #include "tests/unit/reference/TextProgram.h"
 
-#include "mlir/Pass/PassManager.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "mlir/Pass/PassManager.h"
 
 namespace mw {
 namespace {

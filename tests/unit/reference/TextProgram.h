@@ -8,6 +8,7 @@
 #include "mlir/Parser/Parser.h"
 
 #include <gmock/gmock.h>
+
 #include <random>
 
 namespace mw {

@@ -1,5 +1,6 @@
 // The executor, on hand-made schedules over the kernels of Kernels.c.
 #include "runtime/Instance.h"
+
 #include "tests/unit/sharding/SmallMeshes.h"
 #include "tests/unit/support/Refusal.h"
 

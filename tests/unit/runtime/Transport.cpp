@@ -5,9 +5,10 @@
 #include "runtime/format/ExecutableFile.h"
 #include "runtime/network/Processes.h"
 
+#include <gtest/gtest.h>
+
 #include <cstring>
 #include <deque>
-#include <gtest/gtest.h>
 #include <map>
 #include <mutex>
 #include <set>

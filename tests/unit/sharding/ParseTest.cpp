@@ -1,5 +1,6 @@
 // Reading `--mesh` and `--rules`.
 #include "sharding/Parse.h"
+
 #include "tests/unit/support/Refusal.h"
 #include "tests/unit/support/ScratchFolder.h"
 
@@ -88,7 +89,8 @@ TEST(ParseRules, NamesThePlaceOfAFaultInAFile) {
   ScratchFolder folder;
   for (auto [text, words] : std::vector<std::pair<std::string, std::string>>{
            {"", "no list called logical_axis_rules"},
-           {"base_config: base.yml", "no list called logical_axis_rules"},
+           {"steps: 10", "no list called logical_axis_rules"},
+           {"base_config: other.yml", "its base_config, other.yml, is not there"},
            {"logical_axis_rules:\n  - [batch, dp, fsdp]", "bad.yml:2:5: a rule is"},
            {"logical_axis_rules: [[batch, [[dp]]]]", "bad.yml:1:22: a rule is"},
            {"logical_axis_rules: [[batch, dp]", "not valid YAML or JSON"}})

@@ -1,5 +1,6 @@
 // The planner's steps and their prices. The runtime's tests move real data along them.
 #include "sharding/Reshard.h"
+
 #include "sharding/Exchange.h"
 #include "support/Spelling.h"
 #include "tests/unit/sharding/SmallMeshes.h"

@@ -4,8 +4,9 @@
 #include "sharding/AxisSets.h"
 #include "sharding/Indexing.h"
 
-#include <algorithm>
 #include <gtest/gtest.h>
+
+#include <algorithm>
 #include <set>
 
 namespace mw {

@@ -1,5 +1,6 @@
 // Tiles and their intersections, against the element-by-element map of Indexing.h.
 #include "sharding/Tile.h"
+
 #include "tests/unit/sharding/SmallMeshes.h"
 
 #include <map>

@@ -1,5 +1,6 @@
 // Outputs appear whole or not at all.
 #include "support/AtomicFile.h"
+
 #include "tests/unit/support/Refusal.h"
 #include "tests/unit/support/ScratchFolder.h"
 

@@ -1,5 +1,6 @@
 // Binding a program's arguments to files, or to a seed.
 #include "runtime/tensors/Arguments.h"
+
 #include "runtime/tensors/Safetensors.h"
 #include "tests/unit/support/Refusal.h"
 #include "tests/unit/support/ScratchFolder.h"

@@ -1,5 +1,6 @@
 // Which file of a folder gives which weight.
 #include "runtime/tensors/Checkpoint.h"
+
 #include "runtime/tensors/Safetensors.h"
 #include "tests/unit/support/Refusal.h"
 #include "tests/unit/support/ScratchFolder.h"

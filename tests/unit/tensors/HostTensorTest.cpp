@@ -1,8 +1,9 @@
 // Conversions between element types.
 #include "runtime/tensors/HostTensor.h"
 
-#include <cmath>
 #include <gmock/gmock.h>
+
+#include <cmath>
 #include <numeric>
 
 namespace mw {

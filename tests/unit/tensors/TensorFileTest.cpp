@@ -1,12 +1,14 @@
 // Safetensors and .npz files, sound and unsound.
 #include "runtime/tensors/TensorFile.h"
+
 #include "runtime/tensors/Safetensors.h"
 #include "tests/unit/support/Refusal.h"
 #include "tests/unit/support/ScratchFolder.h"
 
-#include <numeric>
 #include <unistd.h>
 #include <zip.h>
+
+#include <numeric>
 
 namespace mw {
 namespace {
@@ -126,7 +128,7 @@ TEST_F(TensorFileTest, UnsoundHeadersAreRefused) {
       {entry("x", "F32", "1", "0,4"), "4 bytes after its last tensor"},
       {entry("x", "F32", "1", "4,8"), "'x' follows a gap"},
       {entry("x", "F32", "2", "0,8") + "," + entry("y", "F32", "1", "4,8"), "'y' overlaps"},
-      {entry("x", "F8_E4M3", "8", "0,9"), "truncated: tensor 'x' ends at byte 9"},
+      {entry("x", "F4", "8", "0,9"), "truncated: tensor 'x' ends at byte 9"},
       {entry("x", "F32", "4294967296,4294967296", "0,0"), "impossibly large"},
       {entry("x", "F32", "-2", "0,8"), "whole numbers"},
       {entry("x", "F32", "2", "0,18446744073709551615"), "whole numbers"},
