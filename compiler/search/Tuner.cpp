@@ -202,8 +202,8 @@ void Tuner::tryPipelines() {
   auto climb = [&](ArrayRef<int64_t> steps, int64_t now,
                    function_ref<void(Choices &, int64_t)> set) {
     const int64_t *place = llvm::find(steps, now);
-    for (auto range : {std::vector(std::min(place + 1, steps.end()), steps.end()),
-                       std::vector(std::reverse_iterator(place), steps.rend())}) {
+    for (const auto &range : {std::vector(std::min(place + 1, steps.end()), steps.end()),
+                              std::vector(std::reverse_iterator(place), steps.rend())}) {
       for (int64_t step : range) {
         Choices choices = leader->choices;
         set(choices, step);

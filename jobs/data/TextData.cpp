@@ -74,8 +74,8 @@ static text::Corpus openCorpus(const text::CorpusRecipe &recipe, const ModelOpti
   try {
     if (cached)
       return text::Corpus(*cached);
-  } catch (const InputError
-               &) { // NOLINT(bugprone-empty-catch): a missing or broken entry is built again.
+    // NOLINTNEXTLINE(bugprone-empty-catch): a missing or broken entry is built again.
+  } catch (const InputError &) {
   }
   SmallString<128> temporary;
   if (!cached)

@@ -55,7 +55,8 @@ ModeOptions modeOptions(const Request &request) {
 }
 
 ModelParts partsNeededBy(const Request &request) {
-  if (llvm::is_contained({"explain", "plan", "compile", "import"}, request.command))
+  if (llvm::is_contained({"explain", "plan", "compile", "import"}, request.command) ||
+      request.has("shrink"))
     return ModelParts::Config;
   return request.command == "tokenize" || request.has("random-weights") ? ModelParts::Tokenizer
                                                                         : ModelParts::Weights;

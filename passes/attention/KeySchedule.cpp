@@ -47,8 +47,11 @@ std::optional<std::string> followMask(AnyAttention op, AttentionChoice &choice) 
   if (std::optional<std::string> why = findIrregularity(op, queries))
     return choice.form == Halo || choice.form == Striped ? why : std::nullopt;
 
-  if (choice.isRing() && choice.form != Striped && (choice.halo = findHalo(op, choice)))
-    return std::nullopt;
+  if (choice.isRing() && choice.form != Striped) {
+    choice.halo = findHalo(op, choice);
+    if (choice.halo)
+      return std::nullopt;
+  }
   if (choice.form == Halo)
     return llvm::formatv("its mask reaches over more than {0} shards", kMostHaloParts);
 

@@ -64,7 +64,9 @@ private:
       dealt.append({{&own.key, kLengthDim}, {&own.value, kLengthDim}});
     for (auto [index, extra] : llvm::enumerate(own.extras)) {
       std::optional<size_t> dim = dimOfExtra(op, index, ScoreDim::Query);
-      if (dim || (choice.isRing() && (dim = dimOfExtra(op, index, ScoreDim::Key))))
+      if (!dim && choice.isRing())
+        dim = dimOfExtra(op, index, ScoreDim::Key);
+      if (dim)
         dealt.emplace_back(&extra, *dim);
     }
     for (auto [tile, dim] : dealt)

@@ -71,7 +71,9 @@ StoredTensor NarrowWeights::quantized(const NarrowName &name, const TensorSpec &
     if (name.isScales && *chosen)
       return (*chosen)->data;
     HostTensor weights = name.isTransposed ? transposeMatrices(matrix.read()) : matrix.read();
-    if (!*chosen && !(*chosen = chooseScales(weights, name.group, bits)))
+    if (!*chosen)
+      *chosen = chooseScales(weights, name.group, bits);
+    if (!*chosen)
       throw InputError("the weight '" + name.matrix + "' is not finite, so it cannot be quantized");
     return name.isScales ? (*chosen)->data : quantize(weights, **chosen, bits).data;
   };

@@ -15,9 +15,10 @@ class SharedMemory {
 public:
   explicit SharedMemory(int64_t size)
       : file(::memfd_create("meshwright", MFD_CLOEXEC)), size(std::max<int64_t>(size, 1)) {
-    if (file < 0 || ::ftruncate(file, this->size) != 0 ||
-        (start = ::mmap(nullptr, this->size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)) ==
-            MAP_FAILED)
+    start = file >= 0 && ::ftruncate(file, this->size) == 0
+                ? ::mmap(nullptr, this->size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
+                : MAP_FAILED;
+    if (start == MAP_FAILED)
       throw RunError(std::string("cannot share memory with XLA: ") + std::strerror(errno));
   }
   SharedMemory(const SharedMemory &) = delete;

@@ -1,6 +1,7 @@
 """The fixtures and options of the end-to-end tests, which use the built programs as a user does."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from command import ROOT, Meshwright
 # JAX reads these when it starts.
 os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=4"
 os.environ["JAX_PLATFORMS"] = "cpu"
+# A shell's background jobs start with Ctrl-C ignored, and some tests send it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

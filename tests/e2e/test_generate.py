@@ -1,4 +1,4 @@
-"""Generation gives the tokens that whole forward passes do, and its cache is sharded as it should be."""
+"""Generation gives the tokens that whole forward passes do, over a sharded cache."""
 
 import json
 

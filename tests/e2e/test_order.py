@@ -61,8 +61,8 @@ def sort(sharding, options):
     return f"""
         !i = tensor<8x30xi8>
         !f = tensor<8x30xf32>
-        func.func @main(%major: !i {{mw.sharding = #mw.sharding<{sharding}>}}, %minor: !f, %rest: !f)
-            -> (!i, !f, !f) {{
+        func.func @main(%major: !i {{mw.sharding = #mw.sharding<{sharding}>}},
+                        %minor: !f, %rest: !f) -> (!i, !f, !f) {{
           %sorted:3 = mw.sort %major, %minor, %rest along 1 {options} : !i, !f, !f
           return %sorted#0, %sorted#1, %sorted#2 : !i, !f, !f
         }}"""

@@ -116,7 +116,8 @@ class ChatTemplate:
         earlier turns otherwise than the last, so its end is sought after its own words.
         """
         turns = _checked(messages)
-        text, answers = self.render(turns, False, now, tools), []
+        text = self.render(turns, False, now, tools)
+        answers: list[tuple[int, int]] = []
         for number, turn in enumerate(turns):
             if turn["role"] != "assistant" or number < max(first, 1):
                 continue

@@ -105,7 +105,8 @@ def _lower(context: Any, *operands: Any, module: Module, types: Any) -> list[Any
         symbols.erase(symbols[name])
     entry = symbols["per_device"]
     ir.SymbolTable.set_symbol_name(entry, "main")
-    signature, functions = entry.type, [each.operation for each in source.body]
+    signature = ir.FunctionType(ir.TypeAttr(entry.attributes["function_type"]).value)
+    functions = [each.operation for each in source.body]
     name = mlir.merge_mlir_modules(into.module, "meshwright", source, dst_symtab=into.symbol_table)
     for function in functions:
         if "mw.kernel" in function.attributes:

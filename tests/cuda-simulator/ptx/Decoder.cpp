@@ -85,10 +85,13 @@ void Decoder::allow(std::initializer_list<std::string_view> any) {
 }
 
 std::optional<std::string> Decoder::takePrefixed(std::string_view prefix) {
-  for (std::string modifier : modifiers)
-    if (modifier.starts_with(prefix) && take(modifier))
-      return modifier.substr(prefix.size());
-  return std::nullopt;
+  auto found = std::ranges::find_if(
+      modifiers, [&](const std::string &each) { return each.starts_with(prefix); });
+  if (found == modifiers.end())
+    return std::nullopt;
+  std::string rest = found->substr(prefix.size());
+  modifiers.erase(found);
+  return rest;
 }
 
 Type Decoder::peekType() {

@@ -95,8 +95,8 @@ private:
                                                         &G::sumByGroup,     &G::attentionWithSinks,
                                                         &G::recurrence,     &G::packedAttention,
                                                         &G::packedHybrid,   &G::roll});
-    static_assert(kKinds.size() ==
-                  std::accumulate(kAddedKinds.begin(), kAddedKinds.end(), size_t{0}));
+    static_assert(std::ssize(kKinds) ==
+                  std::accumulate(kAddedKinds.begin(), kAddedKinds.end(), int64_t{0}));
     Value made = (this->*kKinds[kind])(recent());
     if (dice.oneIn(4))
       made = dice.oneIn(2) ? shard(made) : b.constrain(made, names(rankOf(made)));
