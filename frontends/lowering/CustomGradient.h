@@ -6,12 +6,6 @@
 namespace mw {
 
 /// `y`, whose cotangent `backward` turns into that of `x`. It may use any earlier value.
-inline Value withGradient(TensorBuilder &b, Value y, Value x, function_ref<Value(Value)> backward) {
-  auto op = CustomGradientOp::create(b, y.getType(), y, x);
-  OpBuilder::InsertionGuard guard(b);
-  Block *body = b.createBlock(&op.getBackward(), {}, y.getType(), b.getLoc());
-  YieldOp::create(b, backward(body->getArgument(0)));
-  return op.getResult(0);
-}
+Value withGradient(TensorBuilder &b, Value y, Value x, function_ref<Value(Value)> backward);
 
 } // namespace mw
