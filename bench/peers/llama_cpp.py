@@ -1,4 +1,4 @@
-"""llama.cpp, through its own `llama-bench`, which must be on PATH (conda-forge has it)."""
+"""llama.cpp, through its own `llama-bench`, which must be on PATH and built for this machine."""
 
 import json
 import shutil
@@ -68,9 +68,7 @@ def rate(model: Path, prompt: int, new: int, threads: int, repeat: int) -> float
     """Tokens a second in decoding after a prompt, or without `new` ones in the prompt: the best,
     with and without flash attention. Its cache is f16, which is its default."""
     if not shutil.which("llama-bench"):
-        raise Failure(
-            "llama-bench is not on PATH; get it with: micromamba install -c conda-forge llama.cpp"
-        )
+        raise Failure("llama-bench is not on PATH; build llama.cpp for this machine")
     common = ["-m", model, "-t", threads, "-r", repeat, "-fa", "0,1"]
     test = ["-p", 0, "-n", new, "-d", prompt] if new else ["-p", prompt, "-n", 0]
     results = json.loads(capture(["llama-bench", "-o", "json", *common, *test]))
