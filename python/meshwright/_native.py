@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeGuard, TypeVar
 
 from meshwright import _core
@@ -75,7 +75,11 @@ def in_background(work: Callable[[], Result], stop: Callable[[], None] = lambda:
     """Python handles Ctrl-C only between its own steps, so this thread just waits."""
     pool = ThreadPoolExecutor(1, "meshwright")
     try:
-        return pool.submit(work).result()
+        future = pool.submit(work)
+        # A signal does not end a wait if another thread takes it, or under SA_RESTART.
+        while not wait([future], timeout=0.1).done:
+            pass
+        return future.result()
     except KeyboardInterrupt:
         stop()
         raise

@@ -1,7 +1,7 @@
 """The Python package, from the build folder. Those with PyTorch are opt-in."""
 
 import json
-import os
+import signal
 import subprocess
 import sys
 import threading
@@ -66,13 +66,18 @@ def test_errors_are_exceptions(mw, model):
             program(*arguments)
 
 
+def press_ctrl_c_soon():
+    """The system may give a signal to any thread. This one goes to the timer's own."""
+    threading.Timer(1, signal.raise_signal, [signal.SIGINT]).start()
+
+
 def test_ctrl_c_ends_a_run_and_the_program_still_works(mw, tmp_path):
     """Uninterrupted, the first run would take minutes. The timer only fires without the GIL."""
     shape = (1, 2**20, 1, 16)
     path = tmp_path / "long.mlir"
     path.write_text(attention(shape, shape, padding=np.ones(shape[:2], bool)))
     program, x = mw.compile(path, mesh="sp=2", attention="ring"), np.ones(shape, np.float32)
-    threading.Timer(1, os.kill, [os.getpid(), 2]).start()
+    press_ctrl_c_soon()
     with pytest.raises(KeyboardInterrupt):
         program(x, x, x, np.ones(shape[:2], bool))
         time.sleep(60)
@@ -88,7 +93,7 @@ def test_ctrl_c_ends_an_endless_loop_on_every_device(mw):
     loop, x = mw.jit(count, mesh="sp=4", axes="arg0=length"), np.zeros(8, np.float32)
     assert loop.explain(x, x)["collectives"]
     assert (loop(x, x + 1) == 8).all()
-    threading.Timer(1, os.kill, [os.getpid(), 2]).start()
+    press_ctrl_c_soon()
     with pytest.raises(KeyboardInterrupt):
         loop(x, x)
     assert (loop(x, x + 3) == 9).all()
