@@ -40,6 +40,9 @@ mw_unit_test(recognise recognise/*.cpp MLIR LINK mw_passes mw_reference)
 mw_unit_test(codegen codegen/*.cpp MLIR LINK mw_codegen_cpu mw_codegen_cuda ${CMAKE_DL_LIBS})
 mw_unit_test(faults faults/*.cpp MLIR LINK mw_jobs)
 mw_unit_test(property property/*.cpp MLIR LINK mw_jobs)
+# In two halves, which run side by side.
+add_test(NAME property-gradients COMMAND test-property --gtest_brief=1 --gtest_filter=*Gradients*)
+set_tests_properties(property PROPERTIES ENVIRONMENT GTEST_FILTER=-*Gradients*)
 
 if(MW_CUDA_INCLUDE_DIR)
   add_subdirectory(cuda-simulator)

@@ -36,7 +36,9 @@ public:
         run(op, split);
     }
     SmallVector<Value> yielded;
-    for (auto [sum, carry] : llvm::zip(sums, loop.getCarries())) {
+    // A term may add arguments to the body, which moves the list of them.
+    SmallVector<Value> carries = llvm::to_vector_of<Value>(loop.getCarries());
+    for (auto [sum, carry] : llvm::zip(sums, carries)) {
       builder.setOriginOf(sum);
       yielded.push_back(builder.add(carry, termOf(sum.getDefiningOp())));
     }

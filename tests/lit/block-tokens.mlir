@@ -30,3 +30,17 @@ func.func @a_wide_result_is_left_whole(%x: !x, %w: !w) -> !wide {
   %up = mw.einsum "le,em->lm" %x, %w {mw.token_dims = array<i64: 0>} : !x, !w -> !wide
   return %up : !wide
 }
+
+// The first sum adds a slice to the loop, while the second's carry is still to be read.
+// CHECK-LABEL: @each_sum_may_read_a_tensor_of_its_own
+// CHECK: mw.scan 3 carry(%[[A:.*]] = %{{.*}}, %[[B:.*]] = %{{.*}}, %[[C:.*]] = %{{.*}} :
+// CHECK: arith.addf %[[A]]
+// CHECK: arith.addf %[[B]]
+// CHECK: arith.addf %[[C]]
+func.func @each_sum_may_read_a_tensor_of_its_own(%x: !x, %y: !x, %z: !x, %w: !w) -> (!w, !w, !w) {
+  %up = mw.einsum "le,em->lm" %x, %w {mw.token_dims = array<i64: 0>} : !x, !w -> !wide
+  %a = mw.einsum "le,lm->em" %y, %up : !x, !wide -> !w
+  %b = mw.einsum "le,lm->em" %z, %up : !x, !wide -> !w
+  %c = mw.einsum "le,lm->em" %x, %up : !x, !wide -> !w
+  return %a, %b, %c : !w, !w, !w
+}
