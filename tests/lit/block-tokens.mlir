@@ -33,7 +33,7 @@ func.func @a_wide_result_is_left_whole(%x: !x, %w: !w) -> !wide {
 
 // The first sum adds a slice to the loop, while the second's carry is still to be read.
 // CHECK-LABEL: @each_sum_may_read_a_tensor_of_its_own
-// CHECK: mw.scan 3 carry(%[[A:.*]] = %{{.*}}, %[[B:.*]] = %{{.*}}, %[[C:.*]] = %{{.*}} :
+// CHECK: mw.scan 3 carry(%[[A:arg[0-9]+]] = {{[^,]*}}, %[[B:arg[0-9]+]] = {{[^,]*}}, %[[C:arg[0-9]+]] =
 // CHECK: arith.addf %[[A]]
 // CHECK: arith.addf %[[B]]
 // CHECK: arith.addf %[[C]]
