@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 from command import ROOT, Meshwright
 
-# JAX reads these when it starts.
-os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=4"
+# JAX reads these when it starts. Its programs are tiny here, so optimising them does not pay.
+os.environ["XLA_FLAGS"] = (
+    "--xla_force_host_platform_device_count=4 --xla_backend_optimization_level=0"
+)
 os.environ["JAX_PLATFORMS"] = "cpu"
 # A shell's background jobs start with Ctrl-C ignored, and some tests send it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -17,15 +19,19 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def pytest_addoption(parser):
     parser.addoption("--peers", action="store_true", help="also run the tests marked `peers`")
+    parser.addoption("--long", action="store_true", help="also run the tests marked `long`")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "peers: needs torch, transformers, jax or a download")
+    config.addinivalue_line("markers", "long: takes about 20 seconds or more")
 
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("peers") and not item.config.getoption("--peers"):
         pytest.skip("opt-in: run `pytest --peers` with a Python that has the peers' packages")
+    if item.get_closest_marker("long") and not item.config.getoption("--long"):
+        pytest.skip("opt-in: run `pytest --long`")
 
 
 @pytest.fixture(scope="session")

@@ -81,6 +81,7 @@ def test_the_loops_for_heads_of_128_keep_the_tensor_cores_busy(meshwright, arch)
         (LLAMA_2_70B, {"mode": "decode", "mesh": "tp=8,sp=2", "length": "4k", "arch": "sm_80"}),
     ],
 )
+@pytest.mark.long
 def test_attention_in_large_models_spills_no_registers(meshwright, config, options):
     machine_code(meshwright, write_folder(meshwright.path(), config), batch=1, **options)
 

@@ -50,6 +50,7 @@ def test_each_size_of_head_runs_on_wgmma_without_spills(meshwright, size, clause
     assert len(kernels) == (3 if size <= 128 else 4)
 
 
+@pytest.mark.long
 def test_a_ring_of_a_large_model_runs_on_wgmma_without_spills(meshwright):
     model = write_folder(meshwright.path(), LLAMA_3_8B)
     kernels = hopper_kernels(meshwright, model, mode="train", mesh="sp=8", batch=1, length="1M")
@@ -73,6 +74,7 @@ def symbols_run(h100, model, **options):
     return (source / "sm_90a" / "kernels.cu").read_text()
 
 
+@pytest.mark.long
 def test_a_ring_with_sinks_a_window_and_packed_documents_is_right(h100, tmp_path):
     model = tiny_model(
         tmp_path / "model", "gpt_oss", head_dim=64, sliding_window=150, max_position_embeddings=512
@@ -83,6 +85,7 @@ def test_a_ring_with_sinks_a_window_and_packed_documents_is_right(h100, tmp_path
     assert "kResumes = true" in symbols_run(h100, model, **options)
 
 
+@pytest.mark.long
 def test_experts_and_their_gradients_are_right(h100, tmp_path):
     model = tiny_model(
         tmp_path / "model",

@@ -107,6 +107,7 @@ def test_the_interpreter_does_what_gpus_were_seen_to_do(tmp_path, path):
     assert replay(fixture, tmp_path) == fixture["digests"]
 
 
+@pytest.mark.long
 def test_on_sm_90_the_sweep_has_hoppers_tilings_and_instructions_are_recorded(programs, tmp_path):
     pack = [SCRIPT, "pack", tmp_path / "packed", "--arch", "sm_90", "--size", "small"]
     subprocess.run(pack, env=os.environ | {"MESHWRIGHT_BIN": str(programs)}, check=True)

@@ -193,6 +193,7 @@ def test_the_module_that_compile_writes_runs_by_itself(meshwright, tmp_path):
     assert_close(np.concatenate(shards, 1), np.asarray(causal(*qkv)))
 
 
+@pytest.mark.long
 def test_the_commands_run_on_it(meshwright, tmp_path, monkeypatch):
     monkeypatch.setenv("MESHWRIGHT_PYTHON", sys.executable)
     model, rows = tiny_model(tmp_path / "llama"), {"input_ids": random_tokens(2, 9)}
