@@ -85,7 +85,6 @@ def test_a_ring_with_sinks_a_window_and_packed_documents_is_right(h100, tmp_path
     assert "kResumes = true" in symbols_run(h100, model, **options)
 
 
-@pytest.mark.long
 def test_experts_and_their_gradients_are_right(h100, tmp_path):
     model = tiny_model(
         tmp_path / "model",
