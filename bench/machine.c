@@ -17,11 +17,14 @@ enum { kLanes = 4, kChains = 12 };
 
 typedef float Vector __attribute__((vector_size(4 * kLanes), aligned(4)));
 
+// For Intel's processors, clang would otherwise split each vector in two, and spill the chains.
+#define WHOLE_VECTORS __attribute__((min_vector_width(32 * kLanes)))
+
 static volatile float half = 0.5f;
 static _Thread_local volatile Vector sink;
 
 /// Returns the number of floating-point operations.
-int64_t multiply_add(int64_t iterations) {
+WHOLE_VECTORS int64_t multiply_add(int64_t iterations) {
   Vector factor = (Vector){0} + half, chains[kChains];
   for (int chain = 0; chain < kChains; ++chain)
     chains[chain] = (Vector){0} + half;
@@ -36,7 +39,7 @@ int64_t multiply_add(int64_t iterations) {
 }
 
 /// The same for dot products of pairs of bf16, or 0 if the processor has none.
-int64_t dot_bf16(int64_t iterations) {
+WHOLE_VECTORS int64_t dot_bf16(int64_t iterations) {
 #if defined(__AVX512BF16__)
   __m512bh factor = (__m512bh)_mm512_set1_ps(half);
   __m512 chains[kChains];
@@ -56,7 +59,7 @@ int64_t dot_bf16(int64_t iterations) {
 }
 
 /// Reads several streams at once, which keeps more loads in flight. Returns the bytes read.
-int64_t read_memory(const Vector *data, int64_t bytes) {
+WHOLE_VECTORS int64_t read_memory(const Vector *data, int64_t bytes) {
   enum { kStreams = 8 };
   int64_t length = bytes / (int64_t)sizeof(Vector) / kStreams;
   Vector sums[kStreams] = {{0}};

@@ -14,6 +14,7 @@ import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -58,14 +59,7 @@ class Session:
         return length // 32 if self.quick else length
 
     def model_folder(self) -> Path:
-        from huggingface_hub import snapshot_download
-
-        if Path(self.model).is_dir():
-            return Path(self.model)
-        try:
-            return Path(snapshot_download(self.model, allow_patterns=["*.json", "*.safetensors"]))
-        except (OSError, ValueError) as error:
-            raise Failure(f"cannot get {self.model}; give --model a folder: {error}") from error
+        return Path(self.model) if Path(self.model).is_dir() else _download(self.model)
 
     def command(self, *words: object) -> Usage:
         settings = ["--threads", self.machine.threads, *self.flags]
@@ -186,6 +180,16 @@ class Session:
         return watch(
             [sys.executable, "-m", "bench.peers.worker", self.scratch / "job"], environment
         )
+
+
+@cache
+def _download(model: str) -> Path:
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(model, allow_patterns=["*.json", "*.safetensors"]))
+    except (OSError, ValueError) as error:
+        raise Failure(f"cannot get {model}; give --model a folder: {error}") from error
 
 
 def _require_agreement(ours: Path, theirs: Path, whose: str, workload: Workload) -> float:
