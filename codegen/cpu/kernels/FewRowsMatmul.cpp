@@ -35,6 +35,8 @@ private:
   static constexpr int64_t kTileColumns = 4, kBlockBytes = 128 << 10, kMostColumns = 256;
   /// A tile's columns stay in the first-level cache for so much of the depth, while all rows pass.
   static constexpr int64_t kLongestSlice = 384;
+  /// Rounding errors grow with the length of a running sum, so no lane takes more terms in a slice.
+  static constexpr int64_t kLongestRun = 1024;
 
   void emitUnit(const Task &task, Expr unit) const;
   void multiplyBlock(const Task &task, const RowBlock &block, const Span &mine) const;
@@ -66,8 +68,9 @@ DotProductsEmitter::DotProductsEmitter(const MatmulDomain &domain, const std::st
                 roundUp(lanes, kTileColumns));
   takesPairs = depth.size() % 2 == 0 && depth.stride(left.access.getStrides()) == 1 &&
                depth.stride(right.access.getStrides()) == 1 && takePairs();
-  bool slices = !op.isWidened() && passes() > 1 && depth.size() > 2 * kLongestSlice;
-  sliceDepth = evenChunk(depth.size(), slices ? kLongestSlice : depth.size(), lanes);
+  int64_t longest =
+      passes() > 1 && depth.size() > 2 * kLongestSlice ? kLongestSlice : kLongestRun * lanes;
+  sliceDepth = evenChunk(depth.size(), op.isWidened() ? depth.size() : longest, lanes);
   laneSums = local.add(element, passes() * tileRows * kTileColumns * lanes);
   sums = local.add(element, usualRows() * blockColumns);
   stage = ParallelStage(name, countRowBlocks(usualRows()) * ceilDiv(columns.size(), blockColumns),
@@ -143,11 +146,6 @@ void DotProductsEmitter::multiplyTile(const Task &task, const RowBlock &block, E
   SmallVector<Variable> totals;
   for (int64_t index = 0; index < tileRows * kTileColumns; ++index)
     totals.push_back(b.variable(vectorOf(element, lanes), 0));
-  if (sliceDepth < depth.size())
-    b.when(slice.first != 0, [&] {
-      for (auto [index, total] : llvm::enumerate(totals))
-        total.set(laneSumsAt(task, row, static_cast<int64_t>(index)).load(lanes));
-    });
 
   TensorView streamed = right.in(task);
   // The passes over the rows each prefetch a part of the next slice. Otherwise memory would be busy
@@ -168,6 +166,11 @@ void DotProductsEmitter::multiplyTile(const Task &task, const RowBlock &block, E
         total.set((takesPairs ? addPairProducts : multiplyAdd)(x, factor, total.get()));
     }
   });
+  if (sliceDepth < depth.size())
+    b.when(slice.first != 0, [&] {
+      for (auto [index, total] : llvm::enumerate(totals))
+        total.set(total.get() + laneSumsAt(task, row, static_cast<int64_t>(index)).load(lanes));
+    });
   for (auto [index, total] : llvm::enumerate(totals))
     laneSumsAt(task, row, static_cast<int64_t>(index)).store(total.get());
 }

@@ -149,6 +149,22 @@ TEST_P(Matmul, FewRowsInSlicesOfTheDepth) {
   check(GetParam(), "f32", {"mnhd", {6, 21, 17, 48}, 2, "hmd", "nhd"});
 }
 
+// One running sum for each lane would be off by 1e-4 or more.
+TEST_P(Matmul, LongDotProductsStayAccurate) {
+  if (isGpu(GetParam()))
+    GTEST_SKIP() << "the order of that sum is cuBLAS's";
+  constexpr int64_t kDepth = 1 << 21;
+  CompiledKernel kernel(GetParam(), "%x: " + tensorOf(kDepth, "f32"),
+                        formatv(R"(%y = mw.matmul_kernel [{0}] contract 1 %x <[1]>, %x <[1]>
+                                       : {1}, {1} -> tensor<1xf32> {{
+                                   ^bb0(%sum: f32):
+                                     mw.yield %sum : f32
+                                   })",
+                                kDepth, tensorOf(kDepth, "f32")));
+  double term = roundedTo("f32", 0.3), expected = kDepth * term * term;
+  EXPECT_NEAR(kernel.run({Numbers(kDepth, term)})[0][0], expected, 2e-5 * expected);
+}
+
 TEST_P(Matmul, FactoredDimensions) {
   check(GetParam(), "f32", {"blhgde", {2, 5, 2, 3, 16, 24}, 1, "ble", "hgde"});
   check(GetParam(), "f32", {"blhde", {2, 5, 3, 32, 32}, 1, "lbe", "hed"});
