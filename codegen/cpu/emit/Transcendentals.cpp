@@ -68,7 +68,7 @@ Expr exp(Expr x) {
   return select(vanishes, 0.0, power * powerOfTwo(half) * powerOfTwo(exponents - half));
 }
 
-Expr expOfNonPositive(Expr x) {
+Expr quickExp(Expr x) {
   if (x.element().isF64())
     return callLibm("exp", x);
   // At this bound the biased exponent is 0, which makes the power of two 0.
@@ -110,7 +110,7 @@ Expr tanh(Expr x) {
   Expr near =
       magnitude * polynomial(magnitude * magnitude, {1.0, -0.333332839, 0.133314912, -0.0537434953,
                                                      0.020650579, -0.00571703656});
-  Expr decay = expOfNonPositive(magnitude * -2.0);
+  Expr decay = quickExp(magnitude * -2.0);
   return copySign(select(magnitude < 0.625, near, 1.0 - (decay + decay) / (decay + 1.0)), x);
 }
 
@@ -125,7 +125,7 @@ Expr erf(Expr x) {
   // log erfc x in x - 1, for 1 <= x <= 4, weighted by erfc x.
   Expr logRest = polynomial(magnitude - 1.0, {-1.84960553, -2.63896555, -0.843135362, -0.0414245796,
                                               0.00974940197, -0.00171366232, 0.00015424171});
-  return copySign(select(magnitude < 1.0, near, 1.0 - expOfNonPositive(logRest)), x);
+  return copySign(select(magnitude < 1.0, near, 1.0 - quickExp(logRest)), x);
 }
 
 /// sin(x + halfTurns pi), worked out in f64 for an f32 of less than 2^26.

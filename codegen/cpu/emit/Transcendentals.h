@@ -20,9 +20,9 @@ Expr erf(Expr x);
 Expr sin(Expr x);
 Expr cos(Expr x);
 
-/// A quicker exp for x <= 0 or NaN. It is exactly 1 at 0, and 0 where the result would be
+/// A quicker exp for x < 88 or NaN. It is exactly 1 at 0, and 0 where the result would be
 /// subnormal.
-Expr expOfNonPositive(Expr x);
+Expr quickExp(Expr x);
 
 /// Calls the C library for each lane. `name` is that of the f64 function, such as "sin".
 Expr callLibm(StringRef name, ArrayRef<Expr> arguments);

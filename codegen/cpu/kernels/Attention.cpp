@@ -11,6 +11,7 @@
 #include "codegen/cpu/emit/Transcendentals.h"
 #include "codegen/cpu/kernels/AttentionDomain.h"
 #include "codegen/cpu/kernels/Families.h"
+#include "codegen/cpu/kernels/RunningSoftmax.h"
 #include "codegen/cpu/kernels/TileClassifier.h"
 
 namespace mw::cpu {
@@ -37,8 +38,8 @@ private:
     Expr slot; ///< Its place in the unit.
     Point group;
     Span span;
-    Panel queries, outputs; ///< [d, query], scaled, and [e, query].
-    Pointer maxima, sums;
+    Panel queries; ///< [d, query], scaled.
+    RunningSoftmax softmax;
   };
 
   int64_t flopsPerPair() const { return 2 * (depth.size() + features.size()); }
@@ -52,15 +53,20 @@ private:
   void packKeys(const Task &task, const Point &head, const Span &keySpan) const;
   SmallVector<Prefetch> prefetchKeys(const QueryTile &tile, Expr key) const;
   void attend(const QueryTile &tile, const Span &keySpan, Expr seesAll) const;
+  void multiplyScores(const QueryTile &tile, const Span &keySpan, Expr key) const;
+  bool canSpeculate() const;
+  void weigh(const QueryTile &tile, const Span &keySpan, Expr seesAll) const;
   void rewriteScores(const QueryTile &tile, const Span &keySpan, Region &region,
                      function_ref<Expr(RegionEvaluator &, Expr)> rewrite) const;
-  void updateSoftmax(const QueryTile &tile, Expr keyCount) const;
   Expr valuesAreFinite(const Task &task, Expr keyCount) const;
   void addSeenValues(const QueryTile &tile, Expr keyCount) const;
 
-  Expr scale() const { return op.getScale().convertToDouble(); }
+  double scale() const { return op.getScale().convertToDouble(); }
   /// Pairs cannot be scaled exactly, so their products are: by the score code, or else by this.
-  Expr lateScale() const { return takesPairs && op.getScore().empty() ? scale() : 1; }
+  double lateScale() const { return takesPairs && op.getScore().empty() ? scale() : 1; }
+  int64_t stateSize() const {
+    return (paddedDepth + paddedFeatures + RunningSoftmax::kStatistics) * width;
+  }
   SmallVector<Expr, 2> partsOf(Expr packed) const {
     return takesPairs ? llvm::to_vector<2>(splitPair(packed)) : SmallVector<Expr, 2>{packed};
   }
@@ -86,7 +92,7 @@ private:
   int64_t tiles, tilesPerUnit;
 
   Workspace local;
-  Workspace::Array tileStates, packedKeys, packedValues, scores, factors;
+  Workspace::Array tileStates, packedKeys, packedValues, scores;
   ParallelStage stage;
 };
 
@@ -110,20 +116,18 @@ AttentionEmitter::AttentionEmitter(AttentionKernelOp op, const std::string &name
   keyPitch = spreadingPitch(paddedDepth, lanes);
   valuePitch = spreadingPitch(paddedFeatures, lanes);
 
-  int64_t stateSize = (paddedDepth + paddedFeatures + 2) * width;
   tiles = ceilDiv(queries.size(), queryTile) * groups.size();
-  int64_t fitting = ceilDiv(kUnitBytes, stateSize * bytesOfScalar(element));
+  int64_t fitting = ceilDiv(kUnitBytes, stateSize() * bytesOfScalar(element));
   int64_t sharing = std::max(kFewestTiles, tiles * heads.size() / kWantedUnits);
   tilesPerUnit = evenChunk(tiles, std::min(fitting, sharing), 1);
 
   int64_t paddedKeys = roundUp(roundUp(keyTile, scoreTile.rows), lanes);
-  tileStates = local.add(element, tilesPerUnit * stateSize);
+  tileStates = local.add(element, tilesPerUnit * stateSize());
   packedKeys = local.add(element, paddedKeys * keyPitch);
   packedValues = local.add(element, paddedKeys * valuePitch);
   scores = local.add(element, std::max(paddedKeys, paddedFeatures) * width);
-  factors = local.add(element, width);
   stage = ParallelStage(name, heads.size() * ceilDiv(tiles, tilesPerUnit),
-                        tilesPerUnit * stateSize * keys.size() / lanes);
+                        tilesPerUnit * stateSize() * keys.size() / lanes);
 }
 
 KernelPlan AttentionEmitter::plan() const {
@@ -167,48 +171,55 @@ void AttentionEmitter::emitUnit(const Task &task, Expr unit) const {
 
 AttentionEmitter::QueryTile AttentionEmitter::queryTileAt(const Task &task, const Point &head,
                                                           Expr index, Expr slot) const {
-  int64_t statistics = paddedDepth + paddedFeatures;
-  Panel state{tileStates.in(task.local) + slot * ((statistics + 2) * width), width};
+  Panel state{tileStates.in(task.local) + slot * stateSize(), width};
   return {.task = task,
           .slot = slot,
           .group = head.with(groups, index % groups.size()),
           .span = Span::chunk(queries, queryTile, index / groups.size()),
           .queries = state,
-          .outputs = {state.at(paddedDepth), width},
-          .maxima = state.at(statistics),
-          .sums = state.at(statistics + 1)};
+          .softmax = {.statistics = state.from(paddedDepth + paddedFeatures),
+                      .outputs = state.from(paddedDepth),
+                      .features = features.size(),
+                      .scores = scoresOf(task),
+                      .scale = lateScale(),
+                      .takesPairs = takesPairs}};
 }
 
 void AttentionEmitter::start(const QueryTile &tile) const {
   const Task &task = tile.task;
-  fill(tile.queries.data, (paddedDepth + paddedFeatures + 2) * width, 0);
-  fill(tile.maxima, width, -kInfinity);
+  const Panel &statistics = tile.softmax.statistics;
+  fill(tile.queries.data, stateSize(), 0);
+  fill(statistics.at(RunningSoftmax::kMaximum), width, -kInfinity);
   pack(along(D, view(task, op.getQuery(), op.getQueryAccess(), kQueryDims)), tile.group,
-       Span::all(stepsAlong(D)), tile.span, tile.queries, takesPairs ? 1 : scale());
+       Span::all(stepsAlong(D)), tile.span, tile.queries, takesPairs ? Expr(1) : scale());
 
-  OperandRange state = op.getState();
-  if (state.empty())
-    return;
-  pack(denseView(task, state[0], kOutputDims), tile.group, Span::all(features), tile.span,
-       tile.outputs);
-  for (auto [tensor, row] : {std::pair(state[1], tile.maxima), std::pair(state[2], tile.sums)})
-    pack(denseView(task, tensor, kStatisticDims), tile.group, Span::all(LoopAxis()), tile.span,
-         {row, width});
+  if (OperandRange state = op.getState(); !state.empty()) {
+    pack(denseView(task, state[0], kOutputDims), tile.group, Span::all(features), tile.span,
+         tile.softmax.outputs);
+    for (auto [tensor, row] :
+         {std::pair(state[1], RunningSoftmax::kMaximum), std::pair(state[2], RunningSoftmax::kSum)})
+      pack(denseView(task, tensor, kStatisticDims), tile.group, Span::all(LoopAxis()), tile.span,
+           statistics.from(row));
+  }
+  tile.softmax.start();
 }
 
 void AttentionEmitter::finish(const QueryTile &tile) const {
   const Task &task = tile.task;
+  const Panel &statistics = tile.softmax.statistics;
+  tile.softmax.finish();
   // The scores' room is free now, and takes the outputs as [query, e].
   Panel rows{scores.in(task.local), paddedFeatures};
   Span slots{queries, 0, tile.span.count, tile.span.granule};
-  pack(TensorView(tile.outputs.data.address, element, spread({1, width}, {Query, E})), {}, slots,
-       Span::all(features), rows);
+  pack(TensorView(tile.softmax.outputs.data.address, element, spread({1, width}, {Query, E})), {},
+       slots, Span::all(features), rows);
 
   TensorView output = denseView(task, op.getOutput(), kOutputDims);
   task.b.loop(tile.span.count, [&](Expr slot) {
     Point query = tile.group.with(queries, tile.span.first + slot);
-    Expr sum = (tile.sums + slot).load();
-    denseView(task, op.getMax(), kStatisticDims).store(query, (tile.maxima + slot).load());
+    Expr sum = statistics.at(RunningSoftmax::kSum, slot).load();
+    denseView(task, op.getMax(), kStatisticDims)
+        .store(query, statistics.at(RunningSoftmax::kMaximum, slot).load());
     denseView(task, op.getSum(), kStatisticDims).store(query, sum);
     forEachVector(task.b, Span::all(features), lanes, [&](Lanes indices, Expr column) {
       Expr value = rows.at(slot, column).load(lanes);
@@ -238,31 +249,14 @@ SmallVector<Prefetch> AttentionEmitter::prefetchKeys(const QueryTile &tile, Expr
 void AttentionEmitter::attend(const QueryTile &tile, const Span &keySpan, Expr seesAll) const {
   const Task &task = tile.task;
   Builder &b = task.b;
-  b.loop(0, keySpan.count, scoreTile.rows, [&](Expr key) {
-    scoreTile.multiply({.scalars = {keysOf(task).at(key), keyPitch, 1},
-                        .panel = tile.queries,
-                        .depth = stepsAlong(D).size(),
-                        .sums = scoresOf(task).from(key),
-                        .prefetches = prefetchKeys(tile, keySpan.first + key + keyTile)});
-  });
-
-  if (Region &score = op.getScore(); !score.empty())
-    rewriteScores(tile, keySpan, score, [&](RegionEvaluator &evaluator, Expr x) {
-      evaluator.bind(score.getArgument(0), takesPairs ? x * scale() : x);
-      return evaluator.evaluateYield(score)[0];
+  Variable isWeighed = b.variable(b.i1, false), hidesGarbage = b.variable(b.i1, false);
+  if (canSpeculate())
+    b.when(tile.softmax.hasShifts() & seesAll & (keySpan.count % scoreTile.rows == 0), [&] {
+      isWeighed.set(tile.softmax.speculate(keySpan.count, scoreTile.rows,
+                                           [&](Expr key) { multiplyScores(tile, keySpan, key); }));
     });
-  Variable hidesGarbage = b.variable(b.i1, false);
-  b.when(seesAll == 0, [&] {
-    rewriteScores(tile, keySpan, op.getMask(), [&](RegionEvaluator &evaluator, Expr x) {
-      return select(evaluator.evaluateYield(op.getMask())[0], x, -kInfinity);
-    });
-    hidesGarbage.set(~valuesAreFinite(task, keySpan.count));
-  });
-  updateSoftmax(tile, keySpan.count);
-  if (Region &dropout = op.getDropout(); !dropout.empty())
-    rewriteScores(tile, keySpan, dropout, [&](RegionEvaluator &evaluator, Expr weight) {
-      return select(weight == 0, 0, weight * evaluator.evaluateYield(dropout)[0]);
-    });
+  b.when(~isWeighed.get(), [&] { weigh(tile, keySpan, seesAll); });
+  b.when(seesAll == 0, [&] { hidesGarbage.set(~valuesAreFinite(task, keySpan.count)); });
 
   b.when(
       seesAll.known() ? 0 : hidesGarbage.get(), [&] { addSeenValues(tile, keySpan.count); },
@@ -271,12 +265,50 @@ void AttentionEmitter::attend(const QueryTile &tile, const Span &keySpan, Expr s
           outputTile.multiply({.scalars = {valuesOf(task).at(0, feature), 1, valuePitch},
                                .panel = scoresOf(task),
                                .depth = stepsOver(keySpan.count),
-                               .sums = tile.outputs.from(feature),
+                               .sums = tile.softmax.outputs.from(feature),
                                .adds = true,
-                               .factors = factors.in(task.local)});
+                               .isShallow = true});
         });
       });
   task.countFlops(tile.span.count * keySpan.count * flopsPerPair());
+}
+
+/// Multiplies one register tile of scores, from `key` on.
+void AttentionEmitter::multiplyScores(const QueryTile &tile, const Span &keySpan, Expr key) const {
+  scoreTile.multiply({.scalars = {keysOf(tile.task).at(key), keyPitch, 1},
+                      .panel = tile.queries,
+                      .depth = stepsAlong(D).size(),
+                      .sums = scoresOf(tile.task).from(key),
+                      .prefetches = prefetchKeys(tile, keySpan.first + key + keyTile)});
+}
+
+/// Speculation takes the scores as they leave the register tile, so no code may change them. Few
+/// keys would not repay the time that it takes to compile.
+bool AttentionEmitter::canSpeculate() const {
+  return op.getScore().empty() && op.getDropout().empty() && keys.size() > 2 * keyTile &&
+         (!takesPairs || scoreTile.rows % 2 == 0);
+}
+
+/// Makes all scores of the tile, and then their weights.
+void AttentionEmitter::weigh(const QueryTile &tile, const Span &keySpan, Expr seesAll) const {
+  Builder &b = tile.task.b;
+  b.loop(0, keySpan.count, scoreTile.rows, [&](Expr key) { multiplyScores(tile, keySpan, key); });
+
+  if (Region &score = op.getScore(); !score.empty())
+    rewriteScores(tile, keySpan, score, [&](RegionEvaluator &evaluator, Expr x) {
+      evaluator.bind(score.getArgument(0), takesPairs ? x * scale() : x);
+      return evaluator.evaluateYield(score)[0];
+    });
+  b.when(seesAll == 0, [&] {
+    rewriteScores(tile, keySpan, op.getMask(), [&](RegionEvaluator &evaluator, Expr x) {
+      return select(evaluator.evaluateYield(op.getMask())[0], x, -kInfinity);
+    });
+  });
+  tile.softmax.update(keySpan.count);
+  if (Region &dropout = op.getDropout(); !dropout.empty())
+    rewriteScores(tile, keySpan, dropout, [&](RegionEvaluator &evaluator, Expr weight) {
+      return select(weight == 0, 0, weight * evaluator.evaluateYield(dropout)[0]);
+    });
 }
 
 void AttentionEmitter::rewriteScores(const QueryTile &tile, const Span &keySpan, Region &region,
@@ -286,55 +318,6 @@ void AttentionEmitter::rewriteScores(const QueryTile &tile, const Span &keySpan,
     Pointer place = scoresOf(tile.task).at(key, column);
     place.store(tile.task.b.as(vectorOf(element, lanes), rewrite(evaluator, place.load(lanes))));
   });
-}
-
-/// Turns the scores into weights under the new maxima, and leaves in `factors` what the change of
-/// maxima does to earlier weights.
-void AttentionEmitter::updateSoftmax(const QueryTile &tile, Expr keyCount) const {
-  Builder &b = tile.task.b;
-  Type vector = vectorOf(element, lanes);
-  Panel weights = scoresOf(tile.task);
-
-  if (takesPairs)
-    b.when(keyCount % 2 != 0, [&] { fill(weights.at(keyCount), width, -kInfinity); });
-
-  SmallVector<Variable> maxima;
-  for (int64_t column = 0; column < width; column += lanes)
-    maxima.push_back(b.variable(vector, -kInfinity));
-  b.loop(keyCount, [&](Expr key) {
-    for (auto [index, largest] : llvm::enumerate(maxima))
-      largest.set(max((weights.at(key) + index * lanes).load(lanes), largest.get()));
-  });
-
-  SmallVector<Expr> shifts;
-  SmallVector<Variable> sums;
-  for (auto [index, largest] : llvm::enumerate(maxima)) {
-    largest.set(max(largest.get() * lateScale(), (tile.maxima + index * lanes).load(lanes)));
-    // A query that has seen no key would otherwise subtract -inf from -inf.
-    shifts.push_back(select(largest.get() == -kInfinity, 0, largest.get()));
-    sums.push_back(b.variable(vector, 0));
-  }
-  b.loop(stepsOver(keyCount), [&](Expr row) {
-    for (auto [index, shift, sum] : llvm::enumerate(shifts, sums)) {
-      auto weigh = [&](Expr key) {
-        Expr weight =
-            expOfNonPositive((weights.at(key) + index * lanes).load(lanes) * lateScale() - shift);
-        sum.set(sum.get() + weight);
-        return takesPairs ? addHalfPlace(weight) : weight;
-      };
-      Expr first = weigh(takesPairs ? row * 2 : row);
-      (weights.at(row) + index * lanes)
-          .store(takesPairs ? joinPair(first, weigh(row * 2 + 1)) : first);
-    }
-  });
-
-  for (auto [index, shift, sum, largest] : llvm::enumerate(shifts, sums, maxima)) {
-    size_t column = index * lanes;
-    Expr factor = expOfNonPositive((tile.maxima + column).load(lanes) - shift);
-    (tile.sums + column).store(multiplyAdd((tile.sums + column).load(lanes), factor, sum.get()));
-    (tile.maxima + column).store(largest.get());
-    (factors.in(tile.task.local) + column).store(factor);
-  }
 }
 
 Expr AttentionEmitter::valuesAreFinite(const Task &task, Expr keyCount) const {
@@ -364,9 +347,8 @@ void AttentionEmitter::addSeenValues(const QueryTile &tile, Expr keyCount) const
                                               partsOf(valuesOf(task).at(row, feature).load())))
           sum.set(multiplyAdd(select(weight == 0, 0, value), weight, sum.get()));
       });
-      Pointer place = tile.outputs.at(feature, column);
-      Expr factor = (factors.in(task.local) + column).load(lanes);
-      place.store(multiplyAdd(place.load(lanes), factor, sum.get()));
+      Pointer place = tile.softmax.outputs.at(feature, column);
+      place.store(place.load(lanes) + sum.get());
     });
   });
 }

@@ -426,7 +426,7 @@ void AttentionGradEmitter::weigh(const ScoreTile &tile, bool masks) const {
       vanishes = vanishes | ~evaluator.evaluateYield(mask)[0];
 
     Expr factor = dropout.empty() ? 1 : evaluator.evaluateYield(dropout)[0];
-    Expr p = expOfNonPositive(exponent) * ofRow(inverses);
+    Expr p = quickExp(exponent) * ofRow(inverses);
     Expr scoreGrad = p * (factor * grad.load(lanes) - ofRow(deltas)) * changed[1];
     weight.store(select(vanishes, 0, p * factor));
     grad.store(select(vanishes, 0, scoreGrad));

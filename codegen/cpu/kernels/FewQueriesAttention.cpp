@@ -241,7 +241,7 @@ void FewQueriesEmitter::weighRow(const Task &task, const Point &head, const Span
   Variable sums = b.variable(vector, 0);
   forEachVector(b, keySpan, lanes, [&](Lanes indices, Expr key) {
     Pointer place = scoresOf(task).at(row, key);
-    Expr weight = expOfNonPositive(place.load(lanes) - shift);
+    Expr weight = quickExp(place.load(lanes) - shift);
     sums.set(sums.get() + weight);
     if (Region &dropout = op.getDropout(); !dropout.empty()) {
       Expr kept = RegionEvaluator(task, query.with(keys, indices)).evaluateYield(dropout)[0];
@@ -250,7 +250,7 @@ void FewQueriesEmitter::weighRow(const Task &task, const Point &head, const Span
     place.store(weight);
   });
 
-  Expr factor = expOfNonPositive(before - shift);
+  Expr factor = quickExp(before - shift);
   Pointer sum = triples.sums + row;
   sum.store(multiplyAdd(sum.load(), factor, combineLanes(sums.get(), operator+)));
   (triples.maxima + row).store(largest);
@@ -307,10 +307,10 @@ void FewQueriesEmitter::mergeStripes(const Task &task, Expr unit) const {
     largest.set(max((triples.maxima + row).load(), largest.get()));
   });
   Expr shift = shiftFor(largest.get());
-  Expr kept = state.empty() ? 0 : expOfNonPositive(before - shift);
+  Expr kept = state.empty() ? 0 : quickExp(before - shift);
   Variable total = b.variable(element, state.empty() ? 0 : statistic(state[2]).load(query) * kept);
   forEachStripe([&](const Triples &triples, Pointer factor) {
-    factor.store(expOfNonPositive((triples.maxima + row).load() - shift));
+    factor.store(quickExp((triples.maxima + row).load() - shift));
     total.set(multiplyAdd((triples.sums + row).load(), factor.load(), total.get()));
   });
   Expr sum = total.get();

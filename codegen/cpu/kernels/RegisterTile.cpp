@@ -80,13 +80,8 @@ static void emitRun(const RegisterTile &tile, const RegisterTile::Product &produ
     return product.sums.at(index / tile.vectors, index % tile.vectors * lanes);
   };
   b.when(product.adds, [&] {
-    for (auto [index, sum] : llvm::enumerate(sums)) {
-      Expr held = placeOf(index).load(lanes);
-      sum.set(product.factors
-                  ? multiplyAdd(held, (*product.factors + index % tile.vectors * lanes).load(lanes),
-                                sum.get())
-                  : held + sum.get());
-    }
+    for (auto [index, sum] : llvm::enumerate(sums))
+      sum.set(placeOf(index).load(lanes) + sum.get());
   });
   for (auto [index, sum] : llvm::enumerate(sums))
     placeOf(index).store(sum.get());
@@ -101,7 +96,6 @@ static void callRun(const RegisterTile &tile, const RegisterTile::Product &produ
   SmallVector<Expr> arguments{product.scalars.data.address,
                               product.panel.data.address,
                               product.sums.data.address,
-                              product.factors.value_or(product.sums.data).address,
                               first,
                               end,
                               b.as(b.i1, adds)};
@@ -111,14 +105,14 @@ static void callRun(const RegisterTile &tile, const RegisterTile::Product &produ
       arguments.append(
           {start.address, rowStride * bytesOfScalar(start.element), lines - 1, lineBytes});
 
-  std::string name = llvm::formatv(
-      "tile.{0}{1}.{2}x{3}.{4}.{5}.{6}.{7}{8}{9}", product.panel.data.element,
-      tile.takesPairs ? ".pairs" : "", tile.rows, tile.columns(), product.scalars.rowStride,
-      product.scalars.depthStride, product.panel.pitch, product.sums.pitch,
-      product.factors ? ".scaled" : "", tile.tuned ? ".tuned" : "");
+  std::string name =
+      llvm::formatv("tile.{0}{1}.{2}x{3}.{4}.{5}.{6}.{7}{8}", product.panel.data.element,
+                    tile.takesPairs ? ".pairs" : "", tile.rows, tile.columns(),
+                    product.scalars.rowStride, product.scalars.depthStride, product.panel.pitch,
+                    product.sums.pitch, tile.tuned ? ".tuned" : "");
   auto isBuiltIn = [&](size_t index) { return isWhole && arguments[index].known(); };
   arguments[fixed - 1] = isWhole && adds.known() ? adds : arguments[fixed - 1];
-  for (size_t index = 4; index < arguments.size(); ++index)
+  for (size_t index = 3; index < arguments.size(); ++index)
     name += isBuiltIn(index) ? "." + std::to_string(*arguments[index].known()) : "._";
 
   b.callShared(name, arguments, [&](ArrayRef<Expr> parameters) {
@@ -129,17 +123,15 @@ static void callRun(const RegisterTile &tile, const RegisterTile::Product &produ
     inside.scalars.data.address = given[0];
     inside.panel.data.address = given[1];
     inside.sums.data.address = given[2];
-    if (inside.factors)
-      inside.factors->address = given[3];
-    inside.depth = given[5];
-    inside.adds = given[6];
-    emitRun(tile, inside, given[4], ArrayRef(given).drop_front(fixed));
+    inside.depth = given[4];
+    inside.adds = given[5];
+    emitRun(tile, inside, given[3], ArrayRef(given).drop_front(fixed));
   });
 }
 
 // With the loop over runs inside the function, LLVM would keep the sums' memory in registers too.
 void RegisterTile::multiply(const Product &product) const {
-  if (product.isShallow || product.factors)
+  if (product.isShallow)
     return callRun(*this, product, 0, product.depth, product.adds);
   product.panel.data.address.builder().loop(0, product.depth, kLongestProductRun, [&](Expr first) {
     callRun(*this, product, first, min(first + kLongestProductRun, product.depth),

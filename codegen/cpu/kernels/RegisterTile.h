@@ -42,8 +42,6 @@ struct RegisterTile {
     Panel sums; ///< `rows` by `columns()`.
     /// Whether the product is added to what the sums held, or replaces it.
     Expr adds = false;
-    /// What they held is first scaled by these, one for each column.
-    std::optional<Pointer> factors;
     SmallVector<Prefetch> prefetches;
     /// Whether the depth, though it is not known, is no more than a tile of attention.
     bool isShallow = false;

@@ -86,6 +86,42 @@ TEST_P(Attention, ScoresFarApart) {
                      .v = {1, 2, 3}});
 }
 
+/// Enough keys that a CPU weighs them speculatively. Each score has `trend(key)` added.
+Problem withTrend(const char *element, int64_t d, const std::function<double(int64_t)> &trend) {
+  Problem problem{.queries = 50, .keys = 500, .d = d, .element = element};
+  problem.fillIn();
+  for (int64_t query = 0; query < problem.queries; ++query)
+    problem.q[query * d] = 2;
+  for (int64_t key = 0; key < problem.keys; ++key)
+    problem.k[key * d] = trend(key);
+  return problem;
+}
+
+TEST_P(Attention, MaximaThatCreepOrLeap) {
+  for (auto [element, d] : {std::pair{"f32", 20}, {"bf16", 32}, {"f64", 8}}) {
+    check(GetParam(), withTrend(element, d, [](int64_t key) { return key / 24; }));
+    check(GetParam(), withTrend(element, d, [](int64_t key) { return key == 300 ? 128 : 0; }));
+  }
+  Problem problem = withTrend("f32", 16, [](int64_t key) { return key / 100; });
+  problem.normalise = false;
+  problem.mask = kCausal;
+  problem.rows = counting(50, 400);
+  check(GetParam(), problem);
+}
+
+TEST_P(Attention, NoQueryDependsOnItsNeighboursMaxima) {
+  Problem problem = withTrend("f32", 16, [](int64_t key) { return key / 128; });
+  CompiledKernel kernel = problem.compile(GetParam());
+  auto outputsAfterTheFirst = [&] {
+    Numbers all = kernel.run({problem.q, problem.k, problem.v, problem.rows, problem.columns})[0];
+    return Numbers(all.begin() + problem.e, all.end());
+  };
+  Numbers before = outputsAfterTheFirst();
+  // The first query's maximum now leaps three times.
+  problem.q[0] = 64;
+  EXPECT_EQ(outputsAfterTheFirst(), before);
+}
+
 TEST_P(Attention, SkipsExactlyTheEmptyTiles) {
   const Mask window{R"(%size = arith.constant 11 : i64
                        %distance = arith.subi %i, %j : i64
