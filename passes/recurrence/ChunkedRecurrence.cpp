@@ -50,8 +50,6 @@ SmallVector<Value> ChunkedRecurrence::forEachSpan(ValueRange inits, bool reverse
 /// G is summed in f64, since small differences of it must survive a document's start.
 void ChunkedRecurrence::addDecays(Span &span) {
   auto fade = [&](Value exponent) {
-    // What is smaller would make the matmuls slow with subnormal numbers.
-    constexpr double kNegligible = -60;
     exponent = b.convert(exponent, wide);
     Value factor = b.apply<math::ExpOp>(exponent);
     return wide.isF64()
@@ -94,22 +92,44 @@ Value ChunkedRecurrence::invert(const Span &span) {
   return inverse;
 }
 
-ChunkedRecurrence::Step ChunkedRecurrence::step(const Span &span, SliceOf chunk, Value state,
-                                                Value values) {
-  Step done{.written = values};
+ChunkedRecurrence::Step ChunkedRecurrence::step(const Span &span, SliceOf chunk, Value state) {
+  Step done{.written = chunk(span.value)};
   if (span.delta) {
     done.recalled = scale(multiply("zid,zde->zie", chunk(span.key), state), chunk(span.sinceStart));
-    Value novelty = values ? b.sub(b.widen(values), done.recalled) : b.mul(done.recalled, -1);
-    done.written = scale(novelty, chunk(span.delta));
+    done.written = scale(b.sub(b.widen(done.written), done.recalled), chunk(span.delta));
     if (span.inverse)
       done.written = multiply("zij,zje->zie", chunk(span.inverse), done.written);
     done.written = narrow(done.written);
   }
   Value kept = scale(state, chunk(span.overChunk));
-  done.next = done.written
-                  ? b.add(multiply("zid,zie->zde", chunk(span.fadedKeys), done.written), kept)
-                  : kept;
+  done.next = b.add(multiply("zid,zie->zde", chunk(span.fadedKeys), done.written), kept);
   return done;
+}
+
+/// A starts as the identity and fades from chunk to chunk, so it would pass through the subnormals.
+Value ChunkedRecurrence::dropNegligible(Value transition) {
+  if (wide.isF64())
+    return transition;
+  Value isNegligible = b.less(b.apply<math::AbsFOp>(transition), std::exp(kNegligible));
+  return b.select(isNegligible, b.constantLike(transition, 0), transition);
+}
+
+/// Takes the transposed A and the B of all later chunks to those of this chunk and the later ones.
+/// Going backwards, both follow from one product with A: how each token's write reaches the last
+/// state. Going forwards would take a product with A and another with B.
+SmallVector<Value> ChunkedRecurrence::prependChunk(const Span &span, SliceOf chunk,
+                                                   ValueRange later) {
+  Value keys = chunk(span.fadedKeys), transition = scale(later[0], chunk(span.overChunk));
+  Value reach = span.delta ? multiply("zix,zxd->zid", keys, later[0]) : scale(keys, later[0]);
+  if (span.inverse)
+    reach = multiply("zij,zid->zjd", chunk(span.inverse), reach);
+  if (span.delta) {
+    reach = narrow(scale(reach, chunk(span.delta)));
+    Value reading = scale(chunk(span.key), chunk(span.sinceStart));
+    transition = b.sub(transition, multiply("zix,zid->zxd", reading, reach));
+  }
+  return {dropNegligible(transition),
+          b.add(multiply("zid,zie->zde", reach, chunk(span.value)), later[1])};
 }
 
 RunSummary ChunkedRecurrence::summarise(Value first) {
@@ -117,14 +137,17 @@ RunSummary ChunkedRecurrence::summarise(Value first) {
   Value row = b.iota(square, 1);
   Value identity = tokens.delta ? b.convert(b.equal(row, b.iota(square, 2)), wide)
                                 : b.constant(typeOf(first).clone(square[0]), 1);
-  return RunSummary(forEachSpan(
-      {identity, first}, /*reverse=*/false, [&](const Span &span, ValueRange before, SliceOf) {
-        return buildLoop(
-            b, chunks.inSpan, before, /*reverse=*/false, [&](ValueRange maps, SliceOf chunk) {
-              return SmallVector<Value>{step(span, chunk, maps[0], nullptr).next,
-                                        step(span, chunk, maps[1], chunk(span.value)).next};
-            });
-      }));
+  SmallVector<Value> map = forEachSpan({identity, b.constantLike(first, 0)}, /*reverse=*/true,
+                                       [&](const Span &span, ValueRange after, SliceOf) {
+                                         return buildLoop(b, chunks.inSpan, after, /*reverse=*/true,
+                                                          [&](ValueRange later, SliceOf chunk) {
+                                                            return prependChunk(span, chunk, later);
+                                                          });
+                                       });
+  Value transition = tokens.delta ? b.swapDims(map[0], 1, 2) : map[0];
+  Value kept =
+      tokens.delta ? b.einsum("zdx,zxe->zde", transition, first) : scale(first, transition);
+  return {transition, b.add(kept, map[1])};
 }
 
 std::pair<Value, Value> ChunkedRecurrence::forward(Value first) {
@@ -135,7 +158,7 @@ std::pair<Value, Value> ChunkedRecurrence::forward(Value first) {
               // The old state is read first, so that the new one can take its place.
               Value read = scale(multiply("zid,zde->zie", chunk(span.query), state[0]),
                                  chunk(span.sinceStart));
-              Step done = step(span, chunk, state[0], chunk(span.value));
+              Step done = step(span, chunk, state[0]);
               return SmallVector<Value>{done.next, read, done.written};
             });
         Value weights = b.mul(pairProducts(span.query, span.key), span.between);

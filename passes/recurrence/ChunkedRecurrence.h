@@ -59,8 +59,9 @@ private:
   SmallVector<Value> forEachSpan(ValueRange inits, bool reverse, SpanBody body);
   void addDecays(Span &span);
   Value invert(const Span &span);
-  /// With null for `values`, they are taken to be 0.
-  Step step(const Span &span, SliceOf chunk, Value state, Value values);
+  Step step(const Span &span, SliceOf chunk, Value state);
+  Value dropNegligible(Value transition);
+  SmallVector<Value> prependChunk(const Span &span, SliceOf chunk, ValueRange later);
 
   /// The gradient of the span's first state, and the stacks of: that of each chunk's last state,
   /// and the first two of `StepBack`.
@@ -80,6 +81,9 @@ private:
 
   /// exp of this is 0 in every type, and differences of its multiples are still exact enough.
   static constexpr double kLowestDecay = -1000;
+  /// A factor under exp of this counts as 0 in f32. It would lead to subnormal numbers, on which
+  /// some processors' matmuls are a hundred times as slow.
+  static constexpr double kNegligible = -60;
 
   TensorBuilder &b;
   RecurrenceTokens tokens;

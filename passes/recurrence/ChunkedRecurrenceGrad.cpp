@@ -98,7 +98,7 @@ std::pair<RecurrenceTokens, Value> ChunkedRecurrence::backward(Value first, Valu
         return buildLoop(b, chunks.inSpan, before, /*reverse=*/false,
                          [&](ValueRange state, SliceOf chunk) {
                            Value kept = narrow(state[0]);
-                           Step done = step(span, chunk, state[0], chunk(span.value));
+                           Step done = step(span, chunk, state[0]);
                            return span.delta ? SmallVector<Value>{done.next, kept, done.recalled}
                                              : SmallVector<Value>{done.next, kept};
                          });
