@@ -51,6 +51,9 @@ int64_t shrink(LanguageModel &model, Shape &shape, Shrinking &shrinking) {
   set("width", sizes.width, congruent(sizes.width, kWidth, shards("embed")));
   set("mlp_width", sizes.mlpWidth, congruent(sizes.mlpWidth, kMlpWidth, shards("mlp")));
   set("vocabulary", sizes.vocabulary, congruent(sizes.vocabulary, kVocabulary, shards("vocab")));
+  // A random embedding is far smaller than the layers' outputs, so each layer would replace the
+  // residual stream rather than add to it, and magnify the rounding of those before it.
+  model.embedding.isScaled |= model.embedding.gain == 1;
   if (std::optional<int64_t> &token = model.embedding.paddingToken)
     *token %= sizes.vocabulary;
 
