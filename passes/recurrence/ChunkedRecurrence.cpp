@@ -137,13 +137,13 @@ RunSummary ChunkedRecurrence::summarise(Value first) {
   Value row = b.iota(square, 1);
   Value identity = tokens.delta ? b.convert(b.equal(row, b.iota(square, 2)), wide)
                                 : b.constant(typeOf(first).clone(square[0]), 1);
-  SmallVector<Value> map = forEachSpan({identity, b.constantLike(first, 0)}, /*reverse=*/true,
-                                       [&](const Span &span, ValueRange after, SliceOf) {
-                                         return buildLoop(b, chunks.inSpan, after, /*reverse=*/true,
-                                                          [&](ValueRange later, SliceOf chunk) {
-                                                            return prependChunk(span, chunk, later);
-                                                          });
-                                       });
+  auto prependSpan = [&](const Span &span, ValueRange after, SliceOf) {
+    return buildLoop(
+        b, chunks.inSpan, after, /*reverse=*/true,
+        [&](ValueRange later, SliceOf chunk) { return prependChunk(span, chunk, later); });
+  };
+  SmallVector<Value> map =
+      forEachSpan({identity, b.constantLike(first, 0)}, /*reverse=*/true, prependSpan);
   Value transition = tokens.delta ? b.swapDims(map[0], 1, 2) : map[0];
   Value kept =
       tokens.delta ? b.einsum("zdx,zxe->zde", transition, first) : scale(first, transition);

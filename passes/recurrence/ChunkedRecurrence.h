@@ -82,7 +82,7 @@ private:
   /// exp of this is 0 in every type, and differences of its multiples are still exact enough.
   static constexpr double kLowestDecay = -1000;
   /// A factor under exp of this counts as 0 in f32. It would lead to subnormal numbers, on which
-  /// some processors' matmuls are a hundred times as slow.
+  /// some processors' matmuls are far slower.
   static constexpr double kNegligible = -60;
 
   TensorBuilder &b;

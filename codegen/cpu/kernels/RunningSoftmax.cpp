@@ -33,6 +33,18 @@ SmallVector<Expr> loadShifts(const RunningSoftmax &softmax) {
                              [](const Variable &shift) { return shift.get(); });
 }
 
+/// Takes a tile's maxima, which `scale` has yet to multiply, into those of all keys so far.
+void raiseMaxima(const RunningSoftmax &softmax, const VectorRow &tileMaxima, double scale) {
+  for (auto [maximum, largest] :
+       llvm::zip(rowOf(softmax.statistics, RunningSoftmax::kMaximum), tileMaxima))
+    maximum.set(max(largest.get() * scale, maximum.get()));
+}
+
+void addSums(const RunningSoftmax &softmax, const VectorRow &tileSums) {
+  for (auto [sum, added] : llvm::zip(rowOf(softmax.statistics, RunningSoftmax::kSum), tileSums))
+    sum.set(sum.get() + added.get());
+}
+
 Expr outgrows(Expr maximum, Expr shift) { return maximum > shift + kMostLag; }
 
 /// Whether `test` holds in any lane, given the index of each of so many vectors.
@@ -102,8 +114,7 @@ void RunningSoftmax::update(Expr keyCount) const {
     for (auto [largest, score] : llvm::zip(tileMaxima, rowOf(scores, key)))
       largest.set(max(score.get(), largest.get()));
   });
-  for (auto [maximum, largest] : llvm::zip(rowOf(statistics, kMaximum), tileMaxima))
-    maximum.set(max(largest.get() * scale, maximum.get()));
+  raiseMaxima(*this, tileMaxima, scale);
   rescale(*this, outgrows);
 
   // A query that has seen no key would otherwise subtract -inf from -inf.
@@ -115,8 +126,7 @@ void RunningSoftmax::update(Expr keyCount) const {
     for (auto [index, shift, sum] : llvm::enumerate(shifts, tileSums))
       weigh(*this, row, index, shift, sum);
   });
-  for (auto [sum, added] : llvm::zip(rowOf(statistics, kSum), tileSums))
-    sum.set(sum.get() + added.get());
+  addSums(*this, tileSums);
 }
 
 void RunningSoftmax::finish() const {
@@ -147,10 +157,8 @@ Expr RunningSoftmax::speculate(Expr keyCount, int64_t keysAtOnce,
     return outgrows(tileMaxima[index].get(), shifts[index]);
   });
   b.when(holds, [&] {
-    for (auto [maximum, largest] : llvm::zip(rowOf(statistics, kMaximum), tileMaxima))
-      maximum.set(max(largest.get(), maximum.get()));
-    for (auto [sum, added] : llvm::zip(rowOf(statistics, kSum), tileSums))
-      sum.set(sum.get() + added.get());
+    raiseMaxima(*this, tileMaxima, /*scale=*/1);
+    addSums(*this, tileSums);
   });
   return holds;
 }
