@@ -12,6 +12,8 @@ from tiny_models import FAMILIES, long_rope, random_tokens, tiny_config, tiny_mo
 pytestmark = pytest.mark.peers
 
 IDS = random_tokens(2, 14)
+# PyTorch's grouped matmul refuses the tiny models' odd widths.
+EAGER = {"attn_implementation": "eager", "experts_implementation": "eager"}
 
 # Other values for the fields whose type does not suggest one.
 OTHER_VALUES = {
@@ -84,7 +86,7 @@ def load_random(folder):
 
     text = (folder / "config.json").read_text()
     config = AutoConfig.from_pretrained(folder)
-    model = AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+    model = AutoModelForCausalLM.from_config(config, **EAGER).eval()
     torch.manual_seed(0)
     with torch.no_grad():
         for weight in model.parameters():
@@ -152,7 +154,7 @@ def test_the_tiny_models_have_the_tensors_that_transformers_expects(meshwright, 
     from transformers import AutoModelForCausalLM
 
     folder = tiny_model(tmp_path / "model", family)
-    model = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
+    model = AutoModelForCausalLM.from_pretrained(folder, **EAGER)
     logits = meshwright.run(folder, inputs={"input_ids": IDS})["logits"]
     np.testing.assert_allclose(logits, logits_of(model, input_ids=IDS), atol=2e-4)
 
