@@ -6,7 +6,11 @@ include(cmake/Toolchain.cmake)
 include(cmake/Targets.cmake)
 
 # Free of LLVM.
-mw_library(mw_support support LINK ${CMAKE_DL_LIBS})
+mw_library(mw_support support EXCEPT text LINK ${CMAKE_DL_LIBS})
+find_library(MW_ONIGURUMA onig REQUIRED)
+find_library(MW_UTF8PROC utf8proc REQUIRED)
+# Oniguruma has a regcomp of its own, which must not take the place of the C library's.
+mw_library(mw_unicode support/text LINK mw_support c ${MW_ONIGURUMA} ${MW_UTF8PROC})
 mw_library(mw_sharding sharding LINK mw_support)
 # Only programs that read a file of rules come to depend on yaml-cpp.
 find_package(yaml-cpp REQUIRED)
@@ -23,7 +27,7 @@ mw_mlir_library(mw_lowering frontends/lowering LINK mw_ir)
 mw_mlir_library(mw_text frontends/text LINK mw_ir)
 mw_mlir_library(mw_stablehlo frontends/stablehlo LINK mw_lowering mw_text)
 mw_mlir_library(mw_nn frontends/nn LINK mw_ir mw_tensors)
-mw_mlir_library(mw_huggingface frontends/huggingface WITH frontends/families LINK mw_nn)
+mw_mlir_library(mw_huggingface frontends/huggingface WITH frontends/families LINK mw_nn mw_unicode)
 
 add_subdirectory(frontends/onnx)
 

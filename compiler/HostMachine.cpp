@@ -118,9 +118,7 @@ Machine measureHost(int threads, const std::optional<CacheOptions> &cache) {
   try {
     cache->create();
     std::filesystem::create_directory(path.parent_path());
-    AtomicFile file(path);
-    file.write(printMachine(host));
-    file.commit();
+    writeFile(path, printMachine(host));
     return readMachine(path);
   } catch (const std::runtime_error &) {
     return host;

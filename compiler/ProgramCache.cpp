@@ -123,9 +123,7 @@ void ProgramCache::store(const Compilation &compiled) const {
     return;
   try {
     cache->create();
-    AtomicFile file(entry);
-    file.write(encodeCompilation(compiled));
-    file.commit();
+    writeFile(entry, encodeCompilation(compiled));
     trim(*cache);
   } catch (const std::runtime_error &) { // NOLINT(bugprone-empty-catch)
     // It is compiled again next time.

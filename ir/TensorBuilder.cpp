@@ -95,6 +95,10 @@ Value TensorBuilder::min(Value lhs, Value rhs) {
                          : binary<arith::MinimumFOp, arith::MinSIOp>(*this, lhs, rhs);
 }
 
+Value TensorBuilder::negate(Value value) {
+  return holdsFloats(value) ? apply<arith::NegFOp>(value) : sub(constantLike(value, 0), value);
+}
+
 Value TensorBuilder::clamp(Value value, double low, double high) {
   Value raised = max(value, constantLike(value, low));
   return min(raised, constantLike(value, high));
@@ -235,7 +239,7 @@ Value TensorBuilder::transpose(Value input, ArrayRef<int64_t> permutation) {
 }
 
 Value TensorBuilder::swapDims(Value input, size_t first, size_t second) {
-  auto permutation = llvm::to_vector(llvm::seq(typeOf(input).getRank()));
+  SmallVector<int64_t> permutation = allDimsOf(input);
   std::swap(permutation[first], permutation[second]);
   return transpose(input, permutation);
 }
@@ -250,6 +254,19 @@ Value TensorBuilder::slice(Value input, ArrayRef<int64_t> offsets, ArrayRef<int6
   if (shapeOf(input) == shape)
     return input;
   return SliceOp::create(*this, withShape(input, shape), input, offsets);
+}
+
+Value TensorBuilder::sliceAlong(Value input, size_t dim, int64_t start, int64_t size) {
+  SmallVector<int64_t> offsets(rankOf(input)), shape(shapeOf(input));
+  offsets[dim] = start;
+  shape[dim] = size;
+  return slice(input, offsets, shape);
+}
+
+Value TensorBuilder::sliceAt(Value input, size_t dim, int64_t index) {
+  SmallVector<int64_t> shape(shapeOf(input));
+  shape.erase(shape.begin() + dim);
+  return reshape(sliceAlong(input, dim, index, 1), shape);
 }
 
 Value TensorBuilder::pad(Value input, ArrayRef<int64_t> offsets, ArrayRef<int64_t> shape,

@@ -26,6 +26,10 @@ public:
   /// A scalar, or a tensor filled with `value`.
   Value constant(Type type, double value);
   Value constantLike(Value like, double value) { return constant(like.getType(), value); }
+  /// A tensor of rank 0.
+  Value scalarTensor(Type element, double value) {
+    return constant(RankedTensorType::get({}, element), value);
+  }
   /// The value that changes nothing when combined with others: 0, the lowest or the highest.
   Value identity(Type type, Combiner combiner);
   /// Of i64.
@@ -40,6 +44,8 @@ public:
   Value add(Value lhs, double rhs) { return add(lhs, constantLike(lhs, rhs)); }
   Value mul(Value lhs, double rhs) { return mul(lhs, constantLike(lhs, rhs)); }
   Value div(Value lhs, double rhs) { return div(lhs, constantLike(lhs, rhs)); }
+  Value negate(Value value);
+  Value reciprocal(Value value) { return div(constantLike(value, 1), value); }
   Value clamp(Value value, double low, double high);
   Value less(Value lhs, Value rhs);
   Value lessEqual(Value lhs, Value rhs);
@@ -76,12 +82,15 @@ public:
   Value scatterSum(StringRef spec, Value updates, Value indices, ArrayRef<int64_t> shape);
   Value reduce(Reduction reduction, Value input, ArrayRef<int64_t> dims);
 
-  /// These five give back their input where they would change nothing.
+  /// These six give back their input where they would change nothing.
   Value broadcast(Value input, ArrayRef<int64_t> shape, ArrayRef<int64_t> dims);
   Value transpose(Value input, ArrayRef<int64_t> permutation);
   Value swapDims(Value input, size_t first, size_t second);
   Value reshape(Value input, ArrayRef<int64_t> shape);
   Value slice(Value input, ArrayRef<int64_t> offsets, ArrayRef<int64_t> shape);
+  Value sliceAlong(Value input, size_t dim, int64_t start, int64_t size);
+  /// The slice at one index of `dim`, without that dimension.
+  Value sliceAt(Value input, size_t dim, int64_t index);
   /// Undoes a reduction's change of shape: repeats `input` along `dims` of `shape`.
   Value expand(Value input, ArrayRef<int64_t> shape, ArrayRef<int64_t> dims);
   Value pad(Value input, ArrayRef<int64_t> offsets, ArrayRef<int64_t> shape, double fill);

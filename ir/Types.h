@@ -18,6 +18,10 @@ inline RankedTensorType typeOf(Value tensor) { return cast<RankedTensorType>(ten
 inline Type elementOf(Value value) { return getElementTypeOrSelf(value.getType()); }
 inline ArrayRef<int64_t> shapeOf(Value tensor) { return typeOf(tensor).getShape(); }
 inline size_t rankOf(Value tensor) { return shapeOf(tensor).size(); }
+/// 0, 1, 2 and so on, up to its rank.
+inline SmallVector<int64_t> allDimsOf(Value tensor) {
+  return llvm::to_vector(llvm::seq(typeOf(tensor).getRank()));
+}
 int64_t bytesOf(Value tensor);
 
 /// The two enumerations have the same cases; one is an attribute, and the other free of MLIR.

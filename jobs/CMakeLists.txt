@@ -2,10 +2,7 @@
 mw_library(mw_report report LINK mw_compiler_report mw_machine)
 mw_embed(jobs/report/html/Style.inc report/html/style.css)
 mw_add_library(mw_execute execute LINK mw_report mw_session)
-find_library(MW_ONIGURUMA onig REQUIRED)
-find_library(MW_UTF8PROC utf8proc REQUIRED)
-# Oniguruma has a regcomp of its own, which must not take the place of the C library's.
-mw_library(mw_tokenizer tokenizer LINK mw_tensors c ${MW_ONIGURUMA} ${MW_UTF8PROC})
+mw_library(mw_tokenizer tokenizer LINK mw_tensors mw_unicode)
 mw_library(mw_corpus corpus LINK mw_tokenizer mw_runtime)
 mw_embed(jobs/corpus/Sources.inc ${PROJECT_SOURCE_DIR}/python/meshwright/_text/*.py)
 

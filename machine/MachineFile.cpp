@@ -3,6 +3,7 @@
 #include "runtime/tensors/Json.h"
 #include "support/EmbeddedFile.h"
 #include "support/Error.h"
+#include "support/Paths.h"
 #include "support/Quantity.h"
 #include "support/Spelling.h"
 
@@ -141,7 +142,7 @@ Machine findMachine(const std::string &nameOrPath) {
   for (auto [file, text] : kShipped)
     if (names.emplace_back(std::filesystem::path(file).stem()) == lowercase(trim(nameOrPath)))
       return decodeMachine(Json::parse(text), file);
-  if (std::error_code ignored; !std::filesystem::exists(nameOrPath, ignored))
+  if (!isPresent(nameOrPath))
     throw InputError("--machine: '" + nameOrPath + "' is neither a file nor a known machine" +
                      suggestion(lowercase(nameOrPath), names));
   return readMachine(nameOrPath);

@@ -9,10 +9,10 @@
 #include "jobs/report/Json.h"
 #include "jobs/report/Text.h"
 #include "jobs/report/html/Page.h"
-#include "jobs/tokenizer/Unicode.h"
 #include "python/Bind.h"
 #include "runtime/session/Session.h"
 #include "support/Error.h"
+#include "support/text/Unicode.h"
 
 namespace mw {
 namespace {

@@ -10,6 +10,11 @@ void loadArgument(Instance &instance, const Arguments &arguments, size_t argumen
                   arguments.slices(argument) > 1 ? std::optional(slice) : std::nullopt);
 }
 
+void loadArguments(Instance &instance, const Arguments &arguments, size_t skipped) {
+  for (size_t argument = 0; argument < arguments.size(); ++argument)
+    loadArgument(instance, arguments, argument, skipped);
+}
+
 void writeResults(AtomicFile &file, const Executable &executable, const Instance &instance) {
   std::vector<TensorSpec> specs;
   for (const Executable::Result &result : executable.results)

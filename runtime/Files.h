@@ -12,6 +12,9 @@ namespace mw {
 void loadArgument(Instance &instance, const Arguments &arguments, size_t argument,
                   size_t skipped = 0);
 
+/// The same for all of them.
+void loadArguments(Instance &instance, const Arguments &arguments, size_t skipped = 0);
+
 /// Writes all results, and the outputs without elements, and commits.
 void writeResults(AtomicFile &file, const Executable &executable, const Instance &instance);
 

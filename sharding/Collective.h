@@ -40,6 +40,9 @@ struct Collective {
   bool operator==(const Collective &) const = default;
 };
 
+/// The bytes of the larger of the collective's two tiles.
+int64_t largerTileBytes(const Collective &collective, DType dtype);
+
 /// What the busiest device sends. For n devices and a whole buffer of S bytes (the larger of the
 /// two tiles, padding included) an all-reduce sends 2S(n-1)/n; an all-gather, a reduce-scatter and
 /// an all-to-all S(n-1)/n; a permute S; and an exchange what other devices fetch from it.

@@ -61,11 +61,6 @@ bool canGroup(CollectiveAlgorithm firstAlgorithm, const Collective &first,
          unite(first.axes) == unite(second.axes);
 }
 
-int64_t largerTileBytes(const Collective &collective, DType dtype) {
-  return byteWidth(dtype) * std::max(elementCount(collective.from.localShape()),
-                                     elementCount(collective.to.localShape()));
-}
-
 FlatBuffers FlatBuffers::of(CollectiveAlgorithm algorithm, const Collective &collective,
                             DType dtype) {
   int64_t members = groupSize(collective.axes);

@@ -41,9 +41,6 @@ CollectiveAlgorithm chooseAlgorithm(const Collective &collective, DType dtype, C
 bool canGroup(CollectiveAlgorithm firstAlgorithm, const Collective &first,
               CollectiveAlgorithm secondAlgorithm, const Collective &second);
 
-/// The bytes of the larger of the collective's two tiles.
-int64_t largerTileBytes(const Collective &collective, DType dtype);
-
 /// The bytes of the flat buffers that stand in for the source tile and for the target tile, under
 /// an algorithm that calls the library. Each is 0 if the library uses the tile itself. Otherwise
 /// one kernel passes between the two.

@@ -9,7 +9,8 @@
 
 namespace mw {
 
-/// The exchange between two layouts, over no more axes than it needs.
+/// The exchange between two layouts, over no more axes than it needs. After it, element i of `to`
+/// is element i + offsets of `from`.
 Collective makeExchange(const Layout &from, const Layout &to, const Shape &offsets = {});
 
 /// What `device` holds before the collective, under the global indices of `collective.to`.

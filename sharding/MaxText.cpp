@@ -1,6 +1,7 @@
 #include "sharding/MaxText.h"
 
 #include "support/Error.h"
+#include "support/Paths.h"
 #include "support/Spelling.h"
 
 #include <yaml-cpp/yaml.h>
@@ -103,9 +104,8 @@ static std::optional<Rules> readBase(const YAML::Node &root, const std::filesyst
     name = describesModel && path.filename() != "base.yml" ? "base.yml" : "";
   if (name.empty())
     return std::nullopt;
-  std::error_code ignored;
   for (const std::filesystem::path &folder : {path.parent_path(), path.parent_path() / ".."})
-    if (std::filesystem::exists(folder / name, ignored))
+    if (isPresent(folder / name))
       return readMerged(folder / name, depth + 1);
   if (std::filesystem::path(name).filename() != "base.yml")
     throw InputError(path.string() + ": its base_config, " + name + ", is not there");
@@ -115,9 +115,8 @@ static std::optional<Rules> readBase(const YAML::Node &root, const std::filesyst
 /// As in MaxText, a file's rules for a name replace all of its base's for that name.
 static Rules readMerged(const std::filesystem::path &path, int depth) try {
   constexpr int kLongestChain = 16;
-  std::error_code ignored;
   std::ifstream file(path, std::ios::binary);
-  if (!file || std::filesystem::is_directory(path, ignored))
+  if (!file || isFolder(path))
     throw InputError("--rules: cannot read the file '" + path.string() + "'");
   if (depth > kLongestChain)
     throw InputError(path.string() + ": its base_config leads back to itself");

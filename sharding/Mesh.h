@@ -58,6 +58,8 @@ public:
 
   /// The whole axis of this name.
   std::optional<Axis> find(std::string_view name) const;
+  /// 1 for an axis that the mesh lacks.
+  int64_t sizeOf(std::string_view name) const { return find(name).value_or(Axis()).size; }
 
   /// How far apart the numbers of two devices are that are neighbours along `axis`.
   int64_t stride(Axis axis) const;

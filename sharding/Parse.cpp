@@ -2,6 +2,7 @@
 
 #include "sharding/MaxText.h"
 #include "support/Error.h"
+#include "support/Paths.h"
 #include "support/Spelling.h"
 
 #include <algorithm>
@@ -13,12 +14,6 @@ namespace mw {
 
 /// The size that stands for "all the other devices".
 constexpr int64_t kFill = -1;
-
-/// Without a byte order mark, or white space at either end.
-static std::string_view stripped(std::string_view text) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  return trim(text.starts_with(kByteOrderMark) ? text.substr(kByteOrderMark.size()) : text);
-}
 
 /// The trimmed parts between the separators, empty ones included.
 static std::vector<std::string_view> splitAt(std::string_view text, std::string_view separators) {
@@ -92,7 +87,7 @@ static std::vector<Mesh::Dimension> parseDimensions(std::string_view text,
 }
 
 Mesh parseMesh(std::string_view text, std::optional<int64_t> devices) {
-  text = stripped(text);
+  text = trim(withoutByteOrderMark(text));
   std::string where = "--mesh " + quote(text) + ": ";
   std::string limit = "a mesh has 1 to " + std::to_string(Mesh::kMaxDevices) + " devices";
   if (devices && (*devices < 1 || *devices > Mesh::kMaxDevices))
@@ -182,7 +177,7 @@ static Rule parseRule(std::string_view item, const std::string &where) {
 }
 
 ParsedRules parseRules(std::string_view text) {
-  text = stripped(text);
+  text = trim(withoutByteOrderMark(text));
   std::string where = "--rules " + quote(text) + ": ", word = lowercase(text);
   std::vector<std::string> presetNames;
   for (auto &[name, rules] : presets()) {
@@ -191,9 +186,8 @@ ParsedRules parseRules(std::string_view text) {
     presetNames.push_back(name);
   }
 
-  std::error_code ignored;
   if (word.ends_with(".yml") || word.ends_with(".yaml") || word.ends_with(".json") ||
-      text.find('/') != std::string_view::npos || std::filesystem::is_regular_file(text, ignored))
+      text.find('/') != std::string_view::npos || isRegularFile(text))
     return {readMaxTextRules(std::string(text)), true};
   if (text.find_first_of("=:>") == std::string_view::npos)
     throw InputError(where + "not a list such as batch=dp,length=sp, a file or a preset" +

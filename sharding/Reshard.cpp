@@ -283,18 +283,11 @@ Layout ReshardPlanner::layoutOf(const SearchNode &node) const {
   return layout;
 }
 
-/// Joins neighbouring parts of an axis, which keeps the order of a group's members.
-static std::vector<Axis> joined(std::span<const Axis> axes) {
-  Splits splits;
-  for (Axis axis : axes)
-    splits.push_back({axis});
-  return axesOf(canonical(splits));
-}
-
 std::vector<Collective> ReshardPlanner::stepsTo(const SearchNode &last) const {
   std::vector<Collective> steps;
   for (const SearchNode *node = &last; node->previous; node = node->previous)
-    steps.push_back({node->kind, joined(node->axes), layoutOf(*node->previous), layoutOf(*node)});
+    steps.push_back(
+        {node->kind, axesOf(splitsOver(node->axes)), layoutOf(*node->previous), layoutOf(*node)});
   std::ranges::reverse(steps);
   return steps;
 }
@@ -337,10 +330,6 @@ std::vector<Collective> planReshard(const Mesh &mesh, const Shape &shape, const 
   if (from == to)
     return {};
   return ReshardPlanner(mesh, shape, from, to).plan();
-}
-
-Collective planShift(const Mesh &, const Layout &from, const Layout &to, const Shape &offsets) {
-  return makeExchange(from, to, offsets);
 }
 
 int64_t reshardBytes(const Mesh &mesh, const Shape &shape, DType dtype, const Sharding &from,

@@ -11,10 +11,6 @@ namespace mw {
 std::vector<Collective> planReshard(const Mesh &mesh, const Shape &shape, const Sharding &from,
                                     const Sharding &to);
 
-/// The exchange after which element i of `to` is element i + offsets of `from`. Only the elements
-/// that cross from one device to another are sent. Neither layout is partial.
-Collective planShift(const Mesh &mesh, const Layout &from, const Layout &to, const Shape &offsets);
-
 /// What the busiest device sends in `planReshard`'s steps.
 int64_t reshardBytes(const Mesh &mesh, const Shape &shape, DType dtype, const Sharding &from,
                      const Sharding &to);

@@ -80,10 +80,7 @@ bool Sharding::isFree(Axis axis) const {
 
 void Sharding::setPartial(std::vector<Axis> axes, Combiner how) {
   std::ranges::sort(axes);
-  Splits splits;
-  for (Axis axis : axes)
-    splits.push_back({axis});
-  partial = axesOf(canonical(splits));
+  partial = axesOf(splitsOver(axes));
   combiner = partial.empty() ? Combiner::Sum : how;
 }
 

@@ -2,6 +2,7 @@
 #include "support/AtomicFile.h"
 
 #include "support/Error.h"
+#include "support/Paths.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -64,7 +65,7 @@ static void syncFolder(const fs::path &folder) {
 
 void AtomicFile::removeLeftovers(const fs::path &folder) {
   std::error_code ignored;
-  for (const fs::path &file : fs::directory_iterator(folder, ignored))
+  for (const fs::path &file : entriesOf(folder))
     if (std::string name = file.filename();
         name.starts_with(kTemporaryPrefix) && name.ends_with(kTemporarySuffix))
       fs::remove(file, ignored);
@@ -150,6 +151,12 @@ void AtomicFile::commit() {
 std::string AtomicFile::failure() const {
   const char *reason = std::strerror(errno);
   return path.string() + ": cannot be written: " + reason;
+}
+
+void writeFile(const fs::path &path, std::string_view contents) {
+  AtomicFile file(path);
+  file.write(contents);
+  file.commit();
 }
 
 } // namespace mw

@@ -42,4 +42,7 @@ private:
   int descriptor = -1;
 };
 
+/// Opens an `AtomicFile`, writes it and commits it.
+void writeFile(const std::filesystem::path &path, std::string_view contents);
+
 } // namespace mw

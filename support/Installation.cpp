@@ -1,5 +1,7 @@
 #include "support/Installation.h"
 
+#include "support/Paths.h"
+
 #include <dlfcn.h>
 #include <link.h>
 
@@ -20,8 +22,7 @@ std::filesystem::path findBundled(const char *name) {
   std::filesystem::path folder = std::filesystem::canonical(ownFile(), ignored).parent_path();
   // The extension module is in the package's folder, and the programs in its `bin`.
   for (const std::filesystem::path &package : {folder, folder.parent_path()})
-    if (package.filename() == "meshwright" &&
-        std::filesystem::exists(package / "bundled" / name, ignored))
+    if (package.filename() == "meshwright" && isPresent(package / "bundled" / name))
       return package / "bundled" / name;
   return {};
 }

@@ -16,6 +16,13 @@ Shape rowMajorStrides(std::span<const int64_t> shape) {
   return strides;
 }
 
+Shape coordinatesOf(int64_t place, std::span<const int64_t> shape) {
+  Shape coordinates(shape.size());
+  for (size_t dim = shape.size(); dim-- > 0; place /= shape[dim])
+    coordinates[dim] = place % shape[dim];
+  return coordinates;
+}
+
 std::string formatShape(std::span<const int64_t> shape) {
   std::string text = "[";
   for (int64_t size : shape)

@@ -23,6 +23,9 @@ int64_t elementCount(std::span<const int64_t> shape);
 /// The distance, in elements, between neighbours along each dimension.
 Shape rowMajorStrides(std::span<const int64_t> shape);
 
+/// The index along each dimension of the element at this place in row-major order.
+Shape coordinatesOf(int64_t place, std::span<const int64_t> shape);
+
 /// "[4, 64]".
 std::string formatShape(std::span<const int64_t> shape);
 

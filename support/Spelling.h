@@ -10,6 +10,8 @@ namespace mw {
 /// Without the white space at either end.
 std::string_view trim(std::string_view text);
 
+std::string_view withoutByteOrderMark(std::string_view text);
+
 std::string lowercase(std::string_view text);
 
 std::string join(std::span<const std::string> words, std::string_view separator);

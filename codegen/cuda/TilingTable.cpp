@@ -2,6 +2,7 @@
 
 #include "support/EmbeddedFile.h"
 #include "support/Error.h"
+#include "support/JsonDepth.h"
 #include "support/Spelling.h"
 
 #include "llvm/Support/JSON.h"
@@ -113,6 +114,7 @@ static TableEntry readEntry(AttentionPass pass, EntryReader reader) {
 }
 
 TilingTable TilingTable::parse(std::string_view json, const std::string &origin) {
+  limitJsonDepth(json, origin);
   llvm::Expected<llvm::json::Value> parsed = llvm::json::parse(json);
   if (!parsed)
     throw InputError(origin + ": is not JSON: " + llvm::toString(parsed.takeError()));

@@ -23,7 +23,7 @@ std::string encodeCompilation(const Compilation &compilation) {
 
 Compilation readCompilation(const std::filesystem::path &path, int threads) {
   auto [executable, json] = ExecutableFile::read(path);
-  std::optional<Report> report = parseReport(json);
+  std::optional<Report> report = parseReport(json, path);
   if (!report)
     throw InputError(path.string() + ": its report is malformed");
   report->mesh = executable.mesh;

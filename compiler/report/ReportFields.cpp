@@ -1,6 +1,7 @@
 #include "compiler/report/ReportFields.h"
 
 #include "compiler/report/ReportJson.h"
+#include "support/JsonDepth.h"
 
 #include <type_traits>
 
@@ -217,7 +218,8 @@ Json encodeReport(const Report &report) {
 
 std::string toJson(const Report &report) { return dump(encodeReport(report)); }
 
-std::optional<Report> parseReport(std::string_view json) {
+std::optional<Report> parseReport(std::string_view json, const std::string &source) {
+  limitJsonDepth(json, source);
   try {
     Json parsed = Json::parse(json);
     if (!parsed.contains("peak_bytes_per_device"))

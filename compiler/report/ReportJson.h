@@ -8,7 +8,7 @@ namespace mw {
 std::string toJson(const Report &report);
 
 /// Reads what `toJson` wrote, except for the figures that only a run has. Nothing if it is
-/// malformed.
-std::optional<Report> parseReport(std::string_view json);
+/// malformed. Throws an InputError, which names `source`, if it is nested too deep.
+std::optional<Report> parseReport(std::string_view json, const std::string &source);
 
 } // namespace mw

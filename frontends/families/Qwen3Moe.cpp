@@ -32,12 +32,8 @@ LanguageModel readQwen3Moe(const Config &config) {
               .gating = gateBy(qwen.mlp.activation)});
   size_t sparse = sizes.window ? kSlidingLayer : kFullLayer, dense = model.layers.kinds.size();
   model.layers.kinds.push_back(qwen.withPreNorms().layers.kinds[sparse]);
-  std::vector<int64_t> listed = config.integers("mlp_only_layers");
-  int64_t step = config.size("decoder_sparse_step").value_or(1);
-  for (int64_t layer = 0; size_t &kind : model.layers.order) {
-    kind = llvm::is_contained(listed, layer) || (layer + 1) % step != 0 ? dense : sparse;
-    ++layer;
-  }
+  for (int64_t layer = 0; size_t &kind : model.layers.order)
+    kind = isDenseLayer(config, layer++) ? dense : sparse;
   return model;
 }
 

@@ -106,10 +106,8 @@ LanguageModel readQwen3Next(const Config &config) {
   Experts experts = readGatedExperts(config, qwen, 512, 10);
   experts.router.normalises = config.flag("norm_topk_prob").value_or(true);
   LanguageModel model = stackHybridLayers(config, qwen, recurrence, {experts, qwen.mlp});
-  std::vector<int64_t> dense = config.integers("mlp_only_layers");
-  int64_t step = config.size("decoder_sparse_step").value_or(1);
-  for (auto [layer, kind] : llvm::enumerate(model.layers.order))
-    kind += llvm::is_contained(dense, layer) || (layer + 1) % step != 0 ? 2 : 0;
+  for (int64_t layer = 0; size_t &kind : model.layers.order)
+    kind += isDenseLayer(config, layer++) ? 2 : 0;
   return model;
 }
 

@@ -4,10 +4,13 @@
 #include "frontends/huggingface/Adapters.h"
 
 #include "frontends/huggingface/Config.h"
+#include "frontends/huggingface/Settings.h"
 #include "runtime/tensors/AdapterFiles.h"
 #include "runtime/tensors/Checkpoint.h"
 #include "runtime/tensors/StoredParts.h"
 #include "support/Error.h"
+#include "support/Paths.h"
+#include "support/text/Pattern.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/JSON.h"
@@ -80,6 +83,15 @@ private:
 std::string withinLayer(StringRef module) {
   static const llvm::Regex upToLayer(R"(^.*\.([0-9]+|\{\})\.)");
   return upToLayer.sub("", module);
+}
+
+/// `pattern` is a key of `patterns`.
+bool endsWithPattern(const std::string &module, const Config &patterns,
+                     const std::string &pattern) try {
+  return !text::Pattern::regex("\\A(?:.*\\.)?(?:" + pattern + ")\\z").findAll(module).empty();
+} catch (const InputError &error) {
+  patterns.refuse(pattern,
+                  std::string("is not a regular expression that can be used: ") + error.what());
 }
 
 class StoredAdapter : public Adapter {
@@ -156,20 +168,24 @@ private:
                         ", which changes the model's own weights; have PEFT save it as plain LoRA");
   }
 
-  std::optional<double> patternValue(const char *key, const std::string &module) const {
-    if (std::optional<Config> patterns = config.section(key))
+  /// The field that says this for `module`: the first entry of `patternsKey` that matches the end
+  /// of
+  /// its name, or else `key` of the whole config.
+  std::pair<Config, std::string> findSetting(const char *key, const char *patternsKey,
+                                             const std::string &module) const {
+    if (std::optional<Config> patterns = config.section(patternsKey))
       for (const std::string &pattern : patterns->keys())
-        if (llvm::Regex("^(.*\\.)?(" + pattern + ")$").match(module))
-          return patterns->positive(pattern);
-    return std::nullopt;
+        if (endsWithPattern(module, *patterns, pattern))
+          return {*patterns, pattern};
+    return {config, key};
   }
 
   LowRank updateFor(const std::string &holder, const std::string &module) const {
-    double rank = patternValue("rank_pattern", module).value_or(config.size("r").value_or(8));
-    double alpha =
-        patternValue("alpha_pattern", module).value_or(config.number("lora_alpha").value_or(8));
-    return {holder, static_cast<int64_t>(rank),
-            alpha / (config.flag("use_rslora").value_or(false) ? std::sqrt(rank) : rank)};
+    auto [ranks, rankKey] = findSetting("r", "rank_pattern", module);
+    auto [alphas, alphaKey] = findSetting("lora_alpha", "alpha_pattern", module);
+    int64_t rank = readModestSize(ranks, rankKey, 8);
+    double divisor = std::pow(rank, config.flag("use_rslora").value_or(false) ? 0.5 : 1);
+    return {holder, rank, alphas.number(alphaKey).value_or(8) / divisor};
   }
 
   fs::path folder;
@@ -195,7 +211,7 @@ std::unique_ptr<Adapter> newAdapter(const LoraOptions &options) {
 }
 
 std::unique_ptr<Adapter> readAdapter(const fs::path &folder) {
-  if (std::error_code ignored; !fs::exists(folder / peft::kConfigFile, ignored))
+  if (!isPresent(folder / peft::kConfigFile))
     throw InputError("--adapter: " + folder.string() + " has no " + peft::kConfigFile);
   return std::make_unique<StoredAdapter>(folder);
 }

@@ -4,6 +4,7 @@
 #include "frontends/huggingface/KnownModels.h"
 #include "runtime/tensors/Json.h"
 #include "support/Error.h"
+#include "support/Paths.h"
 
 #include <cmath>
 
@@ -45,11 +46,9 @@ Config::Config(const std::filesystem::path &file) : file(file) {
 }
 
 std::optional<Config> Config::ofModel(const std::filesystem::path &folder) {
-  std::error_code ignored;
-  if (std::filesystem::exists(folder / "config.json", ignored))
+  if (isPresent(folder / "config.json"))
     return Config(folder / "config.json");
-  const json *known =
-      std::filesystem::exists(folder, ignored) ? nullptr : findKnownConfig(folder.string());
+  const json *known = isPresent(folder) ? nullptr : findKnownConfig(folder.string());
   return known ? std::optional(Config(folder.string(), *known)) : std::nullopt;
 }
 
@@ -115,10 +114,8 @@ std::vector<int64_t> Config::integers(const std::string &key) const {
     return {};
   if (!find(key)->is_array())
     return {*integer(key)};
-  return *findChecked(key, "a list of integers", [](const nlohmann::json &list) {
-    return std::ranges::all_of(list,
-                               [](const nlohmann::json &item) { return item.is_number_integer(); });
-  });
+  return *findChecked(key, "a list of integers",
+                      [](const json &list) { return std::ranges::all_of(list, isInteger); });
 }
 
 std::optional<Config> Config::section(const std::string &key) const {

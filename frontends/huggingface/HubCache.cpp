@@ -1,6 +1,7 @@
 // Finds a model in the cache that Hugging Face's own tools fill.
 #include "frontends/huggingface/Import.h"
 #include "frontends/huggingface/KnownModels.h"
+#include "support/Paths.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -10,11 +11,6 @@
 namespace fs = std::filesystem;
 
 namespace mw {
-
-static bool isFolder(const fs::path &path) {
-  std::error_code error;
-  return fs::is_directory(path, error);
-}
 
 /// Empty if it is not set. As in `huggingface_hub`, a leading `~` is the home folder.
 static fs::path pathFromEnvironment(const char *variable) {
@@ -46,8 +42,7 @@ static std::optional<fs::path> findSnapshot(const fs::path &repository) {
   fs::path snapshots = repository / "snapshots";
   if (std::string revision; std::ifstream(repository / "refs" / "main") >> revision)
     return isFolder(snapshots / revision) ? std::optional(snapshots / revision) : std::nullopt;
-  std::error_code error;
-  std::vector<fs::path> all(fs::directory_iterator(snapshots, error), {});
+  std::vector<fs::path> all = entriesOf(snapshots);
   return all.size() == 1 ? std::optional(all.front()) : std::nullopt;
 }
 
@@ -60,8 +55,7 @@ std::optional<fs::path> findModelFolder(std::string_view folderOrHubName) {
   std::optional<fs::path> cache = findCache();
   if (std::optional<fs::path> snapshot = cache ? findSnapshot(*cache / repository) : std::nullopt)
     return snapshot;
-  if (std::error_code ignored;
-      findKnownConfig(folderOrHubName) && !fs::exists(folderOrHubName, ignored))
+  if (findKnownConfig(folderOrHubName) && !isPresent(folderOrHubName))
     return folderOrHubName;
   return std::nullopt;
 }

@@ -11,6 +11,7 @@
 #include "ir/Program.h"
 #include "runtime/tensors/AdapterFiles.h"
 #include "support/Error.h"
+#include "support/Paths.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -210,10 +211,10 @@ static std::unique_ptr<Adapter> findAdapter(const HuggingFaceOptions &options) {
 OwningOpRef<ModuleOp> importHuggingFace(MLIRContext &context, const fs::path &folder,
                                         const HuggingFaceOptions &options) {
   std::optional<Config> found = Config::ofModel(folder);
-  if (std::error_code error; !found)
+  if (!found)
     throw InputError(
         folder.string() + ": has no config.json, so it is not a Hugging Face model" +
-        (fs::exists(folder / peft::kConfigFile, error)
+        (isPresent(folder / peft::kConfigFile)
              ? "; it is an adapter, so name its base model, and give this folder with --adapter"
              : ""));
   const Config &config = *found;

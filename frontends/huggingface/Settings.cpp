@@ -54,6 +54,11 @@ void readExpertCounts(const Config &config, ModelSizes &sizes, ArrayRef<const ch
                                 sizes.chosenExperts, sizes.experts, key));
 }
 
+bool isDenseLayer(const Config &config, int64_t layer) {
+  return (layer + 1) % config.size("decoder_sparse_step").value_or(1) != 0 ||
+         llvm::is_contained(config.integers("mlp_only_layers"), layer);
+}
+
 void readRouterLoss(const Config &config, LanguageModel &model) {
   if (config.flag("output_router_logits").value_or(false))
     model.routerLoss = config.number("router_aux_loss_coef").value_or(0.001);

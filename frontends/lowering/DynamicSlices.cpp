@@ -20,15 +20,11 @@ static Value repeatedStart(TensorBuilder &b, Value start, int64_t last, int64_t 
 
 Value dynamicSlice(TensorBuilder &b, Value input, ValueRange starts, ArrayRef<int64_t> shape) {
   for (auto [dim, start, size] : llvm::enumerate(starts, shape)) {
-    SmallVector<int64_t> offsets(shape.size()), box(shapeOf(input));
-    int64_t last = box[dim] - size;
-    if (std::optional<int64_t> known = knownStart(start, last)) {
-      offsets[dim] = *known;
-      box[dim] = size;
-      input = b.slice(input, offsets, box);
-    } else {
+    int64_t last = shapeOf(input)[dim] - size;
+    if (std::optional<int64_t> known = knownStart(start, last))
+      input = b.sliceAlong(input, dim, *known, size);
+    else
       input = b.take(input, dim, b.add(repeatedStart(b, start, last, size), b.iota(size, 0)));
-    }
   }
   return input;
 }
@@ -36,7 +32,7 @@ Value dynamicSlice(TensorBuilder &b, Value input, ValueRange starts, ArrayRef<in
 /// Stretches the update to the input's shape one dimension at a time, and then chooses.
 Value dynamicUpdateSlice(TensorBuilder &b, Value input, Value update, ValueRange starts) {
   ArrayRef<int64_t> shape = shapeOf(input);
-  auto allDims = llvm::to_vector(llvm::seq(typeOf(input).getRank()));
+  SmallVector<int64_t> allDims = allDimsOf(input);
   Value inside;
   for (auto [dim, start, whole] : llvm::enumerate(starts, shape)) {
     SmallVector<int64_t> offsets(shape.size()), box(shapeOf(update));

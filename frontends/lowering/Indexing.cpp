@@ -136,7 +136,7 @@ private:
       Value chosen =
           findEntries(Reduction::Min, b.select(b.less(taken, numbers), numbers,
                                                b.identity(numbers.getType(), Combiner::Min)));
-      auto allDims = llvm::to_vector(llvm::seq(typeOf(chosen).getRank()));
+      SmallVector<int64_t> allDims = allDimsOf(chosen);
       SmallVector<Value> carries{b.reduce(Reduction::Max, isNumber(chosen), allDims), chosen};
       llvm::append_range(carries, current);
       return carries;

@@ -15,12 +15,6 @@ static SmallVector<int64_t> replaceDim(Value tensor, size_t dim, ArrayRef<int64_
   return shape;
 }
 
-static Value sliceDim(TensorBuilder &b, Value input, size_t dim, int64_t start, int64_t size) {
-  SmallVector<int64_t> offsets(rankOf(input));
-  offsets[dim] = start;
-  return b.slice(input, offsets, replaceDim(input, dim, size));
-}
-
 /// Makes rows of `width` of a dimension. The last is filled up with zeros.
 static Value fold(TensorBuilder &b, Value input, size_t dim, int64_t width) {
   int64_t size = shapeOf(input)[dim], rows = ceilDiv(size, width);
@@ -34,13 +28,13 @@ static Value fold(TensorBuilder &b, Value input, size_t dim, int64_t width) {
 static Value strideDim(TensorBuilder &b, Value input, size_t dim, int64_t start, int64_t stride,
                        int64_t size) {
   if (stride == 1 || size == 1)
-    return sliceDim(b, input, dim, start, size);
+    return b.sliceAlong(input, dim, start, size);
   if (stride < 0) {
     Value forwards = strideDim(b, input, dim, start + (size - 1) * stride, -stride, size);
     return ReverseOp::create(b, forwards, ArrayRef(int64_t(dim)));
   }
-  Value column = sliceDim(b, fold(b, input, dim, stride), dim + 1, start % stride, 1);
-  return b.reshape(sliceDim(b, column, dim, start / stride, size), replaceDim(input, dim, size));
+  Value column = b.sliceAlong(fold(b, input, dim, stride), dim + 1, start % stride, 1);
+  return b.reshape(b.sliceAlong(column, dim, start / stride, size), replaceDim(input, dim, size));
 }
 
 Value stridedSlice(TensorBuilder &b, Value input, ArrayRef<int64_t> starts,
@@ -101,7 +95,7 @@ Value slideWindow(TensorBuilder &b, Value input, size_t dim, const Window &windo
     auto swap = llvm::to_vector(llvm::seq(typeOf(input).getRank() + 1));
     std::swap(swap[dim], swap[dim + 1]);
     Value rows = fold(b, input, dim, window.stride);
-    return b.transpose(sliceDim(b, rows, dim + 1, 0, window.taps), swap);
+    return b.transpose(b.sliceAlong(rows, dim + 1, 0, window.taps), swap);
   }
   if (window.taps <= kMaxConcatenatedTaps) {
     SmallVector<Value> taps;
@@ -158,7 +152,7 @@ Value convolve(TensorBuilder &b, Value input, Value kernel, const Convolution &c
     weights = "goc";
     to = "ngo";
   }
-  Value zero = b.constant(RankedTensorType::get({}, elementOf(input)), 0);
+  Value zero = b.scalarTensor(elementOf(input), 0);
   for (auto [index, window] : llvm::enumerate(convolution.windows)) {
     input = slideWindow(b, input, from.size(), window, zero);
     char tap = char('p' + index), position = char('P' + index);

@@ -48,9 +48,8 @@ static Value delay(ModelBuilder &b, Value x, Value before) {
 
 Value convolveCausally(ModelBuilder &b, Value x, Value taps, StringRef letters, StringRef name) {
   auto term = [&](Value delayed, int64_t lag) {
-    Shape shape = shapeOf(taps).vec(), offsets(shape.size());
-    offsets.back() = std::exchange(shape.back(), 1) - 1 - lag;
-    Value tap = b.reshape(b.slice(taps, offsets, shape), b.sizes.shapeOf(letters));
+    Value column = b.sliceAlong(taps, rankOf(taps) - 1, b.sizes.taps - 1 - lag, 1);
+    Value tap = b.reshape(column, b.sizes.shapeOf(letters));
     delayed = b.widen(delayed);
     return b.mul(delayed, b.spread(b.widen(tap), shapeOf(x)));
   };

@@ -74,18 +74,10 @@ static std::array<Value, 2> projectBoth(ModelBuilder &b, ArrayRef<ExpertWeight> 
                                         Value experts) {
   if (weights.size() == 2)
     return {projectUp(b, weights[0], x, experts, 0), projectUp(b, weights[1], x, experts, 1)};
-  Value first = projectUp(b, weights.front(), x, experts, std::nullopt);
+  Value both = projectUp(b, weights.front(), x, experts, std::nullopt);
   std::string letters = lettersOf(weights.front());
   size_t dim = letters.find('w') < letters.find('f') ? 3 : 4;
-  auto part = [&](int64_t index) {
-    Shape shape = shapeOf(first).vec(), offsets(shape.size());
-    shape[dim] = 1;
-    offsets[dim] = index;
-    Value slice = b.slice(first, offsets, shape);
-    shape.erase(shape.begin() + static_cast<int64_t>(dim));
-    return b.reshape(slice, shape);
-  };
-  return {part(0), part(1)};
+  return {b.sliceAt(both, dim, 0), b.sliceAt(both, dim, 1)};
 }
 
 /// The router's weights are applied before the projection down, so the backward pass needs no row

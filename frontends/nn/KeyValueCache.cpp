@@ -62,9 +62,7 @@ Value KeyValueCache::attend(ModelBuilder &b, Value query, Value key, Value value
 Value KeyValueCache::attendToLatent(ModelBuilder &b, Value query, Value key, int64_t valueSize,
                                     function_ref<void(AttentionOp)> addClauses) {
   Value keys = store(b, "cache.latents", key, slotsFor(length));
-  Shape shape = shapeOf(keys).vec();
-  shape.back() = valueSize;
-  return attendToStored(b, query, keys, b.slice(keys, Shape(shape.size()), shape), length,
+  return attendToStored(b, query, keys, b.sliceAlong(keys, rankOf(keys) - 1, 0, valueSize), length,
                         addClauses);
 }
 

@@ -8,12 +8,8 @@ namespace mw {
 
 /// The first `count` indices along `dim`, and the rest.
 static std::array<Value, 2> splitAt(TensorBuilder &b, Value tensor, size_t dim, int64_t count) {
-  Shape shape = shapeOf(tensor).vec(), offsets(shape.size());
-  int64_t size = std::exchange(shape[dim], count);
-  Value front = b.slice(tensor, offsets, shape);
-  offsets[dim] = count;
-  shape[dim] = size - count;
-  return {front, b.slice(tensor, offsets, shape)};
+  return {b.sliceAlong(tensor, dim, 0, count),
+          b.sliceAlong(tensor, dim, count, shapeOf(tensor)[dim] - count)};
 }
 
 Value LatentAttention::operator()(ModelBuilder &b, Value x) const {

@@ -62,10 +62,8 @@ static Value biasOf(ModelBuilder &b, const LinearLayer &layer) {
     return layer.output == "e" ? b.unnamedWeight("bias", "e") : b.weight("bias", {layer.output});
   FusedOutputs all(b.sizes, *layer.fusion);
   Value bias = b.weight("bias", all.shape, {elementCount(all.shape)}, b.sizes.axesOf(all.letters));
-  Shape offsets(all.shape.size());
-  offsets[all.letters.find(all.letter)] = all.first;
-  all.shape[all.letters.find(all.letter)] = all.count;
-  return b.reshape(b.slice(bias, offsets, all.shape), b.sizes.shapeOf(layer.output));
+  return b.reshape(b.sliceAlong(bias, all.letters.find(all.letter), all.first, all.count),
+                   b.sizes.shapeOf(layer.output));
 }
 
 Value rowsOfWeight(ModelBuilder &b, ArrayRef<std::string> parts, int64_t part,

@@ -136,11 +136,8 @@ void Matrix::declareUpdate(const Spec &spec, const LowRank &update) {
   if (!ofExperts)
     return;
   Value factor = outputFactor.value;
-  if (Shape shape = shapeOf(factor).vec(), offsets(shape.size()); spec.adaptedHalf) {
-    shape[0] = 1;
-    offsets[0] = *spec.adaptedHalf;
-    factor = b.reshape(b.slice(factor, offsets, shape), ArrayRef(shape).drop_front());
-  }
+  if (spec.adaptedHalf)
+    factor = b.sliceAt(factor, 0, *spec.adaptedHalf);
   outputFactor = {b.transpose(factor, placesIn(output + "Rx", "x" + output + "R")),
                   "x" + output + "R"};
 }
@@ -181,12 +178,9 @@ Matrix Matrix::part(char letter, int64_t first, int64_t count, const std::string
   for (Lettered *each : {&part.weights, &part.scales, &part.outputFactor}) {
     if (!each->value)
       continue;
-    Shape shape = shapeOf(each->value).vec(), offsets(shape.size()),
-          outputs = b.sizes.shapeOf(letters);
+    Value slice = b.sliceAlong(each->value, each->letters.find(letter), first, count);
+    Shape shape = shapeOf(slice).vec(), outputs = b.sizes.shapeOf(letters);
     size_t begin = each->letters.find(output), end = begin + output.size();
-    shape[each->letters.find(letter)] = count;
-    offsets[each->letters.find(letter)] = first;
-    Value slice = b.slice(each->value, offsets, shape);
     if (end == each->letters.size())
       outputs.back() = shape[end - 1]; // It may count groups.
     shape.insert(shape.erase(shape.begin() + begin, shape.begin() + end), outputs.begin(),

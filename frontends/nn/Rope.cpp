@@ -30,8 +30,7 @@ static Value chooseFrequencies(ModelBuilder &b, const Rope &rope) {
   if (b.tokens.textLength)
     return sample(*b.tokens.textLength > rope.extension->length);
   Value positions = b.tokens.positions;
-  Value last =
-      b.reduce(Reduction::Max, positions, llvm::to_vector(llvm::seq(typeOf(positions).getRank())));
+  Value last = b.reduce(Reduction::Max, positions, allDimsOf(positions));
   Value isShort = b.spread(b.less(last, static_cast<double>(rope.extension->length)), {pairs});
   Value usual = sample(false);
   return b.select(isShort, usual, sample(true));
@@ -82,10 +81,7 @@ static Value rotateHalves(ModelBuilder &b, Value x, bool isInterleaved, Value co
 Value Rope::operator()(ModelBuilder &b, Value x) const {
   SmallVector<Value> tables = b.once(this, [&] { return buildTables(b, *this); });
   auto elements = [&](int64_t first, int64_t end) {
-    Shape shape = shapeOf(x).vec(), offsets(shape.size());
-    offsets.back() = first;
-    shape.back() = end - first;
-    return b.slice(x, offsets, shape);
+    return b.sliceAlong(x, rankOf(x) - 1, first, end - first);
   };
   int64_t rotated = 2 * countPairs(b, *this), size = shapeOf(x).back();
   Value front = rotateHalves(b, elements(0, rotated), isInterleaved, tables[0], tables[1]);

@@ -27,15 +27,6 @@ static void factor(BlockArgument weight, size_t dim, int64_t width) {
   weight.setType(typeOf(weight).clone(shape));
 }
 
-static Value partOf(TensorBuilder &b, Value factored, size_t dim, int64_t part) {
-  SmallVector<int64_t> offsets(rankOf(factored)), shape(shapeOf(factored));
-  offsets[dim] = part;
-  shape[dim] = 1;
-  Value slice = b.slice(factored, offsets, shape);
-  shape.erase(shape.begin() + dim);
-  return b.reshape(slice, shape);
-}
-
 static void split(EinsumOp einsum, function_ref<BlockArgument(Value)> ownWeight) {
   BlockArgument weight = ownWeight(einsum.getRhs()), bias;
   Subscripts subscripts = einsum.getSubscripts();
@@ -63,9 +54,9 @@ static void split(EinsumOp einsum, function_ref<BlockArgument(Value)> ownWeight)
     TensorBuilder b(slice);
     b.setLoc(einsum.getLoc());
     int64_t index = cast<SliceOp>(slice).getOffsets().back() / width;
-    Value part = b.einsum(einsum.getSpec(), einsum.getLhs(), partOf(b, weight, dim, index));
+    Value part = b.einsum(einsum.getSpec(), einsum.getLhs(), b.sliceAt(weight, dim, index));
     if (bias)
-      part = b.add(part, b.broadcast(partOf(b, bias, 0, index), shapeOf(part), last));
+      part = b.add(part, b.broadcast(b.sliceAt(bias, 0, index), shapeOf(part), last));
     slice->getResult(0).replaceAllUsesWith(part);
   }
 }

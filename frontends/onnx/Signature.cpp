@@ -165,7 +165,7 @@ OnnxProgram Signature::finish(ArrayRef<Value> outputs) && {
   }
   // A program needs a result. This one is the number of elements that the outputs have.
   if (results.empty()) {
-    results.push_back(b.constant(RankedTensorType::get({}, b.getI64Type()), 0));
+    results.push_back(b.scalarTensor(b.getI64Type(), 0));
     names.push_back(b.getDictionaryAttr(b.getNamedAttr(kNameAttr, b.getStringAttr("elements"))));
   }
   func::ReturnOp::create(b, results);

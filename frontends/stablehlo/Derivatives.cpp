@@ -31,7 +31,7 @@ static void raiseLogistic(arith::DivFOp quotient) {
   TensorBuilder b(quotient);
   Value exponent = skipConstraints(exponential.getOperand(), skipped);
   auto negation = exponent.getDefiningOp<arith::NegFOp>();
-  Value x = negation ? negation.getOperand() : b.apply<arith::NegFOp>(exponent);
+  Value x = negation ? negation.getOperand() : b.negate(exponent);
   for (ConstrainOp constraint : llvm::reverse(skipped)) {
     Operation *copy = b.clone(*constraint);
     copy->setOperand(0, x);

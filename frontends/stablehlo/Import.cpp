@@ -7,19 +7,12 @@
 #include "frontends/stablehlo/SourceChecks.h"
 #include "frontends/stablehlo/lower/CountedLoops.h"
 #include "frontends/stablehlo/manual/ManualRegions.h"
+#include "ir/DeadCode.h"
 #include "ir/Program.h"
 
 #include "llvm/Support/SaveAndRestore.h"
-#include "mlir/IR/Iterators.h"
 
 namespace mw::stablehlo {
-
-static void eraseUnusedOps(func::FuncOp function) {
-  function->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    if (isOpTriviallyDead(op))
-      op->erase();
-  });
-}
 
 static bool isReturn(Operation &op) { return op.getName().stripDialect() == "return"; }
 
@@ -73,7 +66,7 @@ public:
     expandDynamicSlices(function);
     dissolveManualRegions(function, shardings.getMesh());
     raiseLogistics(function);
-    eraseUnusedOps(function);
+    eraseDeadOps(function);
     maskPiecewiseLogarithms(function);
     return module;
   }

@@ -1,6 +1,7 @@
 #include "frontends/text/Read.h"
 
 #include "frontends/text/BooleanConstants.h"
+#include "support/Spelling.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/SourceMgr.h"
@@ -58,7 +59,7 @@ static LogicalResult checkBrackets(MLIRContext &context, StringRef text, StringR
 OwningOpRef<ModuleOp> parseTextIR(MLIRContext &context, const llvm::MemoryBuffer &buffer) {
   StringRef text = buffer.getBuffer(), path = buffer.getBufferIdentifier();
   Location file = NameLoc::get(StringAttr::get(&context, path));
-  text.consume_front("\xEF\xBB\xBF");
+  text = withoutByteOrderMark(text);
   if (text.starts_with("ML\xEFR"))
     return refuse(file, "is MLIR bytecode; save the text that as_text() or mlir_module() gives");
   if (text.contains('\0'))

@@ -12,7 +12,7 @@ void SoftplusOp::differentiate(Pullback &pullback) {
 
 Value SoftplusOp::decompose(TensorBuilder &b) {
   Value x = b.widen(getInput());
-  Value decay = b.apply<math::ExpOp>(b.apply<arith::NegFOp>(b.apply<math::AbsFOp>(x)));
+  Value decay = b.apply<math::ExpOp>(b.negate(b.apply<math::AbsFOp>(x)));
   return b.convert(b.add(b.max(x, b.constantLike(x, 0)), b.apply<math::Log1pOp>(decay)),
                    elementOf(*this));
 }

@@ -4,6 +4,7 @@
 #include "ir/Program.h"
 #include "passes/attention/AttentionChoice.h"
 #include "support/Error.h"
+#include "support/Paths.h"
 #include "support/Quantity.h"
 #include "support/StatusLine.h"
 
@@ -19,14 +20,14 @@ static std::map<std::string, int64_t> countShards(ModuleOp program,
   for (const Rule &rule : getRules(*placed).value_or(Rules{})) {
     int64_t parts = 1;
     for (const std::string &name : rule.axes)
-      parts *= mesh.find(name).value_or(Axis{}).size;
+      parts *= mesh.sizeOf(name);
     shards[rule.name] = std::max(shards[rule.name], parts);
   }
   return shards;
 }
 
 static void requireShrinkable(const ModelOptions &model) {
-  if (std::error_code ignored; std::filesystem::is_regular_file(model.model, ignored))
+  if (isRegularFile(model.model))
     throw InputError("--shrink needs a Hugging Face model, whose sizes are in its config; " +
                      model.model + " has its shapes written in");
   if (model.inputs || model.tensors)

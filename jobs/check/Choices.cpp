@@ -72,9 +72,7 @@ static void judge(const Chooser &chooser, const HostTensor &scores, const HostTe
       continue;
     found.gap = gap;
     found.location = chooser.location;
-    found.index = rowMajorStrides(rows);
-    for (auto [index, extent] : llvm::zip(found.index, rows))
-      index = number / index % extent;
+    found.index = coordinatesOf(number, rows);
   }
 }
 

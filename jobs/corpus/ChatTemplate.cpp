@@ -1,23 +1,22 @@
 #include "jobs/corpus/ChatTemplate.h"
 
-#include "jobs/tokenizer/Unicode.h"
 #include "runtime/tensors/Json.h"
 #include "support/Error.h"
+#include "support/Paths.h"
+#include "support/Spelling.h"
+#include "support/text/Unicode.h"
 
 namespace mw::text {
 
 /// By their names. There are none, or one is "default".
 static std::map<std::string, std::string> readTemplates(const std::filesystem::path &folder) {
-  std::error_code ignored;
-  if (std::filesystem::exists(folder / "chat_template.jinja", ignored)) {
+  if (isPresent(folder / "chat_template.jinja")) {
     MappedFile file(folder / "chat_template.jinja");
     requireUtf8(file.contents(), file.path());
-    std::string_view source = file.contents();
-    return {{"default",
-             replaceAll(source.substr(source.starts_with("\xEF\xBB\xBF") ? 3 : 0), "\r\n", "\n")}};
+    return {{"default", replaceAll(withoutByteOrderMark(file.contents()), "\r\n", "\n")}};
   }
   for (const char *name : {"tokenizer_config.json", "chat_template.json"}) {
-    if (!std::filesystem::exists(folder / name, ignored))
+    if (!isPresent(folder / name))
       continue;
     MappedFile file(folder / name);
     nlohmann::json given =

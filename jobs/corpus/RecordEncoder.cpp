@@ -1,7 +1,8 @@
 #include "jobs/corpus/RecordEncoder.h"
 
-#include "jobs/tokenizer/Unicode.h"
 #include "support/Error.h"
+#include "support/JsonDepth.h"
+#include "support/text/Unicode.h"
 
 namespace mw::text {
 
@@ -68,6 +69,7 @@ Example RecordEncoder::encode(const Record &record, const std::string &place, st
   requireUtf8(record.contents, place);
   if (!record.isJson)
     return encodeDocument(replaceAll(record.contents, "\r\n", "\n"), record.opens, record.closes);
+  limitJsonDepth(record.contents, place);
   nlohmann::json fields =
       nlohmann::json::parse(record.contents, nullptr, /*allow_exceptions=*/false);
   if (fields.is_discarded())

@@ -2,6 +2,7 @@
 
 #include "jobs/corpus/TextWorker.h"
 #include "support/Error.h"
+#include "support/JsonDepth.h"
 #include "support/Spelling.h"
 
 #include <zlib.h>
@@ -22,8 +23,7 @@ public:
     if (!file)
       throw InputError(path.string() + ": cannot be read: " + std::strerror(errno));
     refill();
-    if (unread().starts_with("\xEF\xBB\xBF"))
-      gbump(3);
+    gbump(static_cast<int>(unread().size() - withoutByteOrderMark(unread()).size()));
   }
 
   std::string_view unread() const { return {gptr(), egptr()}; }
@@ -57,6 +57,7 @@ void readArray(std::istream &in, const std::filesystem::path &path, const Visit 
   using Event = nlohmann::json::parse_event_t;
   int64_t number = 0;
   std::ignore = nlohmann::json::parse(in, [&](int depth, Event event, nlohmann::json &value) {
+    limitJsonDepth(depth, path.native());
     bool isElement = depth == 1 && (event == Event::value || event == Event::object_end ||
                                     event == Event::array_end);
     if (isElement && !value.is_discarded())

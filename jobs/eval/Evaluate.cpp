@@ -61,8 +61,7 @@ Evaluation evaluate(const ModelOptions &model, const CompileOptions &options) {
                                     evaluator.model().argumentOptions(), nullptr, {});
   Compilation compiled = compile(evaluator.model().module(), options);
   Instance instance(compiled.executable, {.threads = options.threads});
-  for (size_t weight = 0; weight < weights.size(); ++weight)
-    loadArgument(instance, weights, weight, evaluator.inputCount());
+  loadArguments(instance, weights, evaluator.inputCount());
   Evaluation evaluation = evaluator.run(instance, 0);
   evaluation.notes = compiled.report.notes;
   return evaluation;

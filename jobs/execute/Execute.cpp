@@ -63,8 +63,7 @@ Executed Execution::run(const Compilation &compiled, const Arguments &arguments)
   StatusLine status("loading");
   Report report = compiled.report;
   Instance instance(compiled.executable, {.threads = options.threads});
-  for (size_t argument = 0; argument < arguments.size(); ++argument)
-    loadArgument(instance, arguments, argument);
+  loadArguments(instance, arguments);
   for (int64_t left = options.repeat; left-- > 0;) {
     status.update("execution " + std::to_string(options.repeat - left) + " of " +
                   std::to_string(options.repeat));

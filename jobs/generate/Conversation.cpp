@@ -1,8 +1,8 @@
 #include "jobs/generate/Conversation.h"
 
-#include "jobs/tokenizer/Unicode.h"
 #include "sharding/Parse.h"
 #include "support/Error.h"
+#include "support/text/Unicode.h"
 
 namespace mw {
 

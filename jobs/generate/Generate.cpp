@@ -44,8 +44,7 @@ int64_t fitToPrompts(ModelOptions &model, std::span<const TokenSequence> prompts
                      const PlacementOptions &placement, const GenerateOptions &options) {
   int64_t longest = longestOf(prompts);
   Mesh mesh = placement.mesh ? parseMesh(*placement.mesh, placement.devices) : Mesh();
-  int64_t most =
-      options.prefill.chunk.value_or(kDefaultPrefillChunk * mesh.find("sp").value_or(Axis{}).size);
+  int64_t most = options.prefill.chunk.value_or(kDefaultPrefillChunk * mesh.sizeOf("sp"));
   int64_t chunk = ceilDiv(longest, ceilDiv(longest, most));
 
   model.batch = prompts.size();

@@ -6,6 +6,7 @@
 #include "runtime/Files.h"
 #include "runtime/tensors/StoredParts.h"
 #include "support/Error.h"
+#include "support/Paths.h"
 
 #include "llvm/ADT/ScopeExit.h"
 
@@ -43,8 +44,7 @@ static void writeMerged(const Model &model, const CompileOptions &options, const
   Arguments arguments = model.bindArguments();
   Compilation compiled = compile(model.module(), options);
   Instance instance(compiled.executable, {.threads = options.threads});
-  for (size_t argument = 0; argument < arguments.size(); ++argument)
-    loadArgument(instance, arguments, argument);
+  loadArguments(instance, arguments);
   instance.run();
 
   size_t results = specs.size();
@@ -70,8 +70,7 @@ void merge(ModelOptions given, const CompileOptions &options, const fs::path &fo
     throw InputError("merge takes a Hugging Face model, in a job of one process");
   std::error_code error;
   fs::path target = fs::weakly_canonical(fs::absolute(folder) / "", error).parent_path();
-  if (fs::exists(target, error) &&
-      !(fs::is_directory(target, error) && fs::is_empty(target, error)))
+  if (isPresent(target) && !(isFolder(target) && fs::is_empty(target, error)))
     throw InputError(folder.string() + ": is in use; name a new or an empty folder");
   given.merges = true;
   given.length = 1;
@@ -82,12 +81,10 @@ void merge(ModelOptions given, const CompileOptions &options, const fs::path &fo
     throw InputError(folder.string() + ": cannot be made: " + error.message());
   llvm::scope_exit cleanUp([&] { fs::remove_all(staging, error); });
   writeMerged(model, options, staging / "model.safetensors");
-  for (const CompanionFile &companion : readCompanionFiles(given)) {
-    AtomicFile file(staging / companion.name);
-    file.write(companion.definesModel ? withoutQuantization(companion.contents)
-                                      : companion.contents);
-    file.commit();
-  }
+  for (const CompanionFile &companion : readCompanionFiles(given))
+    writeFile(staging / companion.name, companion.definesModel
+                                            ? withoutQuantization(companion.contents)
+                                            : companion.contents);
   fs::rename(staging, target);
 }
 

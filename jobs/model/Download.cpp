@@ -4,6 +4,7 @@
 #include "jobs/corpus/TextWorker.h"
 #include "runtime/tensors/Checkpoint.h"
 #include "support/Error.h"
+#include "support/Paths.h"
 
 #include "llvm/Support/Regex.h"
 
@@ -11,28 +12,24 @@ namespace mw {
 
 /// "publisher/model", and not a mistyped path.
 static bool isHubName(const std::filesystem::path &name) {
-  std::error_code ignored;
   return llvm::Regex("^[[:alnum:]][[:alnum:]_.-]*/[[:alnum:]_.-]+$").match(name.string()) &&
          !llvm::is_contained({".mlir", ".onnx", ".mwx"}, name.extension()) &&
-         !std::filesystem::exists(name.parent_path(), ignored);
+         !isPresent(name.parent_path());
 }
 
 static bool isAtHand(const std::string &name, ModelParts parts) {
   std::optional<std::filesystem::path> folder = findModelFolder(name);
   if (!folder || parts == ModelParts::Config)
     return folder.has_value();
-  std::error_code ignored;
   return Checkpoint::existsIn(*folder) ||
-         (parts == ModelParts::Tokenizer &&
-          std::filesystem::exists(*folder / "tokenizer.json", ignored));
+         (parts == ModelParts::Tokenizer && isPresent(*folder / "tokenizer.json"));
 }
 
 void downloadIfMissing(const std::string &name, ModelParts parts) {
   if (isAtHand(name, parts))
     return;
   if (!std::getenv("MESHWRIGHT_PYTHON") || !isHubName(name)) {
-    if (std::error_code ignored; parts == ModelParts::Weights && findModelFolder(name) == name &&
-                                 !std::filesystem::exists(name, ignored))
+    if (parts == ModelParts::Weights && findModelFolder(name) == name && !isPresent(name))
       throw InputError(
           "only the sizes of '" + name +
           "' are known; download it with `hf download PUBLISHER/NAME`, or pass --random-weights");

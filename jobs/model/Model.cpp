@@ -17,6 +17,7 @@
 #include "jobs/model/ModelFiles.h"
 #include "runtime/onnx/Graph.h"
 #include "support/Error.h"
+#include "support/Paths.h"
 #include "support/Spelling.h"
 
 #include "mlir/IR/Verifier.h"
@@ -39,7 +40,7 @@ std::map<std::string, int64_t> ModelOptions::readDims(const Setting &setting) {
 }
 
 void ModelOptions::requireExists() const {
-  if (std::error_code ignored; !isResizable() && !std::filesystem::exists(model, ignored))
+  if (!isResizable() && !isPresent(model))
     throw InputError(
         "'" + model +
         "' is not a file, a folder, or a model in the Hugging Face cache; to fetch a "
@@ -245,11 +246,9 @@ void Model::annotateArguments(std::vector<std::string> aliases) {
 }
 
 void Model::noteLeftOverWeights() {
-  std::error_code ignored;
   if (!options.weights || options.randomWeights || options.shrinking ||
       isOnnxFile(*options.weights) ||
-      !(Checkpoint::existsIn(*options.weights) ||
-        std::filesystem::is_regular_file(*options.weights, ignored)))
+      !(Checkpoint::existsIn(*options.weights) || isRegularFile(*options.weights)))
     return;
   leftOver =
       findLeftOverWeights(Checkpoint(*options.weights), getArgumentSpecs(getEntry(*program)));

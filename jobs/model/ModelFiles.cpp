@@ -1,9 +1,9 @@
 #include "jobs/model/ModelFiles.h"
 
-#include "frontends/huggingface/TokenFacts.h"
 #include "frontends/onnx/Import.h"
 #include "runtime/tensors/StoredParts.h"
 #include "support/Error.h"
+#include "support/Paths.h"
 
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -15,7 +15,7 @@ namespace mw {
 std::optional<fs::path> findCompanionFolder(const ModelOptions &model) {
   if (std::optional<fs::path> own = findModelFolder(model.model))
     return own;
-  if (std::error_code ignored; model.weights && fs::is_directory(*model.weights, ignored))
+  if (model.weights && isFolder(*model.weights))
     return model.weights;
   if (isOnnxFile(model.model))
     return fs::absolute(model.model).parent_path();
@@ -30,9 +30,7 @@ std::vector<CompanionFile> readCompanionFiles(const ModelOptions &model) {
         "tokenizer.model", "special_tokens_map.json", "added_tokens.json", "vocab.json",
         "vocab.txt", "merges.txt", "chat_template.jinja", "chat_template.json",
         "preprocessor_config.json", "processor_config.json"}) {
-    // A broken link is an error.
-    if (std::error_code ignored;
-        !folder || !fs::exists(fs::symlink_status(*folder / name.str(), ignored)))
+    if (!folder || !isListed(*folder / name.str()))
       continue;
     std::string path = *folder / name.str();
     auto buffer = llvm::MemoryBuffer::getFile(path);
@@ -45,10 +43,7 @@ std::vector<CompanionFile> readCompanionFiles(const ModelOptions &model) {
 
 TextLimits readTextLimits(const ModelOptions &model) {
   std::optional<fs::path> folder = findModelFolder(model.model);
-  if (!folder)
-    return {};
-  TokenFacts facts = readTokenFacts(*folder);
-  return {facts.maxLength, facts.positionLimit, facts.ropeSwitch};
+  return folder ? readTextLimits(*folder) : TextLimits();
 }
 
 text::GenerationConfig readGenerationConfig(const ModelOptions &model) {

@@ -1,6 +1,7 @@
 // The files that come with a model's weights: its configuration and its tokenizer.
 #pragma once
 
+#include "frontends/huggingface/TextLimits.h"
 #include "jobs/model/Model.h"
 #include "jobs/tokenizer/GenerationConfig.h"
 #include "jobs/tokenizer/Tokenizer.h"
@@ -12,16 +13,6 @@ struct CompanionFile {
   std::string name, contents;
   /// Whether weights with another such file are of another model.
   bool definesModel;
-};
-
-/// How long a text the model takes, as far as its configuration says.
-struct TextLimits {
-  /// The longest that it was made for.
-  std::optional<int64_t> maxLength;
-  /// What every position must stay below.
-  std::optional<int64_t> positions;
-  /// A model that is built for a longer text treats the earlier tokens differently too.
-  std::optional<int64_t> ropeSwitch;
 };
 
 /// These look in a Hugging Face model's own folder. For a program, they look in the folder that

@@ -76,7 +76,7 @@ std::vector<Shape> PlanSearch::usualMeshes() {
     Mesh mesh = parseMesh(*given.placement.mesh, given.placement.devices);
     Shape sizes;
     for (const std::string &axis : axes)
-      sizes.push_back(mesh.find(axis).value_or(Axis()).size);
+      sizes.push_back(mesh.sizeOf(axis));
     return {sizes};
   }
   int64_t devices = given.placement.devices.value_or(1);

@@ -6,13 +6,6 @@
 
 namespace mw {
 
-static Shape indexAt(int64_t place, const Shape &shape) {
-  Shape index(shape.size());
-  for (size_t dim = shape.size(); dim-- > 0; place /= shape[dim])
-    index[dim] = place % shape[dim];
-  return index;
-}
-
 /// Calls `visit(place, a, b)` for each pair of elements, as `T`, without converting either whole.
 template <typename T, typename Visit>
 static void forEachPair(const HostTensor &a, const HostTensor &b, Visit visit) {
@@ -50,7 +43,7 @@ Comparison compare(std::string name, const HostTensor &got, const HostTensor &ex
     double error = difference / (scale > 0 ? scale : 1);
     result.error = std::max(result.error, error);
     if (error > result.tolerance && !result.firstWrong)
-      result.firstWrong = {indexAt(place, expected.shape), a, b};
+      result.firstWrong = {coordinatesOf(place, expected.shape), a, b};
   };
   if (isFloat(got.dtype)) {
     forEachPair<double>(got, expected, [&](int64_t place, double a, double b) {

@@ -1,7 +1,7 @@
 #include "jobs/tokenizer/Bpe.h"
 
-#include "jobs/tokenizer/Unicode.h"
 #include "support/Error.h"
+#include "support/text/Unicode.h"
 
 #include <nlohmann/json.hpp>
 

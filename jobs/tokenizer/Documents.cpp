@@ -1,9 +1,9 @@
 #include "jobs/tokenizer/Documents.h"
 
 #include "jobs/tokenizer/Steps.h"
-#include "jobs/tokenizer/Unicode.h"
 #include "runtime/tensors/MappedFile.h"
 #include "support/Spelling.h"
+#include "support/text/Unicode.h"
 
 #include <nlohmann/json.hpp>
 
@@ -11,10 +11,8 @@ namespace mw::text {
 
 std::vector<std::string> readDocuments(const std::filesystem::path &path) {
   MappedFile file(path);
-  std::string_view rest = file.contents();
-  requireUtf8(rest, path.string());
-  if (rest.starts_with("\xEF\xBB\xBF"))
-    rest.remove_prefix(3);
+  requireUtf8(file.contents(), path.string());
+  std::string_view rest = withoutByteOrderMark(file.contents());
   if (std::string extension = lowercase(path.extension().string());
       extension != ".jsonl" && extension != ".ndjson")
     return {replaceAll(rest, "\r\n", "\n")};

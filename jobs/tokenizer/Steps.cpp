@@ -1,8 +1,8 @@
 #include "jobs/tokenizer/Steps.h"
 
-#include "jobs/tokenizer/Pattern.h"
-#include "jobs/tokenizer/Unicode.h"
 #include "support/Error.h"
+#include "support/text/Pattern.h"
+#include "support/text/Unicode.h"
 
 #include <nlohmann/json.hpp>
 

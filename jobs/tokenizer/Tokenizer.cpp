@@ -1,9 +1,10 @@
 #include "jobs/tokenizer/Tokenizer.h"
 
-#include "jobs/tokenizer/Pattern.h"
 #include "jobs/tokenizer/TokenizerConfig.h"
 #include "runtime/tensors/Json.h"
 #include "support/Error.h"
+#include "support/Paths.h"
+#include "support/text/Pattern.h"
 
 #include <nlohmann/json.hpp>
 
@@ -14,7 +15,7 @@ namespace mw::text {
 using nlohmann::json;
 
 Tokenizer Tokenizer::open(const std::filesystem::path &folder) {
-  if (std::error_code ignored; !std::filesystem::exists(folder / "tokenizer.json", ignored))
+  if (!isPresent(folder / "tokenizer.json"))
     throw InputError(folder.string() + ": has no tokenizer.json; write one with transformers' "
                                        "AutoTokenizer.from_pretrained(NAME).save_pretrained(FOLDER)"
                                        ", or give token ids with --inputs");

@@ -6,6 +6,7 @@
 #include "jobs/tokenizer/Bpe.h"
 #include "runtime/tensors/Json.h"
 #include "support/Error.h"
+#include "support/JsonDepth.h"
 
 #include <nlohmann/json.hpp>
 
@@ -139,8 +140,10 @@ void applyAddedTokens(TokenizerClass kind, const json &config, json &tokenizer) 
   AddedTokenList added(tokenizer);
 
   std::map<Token, json> byId;
-  for (const auto &[id, token] : decoder.items())
+  for (const auto &[id, token] : decoder.items()) {
+    limitJsonDepth(id, "added_tokens_decoder");
     byId[readToken(json::parse(id))] = token;
+  }
   for (const auto &[id, token] : byId)
     added.add(token);
 

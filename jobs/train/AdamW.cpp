@@ -7,8 +7,7 @@ constexpr double kEpsilon = 1e-8, kClipEpsilon = 1e-6;
 static Value sumOfSquares(TensorBuilder &b, ArrayRef<Value> tensors) {
   Value total;
   for (Value tensor : tensors) {
-    Value sum = b.reduce(Reduction::Sum, b.mul(tensor, tensor),
-                         llvm::to_vector(llvm::seq(typeOf(tensor).getRank())));
+    Value sum = b.reduce(Reduction::Sum, b.mul(tensor, tensor), allDimsOf(tensor));
     // The sum is as wide as the widest of its terms.
     if (total && elementOf(total) != elementOf(sum))
       std::tie(total, sum) =

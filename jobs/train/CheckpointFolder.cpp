@@ -2,6 +2,7 @@
 
 #include "runtime/tensors/AdapterFiles.h"
 #include "support/Error.h"
+#include "support/Paths.h"
 
 #include <dirent.h>
 #include <sys/file.h>
@@ -11,23 +12,6 @@ namespace fs = std::filesystem;
 namespace mw {
 
 constexpr const char *kStepField = "meshwright_step";
-
-static bool isListed(const fs::path &path) {
-  std::error_code error;
-  return fs::exists(fs::symlink_status(path, error));
-}
-
-/// Empty if it cannot be read.
-static std::vector<fs::path> entriesOf(const fs::path &folder) {
-  std::error_code error;
-  return {fs::directory_iterator(folder, error), {}};
-}
-
-static void writeFile(const fs::path &path, std::string_view contents) {
-  AtomicFile file(path);
-  file.write(contents);
-  file.commit();
-}
 
 CheckpointFolder::CheckpointFolder(fs::path path, std::vector<CompanionFile> companions,
                                    bool isAdapter, bool resume)
@@ -69,7 +53,7 @@ void CheckpointFolder::claim(bool resume) {
   std::error_code error;
   if (root.empty())
     throw InputError("-o needs the name of a folder");
-  if (fs::is_directory(stateFolder(), error))
+  if (isFolder(stateFolder()))
     return;
   if (resume)
     refuse("no training run has saved here, so there is nothing to resume; drop --resume to begin");

@@ -2,6 +2,7 @@
 
 #include "ir/Program.h"
 #include "runtime/tensors/AdapterFiles.h"
+#include "support/Paths.h"
 
 namespace mw {
 
@@ -11,10 +12,8 @@ std::vector<CompanionFile> companionsOfCheckpoint(const TrainingStep &step) {
   if (!model.hasAdapter())
     return files;
   std::erase_if(files, std::mem_fn(&CompanionFile::definesModel));
-  std::error_code ignored;
-  std::string base = std::filesystem::is_directory(model.model, ignored)
-                         ? std::filesystem::canonical(model.model).string()
-                         : model.model;
+  std::string base =
+      isFolder(model.model) ? std::filesystem::canonical(model.model).string() : model.model;
   files.push_back({peft::kConfigFile,
                    model.adapter
                        ? std::string(MappedFile(*model.adapter / peft::kConfigFile).contents())

@@ -1,10 +1,10 @@
 #include "jobs/train/NonFinite.h"
 
 #include "ir/DataFlow.h"
+#include "ir/DeadCode.h"
 #include "ir/OpProperties.h"
 #include "ir/Program.h"
 #include "jobs/check/Intermediates.h"
-#include "passes/DeadCode.h"
 #include "runtime/tensors/StoredParts.h"
 #include "runtime/tensors/WeightName.h"
 

@@ -1,6 +1,7 @@
 #include "jobs/train/Progress.h"
 
 #include "runtime/tensors/MappedFile.h"
+#include "support/JsonDepth.h"
 
 #include "llvm/Support/JSON.h"
 
@@ -28,6 +29,7 @@ std::string Progress::print() const {
 
 Progress Progress::read(const std::filesystem::path &path) {
   MappedFile file(path);
+  limitJsonDepth(file.contents(), path);
   llvm::Expected<json::Value> record = json::parse(file.contents());
   if (!record)
     file.refuse("holds malformed JSON: " + llvm::toString(record.takeError()));

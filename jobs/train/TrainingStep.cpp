@@ -232,7 +232,7 @@ StepBuilder::Totals StepBuilder::differentiate(ValueRange inputs, ValueRange buf
   Value total = b.widen(b.reshape(result(loss.loss), {}));
   Totals totals{total, loss.targets
                            ? b.convert(b.reshape(result(*loss.targets), {}), b.getF64Type())
-                           : b.constant(RankedTensorType::get({}, b.getF64Type()), 1)};
+                           : b.scalarTensor(b.getF64Type(), 1)};
   Value objective = gain ? b.mul(total, b.convert(gain, elementOf(total))) : total;
   llvm::append_range(totals, GradientOp::create(b, objective, weights).getResults());
   if (loss.expertLoads)
@@ -247,8 +247,7 @@ StepBuilder::Totals StepBuilder::accumulate(ValueRange inputs, ValueRange buffer
   sumBatchTotals(inputs, buffers);
   enter("micro-batches");
   Type lossElement = getAccumulatorType(getElementTypeOrSelf(model.getResultTypes()[loss.loss]));
-  Totals first{b.constant(RankedTensorType::get({}, lossElement), 0),
-               b.constant(RankedTensorType::get({}, b.getF64Type()), 0)};
+  Totals first{b.scalarTensor(lossElement, 0), b.scalarTensor(b.getF64Type(), 0)};
   for (size_t weight = 0; weight < weights.size(); ++weight)
     first.push_back(b.constantLike(argument(State::Weight, weight), 0));
   if (loss.expertLoads)

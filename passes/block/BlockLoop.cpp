@@ -115,7 +115,7 @@ private:
   Value unstack(Value stack, Value whole) {
     size_t dim = dimOf(whole);
     if (!leads(whole, dim)) {
-      auto order = llvm::to_vector(llvm::seq(typeOf(stack).getRank()));
+      SmallVector<int64_t> order = allDimsOf(stack);
       std::rotate(order.begin(), order.begin() + 1, order.begin() + dim + 1);
       stack = outside.transpose(stack, order);
     }

@@ -1,7 +1,7 @@
 // Runs each wide region on a block of its tokens at a time.
 
+#include "ir/DeadCode.h"
 #include "ir/Types.h"
-#include "passes/DeadCode.h"
 #include "passes/Passes.h"
 #include "passes/block/BlockLoop.h"
 #include "passes/block/Tokens.h"

@@ -1,8 +1,8 @@
 // Replaces each mw.gradient by its backward pass.
 
+#include "ir/DeadCode.h"
 #include "ir/Phase.h"
 #include "ir/Program.h"
-#include "passes/DeadCode.h"
 #include "passes/Passes.h"
 #include "passes/attention/AttentionChoice.h"
 #include "passes/differentiate/BackwardPass.h"

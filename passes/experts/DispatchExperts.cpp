@@ -1,7 +1,7 @@
 // Takes the rows of grouped matmuls to the devices that have their experts, in the cheaper form.
 
+#include "ir/DeadCode.h"
 #include "ir/Program.h"
-#include "passes/DeadCode.h"
 #include "passes/Passes.h"
 #include "passes/experts/Dispatcher.h"
 

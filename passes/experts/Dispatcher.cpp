@@ -147,7 +147,7 @@ Value Dispatcher::rowsOf(RowTensor tensor, ArrayRef<Value> arrived) {
   }
   RowTensor sent{narrowed.lookup_or(tensor.value, tensor.value), tensor.rowDims};
   Value rows = b.reshape(arrived[1 + (llvm::find(inputs, sent) - inputs.begin())], rowShape(sent));
-  return b.broadcast(rows, shape, llvm::to_vector(llvm::seq(typeOf(rows).getRank())));
+  return b.broadcast(rows, shape, allDimsOf(rows));
 }
 
 void Dispatcher::compute(Round &round) {
@@ -275,8 +275,7 @@ void Dispatcher::run(const DispatchPlan &given) {
 
   SmallVector<Value> numbers;
   for (int64_t round : llvm::seq(plan->usualRounds))
-    numbers.push_back(b.constant(RankedTensorType::get({}, b.getI64Type()),
-                                 static_cast<double>(round * plan->capacity)));
+    numbers.push_back(b.scalarTensor(b.getI64Type(), static_cast<double>(round * plan->capacity)));
   SmallVector<Value> totals = runRounds(numbers);
   if (plan->mayOverflow())
     totals = addOverflow(totals);

@@ -3,8 +3,8 @@
 // Kernels are built beside the ops that they replace, which stay as they are until the end and are
 // then dead. So every decision is taken on the graph as it came.
 
+#include "ir/DeadCode.h"
 #include "ir/Letters.h"
-#include "passes/DeadCode.h"
 #include "passes/Passes.h"
 #include "passes/experts/ExpertSharding.h"
 #include "passes/fuse/RowOrder.h"
@@ -118,7 +118,7 @@ private:
   /// Combines `dims` of the op's operand, which become the last of the kernel's domain.
   MapKernelOp combine(Operation *op, Reduction reduction, ArrayRef<int64_t> dims) {
     Value input = op->getOperand(0);
-    auto order = llvm::to_vector(llvm::seq(typeOf(input).getRank()));
+    SmallVector<int64_t> order = allDimsOf(input);
     std::ranges::stable_partition(order,
                                   [&](int64_t dim) { return !llvm::is_contained(dims, dim); });
     SmallVector<int64_t> domain, placeOfDim(order.size());

@@ -1,8 +1,8 @@
 // Rewrites the program in the fewest kinds of op.
 
 #include "ir/CountedLoop.h"
+#include "ir/DeadCode.h"
 #include "ir/TensorBuilder.h"
-#include "passes/DeadCode.h"
 #include "passes/Passes.h"
 #include "passes/normalise/Decompose.h"
 #include "passes/normalise/ExpandClauses.h"

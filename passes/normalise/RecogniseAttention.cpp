@@ -5,8 +5,8 @@
 // - Masking decides which keys may be left out, and what becomes of a row that has none left.
 // - Rewrite builds the op.
 // - Backward does all that for attention that comes with its backward pass.
+#include "ir/DeadCode.h"
 #include "ir/Program.h"
-#include "passes/DeadCode.h"
 #include "passes/Passes.h"
 #include "passes/normalise/Decompose.h"
 #include "passes/normalise/recognise/Backward.h"

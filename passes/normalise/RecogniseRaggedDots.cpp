@@ -1,8 +1,8 @@
 // Rewrites the dense form in which JAX exports `ragged_dot` to mw.grouped_matmul.
 
+#include "ir/DeadCode.h"
 #include "ir/Letters.h"
 #include "ir/TensorBuilder.h"
-#include "passes/DeadCode.h"
 #include "passes/Passes.h"
 
 #include "mlir/IR/Matchers.h"

@@ -1,8 +1,8 @@
 // Rewrites a function over sharded tensors to the one that each device runs on its tiles.
 
+#include "ir/DeadCode.h"
 #include "ir/Letters.h"
 #include "ir/Program.h"
-#include "passes/DeadCode.h"
 #include "passes/Passes.h"
 #include "passes/experts/ExpertSharding.h"
 #include "passes/partition/AttentionKernels.h"
@@ -12,6 +12,7 @@
 #include "passes/recurrence/PrefixScan.h"
 #include "passes/reshard/ShardedType.h"
 #include "passes/stages/Stages.h"
+#include "sharding/Exchange.h"
 #include "sharding/Reshard.h"
 
 namespace mw {
@@ -250,7 +251,7 @@ private:
       std::string cause =
           llvm::formatv("the {0} moves elements along dimension {1}, which is on [{2}]",
                         op->getName().stripDialect(), dim, toString(to.sharding.dims[dim], b.mesh));
-      return b.wait(b.start(tile(op->getOperand(0)), planShift(b.mesh, from, to, offsets), cause));
+      return b.wait(b.start(tile(op->getOperand(0)), makeExchange(from, to, offsets), cause));
     }
     return {};
   }

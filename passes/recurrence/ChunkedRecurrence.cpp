@@ -18,8 +18,7 @@ Value ChunkedRecurrence::multiply(StringRef spec, Value lhs, Value rhs) {
 }
 
 Value ChunkedRecurrence::scale(Value tensor, Value factors) {
-  Value spread =
-      b.broadcast(factors, shapeOf(tensor), llvm::to_vector(llvm::seq(typeOf(factors).getRank())));
+  Value spread = b.broadcast(factors, shapeOf(tensor), allDimsOf(factors));
   return b.mul(b.widen(tensor), spread);
 }
 

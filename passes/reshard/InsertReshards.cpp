@@ -3,10 +3,10 @@
 // A result keeps the sharding that its op's layout gives it, partial or not, and moves only when a
 // user needs it otherwise. What propagation found serves as each tensor's claim on its ops.
 
+#include "ir/DeadCode.h"
 #include "ir/Program.h"
 #include "ir/State.h"
 #include "ir/TensorBuilder.h"
-#include "passes/DeadCode.h"
 #include "passes/Passes.h"
 #include "passes/attention/AttentionChoice.h"
 #include "passes/reshard/Accumulation.h"

@@ -1,8 +1,8 @@
 // Overlaps tensor parallelism's gathers with the matmuls that read the tokens.
 
+#include "ir/DeadCode.h"
 #include "ir/Program.h"
 #include "machine/Machine.h"
-#include "passes/DeadCode.h"
 #include "passes/Passes.h"
 #include "passes/block/TokenChunk.h"
 #include "passes/schedule/GatheredRegion.h"

@@ -1,8 +1,8 @@
 // Finds the stack of layers, and marks the loops over it as divided among the stages.
 
+#include "ir/DeadCode.h"
 #include "ir/Program.h"
 #include "ir/TensorBuilder.h"
-#include "passes/DeadCode.h"
 #include "passes/Passes.h"
 #include "passes/propagate/FactorGroup.h"
 #include "passes/propagate/Seeds.h"

@@ -1,9 +1,9 @@
 // Replaces each loop over micro-batches that has staged loops by a loop over the ticks of a
 // pipeline.
 
+#include "ir/DeadCode.h"
 #include "ir/Program.h"
 #include "ir/TensorBuilder.h"
-#include "passes/DeadCode.h"
 #include "passes/Passes.h"
 #include "passes/stages/MicroBatchLoop.h"
 #include "passes/stages/Stages.h"

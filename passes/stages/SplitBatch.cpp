@@ -76,7 +76,7 @@ static Shape withMicroBatches(ArrayRef<int64_t> shape, size_t dim, int64_t count
 }
 
 static Value moveDim(TensorBuilder &b, Value tensor, size_t from, size_t to) {
-  auto order = llvm::to_vector(llvm::seq(typeOf(tensor).getRank()));
+  SmallVector<int64_t> order = allDimsOf(tensor);
   order.erase(order.begin() + from);
   order.insert(order.begin() + to, static_cast<int64_t>(from));
   return b.transpose(tensor, order);

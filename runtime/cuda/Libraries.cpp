@@ -1,6 +1,7 @@
 #include "runtime/cuda/Libraries.h"
 
 #include "support/Installation.h"
+#include "support/Paths.h"
 
 #include <dlfcn.h>
 
@@ -41,12 +42,11 @@ Folders pathsIn(const char *variable) {
 }
 
 /// The entries of `folder` whose names begin with `prefix`, the last in the alphabet first.
-Folders entriesOf(const fs::path &folder, const std::string &prefix) {
+Folders entriesNamed(const fs::path &folder, const std::string &prefix) {
   Folders found;
-  std::error_code absent;
-  for (const fs::directory_entry &entry : fs::directory_iterator(folder, absent))
-    if (entry.path().filename().string().starts_with(prefix))
-      found.push_back(entry.path());
+  for (const fs::path &entry : entriesOf(folder))
+    if (entry.filename().string().starts_with(prefix))
+      found.push_back(entry);
   std::ranges::sort(found, std::greater());
   return found;
 }
@@ -71,7 +71,7 @@ Folders pythonFolders() {
   for (const fs::path &home : pathsIn("HOME"))
     prefixes.push_back(home / ".local");
   for (const fs::path &prefix : prefixes)
-    for (const fs::path &python : entriesOf(prefix / "lib", "python3"))
+    for (const fs::path &python : entriesNamed(prefix / "lib", "python3"))
       append(folders, {python / "site-packages", python / "dist-packages"});
   return folders;
 }
@@ -90,7 +90,7 @@ Folders foldersFor(const LibraryFacts &library, int major) {
                      packages / "nvidia" / library.pipFolder / "lib"});
   addToolkits(pathsIn("CONDA_PREFIX"));
   addToolkits({"/usr/local/cuda"});
-  addToolkits(entriesOf("/usr/local", "cuda-" + std::to_string(major)));
+  addToolkits(entriesNamed("/usr/local", "cuda-" + std::to_string(major)));
 #ifdef MW_CUDA_LIBRARY_DIR
   folders.emplace_back(MW_CUDA_LIBRARY_DIR);
 #endif
@@ -104,7 +104,7 @@ void preloadBuiltins(const SharedLibrary &nvrtc) {
   if (::dladdr(nvrtc.find("nvrtcVersion"), &where) == 0)
     return;
   for (const fs::path &file :
-       entriesOf(fs::path(where.dli_fname).parent_path(), "libnvrtc-builtins.so."))
+       entriesNamed(fs::path(where.dli_fname).parent_path(), "libnvrtc-builtins.so."))
     ::dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL);
 }
 
@@ -136,7 +136,7 @@ std::vector<std::string> candidateFiles(Library library, std::optional<int> driv
     std::string name = facts.file + ("." + std::to_string(facts.abi > 0 ? facts.abi : major));
     files.push_back(name);
     for (const fs::path &folder : foldersFor(facts, major))
-      if (std::error_code ignored; fs::exists(folder / name, ignored))
+      if (isPresent(folder / name))
         files.push_back(folder / name);
   }
   return files;

@@ -3,6 +3,7 @@
 #include "runtime/format/Manifest.h"
 #include "runtime/tensors/MappedFile.h"
 #include "support/Error.h"
+#include "support/Paths.h"
 
 #include <zlib.h>
 
@@ -34,7 +35,7 @@ uint32_t checksumOfFile(std::string_view bytes) {
 } // namespace
 
 bool ExecutableFile::isAt(const std::filesystem::path &path) {
-  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored))
+  if (!isRegularFile(path))
     return false;
   std::array<char, 8> start{};
   std::ifstream(path, std::ios::binary).read(start.data(), start.size());

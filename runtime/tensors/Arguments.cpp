@@ -50,13 +50,6 @@ static std::string spellInteger(WideInteger value) {
                    : std::to_string(static_cast<uint64_t>(value));
 }
 
-static Shape coordinatesOf(int64_t index, const Shape &shape) {
-  Shape coordinates = rowMajorStrides(shape);
-  for (size_t dim = 0; dim < shape.size(); ++dim)
-    coordinates[dim] = index / coordinates[dim] % shape[dim];
-  return coordinates;
-}
-
 static void checkValues(const std::string &subject, const StoredTensor &stored,
                         const AllowedValues &allowed) {
   // Bools are seen as bytes, since a kernel may rely on each being 0 or 1.

@@ -5,6 +5,7 @@
 #include "runtime/tensors/Json.h"
 #include "runtime/tensors/TensorFile.h"
 #include "support/Error.h"
+#include "support/Paths.h"
 #include "support/Spelling.h"
 
 namespace fs = std::filesystem;
@@ -29,12 +30,6 @@ constexpr auto kPrefixes = std::to_array<std::pair<std::string_view, std::string
     {"model.", "model.language_model."},
     {"model.", "model.text_model."},
 });
-
-/// A broken link counts, so that it is reported as such.
-static bool isListed(const fs::path &path) {
-  std::error_code error;
-  return fs::exists(fs::symlink_status(path, error));
-}
 
 /// Judged by the name alone, since the hub cache keeps every file as a link to another folder.
 static bool staysInFolder(const fs::path &name) {
@@ -66,7 +61,7 @@ static std::map<std::string, std::vector<std::string>> readIndex(const MappedFil
 }
 
 Checkpoint::Checkpoint(fs::path path) : location(std::move(path)) {
-  if (std::error_code error; !fs::is_directory(location, error))
+  if (!isFolder(location))
     addFile(location);
   else if (isListed(location / kIndex))
     addIndexed(location / kIndex);
@@ -97,7 +92,7 @@ void Checkpoint::addIndexed(const fs::path &index) {
   auto shards = readIndex(indexFile);
   std::vector<std::string> missing;
   for (const auto &[shard, weights] : shards)
-    if (std::error_code error; !fs::exists(location / shard, error))
+    if (!isPresent(location / shard))
       missing.push_back(shard);
   if (!missing.empty())
     indexFile.refuse("names files that are missing: " + join(missing, ", ") +

@@ -1,28 +1,15 @@
 // Turns the JSON parser's failures into messages.
 #include "runtime/tensors/Json.h"
 
-namespace mw {
+#include "support/JsonDepth.h"
+#include "support/Paths.h"
 
-/// Printing and copying a value recurse, so its depth is bounded before it exists.
-static void limitDepth(const MappedFile &file, std::string_view text) {
-  constexpr int kDeepest = 100;
-  bool inString = false;
-  for (size_t at = 0, depth = 0; at < text.size(); ++at) {
-    if (text[at] == '"')
-      inString = !inString;
-    else if (inString)
-      at += text[at] == '\\' ? 1 : 0;
-    else if (text[at] == ']' || text[at] == '}')
-      depth -= depth > 0 ? 1 : 0;
-    else if ((text[at] == '[' || text[at] == '{') && ++depth > kDeepest)
-      file.refuse("holds JSON that is nested more than " + std::to_string(kDeepest) + " deep");
-  }
-}
+namespace mw {
 
 nlohmann::json parseJsonObject(const MappedFile &file, std::string_view text) {
   if (text.size() > size_t{256} << 20)
     file.refuse("holds more than 256 MiB of JSON");
-  limitDepth(file, text);
+  limitJsonDepth(text, file.path());
   try {
     nlohmann::json value = nlohmann::json::parse(text);
     if (!value.is_object())
@@ -37,7 +24,7 @@ nlohmann::json parseJsonObject(const MappedFile &file, std::string_view text) {
 }
 
 std::optional<nlohmann::json> readJsonObjectIfThere(const std::filesystem::path &path) {
-  if (std::error_code ignored; !std::filesystem::exists(path, ignored))
+  if (!isPresent(path))
     return std::nullopt;
   MappedFile file(path);
   return parseJsonObject(file, file.contents());

@@ -30,12 +30,9 @@ std::vector<StoredPart> storedParts(const TensorSpec &spec) {
   int64_t offset = rows ? rows->first * elementCount(std::span(part.shape).subspan(1)) : 0;
   std::span<const int64_t> stack(spec.shape.data(), name.stackRank());
   std::vector<StoredPart> parts;
-  Shape indices(stack.size());
+
   for (int64_t layer = 0; layer < elementCount(stack); ++layer) {
-    int64_t rest = layer;
-    for (size_t dim = stack.size(); dim-- > 0; rest /= stack[dim])
-      indices[dim] = rest % stack[dim];
-    std::string tensor = name.tensorAt(indices);
+    std::string tensor = name.tensorAt(coordinatesOf(layer, stack));
     part.name = rows ? tensor + WeightName::spellRows(*rows) : tensor;
     parts.push_back({part, layer * elementCount(part.shape), tensor, offset});
   }

@@ -10,11 +10,12 @@ namespace mw {
 static_assert(std::endian::native == std::endian::little, "tensor files are little-endian");
 
 std::optional<int64_t> declaredBytes(DType dtype, const Shape &shape) {
+  // The strides of a tensor without elements must not overflow either.
   int64_t bytes = byteWidth(dtype);
   for (int64_t size : shape)
-    if (size < 0 || __builtin_mul_overflow(bytes, size, &bytes))
+    if (size < 0 || __builtin_mul_overflow(bytes, std::max<int64_t>(size, 1), &bytes))
       return std::nullopt;
-  return bytes;
+  return elementCount(shape) == 0 ? 0 : bytes;
 }
 
 const StoredTensor *findUsable(const StoredTensors &tensors, std::string_view name) {

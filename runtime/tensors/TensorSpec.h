@@ -33,7 +33,6 @@ struct TensorSpec {
   DType fileType() const { return unsignedType == DType::U64 ? DType::U64 : dtype; }
 
   bool isWeight() const { return storedShape.has_value(); }
-  bool isStacked() const { return isWeight() && name.find("{}") != std::string::npos; }
 };
 
 } // namespace mw

@@ -2,6 +2,7 @@
 
 #include "support/Error.h"
 #include "support/Installation.h"
+#include "support/Paths.h"
 #include "support/Spelling.h"
 
 namespace mw::xla {
@@ -17,8 +18,7 @@ static std::vector<std::string> findPythons() {
   std::filesystem::path checkout =
       std::filesystem::canonical(ownFile(), ignored).parent_path().parent_path().parent_path();
   std::vector<std::string> pythons{"python3"};
-  if (std::filesystem::path own = checkout / ".venv/bin/python";
-      std::filesystem::exists(own, ignored))
+  if (std::filesystem::path own = checkout / ".venv/bin/python"; isPresent(own))
     pythons.push_back(own);
   return pythons;
 }

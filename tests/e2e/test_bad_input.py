@@ -110,6 +110,15 @@ def test_a_token_out_of_range(refused, tmp_path, token):
     refused(tiny_model(tmp_path / "m"), rf"'input_ids'.*{token} at \[0, 2\].*60", inputs=inputs)
 
 
+def test_endlessly_nested_json(meshwright, tmp_path):
+    deep = tmp_path / "deep.json"
+    deep.write_text('{"a": ' + "[" * 10**6 + "]" * 10**6 + ', "b": 1, "c": 2}')
+    options = {"target": "cuda", "arch": "sm_80", "tilings": deep}
+    meshwright.fails("explain", PROGRAM, match="nested more than 100 deep", **options)
+    done = subprocess.run([meshwright.program, "diff", deep, deep], capture_output=True, text=True)
+    assert done.returncode == 2 and "deep.json: holds JSON that is nested" in done.stderr
+
+
 def test_an_unknown_rope_type(refused, tmp_path):
     model = tiny_model(tmp_path / "m", rope_scaling={"rope_type": "spiral", "factor": 2})
     refused(model, r"config\.json.*'rope_scaling.rope_type' is 'spiral'")

@@ -89,6 +89,21 @@ def test_it_trains_over_int4_on_simulated_cuda(meshwright, simulated, tmp_path):
     assert got["loss"] == pytest.approx(train(meshwright, model, **options)["loss"], rel=1e-4)
 
 
+def test_a_pattern_is_read_as_in_python(meshwright, tmp_path):
+    model = tiny_model(tmp_path / "model")
+    folder = train(meshwright, model, lora_targets="q_proj", **RUN).folder
+    config = json.loads((folder / "adapter_config.json").read_text())
+
+    def logits_under(**change):
+        (folder / "adapter_config.json").write_text(json.dumps(config | change))
+        return logits_of(meshwright, model, adapter=folder)
+
+    expected = logits_under(lora_alpha=30)
+    assert np.abs(expected - logits_under()).max() > 0.01
+    got = logits_under(alpha_pattern={r"layers\.\d+\.(?:self_attn)\.\w+?_proj": 30})
+    np.testing.assert_array_equal(got, expected)
+
+
 def test_what_is_not_honoured_is_refused_by_name(meshwright, tmp_path):
     model = tiny_model(tmp_path / "model")
     options = RUN | {"o": meshwright.path(), "lora_targets": "q_prj"}
@@ -100,7 +115,12 @@ def test_what_is_not_honoured_is_refused_by_name(meshwright, tmp_path):
     meshwright.fails("merge", model, adapter=folder, o=model, match="is in use")
 
     config = json.loads((folder / "adapter_config.json").read_text())
-    for change, reason in [({"use_dora": True}, "use_dora"), ({"r": 5}, "has shape")]:
+    for change, reason in [
+        ({"use_dora": True}, "use_dora"),
+        ({"r": 5}, "has shape"),
+        ({"alpha_pattern": {"[q_proj": 1}}, r"alpha_pattern.\[q_proj' is not a regular expression"),
+        ({"rank_pattern": {"q_proj": 0.5}}, "rank_pattern.q_proj' is 0.5, but must be a whole"),
+    ]:
         (folder / "adapter_config.json").write_text(json.dumps(config | change))
         meshwright.fails("run", model, adapter=folder, match=reason)
     (folder / "adapter_config.json").write_text(json.dumps(config))

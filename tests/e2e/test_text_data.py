@@ -13,6 +13,7 @@ DOCUMENTS = ["the class of café", "Objects\nisn't {x}", "7 == 2024 你好世界
 RECORDS = [{"text": text, "id": number} for number, text in enumerate(DOCUMENTS)]
 LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
 ARRAY = json.dumps(RECORDS, indent=2, ensure_ascii=False)
+DEEP = b"[" * 10**6 + b"]" * 10**6
 
 
 @pytest.fixture
@@ -78,6 +79,8 @@ def test_parquet_is_read_by_pyarrow(meshwright, folder, evaluate, clean, tmp_pat
         ("a.json", ARRAY.encode()[:-9], "is not JSON"),
         ("a.jsonl.gz", gzip.compress(LINES.encode(), mtime=0)[:-20], "cannot be read"),
         ("a.jsonl", b"\n", "holds no text"),
+        ("a.jsonl", b'{"messages": ' + DEEP + b"}", "line 1: .*nested more than 100 deep"),
+        ("a.json", DEEP, ".*nested more than 100 deep"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

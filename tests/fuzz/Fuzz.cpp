@@ -3,6 +3,7 @@
 
 #include "codegen/cuda/TilingTable.h"
 #include "compiler/Diagnostics.h"
+#include "compiler/report/ReportJson.h"
 #include "frontends/huggingface/Import.h"
 #include "frontends/onnx/Import.h"
 #include "frontends/stablehlo/Import.h"
@@ -10,17 +11,23 @@
 #include "ir/Admission.h"
 #include "ir/Program.h"
 #include "jobs/corpus/Corpus.h"
+#include "jobs/corpus/RecordEncoder.h"
 #include "jobs/corpus/Records.h"
 #include "jobs/execute/Execute.h"
 #include "jobs/model/Selection.h"
+#include "jobs/report/Difference.h"
 #include "jobs/report/Text.h"
+#include "jobs/tokenizer/Documents.h"
 #include "jobs/tokenizer/GenerationConfig.h"
 #include "jobs/tokenizer/Tokenizer.h"
 #include "jobs/train/Progress.h"
 #include "machine/MachineFile.h"
+#include "runtime/tensors/Checkpoint.h"
 #include "runtime/tensors/NarrowName.h"
+#include "runtime/tensors/WeightName.h"
 #include "sharding/Parse.h"
 #include "support/Error.h"
+#include "support/Request.h"
 #include "tests/unit/support/ScratchFolder.h"
 
 #include "mlir/IR/Verifier.h"
@@ -34,6 +41,18 @@ namespace {
 std::filesystem::path save(const char *name, std::string_view bytes) {
   static const ScratchFolder folder;
   return folder.write(name, bytes);
+}
+
+/// Saves the parts of `bytes`, which zero bytes separate, as these JSON files, and gives the
+/// folder.
+std::filesystem::path saveEach(ArrayRef<const char *> names, StringRef bytes) {
+  std::filesystem::path last;
+  for (const char *name : names) {
+    auto [part, rest] = bytes.split('\0');
+    last = save(name, part.empty() ? "{}" : part);
+    bytes = rest;
+  }
+  return last.parent_path();
 }
 
 template <typename Read>
@@ -65,21 +84,35 @@ void fuzzConfig(std::string_view bytes) {
   });
 }
 
-/// Both safetensors and npz.
+/// Safetensors, npz, or the index of a checkpoint.
 void fuzzTensors(std::string_view bytes) {
-  TensorFile file(save("tensors", bytes));
-  for (const std::string &name : file.names())
-    file.at(name).read().toDoubles();
+  std::filesystem::path path = save("tensors", bytes);
+  if (bytes.starts_with("{\""))
+    path = save("model.safetensors.index.json", bytes).parent_path();
+  Checkpoint checkpoint(path);
+  for (const auto &[name, tensor] : checkpoint.all())
+    checkpoint.find(name)->read().toDoubles();
 }
 
 void fuzzTokenizer(std::string_view bytes) {
-  auto tokenizer = text::Tokenizer::open(save("tokenizer.json", bytes).parent_path());
+  std::filesystem::path folder = saveEach(
+      {"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "config.json"}, bytes);
+  text::ChatTemplate::existsIn(folder);
+  auto tokenizer = text::Tokenizer::open(folder);
   for (text::Token token : tokenizer.encode("Hello,  wörld <s> 123\n日本"))
     tokenizer.bytesOf(token);
 }
 
-/// The checksum is put right, or nothing would get past it. No code is run.
+void fuzzReport(std::string_view bytes) {
+  if (std::optional<Report> report = parseReport(bytes, "fuzz"))
+    toText(Difference(*report, *report));
+}
+
+/// Or only the report that one holds. The checksum is put right, or nothing would get past it. No
+/// code is run.
 void fuzzExecutable(std::string_view bytes) {
+  if (bytes.starts_with('{'))
+    return fuzzReport(bytes);
   constexpr size_t kChecksum = 12, kChecked = 16;
   std::string file(bytes);
   if (file.size() > kChecked) {
@@ -93,10 +126,15 @@ void fuzzExecutable(std::string_view bytes) {
 /// The first byte chooses the kind of file.
 void fuzzRecords(std::string_view bytes) {
   constexpr std::array kNames{"data.json", "data.jsonl", "data.txt", "data.json.gz"};
-  if (!bytes.empty())
-    text::forEachRecord(
-        save(kNames[static_cast<uint8_t>(bytes[0]) % kNames.size()], bytes.substr(1)),
-        [](const text::Record &) {});
+  static const auto tokenizer = text::Tokenizer::open(saveEach(
+      "tokenizer.json", R"({"model": {"vocab": {"a": 0, "b": 1, "ab": 2}, "merges": ["a b"]}})"));
+  if (bytes.empty())
+    return;
+  std::filesystem::path path =
+      save(kNames[static_cast<uint8_t>(bytes[0]) % kNames.size()], bytes.substr(1));
+  text::RecordEncoder encoder({path.parent_path(), tokenizer, /*documentEnd=*/1});
+  text::forEachRecord(path, [&](const text::Record &record) { encoder.encode(record, "fuzz", 0); });
+  text::readDocuments(path);
 }
 
 void fuzzCorpus(std::string_view bytes) {
@@ -114,14 +152,19 @@ void fuzzAdapter(std::string_view bytes) {
 
 void fuzzGenerationConfig(std::string_view bytes) {
   std::vector<float> logits(8);
-  text::GenerationConfig::read(save("generation_config.json", bytes).parent_path())
-      .adjust(logits, std::array<int64_t, 4>{1, 2, 1, 2}, /*generated=*/0);
+  auto config =
+      text::GenerationConfig::read(saveEach({"generation_config.json", "config.json"}, bytes));
+  config.adjust(logits, std::array<int64_t, 4>{1, 2, 1, 2}, /*generated=*/0);
+  config.notesUnder({.temperature = 1});
 }
 
 /// As the name of an argument, and as a selection of arguments.
 void fuzzNames(std::string_view bytes) {
   if (std::optional<NarrowName> name = NarrowName::parse(bytes))
     name->sources();
+  WeightName weight(bytes);
+  weight.tensorAt(Shape(weight.stackRank(), 3));
+  weight.shapeTakenFrom({64, 8});
   Selector{"an argument", {{"arg0", DType::F32, {2}}, {"arg1", DType::F32, {2}}}}.select("--frozen",
                                                                                          bytes);
 }
@@ -139,8 +182,14 @@ void fuzzRules(std::string_view bytes) {
     parseRules(bytes);
 }
 
-void fuzzMesh(std::string_view bytes) {
-  parseMesh(bytes, bytes.size() % 2 ? std::optional(8) : std::nullopt);
+/// A mesh, or by its length the value of another kind of option.
+void fuzzOptions(std::string_view bytes) {
+  Setting setting{"--fuzz", {std::string(bytes)}};
+  const std::array<std::function<void()>, 7> readers{
+      [&] { parseMesh(bytes); },     [&] { parseMesh(bytes, 8); }, [&] { setting.count(); },
+      [&] { setting.bytes(); },      [&] { setting.fraction(); },  [&] { setting.isOn(); },
+      [&] { setting.assignments(); }};
+  readers[bytes.size() % readers.size()]();
 }
 
 } // namespace
@@ -156,7 +205,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
           {"config", fuzzConfig},
           {"tensors", fuzzTensors},
           {"rules", fuzzRules},
-          {"mesh", fuzzMesh},
+          {"options", fuzzOptions},
           {"tokenizer", fuzzTokenizer},
           {"executable", fuzzExecutable},
           {"machine", fuzzMachine},

@@ -56,13 +56,10 @@ ExitStatus importCommand(const Request &request) {
   if (auto placement = request.read<PlacementOptions>();
       placement.mesh || placement.rules || placement.devices)
     warn(place(model.module(), placement));
-  if (std::optional<std::string> path = request.get("output")) {
-    AtomicFile file(Processes::job().outputPath(*path));
-    file.write(model.print());
-    file.commit();
-  } else {
+  if (std::optional<std::string> path = request.get("output"))
+    writeFile(Processes::job().outputPath(*path), model.print());
+  else
     print(model.print());
-  }
   return Done;
 }
 

@@ -46,7 +46,7 @@ Report readReport(const std::string &path) {
   if (ExecutableFile::isAt(path))
     return readCompilation(path).report;
   MappedFile file(path);
-  std::optional<Report> report = parseReport(file.contents());
+  std::optional<Report> report = parseReport(file.contents(), path);
   if (!report)
     file.refuse("is not a report; `meshwright explain --json` prints one");
   return *report;

@@ -5,8 +5,8 @@
 #include "jobs/options/JobOptions.h"
 #include "jobs/report/Json.h"
 #include "jobs/tokenizer/Documents.h"
-#include "jobs/tokenizer/Unicode.h"
 #include "runtime/tensors/Safetensors.h"
+#include "support/text/Unicode.h"
 
 #include "llvm/Support/JSON.h"
 

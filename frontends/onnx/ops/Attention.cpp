@@ -232,14 +232,13 @@ static Value rotaryEmbedding(NodeSite &n) {
     }
     return b.broadcast(n.broadcast(cache, {shape[0], shape[1], rotated / 2}), paired, {0, 1, pair});
   };
-  Value pairs = b.reshape(sliceAlong(b, x, 3, 0, rotated), paired);
+  Value pairs = b.reshape(b.sliceAlong(x, 3, 0, rotated), paired);
   Value other = ReverseOp::create(b, pairs, side);
-  Value orthogonal =
-      b.select(b.equal(b.iota(paired, side), 0), b.apply<arith::NegFOp>(other), other);
+  Value orthogonal = b.select(b.equal(b.iota(paired, side), 0), b.negate(other), other);
   Value cosines = b.mul(pairs, phases(1));
   shape[3] = rotated;
   Value y = b.reshape(b.add(cosines, b.mul(orthogonal, phases(2))), shape);
-  return likeInput(n, concatenate(n, {y, sliceAlong(b, x, 3, rotated, size - rotated)}, 3));
+  return likeInput(n, concatenate(n, {y, b.sliceAlong(x, 3, rotated, size - rotated)}, 3));
 }
 
 Translations attentionOps() {

@@ -118,14 +118,14 @@ public:
       n.indices(0);
       limit = b.convert(n.scalar(0), b.getI64Type());
     }
-    condition = n.has(1) ? asCondition(n, n.any(1)) : scalar(b.getI1Type(), 1);
+    condition = n.has(1) ? asCondition(n, n.any(1)) : b.scalarTensor(b.getI1Type(), 1);
   }
 
   /// As an `mw.scan` if the trip count is known, and otherwise as an `mw.while`.
   SmallVector<Value> rolled() {
     n.require(llvm::all_of(inits, hasElements),
               "it carries a sequence or a tensor without elements");
-    SmallVector<Value> carries{nullptr, scalar(b.getI64Type(), 0)};
+    SmallVector<Value> carries{nullptr, b.scalarTensor(b.getI64Type(), 0)};
     carries[0] = goesOn(condition, carries[1]);
     llvm::append_range(carries, inits);
     auto loop = WhileOp::create(b, carries);
@@ -168,7 +168,7 @@ public:
       n.require(iteration < kMaxUnrolledIterations,
                 "it has more than " + Twine(kMaxUnrolledIterations) + " iterations");
       SmallVector<Value> next =
-          iterate(scalar(b.getI64Type(), static_cast<double>(iteration)), carries);
+          iterate(b.scalarTensor(b.getI64Type(), static_cast<double>(iteration)), carries);
       again = next[0];
       carries = llvm::to_vector(ArrayRef(next).slice(1, inits.size()));
       for (auto [stack, slice] : llvm::zip(slices, llvm::drop_begin(next, 1 + inits.size())))
@@ -184,17 +184,13 @@ public:
 private:
   bool hasScanOutputs() const { return n.outputs.size() > inits.size(); }
 
-  Value scalar(Type element, double value) {
-    return b.constant(RankedTensorType::get({}, element), value);
-  }
-
   Value goesOn(Value again, Value iteration) {
     return limit ? b.both(again, b.less(iteration, limit)) : again;
   }
 
   /// The body's outputs. Its condition is ignored if the node has none.
   SmallVector<Value> iterate(Value iteration, ValueRange carries) {
-    SmallVector<Value> arguments{iteration, scalar(b.getI1Type(), 1)};
+    SmallVector<Value> arguments{iteration, b.scalarTensor(b.getI1Type(), 1)};
     for (auto [argument, input] : llvm::zip(arguments, body.inputs))
       if (input.shape && input.shape->size() == 1)
         argument = b.reshape(argument, 1);

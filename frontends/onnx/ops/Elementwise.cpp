@@ -41,10 +41,6 @@ static Value variadic(NodeSite &n) {
   return result;
 }
 
-static Value negate(TensorBuilder &b, Value x) {
-  return elementOf(x).isFloat() ? b.apply<arith::NegFOp>(x) : b.sub(b.constantLike(x, 0), x);
-}
-
 static Value invert(NodeSite &n) {
   return n.b.apply<arith::XOrIOp>(n.any(0), n.b.constantLike(n.any(0), -1));
 }
@@ -61,8 +57,6 @@ static Value sign(NodeSite &n) {
   return b.select(b.less(zero, x), b.constantLike(x, 1),
                   b.select(b.less(x, zero), b.constantLike(x, -1), x));
 }
-
-static Value reciprocal(TensorBuilder &b, Value x) { return b.div(b.constantLike(x, 1), x); }
 
 static Value power(NodeSite &n) {
   TensorBuilder &b = n.b;
@@ -236,11 +230,11 @@ Translations elementwiseOps() {
       {"Mish", activation<mish>},
       {"Mod", modulo},
       {"Mul", binary<&B::mul>},
-      {"Neg", [](NodeSite &n) { return negate(n.b, n.any(0)); }},
+      {"Neg", [](NodeSite &n) { return n.b.negate(n.any(0)); }},
       {"Not", invert},
       {"Or", bitwise<arith::OrIOp>},
       {"Pow", power},
-      {"Reciprocal", [](NodeSite &n) { return reciprocal(n.b, anyFloats(n)); }},
+      {"Reciprocal", [](NodeSite &n) { return n.b.reciprocal(anyFloats(n)); }},
       {"Relu", relu},
       {"Round", unary<math::RoundEvenOp>},
       {"Sigmoid", activation<sigmoid>},

@@ -28,7 +28,7 @@ static Value gatherAlong(NodeSite &n) {
 
   Value indices = fromStart(n, n.indices(1), size);
   if (std::optional<double> only = getSplat(n.input(1)); only && elementCount(inserted) == 1)
-    return n.b.reshape(sliceAlong(n.b, n.input(0), dim, (int64_t(*only) + size) % size, 1), shape);
+    return n.b.reshape(n.b.sliceAlong(n.input(0), dim, (int64_t(*only) + size) % size, 1), shape);
   std::string result = Subscripts::alphabet(shape.size()), source = result;
   source.replace(dim, inserted.size(), "z");
   return n.b.gather(source + "," + result.substr(dim, inserted.size()) + "->" + result, table,
@@ -66,7 +66,7 @@ static std::pair<Lookup, Shape> coordinatesLookup(NodeSite &n, int64_t batchDims
     if (dim < batchDims) {
       lookup.dims.push_back({{}, dim});
     } else if (dim < batchDims + shapeOf(indices).back()) {
-      Value coordinate = n.b.reshape(sliceAlong(n.b, indices, last, dim - batchDims, 1), points);
+      Value coordinate = n.b.reshape(n.b.sliceAlong(indices, last, dim - batchDims, 1), points);
       lookup.dims.push_back({fromStart(n, coordinate, table[dim])});
     } else {
       lookup.dims.push_back({{}, entries.size()});

@@ -134,7 +134,7 @@ static SmallVector<Value> splitAlong(NodeSite &n, int64_t dim, const Shape &size
   for (int64_t size : sizes) {
     if (size < 0 || size > whole - start)
       break;
-    parts.push_back(sliceAlong(n.b, x, dim, start, size));
+    parts.push_back(n.b.sliceAlong(x, dim, start, size));
     start += size;
   }
   if (parts.size() != sizes.size() || start != whole)
@@ -231,9 +231,8 @@ static Value padEdges(NodeSite &n) {
 
   StringRef mode = n.choice("mode", {"constant", "reflect", "edge", "wrap"});
   if (mode == "constant") {
-    Value fill = n.has(2) && !isEmpty(n.any(2))
-                     ? n.b.convert(n.scalar(2), elementOf(x))
-                     : n.b.constant(RankedTensorType::get({}, elementOf(x)), 0);
+    Value fill = n.has(2) && !isEmpty(n.any(2)) ? n.b.convert(n.scalar(2), elementOf(x))
+                                                : n.b.scalarTensor(elementOf(x), 0);
     return isEmpty(x) || isEmpty(shape) ? n.broadcast(fill, shape) : pad(n.b, x, padding, fill);
   }
   x = n.input(0);
@@ -244,7 +243,7 @@ static Value padEdges(NodeSite &n) {
     int64_t kept =
         shapeOf(x)[dim] + std::min<int64_t>(edges.low, 0) + std::min<int64_t>(edges.high, 0);
     n.require(kept > 0 && shape[dim] > 0, "it crops all that it could repeat");
-    x = sliceAlong(n.b, x, static_cast<int64_t>(dim), std::max<int64_t>(-edges.low, 0), kept);
+    x = n.b.sliceAlong(x, static_cast<int64_t>(dim), std::max<int64_t>(-edges.low, 0), kept);
     Value place = n.b.add(n.b.iota(shape[dim], 0), double(-std::max<int64_t>(edges.low, 0)));
     x = n.b.take(x, dim, sourceOf(n.b, place, shapeOf(x)[dim], mode));
   }

@@ -164,7 +164,7 @@ static Value loss(NodeSite &n) {
     weights = b.gather("z," + letters + "->" + letters, perClass, labels);
     picked = b.mul(picked, weights);
   }
-  Value terms = b.apply<arith::NegFOp>(picked);
+  Value terms = b.negate(picked);
   if (const auto *label = n.find<int64_t>("ignore_index")) {
     n.require(*label >= -kMaxDimension && *label <= kMaxDimension, "its ignore_index is too large");
     Value ignored = b.equal(labels, double(*label)), zero = b.constantLike(terms, 0);

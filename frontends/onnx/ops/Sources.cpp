@@ -21,7 +21,7 @@ static Value constant(NodeSite &n) {
   if (const auto *list = n.find<Shape>("value_ints"))
     return integers(n.b, std::ssize(*list), *list);
   if (const auto *number = n.find<double>("value_float"))
-    return n.b.constant(RankedTensorType::get({}, n.b.getF32Type()), *number);
+    return n.b.scalarTensor(n.b.getF32Type(), *number);
   const auto *list = n.find<std::vector<double>>("value_floats");
   if (!list)
     n.refuse("its value must be numbers or a dense tensor");

@@ -50,14 +50,6 @@ inline Value reshape(TensorBuilder &b, Value tensor, ArrayRef<int64_t> shape) {
   return b.reshape(earlier ? earlier.getInput() : tensor, shape);
 }
 
-/// The part of one dimension from `start` on.
-inline Value sliceAlong(TensorBuilder &b, Value tensor, int64_t dim, int64_t start, int64_t size) {
-  Shape offsets(rankOf(tensor)), shape = shapeOf(tensor).vec();
-  offsets[dim] = start;
-  shape[dim] = size;
-  return b.slice(tensor, offsets, shape);
-}
-
 /// The inputs may be empty.
 Value concatenate(NodeSite &n, ValueRange inputs, int64_t dim);
 

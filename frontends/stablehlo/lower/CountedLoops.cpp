@@ -2,8 +2,7 @@
 
 #include "frontends/lowering/DynamicSlices.h"
 #include "ir/CountedLoop.h"
-
-#include "mlir/IR/Iterators.h"
+#include "ir/DeadCode.h"
 
 namespace mw::stablehlo {
 
@@ -240,10 +239,7 @@ SmallVector<Value> ScanRaiser::raise() {
     stackTypes.push_back(RankedTensorType::get(shape, elementOf(loop.getResult(stacked.back()))));
   }
   yield->setOperand(0, loop.getInits().front());
-  loop.getBody()->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    if (isOpTriviallyDead(op))
-      op->erase();
-  });
+  eraseDeadOps(loop);
   if (counter.hasOneUse() && yield->getOperand(counter.getArgNumber()).hasOneUse())
     llvm::erase(kept, counter.getArgNumber());
 

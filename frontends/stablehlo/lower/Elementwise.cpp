@@ -100,9 +100,8 @@ static Values shift(OpSite &site, StringRef name) {
 }
 
 static Values negate(OpSite &site) {
-  if (site.elementKind(1) == ElementKind::Float)
-    return {site.b.apply<arith::NegFOp>(site[0])};
-  return {site.b.sub(site.b.constantLike(site[0], 0), site[0])};
+  site.elementKind(1);
+  return {site.b.negate(site[0])};
 }
 
 static Values complement(OpSite &site) {

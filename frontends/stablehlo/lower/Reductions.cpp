@@ -156,13 +156,10 @@ static Values selectAndScatter(OpSite &site) {
   if (dims.empty())
     dims.push_back(0);
 
-  auto scalar = [&](Type element, double value) {
-    return b.constant(RankedTensorType::get({}, element), value);
-  };
-  Values best{operand}, fills{scalar(elementOf(operand), 0)};
+  Values best{operand}, fills{b.scalarTensor(elementOf(operand), 0)};
   for (size_t dim : dims) {
     best.push_back(b.iota(shape, dim));
-    fills.push_back(scalar(b.getI64Type(), -1));
+    fills.push_back(b.scalarTensor(b.getI64Type(), -1));
   }
   auto choose = [&](ValueRange lhs, ValueRange rhs) {
     Values selected = site.importer.mapRegion(site.region(0), {lhs[0], rhs[0]});

@@ -27,7 +27,7 @@ public:
     if (isUnsigned(site.op->getOperand(key.operand)))
       masks.push_back(b.identity(RankedTensorType::get({}, elementOf(tensor)), Combiner::Max));
     if (isReversed)
-      masks.push_back(b.constant(RankedTensorType::get({}, elementOf(tensor)), -1));
+      masks.push_back(b.scalarTensor(elementOf(tensor), -1));
     tensor = flipBits(tensor);
   }
 

@@ -16,16 +16,14 @@ static Value polynomial(TensorBuilder &b, Value x, ArrayRef<double> coefficients
   return sum;
 }
 
-static Value negate(TensorBuilder &b, Value x) { return b.apply<arith::NegFOp>(x); }
 static Value oneMinus(TensorBuilder &b, Value x) { return b.sub(b.constantLike(x, 1), x); }
-static Value reciprocal(TensorBuilder &b, Value x) { return b.div(b.constantLike(x, 1), x); }
 
 /// The single-precision approximation of M. Giles, "Approximating the erfinv function", on which
 /// the values of `jax.random.normal` depend. Newton's method refines it for f64.
 Value inverseErf(TensorBuilder &b, Value given) {
   Value x = b.convert(given, getAccumulatorType(elementOf(given)));
   Value size = b.apply<math::AbsFOp>(x);
-  Value w = negate(b, b.apply<math::Log1pOp>(b.mul(x, negate(b, x))));
+  Value w = b.negate(b.apply<math::Log1pOp>(b.mul(x, b.negate(x))));
   Value centre =
       polynomial(b, b.add(w, -2.5),
                  {2.81022636e-08, 3.43273939e-07, -3.5233877e-06, -4.39150654e-06, 0.00021858087,
@@ -63,7 +61,7 @@ struct GammaArgument {
   GammaArgument(TensorBuilder &b, Value given)
       : x(b.convert(given, b.getF64Type())), reflected(b.less(x, 0.5)),
         z(b.select(reflected, oneMinus(b, x), x)), far(b.add(z, kShift)),
-        inverseSquare(reciprocal(b, b.mul(far, far))),
+        inverseSquare(b.reciprocal(b.mul(far, far))),
         angle(b.select(reflected, b.mul(b.sub(x, b.apply<math::RoundEvenOp>(x)), pi), 1)) {}
 
   Value x, reflected, z, far, inverseSquare;
@@ -84,7 +82,7 @@ Value logGamma(TensorBuilder &b, Value x) {
   for (int shift = 0; shift < GammaArgument::kShift; ++shift)
     y = b.sub(y, log(b.add(at.z, shift)));
   Value sine = b.apply<math::AbsFOp>(b.apply<math::SinOp>(at.angle));
-  y = b.select(at.reflected, negate(b, b.add(log(b.div(sine, pi)), y)), y);
+  y = b.select(at.reflected, b.negate(b.add(log(b.div(sine, pi)), y)), y);
   y = b.select(b.apply<math::IsInfOp>(at.x), b.constantLike(y, HUGE_VAL), y);
   return b.convert(y, elementOf(x));
 }
@@ -93,10 +91,10 @@ Value digamma(TensorBuilder &b, Value x) {
   GammaArgument at(b, x);
   Value series =
       polynomial(b, at.inverseSquare, {1. / 132, -1. / 240, 1. / 252, -1. / 120, 1. / 12, 0});
-  Value y = b.sub(b.apply<math::LogOp>(at.far), b.add(b.mul(reciprocal(b, at.far), 0.5), series));
+  Value y = b.sub(b.apply<math::LogOp>(at.far), b.add(b.mul(b.reciprocal(at.far), 0.5), series));
   for (int shift = 0; shift < GammaArgument::kShift; ++shift)
-    y = b.sub(y, reciprocal(b, b.add(at.z, shift)));
-  Value mirrored = b.sub(y, b.mul(reciprocal(b, b.apply<math::TanOp>(at.angle)), pi));
+    y = b.sub(y, b.reciprocal(b.add(at.z, shift)));
+  Value mirrored = b.sub(y, b.mul(b.reciprocal(b.apply<math::TanOp>(at.angle)), pi));
   mirrored = b.select(b.equal(at.angle, 0), b.constantLike(y, NAN), mirrored);
   return b.convert(b.select(at.reflected, mirrored, y), elementOf(x));
 }

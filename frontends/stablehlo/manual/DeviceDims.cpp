@@ -3,6 +3,8 @@
 #include "frontends/stablehlo/Messages.h"
 #include "ir/Program.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
 namespace mw::stablehlo {
 
 static Shape concatenated(ArrayRef<int64_t> front, ArrayRef<int64_t> back) {
@@ -14,13 +16,6 @@ static Shape concatenated(ArrayRef<int64_t> front, ArrayRef<int64_t> back) {
 static Shape countUpTo(int64_t begin, int64_t end) {
   auto numbers = llvm::seq(begin, end);
   return {numbers.begin(), numbers.end()};
-}
-
-static Shape inverseOf(ArrayRef<int64_t> order) {
-  Shape inverse(order.size());
-  for (auto [place, dim] : llvm::enumerate(order))
-    inverse[dim] = static_cast<int64_t>(place);
-  return inverse;
 }
 
 Shape DeviceDims::all() const {
@@ -209,8 +204,8 @@ Value DeviceDims::inGroups(TensorBuilder &b, Operation *collective, ArrayRef<int
     if (shapeOf(result)[1] == 1)
       std::fill(lead.end() - std::ssize(*dims), lead.end(), 1);
     result = b.reshape(result, concatenated(lead, local));
-    return b.transpose(
-        result, concatenated(inverseOf(order), countUpTo(count(), typeOf(result).getRank())));
+    return b.transpose(result, concatenated(invertPermutationVector(order),
+                                            countUpTo(count(), typeOf(result).getRank())));
   }
 
   // Any other groups are brought together by a lookup.
@@ -223,7 +218,7 @@ Value DeviceDims::inGroups(TensorBuilder &b, Operation *collective, ArrayRef<int
   Value flat = b.reshape(spread(b, x, all()), concatenated(total, shapeOf(x).drop_front(count())));
   Value result = runInGroups(b, collective, grouped(fetch(b, flat, order.getArrayRef()), total));
   int64_t members = shapeOf(result)[1];
-  Shape places = inverseOf(order.getArrayRef());
+  SmallVector<int64_t> places = invertPermutationVector(order.getArrayRef());
   for (int64_t &place : places)
     place = place / size * members + place % members;
   result = fetch(b, b.reshape(result, concatenated(total / size * members, local)), places);

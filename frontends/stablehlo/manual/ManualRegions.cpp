@@ -178,7 +178,7 @@ private:
 
   /// Moves a stack's first dimension before its device dimensions, or back.
   Value moveIterations(Value stack, bool toFront) {
-    auto order = llvm::to_vector(llvm::seq(typeOf(stack).getRank()));
+    SmallVector<int64_t> order = allDimsOf(stack);
     std::rotate(order.begin(), order.begin() + (toFront ? dims.count() : 1),
                 order.begin() + dims.count() + 1);
     return b.transpose(stack, order);

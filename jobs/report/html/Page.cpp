@@ -4,6 +4,7 @@
 #include "jobs/report/html/Drawings.h"
 #include "jobs/report/systems/OtherSystems.h"
 #include "support/EmbeddedFile.h"
+#include "support/Paths.h"
 #include "support/Quantity.h"
 #include "support/Spelling.h"
 
@@ -36,9 +37,8 @@ std::string sourceLine(const std::string &location) {
   size_t colon = location.find(':');
   std::filesystem::path path = location.substr(0, colon);
   int64_t number = 0;
-  if (std::error_code ignored; colon == std::string::npos ||
-                               (path.extension() != ".mlir" && path.extension() != ".py") ||
-                               !std::filesystem::is_regular_file(path, ignored))
+  if (colon == std::string::npos || (path.extension() != ".mlir" && path.extension() != ".py") ||
+      !isRegularFile(path))
     return "";
   std::from_chars(&location[colon] + 1, location.data() + location.size(), number);
   std::ifstream file(path);

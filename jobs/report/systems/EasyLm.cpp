@@ -10,7 +10,7 @@ std::string spellForEasyLm(const Recipe &recipe) {
   bool isLwm = mesh.find("sp").has_value();
   std::vector<std::string> sizes;
   for (const char *axis : {"dp", "fsdp", "tp", "sp"})
-    sizes.push_back(std::to_string(mesh.find(axis).value_or(Axis()).size));
+    sizes.push_back(std::to_string(mesh.sizeOf(axis)));
   sizes.resize(isLwm ? 4 : 3);
   std::string text =
       "  --mesh_dim='" + join(sizes, ",") + "'" + (isLwm ? "  (in LWM, which adds sp)\n" : "\n");

@@ -4,15 +4,11 @@
 
 namespace mw {
 
-static int64_t axisSizeIn(const Report &report, const char *axis) {
-  return report.mesh.find(axis).value_or(Axis()).size;
-}
-
 Recipe::Recipe(const Ranking::Candidate &plan, const Machine &machine)
-    : report(plan.report), rules(plan.rules), machine(machine), dp(axisSizeIn(report, "dp")),
-      pp(axisSizeIn(report, kStageAxis)), fsdp(axisSizeIn(report, "fsdp")),
-      ep(axisSizeIn(report, kExpertMeshAxis)), sp(axisSizeIn(report, "sp")),
-      tp(axisSizeIn(report, "tp")), microBatches(plan.microBatches) {
+    : report(plan.report), rules(plan.rules), machine(machine), dp(report.mesh.sizeOf("dp")),
+      pp(report.mesh.sizeOf(kStageAxis)), fsdp(report.mesh.sizeOf("fsdp")),
+      ep(report.mesh.sizeOf(kExpertMeshAxis)), sp(report.mesh.sizeOf("sp")),
+      tp(report.mesh.sizeOf("tp")), microBatches(plan.microBatches) {
   if (!report.pipelines.empty())
     pipeline = report.pipelines.front().schedule;
   if (sp > 1 && !report.attention.empty())

@@ -1,5 +1,6 @@
 // Real data through each communicator.
 #include "runtime/tensors/HostTensor.h"
+#include "sharding/Exchange.h"
 #include "sharding/Reshard.h"
 #include "tests/unit/runtime/Transport.h"
 #include "tests/unit/sharding/SmallMeshes.h"
@@ -81,7 +82,7 @@ TEST_P(EveryPair, IsResharded) {
 TEST_P(EveryPair, IsExchangedForThePriceGiven) {
   forEachPair(GetParam(), [](const Layout &from, const Layout &to) {
     if (from.sharding.partial.empty() && isSampled())
-      checkSentBytes(GetParam().mesh, planShift(GetParam().mesh, from, to, {}));
+      checkSentBytes(GetParam().mesh, makeExchange(from, to, {}));
   });
 }
 
@@ -128,7 +129,7 @@ TEST(Communicator, ShiftsBetweenAnyShardingsAndLengths) {
       return;
     for (auto [length, offset] : {std::pair{11, 1}, {11, -4}, {5, 6}, {16, 0}, {11, 20}}) {
       to.shape = {length};
-      Collective shift = planShift(mesh, from, to, {offset});
+      Collective shift = makeExchange(from, to, {offset});
       Tiles indices = makeTiles(mesh, from, [](int64_t, int64_t index) { return index; });
       auto shifted = [&](int64_t, int64_t index) {
         return index + offset >= 0 && index + offset < 11 ? static_cast<double>(index + offset)

@@ -125,7 +125,7 @@ TEST(Reshard, RandomPairsOnALargerMesh) {
 
     Shape offsets(3);
     offsets[trial % 3] = trial % 2 ? static_cast<int64_t>(random() % 9) - 4 : 0;
-    Collective shift = planShift(mesh, {shape, from.sharding.reduced()}, to, offsets);
+    Collective shift = makeExchange({shape, from.sharding.reduced()}, to, offsets);
     EXPECT_EQ(sentBytes(mesh, shift, DType::U8), busiestSender(mesh, shift));
     ASSERT_FALSE(HasFailure()) << describe(mesh, from, to) << " by " << formatShape(offsets);
   }
@@ -196,7 +196,7 @@ TEST(Reshard, PricesThousandsOfDevices) {
 TEST(Reshard, AShiftSendsOnlyItsHalo) {
   Mesh mesh({{"a", 4}, {"b", 4}});
   Layout layout{{64, 40}, sharded({a}, {b})};
-  Collective shift = planShift(mesh, layout, layout, {3, 0});
+  Collective shift = makeExchange(layout, layout, {3, 0});
   EXPECT_EQ(shift.axes, std::vector{kA});
   EXPECT_EQ(sentBytes(mesh, shift, DType::F32), 3 * 10 * 4);
 }

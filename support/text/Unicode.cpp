@@ -1,4 +1,4 @@
-#include "jobs/tokenizer/Unicode.h"
+#include "support/text/Unicode.h"
 
 #include "support/Error.h"
 

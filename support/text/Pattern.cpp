@@ -1,7 +1,7 @@
-#include "jobs/tokenizer/Pattern.h"
+#include "support/text/Pattern.h"
 
-#include "jobs/tokenizer/Unicode.h"
 #include "support/Error.h"
+#include "support/text/Unicode.h"
 
 #include <array>
 #include <climits>
@@ -50,10 +50,10 @@ std::vector<Pattern::Match> Pattern::findAll(std::string_view text) const {
     if (status == ONIG_MISMATCH)
       break;
     if (status < 0)
-      throw InputError("the tokenizer's pattern fails on this text: " + describe(status));
+      throw InputError("a pattern fails on this text: " + describe(status));
     Match match{static_cast<size_t>(*found->beg), static_cast<size_t>(*found->end)};
     if (match.begin < from || match.end < match.begin)
-      throw InputError("the tokenizer's pattern does not move forwards on this text");
+      throw InputError("a pattern does not move forwards on this text");
     if (!matches.empty() && match.end == matches.back().end)
       from += std::max<size_t>(characterLength(text.substr(from)), 1);
     else

@@ -1,4 +1,5 @@
-// Regular expressions over UTF-8, as the `tokenizers` library reads them: with Oniguruma.
+// Regular expressions over UTF-8. Oniguruma is what the `tokenizers` library uses, and it reads the
+// usual forms of Python's too.
 #pragma once
 
 #include <memory>

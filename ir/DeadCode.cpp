@@ -1,4 +1,4 @@
-#include "passes/DeadCode.h"
+#include "ir/DeadCode.h"
 
 #include "mlir/IR/Iterators.h"
 

@@ -1,13 +1,13 @@
-#include "frontends/huggingface/TokenFacts.h"
+#include "frontends/huggingface/TextLimits.h"
 
 #include "frontends/families/Families.h"
 
 namespace mw {
 
-TokenFacts readTokenFacts(const std::filesystem::path &folder) {
+TextLimits readTextLimits(const std::filesystem::path &folder) {
   std::optional<Config> found = Config::ofModel(folder);
   LanguageModel model = readLanguageModel(found ? *found : Config(folder / "config.json"));
-  return {model.sizes.vocabulary, model.sizes.maxLength, model.positionLimit, model.ropeSwitch};
+  return {model.sizes.maxLength, model.positionLimit, model.ropeSwitch};
 }
 
 } // namespace mw
