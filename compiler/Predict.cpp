@@ -5,6 +5,7 @@
 #include "ir/Role.h"
 #include "ir/State.h"
 #include "ir/Types.h"
+#include "passes/Tensors.h"
 #include "passes/attention/AttentionChoice.h"
 #include "passes/attention/MaskDescription.h"
 #include "passes/block/Tokens.h"
@@ -138,7 +139,7 @@ static Report::Buffer describe(const MemoryPlan::Buffer &buffer) {
       formatLocation(buffer.value ? originOf(buffer.value).getLoc() : buffer.op->getLoc());
   if (!buffer.value)
     return {buffer.bytes, "", "the workspace of the kernel at " + place};
-  RankedTensorType type = storedType(buffer.value);
+  RankedTensorType type = tensorTypeOf(buffer.value);
   auto start = dyn_cast<StartOp>(buffer.op);
   return {buffer.bytes, describeType(getDType(type), type.getShape()),
           (start ? "from the " + start.getKind().str() + " at " : "made at ") + place};

@@ -323,26 +323,6 @@ def BlockTokens : Pass<"mw-block-tokens", "::mlir::func::FuncOp"> {
   let options = [Option<"tokens", "tokens", "int64_t", "2048", "The most in a block, or 0 for all">];
 }
 
-def SplitSums : Pass<"mw-split-sums", "::mlir::func::FuncOp"> {
-  let summary = "Computes a large partial sum in chunks, each of which is in flight during the next";
-  let description = [{
-    An einsum whose result is all-reduced or reduce-scattered is split along a dimension that the
-    collective leaves whole, into up to four chunks. One whose collective already overlaps other
-    work is left alone.
-    ```mlir
-    %terms = mw.einsum "ik,kj->ij" %x, %w -> tensor<1024x1024xf32>
-    %y = mw.wait (mw.start "reduce-scatter" <[tp]> %terms)
-    ```
-    becomes
-    ```mlir
-    %first = mw.start "reduce-scatter" <[tp]> (mw.einsum ... -> tensor<1024x512xf32>)
-    %second = mw.start "reduce-scatter" <[tp]> (mw.einsum ... -> tensor<1024x512xf32>)
-    %y0 = mw.wait %first
-    %y1 = mw.wait %second                                                      // joined into %y
-    ```
-  }];
-}
-
 def DispatchExperts : Pass<"mw-dispatch-experts", "::mlir::func::FuncOp"> {
   let summary = "Takes the rows of grouped matmuls to the devices of their experts";
   let description = [{
@@ -368,6 +348,26 @@ def DispatchExperts : Pass<"mw-dispatch-experts", "::mlir::func::FuncOp"> {
   let options = [
     Option<"form", "form", "std::string", "\"auto\"", "auto, gather or all-to-all">,
     Option<"fewRows", "few-rows", "int64_t", "2048", "The most rows of a round that has room for any routing">];
+}
+
+def SplitSums : Pass<"mw-split-sums", "::mlir::func::FuncOp"> {
+  let summary = "Computes a large partial sum in chunks, each of which is in flight during the next";
+  let description = [{
+    An einsum whose result is all-reduced or reduce-scattered is split along a dimension that the
+    collective leaves whole, into up to four chunks. One whose collective already overlaps other
+    work is left alone.
+    ```mlir
+    %terms = mw.einsum "ik,kj->ij" %x, %w -> tensor<1024x1024xf32>
+    %y = mw.wait (mw.start "reduce-scatter" <[tp]> %terms)
+    ```
+    becomes
+    ```mlir
+    %first = mw.start "reduce-scatter" <[tp]> (mw.einsum ... -> tensor<1024x512xf32>)
+    %second = mw.start "reduce-scatter" <[tp]> (mw.einsum ... -> tensor<1024x512xf32>)
+    %y0 = mw.wait %first
+    %y1 = mw.wait %second                                                      // joined into %y
+    ```
+  }];
 }
 
 def ScheduleStages : Pass<"mw-schedule-stages", "::mlir::func::FuncOp"> {

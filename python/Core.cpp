@@ -213,9 +213,7 @@ public:
 
   void save(const std::string &path) {
     std::scoped_lock lock(mutex);
-    AtomicFile file(path);
-    file.write(encodeCompilation(compiled));
-    file.commit();
+    writeFile(path, encodeCompilation(compiled));
   }
 
   std::vector<std::string> inputNames() const {
@@ -250,11 +248,7 @@ public:
   Printed report() const { return print(compiled.report, title); }
   HostTensor weight(size_t argument) const { return arguments->whole(argument); }
 
-  void save(const std::string &path) const {
-    AtomicFile file(path);
-    file.write(text());
-    file.commit();
-  }
+  void save(const std::string &path) const { writeFile(path, text()); }
 
 private:
   std::string title;

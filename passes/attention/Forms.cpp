@@ -3,6 +3,7 @@
 #include "ir/Types.h"
 #include "passes/attention/KeySchedule.h"
 #include "passes/reshard/OpLayout.h"
+#include "passes/reshard/ShardedType.h"
 #include "sharding/Reshard.h"
 
 namespace mw {
@@ -146,12 +147,12 @@ double AttentionForms::seconds(const AttentionChoice &choice) const {
 
   std::vector<Axis> axes = axesOf(choice[ScoreDim::Key]);
   auto transfer = [&](CollectiveKind kind, int64_t elements, DType element) {
-    Layout tile{{elements}, Sharding::replicated(1)};
+    Layout tile = replicatedLayout(elements);
     return machine.seconds(mesh, {kind, axes, tile, tile}, element);
   };
   if (choice.stripe > 0) {
-    Layout dealt{{(rows + (choice.isRing() ? heads * local(ScoreDim::Key) : 0)) * (d + e)},
-                 Sharding::replicated(1)};
+    Layout dealt =
+        replicatedLayout((rows + (choice.isRing() ? heads * local(ScoreDim::Key) : 0)) * (d + e));
     total += machine.seconds(
         mesh, {CollectiveKind::AllToAll, axesOf(choice[ScoreDim::Query]), dealt, dealt}, dtype);
   }

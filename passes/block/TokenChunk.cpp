@@ -1,6 +1,7 @@
 #include "passes/block/TokenChunk.h"
 
 #include "ir/Program.h"
+#include "passes/Tensors.h"
 #include "passes/reshard/ShardedType.h"
 
 namespace mw {
@@ -8,7 +9,7 @@ namespace mw {
 Value TokenChunk::of(Value whole, size_t dim) {
   if (Value known = chunks.lookup({whole, dim}))
     return known;
-  if (isMadeInBlocks(whole))
+  if (isRemade(whole))
     return run(whole.getDefiningOp(), *splitAlong(whole.getDefiningOp(), whole, dim));
   Value chunk = read(whole, dim);
   define(whole, dim, chunk);

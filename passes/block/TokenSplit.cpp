@@ -39,14 +39,4 @@ std::optional<TokenSplit> splitAlong(Operation *op, Value tensor, size_t dim) {
   return split;
 }
 
-bool isMadeInBlocks(Value tensor) {
-  Operation *op = tensor.getDefiningOp();
-  return op && (isGenerated(op) || isa<BroadcastOp>(op));
-}
-
-RankedTensorType tensorTypeOf(Value value) {
-  auto future = dyn_cast<FutureType>(value.getType());
-  return future ? cast<RankedTensorType>(future.getTensor()) : typeOf(value);
-}
-
 } // namespace mw

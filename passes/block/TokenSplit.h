@@ -13,10 +13,4 @@ using TokenSplit = SmallVector<std::optional<size_t>, 3>;
 /// There is none if a chunk of that factor needs the rest.
 std::optional<TokenSplit> splitAlong(Operation *op, Value tensor, size_t dim);
 
-/// Whether each block of `tensor` is better made on the spot than read from the whole.
-bool isMadeInBlocks(Value tensor);
-
-/// Of a tensor, or of the tensor that a future will give.
-RankedTensorType tensorTypeOf(Value value);
-
 } // namespace mw

@@ -1,12 +1,11 @@
 #include "passes/block/WideRegion.h"
 
 #include "ir/Types.h"
+#include "passes/Tensors.h"
 #include "passes/block/OpWindow.h"
 
 namespace mw {
 namespace {
-
-int64_t elementsOf(Value value) { return tensorTypeOf(value).getNumElements(); }
 
 /// The ops whose results `op`, or an op inside it, uses.
 SmallVector<Operation *> producersOf(Operation *op) {
@@ -71,8 +70,7 @@ private:
     while (!pending.empty()) {
       auto [tensor, dim] = pending.pop_back_val();
       Operation *producer = tensor.getDefiningOp();
-      if (!isInside(tensor) &&
-          (!producer || isMadeInBlocks(tensor) || !join(producer, tensor, dim)))
+      if (!isInside(tensor) && (!producer || isRemade(tensor) || !join(producer, tensor, dim)))
         continue;
       for (Operation *user : tensor.getUsers())
         if (!join(user, tensor, dim))
@@ -111,7 +109,7 @@ private:
   /// Whether `value`, which an op near the region uses, is known before the region begins.
   bool isEarlier(Value value) {
     Operation *producer = value.getDefiningOp();
-    if (isMadeInBlocks(value))
+    if (isRemade(value))
       return llvm::all_of(producer->getOperands(), [&](Value input) { return isEarlier(input); });
     std::optional<int> offset = producer ? window.offsetOf(producer) : std::nullopt;
     return !offset || offset < window.offsetOf(first);

@@ -70,8 +70,8 @@ struct Differentiate : impl::DifferentiateBase<Differentiate> {
 
   void runOnOperation() override {
     func::FuncOp function = getOperation();
-    const auto *level = llvm::find(kRecomputations, remat);
-    if (level == kRecomputations.end()) {
+    std::optional<Recomputation> policy = parseRecomputation(remat);
+    if (!policy) {
       function.emitError() << "'" << remat << "' is not a kind of recomputation";
       return signalPassFailure();
     }
@@ -87,7 +87,7 @@ struct Differentiate : impl::DifferentiateBase<Differentiate> {
     if (failed(markShardedGroups(function)))
       return signalPassFailure();
     for (GradientOp op : gradients)
-      if (failed(differentiate(op, static_cast<Recomputation>(level - kRecomputations.begin()))))
+      if (failed(differentiate(op, *policy)))
         return signalPassFailure();
     function.walk([](GroupedMatmulOp op) { op->removeAttr(kShardedGroupsAttr); });
     eraseGradientDirectives(function);

@@ -1,12 +1,11 @@
 #include "passes/differentiate/RematPolicy.h"
 
 #include "ir/Types.h"
+#include "passes/Tensors.h"
 #include "passes/experts/ExpertSharding.h"
 
 namespace mw {
 namespace {
-
-int64_t elementsOf(Value tensor) { return typeOf(tensor).getNumElements(); }
 
 /// Decides for the results of one block's ops.
 class RematPolicy {

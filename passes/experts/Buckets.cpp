@@ -1,6 +1,7 @@
 #include "passes/experts/Buckets.h"
 
 #include "passes/partition/Sorting.h"
+#include "passes/reshard/ShardedType.h"
 #include "sharding/AxisSets.h"
 
 namespace mw {
@@ -84,7 +85,7 @@ Value Buckets::findLongest() {
   Value counts = b.sub(b.slice(starts, 1, plan.peers), b.slice(starts, 0, plan.peers));
   std::vector<Axis> axes = sharding.rowAxes;
   llvm::append_range(axes, axesOf(sharding.splits));
-  Layout parts{{}, Sharding::replicated(0)};
+  Layout parts = replicatedLayout({});
   parts.sharding.setPartial(unite(axes), Combiner::Max);
   return b.reshard(b.reduce(Reduction::Max, counts, 0), parts, Sharding::replicated(0),
                    "the devices agree on how many rounds the experts' rows take");

@@ -1,5 +1,6 @@
 #include "passes/experts/DispatchPlan.h"
 
+#include "passes/reshard/ShardedType.h"
 #include "sharding/AxisSets.h"
 
 namespace mw {
@@ -31,7 +32,7 @@ DispatchPlan::DispatchPlan(ExpertForm form, const Problem &problem, const Machin
 double DispatchPlan::seconds(const Problem &problem, const Machine &machine,
                              const Mesh &mesh) const {
   auto transfer = [&](CollectiveKind kind, const std::vector<Axis> &axes, int64_t bytes) {
-    Layout whole{{bytes}, Sharding::replicated(1)};
+    Layout whole = replicatedLayout(bytes);
     return axes.empty() ? 0 : machine.seconds(mesh, {kind, axes, whole, whole}, DType::I8);
   };
   // Of two rounds, one's transfers are hidden.

@@ -84,10 +84,9 @@ std::string Dispatcher::because(const Twine &does) const {
 
 /// The layout in which each device of a group along `axes` has `tile`, a part of the first
 /// dimension.
-static Layout stackedOver(const std::vector<Axis> &axes, Shape tile) {
-  Layout layout{std::move(tile), {}};
+static Layout stackedOver(const std::vector<Axis> &axes, ArrayRef<int64_t> tile) {
+  Layout layout = replicatedLayout(tile);
   layout.shape.front() *= groupSize(axes);
-  layout.sharding = Sharding::replicated(layout.shape.size());
   layout.sharding.dims.front() = splitsOver(axes);
   return layout;
 }
@@ -99,7 +98,7 @@ Value Dispatcher::flatten(RowTensor tensor) {
 
 Value Dispatcher::gatherRows(RowTensor tensor) {
   Value own = flatten(tensor);
-  return b.reshard(own, stackedOver(plan->gathered, shapeOf(own).vec()),
+  return b.reshard(own, stackedOver(plan->gathered, shapeOf(own)),
                    Sharding::replicated(rankOf(own)),
                    because("each device gathers the tokens for its experts"));
 }
@@ -109,7 +108,7 @@ Value Dispatcher::startExchange(Value sent, StringRef what) {
   if (plan->peers == 1)
     return sent;
   Value tile = b.reshape(sent, joined({1}, shapeOf(sent)));
-  Layout from = stackedOver(plan->exchanged, shapeOf(tile).vec()), to = from;
+  Layout from = stackedOver(plan->exchanged, shapeOf(tile)), to = from;
   std::swap(to.sharding.dims[0], to.sharding.dims[1]);
   return b.start(tile, {CollectiveKind::AllToAll, axesOf(from.sharding.dims[0]), from, to},
                  because(what));
@@ -257,7 +256,7 @@ Value Dispatcher::finish(RowTensor result, Value total) {
     Layout own =
         stackedOver(plan->gathered, joined({shapeOf(total).front() / groupSize(plan->gathered)},
                                            shapeOfRow(result)));
-    Layout terms{own.shape, Sharding::replicated(own.shape.size())};
+    Layout terms = replicatedLayout(own.shape);
     terms.sharding.setPartial(plan->summed, Combiner::Sum);
     total = b.reshard(total, terms, own.sharding,
                       because("the results of each device's experts are added up"));

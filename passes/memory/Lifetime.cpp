@@ -1,5 +1,7 @@
 #include "passes/memory/Lifetime.h"
 
+#include "passes/Tensors.h"
+
 namespace mw {
 
 Value ownerOf(Value value) {
@@ -8,13 +10,8 @@ Value ownerOf(Value value) {
   return value;
 }
 
-RankedTensorType storedType(Value value) {
-  auto future = dyn_cast<FutureType>(value.getType());
-  return future ? future.getTensor() : typeOf(value);
-}
-
 int64_t storageBytes(Value value) {
-  RankedTensorType type = storedType(value);
+  RankedTensorType type = tensorTypeOf(value);
   return type.getNumElements() * byteWidth(getDType(type));
 }
 

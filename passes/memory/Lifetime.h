@@ -9,7 +9,6 @@ namespace mw {
 Value ownerOf(Value value);
 
 /// Of a tensor or a future.
-RankedTensorType storedType(Value value);
 int64_t storageBytes(Value value);
 
 /// The op of `block` that is the last to need the memory of `owner`, or holds that op. A collective

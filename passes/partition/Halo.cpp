@@ -13,12 +13,9 @@ Halo::Halo(DeviceBuilder &b, AnyAttention op, const AttentionChoice &choice,
   for (const HaloPart &part : parts) {
     SmallVector<Value> &sent = futures.emplace_back();
     for (auto [tile, dim] : keySide(own)) {
-      Value all = runs.separate(*tile, dim);
-      Shape shape = shapeOf(all).vec(), offsets(shape.size());
-      shape[dim + 1] = part.count;
-      offsets[dim + 1] = part.first;
+      Value keys = b.sliceAlong(runs.separate(*tile, dim), dim + 1, part.first, part.count);
       sent.push_back(
-          runs.send(b.slice(all, offsets, shape), dim, part.distance,
+          runs.send(keys, dim, part.distance,
                     choice.because("fetches the keys and values within its mask's reach")));
     }
   }

@@ -20,7 +20,7 @@ Ring::Ring(DeviceBuilder &b, AnyAttention op, const AttentionChoice &choice,
 /// Compares one step and its hop. Half of a step's pairs are taken to be masked.
 bool Ring::isFaster(const KeyRecipe &other, const Machine &machine) const {
   auto seconds = [&](int64_t bytes, double extraFlops) {
-    Layout tile{{bytes}, Sharding::replicated(1)};
+    Layout tile = replicatedLayout(bytes);
     double hop = machine.seconds(b.mesh, {CollectiveKind::Permute, axes, tile, tile}, DType::I8);
     ArrayRef<int64_t> queries = shapeOf(own.query), values = shapeOf(own.value);
     double flops = static_cast<double>(elementCount(queries.drop_back())) *
@@ -65,8 +65,7 @@ SmallVector<Value> Ring::run(Step step) {
 }
 
 Value Ring::passOn(Value tile, Value like, const Twine &what) {
-  Layout layout = stripes ? Layout{shapeOf(tile).vec(), Sharding::replicated(rankOf(tile))}
-                          : layoutOf(like, b.mesh);
+  Layout layout = stripes ? replicatedLayout(shapeOf(tile)) : layoutOf(like, b.mesh);
   return b.start(tile, {CollectiveKind::Permute, axes, layout, layout},
                  choice.because("passes its " + what + " round the ring"));
 }
@@ -80,7 +79,7 @@ SmallVector<Value> Ring::stepAndPassOn(Step step, ValueRange rotating, ValueRang
     futures = {passOn(rotating[0], op.getKey(), "keys"),
                passOn(rotating[1], op.getValue(), "values")};
   for (Value source : rotating.take_front(recipe ? countKeyTensors() : 0)) {
-    Layout tile{shapeOf(source).vec(), Sharding::replicated(rankOf(source))};
+    Layout tile = replicatedLayout(shapeOf(source));
     futures.push_back(
         b.start(source, {CollectiveKind::Permute, axes, tile, tile},
                 choice.because("passes the latent of its keys and values round the ring")));

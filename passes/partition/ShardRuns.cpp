@@ -1,5 +1,6 @@
 #include "passes/partition/ShardRuns.h"
 
+#include "passes/reshard/ShardedType.h"
 #include "sharding/Exchange.h"
 
 namespace mw {
@@ -37,7 +38,7 @@ Value ShardRuns::reaches(ArrayRef<int64_t> shape, size_t dim, int64_t distance,
 /// The entries of all devices are a tensor that is sharded as the dimension is, so this is a shift
 /// of it.
 Value ShardRuns::send(Value entries, size_t dim, int64_t distance, StringRef cause) const {
-  Layout all{shapeOf(entries).vec(), Sharding::replicated(rankOf(entries))};
+  Layout all = replicatedLayout(shapeOf(entries));
   all.shape[dim] = total;
   all.sharding.dims[dim] = splits;
   Shape offsets(all.shape.size());

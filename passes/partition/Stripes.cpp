@@ -1,5 +1,7 @@
 #include "passes/partition/Stripes.h"
 
+#include "passes/reshard/ShardedType.h"
+
 namespace mw {
 
 Stripes::Stripes(DeviceBuilder &b, AnyAttention op, const AttentionChoice &choice)
@@ -10,7 +12,7 @@ Stripes::Stripes(DeviceBuilder &b, AnyAttention op, const AttentionChoice &choic
 Value Stripes::startAllToAll(Value buckets, size_t dim, StringRef does) {
   Shape shape = shapeOf(buckets).vec();
   shape.insert(shape.begin() + static_cast<int64_t>(dim), 1);
-  Layout from{shape, Sharding::replicated(shape.size())};
+  Layout from = replicatedLayout(shape);
   from.shape[dim] = devices;
   Layout to = from;
   from.sharding.dims[dim] = to.sharding.dims[dim + 1] = splitsOver(axes);

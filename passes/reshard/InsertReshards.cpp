@@ -8,6 +8,7 @@
 #include "ir/State.h"
 #include "ir/TensorBuilder.h"
 #include "passes/Passes.h"
+#include "passes/Tensors.h"
 #include "passes/attention/AttentionChoice.h"
 #include "passes/reshard/Accumulation.h"
 #include "passes/reshard/Reasons.h"
@@ -21,12 +22,6 @@ namespace mw {
 #include "passes/Passes.h.inc"
 
 namespace {
-
-/// Whether a tensor is better made again under another sharding than moved.
-bool isRemade(Value tensor) {
-  Operation *op = tensor.getDefiningOp();
-  return op && (isGenerated(op) || isa<BroadcastOp>(op));
-}
 
 /// The shardings of the codes and the scales from which `tensor` could be widened again under
 /// `wanted`. Empty if it is not dequantized, or if `wanted` splits a group.

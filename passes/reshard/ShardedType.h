@@ -16,6 +16,11 @@ inline Layout layoutOf(Value tensor, const Mesh &mesh) {
   return {shapeOf(tensor).vec(), shardingOf(tensor, mesh)};
 }
 
+/// Of a tensor that each device has whole, or of a local shard that is moved as it is.
+inline Layout replicatedLayout(ArrayRef<int64_t> shape) {
+  return {shape.vec(), Sharding::replicated(shape.size())};
+}
+
 inline RankedTensorType shardedType(Value like, const Sharding &sharding, const Mesh &mesh) {
   return RankedTensorType::get(shapeOf(like), elementOf(like),
                                ShardingAttr::get(like.getContext(), sharding, mesh));

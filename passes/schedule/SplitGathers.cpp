@@ -25,10 +25,8 @@ public:
       : TokenChunk(region.gather, region.devices * length), region(region), first(first),
         length(length) {
 
-    Value tile = region.gather.getInput();
-    Shape offsets(rankOf(tile), 0), shape = shapeOf(tile).vec();
-    std::tie(offsets[region.dim], shape[region.dim]) = std::pair(first, length);
-    arrival = startOnChunk(builder, region.gather, builder.slice(tile, offsets, shape));
+    Value own = builder.sliceAlong(region.gather.getInput(), region.dim, first, length);
+    arrival = startOnChunk(builder, region.gather, own);
   }
 
   Value positions() override {

@@ -36,11 +36,7 @@ static void split(WaitOp wait, StartOp start, EinsumOp einsum, size_t dim, int64
   TensorBuilder b(start);
   auto partOf = [&](Value operand, StringRef letters, int64_t part) {
     size_t own = letters.find(subscripts.result[dim]);
-    if (own == StringRef::npos)
-      return operand;
-    Shape offsets(letters.size(), 0), shape = shapeOf(operand).vec();
-    std::tie(offsets[own], shape[own]) = std::pair(part * length, length);
-    return b.slice(operand, offsets, shape);
+    return own == StringRef::npos ? operand : b.sliceAlong(operand, own, part * length, length);
   };
 
   SmallVector<Value> futures;

@@ -5,6 +5,7 @@
 #include "ir/Program.h"
 #include "ir/TensorBuilder.h"
 #include "passes/Passes.h"
+#include "passes/reshard/ShardedType.h"
 #include "passes/stages/MicroBatchLoop.h"
 #include "passes/stages/Stages.h"
 
@@ -134,7 +135,7 @@ private:
     b.setOrigin(passes[pass]);
     bool isBackward = passes[pass].getReverse();
     return llvm::map_to_vector(messages[pass], [&](Value tile) -> Value {
-      Layout layout{shapeOf(tile).vec(), Sharding::replicated(rankOf(tile))};
+      Layout layout = replicatedLayout(shapeOf(tile));
       return StartOp::create(
           b, tile,
           {CollectiveKind::Permute, {stages}, layout, layout, {isBackward ? stages.size - 1 : 1}},
@@ -261,7 +262,7 @@ private:
   Value sumOverStages(const MicroBatchLoop::Output &output) {
     Value tile = variableOf(output.result);
     b.setOriginOf(loop.getYield()->getOperand(output.result.getResultNumber()));
-    Layout whole{shapeOf(tile).vec(), Sharding::replicated(rankOf(tile))}, terms = whole;
+    Layout whole = replicatedLayout(shapeOf(tile)), terms = whole;
     terms.sharding.setPartial({stages}, Combiner::Sum);
     return WaitOp::create(
         b, StartOp::create(b, tile, {CollectiveKind::AllReduce, {stages}, terms, whole}, mesh,

@@ -68,11 +68,8 @@ void Image::writeTo(const std::filesystem::path &folder) const {
   Files all = files;
   all["kernels.ptx"] = ptx;
   all["kernels.cubin"] = cubin;
-  for (const auto &[name, contents] : all) {
-    AtomicFile file(folder / name);
-    file.write(contents);
-    file.commit();
-  }
+  for (const auto &[name, contents] : all)
+    writeFile(folder / name, contents);
 }
 
 std::string Images::encode() const {

@@ -65,6 +65,9 @@ FUNCTIONS = {
         (x > 0).sum(1),
         x.int(),
         ids(x, 5) << 2,
+        (ids(x, 9) - 4) << (ids(y, 5) * 30 - 30),
+        (ids(x, 9) - 4) >> (ids(y, 5) * 30 - 30),
+        torch.add(x > 0, y > 0, alpha=False),
     ],
     "reductions": lambda x, y: [
         x.sum(),
@@ -78,7 +81,30 @@ FUNCTIONS = {
         x.norm(dim=0),
         (x > 1).any(1),
         (x > -1).all(),
+        (x > 1).any(dim=()),
         x.cumsum(1),
+    ],
+    "scalars": lambda x, y: [
+        x.sum().softmax(0),
+        x.sum().log_softmax(-1),
+        x.sum().flip(0),
+        x.sum().cumsum(0),
+        x.sum().sum(0),
+        *x.sum().topk(1),
+        *x.sum().sort(),
+        *x.sum().max(0),
+        x.sum().gather(0, ids(y.sum(), 1)),
+        x.sum().index_select(0, ids(y[0, :1], 1)),
+    ],
+    "operands without elements": lambda x, y: [
+        x[:0].sum(0) + y[0],
+        (x[:0] > 0).any(),
+        (x[:0] > 0).all(),
+        x[:, :0] @ y[:0] + x,
+        F.linear(x[:, :0], y[:, :0], y[:, 0]),
+        F.pad(x[:, :0], (1, 2), value=3.0),
+        x.index_add(0, ids(y[:0, 0], 4), y[:0]),
+        torch.histc(x[:0].detach(), 4, -1, 1),
     ],
     "orders": lambda x, y: [
         *x.topk(2),
@@ -164,6 +190,15 @@ def test_ops_and_their_gradients(mw, name):
     assert_close(ours(x, y), FUNCTIONS[name](x, y))
     report = ours.check(x, y)
     assert report, str(report)
+
+
+@pytest.mark.filterwarnings("ignore:var")
+def test_infinite_results_are_pytorchs(mw):
+    def function(x):
+        return [x // torch.inf, x // 0.0, x.var(0, correction=5), x[:, :0].mean(1)]
+
+    x = torch.randn(4, 6)
+    torch.testing.assert_close(mw.jit(function)(x), function(x), equal_nan=True)
 
 
 class Reversed(torch.autograd.Function):

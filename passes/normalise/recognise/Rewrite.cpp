@@ -1,6 +1,7 @@
 // Arranges the operands as mw.attention wants them, and copies scalar code into its regions.
 #include "passes/normalise/recognise/Rewrite.h"
 
+#include "ir/Letters.h"
 #include "passes/attention/Sinks.h"
 #include "passes/normalise/recognise/Inequalities.h"
 
@@ -70,12 +71,10 @@ Value Rewriter::reshape(Value tensor, ArrayRef<int64_t> shape) {
 /// `view` with these dimensions, repeated along the letters that it lacks.
 Value Rewriter::arrange(const View &view, Dimensions dimensions) {
   std::string from = view.realLetters(), to = llvm::join(dimensions, "");
-  auto places = [](StringRef letters, StringRef among) {
-    return llvm::map_to_vector(letters, [&](char letter) -> int64_t { return among.find(letter); });
-  };
+
   Value tensor = reshape(view.tensor, sizesOf(from));
-  tensor = from.size() == to.size() ? builder.transpose(tensor, places(to, from))
-                                    : builder.broadcast(tensor, sizesOf(to), places(from, to));
+  tensor = from.size() == to.size() ? builder.transpose(tensor, placesIn(from, to))
+                                    : builder.broadcast(tensor, sizesOf(to), placesIn(to, from));
   return reshape(tensor, llvm::map_to_vector(dimensions, [&](StringRef x) { return sizeOf(x); }));
 }
 

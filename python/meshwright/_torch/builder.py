@@ -16,7 +16,7 @@ _STORAGE = {"f16": np.float16, "f32": np.float32, "f64": np.float64}
 
 @dataclass(frozen=True)
 class Value:
-    """A tensor of the program. One without elements has no name, and is no operand."""
+    """A tensor of the program. One without elements is never defined, and is no operand."""
 
     name: str
     shape: Shape
@@ -83,8 +83,9 @@ class Builder:
         return Value(f"%{self._count}", tuple(shape), dtype)
 
     def write(self, results: Sequence[Value], text: str) -> None:
-        names = ", ".join(result.name for result in results)
-        self.lines.append(f"  {names} = {text} loc({self.location})")
+        if any(result.size for result in results):
+            names = ", ".join(result.name for result in results)
+            self.lines.append(f"  {names} = {text} loc({self.location})")
 
     def emit(self, text: str, shape: Sequence[int], dtype: str, *operands: Value) -> Value:
         """An op whose types are `operands -> result`, or without operands just the result's."""
@@ -145,6 +146,8 @@ class Builder:
     def pad(self, x: Value, offsets: Sequence[int], shape: Sequence[int], fill: float = 0) -> Value:
         if x.shape == tuple(shape) and not any(offsets):
             return x
+        if not x.size:
+            return self.constant(fill, shape, x.dtype)
         typed = _literal(fill, x.dtype) + ("" if x.dtype == "i1" else f" : {x.dtype}")
         return self.emit(f"mw.pad {x.name} {list(offsets)} fill {typed}", shape, x.dtype, x)
 
@@ -229,13 +232,19 @@ class Builder:
         if not dims:
             return x
         shape = [size for dim, size in enumerate(x.shape) if dim not in dims]
-        result = self.emit(f"mw.reduce {kind} {x.name} {sorted(dims)}", shape, x.dtype, x)
+        if x.size:
+            result = self.emit(f"mw.reduce {kind} {x.name} {sorted(dims)}", shape, x.dtype, x)
+        else:
+            # PyTorch takes an extreme of nothing only for `any` and `all`.
+            result = self.constant(kind == "min", shape, x.dtype)
         kept = [1 if dim in dims else size for dim, size in enumerate(x.shape)]
         return self.reshape(result, kept) if keep else result
 
     def einsum(self, spec: str, x: Value, y: Value, dtype: str | None = None) -> Value:
-        text = f'mw.einsum "{spec}" {x.name}, {y.name}'
-        return self.emit(text, _result_shape(spec, x, y), dtype or x.dtype, x, y)
+        shape, dtype = _result_shape(spec, x, y), dtype or x.dtype
+        if not x.size or not y.size:
+            return self.constant(0, shape, dtype)
+        return self.emit(f'mw.einsum "{spec}" {x.name}, {y.name}', shape, dtype, x, y)
 
 
 def operand_list(values: Sequence[Value]) -> str:

@@ -37,6 +37,12 @@ def _name_of(node: Node) -> str:
     return str(schema.name if schema else getattr(node.target, "__name__", node.target))
 
 
+def _runs_along_scalar(node: Node, arguments: Any) -> bool:
+    """An op that takes a dimension treats a scalar as a vector of one element."""
+    takes_dim = any(each.name in ("dim", "dims") for each in node.target._schema.arguments)
+    return takes_dim and isinstance(arguments[0], Value) and not arguments[0].rank
+
+
 class Translation:
     """Raises an UnsupportedOpsError."""
 
@@ -124,6 +130,10 @@ class Translation:
             return None
         b.shape, b.dtype = tuple(first.shape), DTYPES[first.dtype]
         b.overload = node.target._overloadname
+        if _runs_along_scalar(node, arguments):
+            arguments = [
+                b.reshape(x, [1]) if isinstance(x, Value) and not x.rank else x for x in arguments
+            ]
         return LOWERINGS[_name_of(node)](b, *arguments, **keywords)
 
     def _finish(self, result: Any, example: Any) -> Any:
@@ -131,6 +141,8 @@ class Translation:
             return result
         if not isinstance(result, Value):
             return self._stand_in(example)
+        if not example.dim():
+            result = self._b.reshape(result, ())
         return self._b.convert(result, DTYPES.get(example.dtype, result.dtype))
 
     def _custom_gradient(self, node: Node) -> None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from meshwright._torch.builder import Operand, Value, wide
+from meshwright._torch.builder import Operand, Value, wide, width
 from meshwright._torch.lower.site import Site, lowers
 
 
@@ -35,8 +35,25 @@ for _name in "eq", "ne", "lt", "le", "gt", "ge":
 for _name in "and", "or", "xor":
     lowers(f"bitwise_{_name}", f"logical_{_name}")(_applies(f"arith.{_name}i"))
 lowers("sigmoid")(_applies("mw.logistic"))
-lowers("bitwise_left_shift", "__lshift__")(_applies("arith.shli"))
-lowers("bitwise_right_shift", "__rshift__")(_applies("arith.shrsi"))
+
+
+def _is_within_width(b: Site, places: Value) -> Value:
+    """A shift by any other number of places moves every bit out."""
+    is_short = b.compare("lt", places, width(b.dtype))
+    return b.apply("arith.andi", b.compare("ge", places, 0), is_short)
+
+
+@lowers("bitwise_left_shift", "__lshift__")
+def _shift_left(b: Site, x: Operand, places: Operand) -> Value:
+    x, places = _working(b, x, places)
+    return b.select(_is_within_width(b, places), b.apply("arith.shli", x, places), 0)
+
+
+@lowers("bitwise_right_shift", "__rshift__")
+def _shift_right(b: Site, x: Operand, places: Operand) -> Value:
+    x, places = _working(b, x, places)
+    places = b.select(_is_within_width(b, places), places, width(b.dtype) - 1)
+    return b.apply("arith.shrsi", x, places)
 
 
 @lowers("round")
@@ -56,9 +73,8 @@ def _add(b: Site, x: Operand, y: Operand, alpha: float = 1) -> Value:
     if y == 0 and isinstance(x, Value) and not x.is_float:
         return x
     x, y = _working(b, x, y)
-    if b.dtype == "i1":
-        return b.apply("arith.ori", x, y)
-    return b.add(x, y if alpha == 1 else b.mul(y, alpha))
+    y = y if alpha == 1 else _mul(b, y, alpha)
+    return b.apply("arith.ori", x, y) if b.dtype == "i1" else b.add(x, y)
 
 
 @lowers("sub")
@@ -80,7 +96,10 @@ def _div(b: Site, x: Operand, y: Operand, rounding_mode: str | None = None) -> V
     x, y = _working(b, x, y)
     if rounding_mode == "floor" and x.is_float:
         # The quotient alone could round up to the next whole number.
-        return b.apply("math.roundeven", b.div(b.sub(x, _remainder(b, x, y)), y))
+        rest = _fmod(b, x, y)
+        truncated = b.apply("math.roundeven", b.div(b.sub(x, rest), y))
+        floored = b.select(_has_other_sign(b, rest, y), b.sub(truncated, 1), truncated)
+        return b.select(b.compare("eq", y, 0), b.div(x, y), floored)
     if rounding_mode == "floor":
         return b.apply("arith.floordivsi", x, y)
     return b.apply("math.trunc", b.div(x, y)) if rounding_mode and x.is_float else b.div(x, y)
@@ -95,10 +114,12 @@ def _fmod(b: Site, x: Operand, y: Operand) -> Value:
 def _remainder(b: Site, x: Operand, y: Operand) -> Value:
     x, y = _working(b, x, y)
     rest = _fmod(b, x, y)
-    has_other_sign = b.compare("ne", b.compare("lt", rest, 0), b.compare("lt", y, 0))
-    return b.select(
-        b.apply("arith.andi", has_other_sign, b.compare("ne", rest, 0)), b.add(rest, y), rest
-    )
+    return b.select(_has_other_sign(b, rest, y), b.add(rest, y), rest)
+
+
+def _has_other_sign(b: Site, rest: Value, divisor: Value) -> Value:
+    differs = b.compare("ne", b.compare("lt", rest, 0), b.compare("lt", divisor, 0))
+    return b.apply("arith.andi", differs, b.compare("ne", rest, 0))
 
 
 @lowers("neg")

@@ -59,10 +59,10 @@ def _gather(b: Site, x: Value, dim: int, index: Value, sparse_grad: bool = False
 
 def _write(b: Site, x: Value, new: Value, indices: Value, spec: str, kind: str | None) -> Value:
     """`x` with `new` put in, or combined by `kind`. `spec` is that of `mw.scatter`."""
-    new, (elements, index_letters, table) = (
-        b.convert(new, x.dtype),
-        spec.replace("->", ",").split(","),
-    )
+    if not new.size:
+        return x
+    new = b.convert(new, x.dtype)
+    elements, index_letters, table = spec.replace("->", ",").split(",")
     if kind:
         kind = "max" if kind == "sum" and x.dtype == "i1" else kind
         x, new = (b.convert(each, "i8" if each.dtype == "i1" else each.dtype) for each in (x, new))

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from meshwright._torch.builder import Value, with_size
-from meshwright._torch.lower.site import Site, lowers
+from meshwright._torch.lower.site import Site, UnsupportedError, lowers
 
 
 @lowers("view", "_unsafe_view", "squeeze", "unsqueeze")
 def _reshape(b: Site, x: Value, *sizes: Any) -> Value:
     if b.overload == "dtype":
+        if x.shape != b.shape:
+            raise UnsupportedError("as a type of another width")
         result = b.fresh(x.shape, b.dtype)
         b.write([result], f"arith.bitcast {x.name} : {x.type} to {result.type}")
         return result

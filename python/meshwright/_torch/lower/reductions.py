@@ -14,14 +14,16 @@ Dims = int | Sequence[int] | None
 def _dims(x: Value, dim: Dims) -> list[int]:
     """None, or an empty list, stands for all."""
     listed = [dim] if isinstance(dim, int) else dim
-    return [each % x.rank for each in listed] if listed and x.rank else list(range(x.rank))
+    return [each % x.rank for each in listed] if listed else list(range(x.rank))
 
 
 def _reduces(kind: str) -> Callable[..., Value]:
     def lower(
         b: Site, x: Value, dim: Dims = None, keepdim: bool = False, dtype: Any = None
     ) -> Value:
-        return b.reduce(kind, b.convert(x, b.dtype), _dims(x, dim), keepdim)
+        # To `any` and `all`, an empty list stands for no dimension.
+        dims = [] if b.overload == "dims" and dim == [] else _dims(x, dim)
+        return b.reduce(kind, b.convert(x, b.dtype), dims, keepdim)
 
     return lower
 
@@ -32,7 +34,7 @@ lowers("amin", "all")(_reduces("min"))
 
 
 def _average(b: Site, x: Value, dims: list[int], keep: bool, correction: float = 0) -> Value:
-    count = math.prod(x.shape[dim] for dim in dims) - correction
+    count = max(math.prod(x.shape[dim] for dim in dims) - correction, 0)
     return b.div(b.reduce("sum", b.convert(x, wide(b.dtype)), dims, keep), count)
 
 
@@ -79,7 +81,7 @@ def _layer_norm(
 @lowers("cumsum")
 def _cumsum(b: Site, x: Value, dim: int, dtype: Any = None) -> Value:
     x = b.convert(x, b.dtype)
-    return b.emit(f"mw.cumsum {x.name} along {dim % x.rank}", x.shape, x.dtype) if x.rank else x
+    return b.emit(f"mw.cumsum {x.name} along {dim % x.rank}", x.shape, x.dtype)
 
 
 @lowers("_softmax")
@@ -158,6 +160,8 @@ for _kind in "max", "min":
 def _histc(b: Site, x: Value, bins: int = 100, min: float = 0, max: float = 0) -> Value:
     if min == max:
         raise UnsupportedError("without bounds")
+    if not x.size:
+        return b.constant(0, [bins], "i64")
     x = b.convert(x, "f64")
     is_counted = b.apply("arith.andi", b.compare("ge", x, min), b.compare("le", x, max))
     ones = b.convert(is_counted, "i64")
