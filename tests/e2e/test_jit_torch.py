@@ -34,6 +34,10 @@ def ids(x, count):
     return (x.detach().abs() * 100).long() % count
 
 
+def first_row_zeroed(x):
+    return x - torch.eye(4, 1) * x.detach()
+
+
 FUNCTIONS = {
     "corners": lambda x, y: [
         f(x.round().detach() + (y - y.detach()))
@@ -83,6 +87,13 @@ FUNCTIONS = {
         (x > -1).all(),
         (x > 1).any(dim=()),
         x.cumsum(1),
+    ],
+    "norms of zeros": lambda x, y: [
+        F.normalize(first_row_zeroed(x), eps=0.1),
+        first_row_zeroed(x).std(1),
+        *torch.std_mean(first_row_zeroed(x), 1, keepdim=True),
+        *(first_row_zeroed(y).norm(order, 1) for order in (0, 0.5, 1, 2, 3, torch.inf, -torch.inf)),
+        y.norm(-2),
     ],
     "scalars": lambda x, y: [
         x.sum().softmax(0),

@@ -66,6 +66,39 @@ def _var_mean(b: Site, x: Value, dim: Dims = None, *others: Any, **keywords: Any
     return [variance, b.reshape(_mean(b, x, None if b.overload == "default" else dim), b.shape)]
 
 
+def _power(b: Site, x: Value, exponent: float) -> Value:
+    """At 0 its gradient is 0, as that of PyTorch's norms is. The formula's own would be NaN."""
+    is_zero = b.compare("eq", x, 0)
+    base = b.select(is_zero, 1, x)
+    power = b.apply("math.sqrt", base) if exponent == 0.5 else b.apply("math.powf", base, exponent)
+    return b.select(is_zero, 0 if exponent > 0 else math.inf, power)
+
+
+@lowers("std")
+def _std(b: Site, x: Value, *others: Any, **keywords: Any) -> Value:
+    return _power(b, _var(b, x, *others, **keywords), 0.5)
+
+
+@lowers("std_mean")
+def _std_mean(b: Site, x: Value, *others: Any, **keywords: Any) -> list[Value]:
+    variance, mean = _var_mean(b, x, *others, **keywords)
+    return [_power(b, variance, 0.5), mean]
+
+
+@lowers("linalg_vector_norm")
+def _vector_norm(
+    b: Site, x: Value, ord: float = 2, dim: Dims = None, keepdim: bool = False, dtype: Any = None
+) -> Value:
+    x, dims = b.convert(x, wide(b.dtype)), _dims(x, dim)
+    if ord == 0:
+        return b.reduce("sum", b.convert(b.compare("ne", x, 0), x.dtype), dims, keepdim)
+    if ord in (1, math.inf, -math.inf):
+        kind = "sum" if ord == 1 else "max" if ord > 0 else "min"
+        return b.reduce(kind, b.apply("math.absf", x), dims, keepdim)
+    terms = b.mul(x, x) if ord == 2 else _power(b, b.apply("math.absf", x), ord)
+    return _power(b, b.reduce("sum", terms, dims, keepdim), 1 / ord)
+
+
 @lowers("native_layer_norm")
 def _layer_norm(
     b: Site, x: Value, shape: Sequence[int], weight: Value | None, bias: Value | None, eps: float

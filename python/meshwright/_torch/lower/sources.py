@@ -27,6 +27,11 @@ def _empty(b: Site, *layout: Any, **placement: Any) -> Value:
     return b.constant(0, b.shape, b.dtype)
 
 
+@lowers("eye")
+def _eye(b: Site, *sizes: int, **placement: Any) -> Value:
+    return b.compare("eq", b.iota(b.shape, 0), b.iota(b.shape, 1))
+
+
 @lowers("arange")
 def _arange(b: Site, *bounds: float, **placement: Any) -> Value:
     start, step = bounds[0] if len(bounds) > 1 else 0, bounds[2] if len(bounds) > 2 else 1
