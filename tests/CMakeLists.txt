@@ -71,12 +71,13 @@ add_test(NAME e2e COMMAND ${PROJECT_SOURCE_DIR}/.venv/bin/python -m pytest --qui
 set_tests_properties(e2e PROPERTIES PROCESSORS 2 ENVIRONMENT MESHWRIGHT_BIN=$<TARGET_FILE_DIR:meshwright>)
 
 # Always compiled, so that it keeps up with the readers. Only `scripts/fuzz` links it.
-add_library(fuzz-targets OBJECT fuzz/Fuzz.cpp)
-target_link_libraries(fuzz-targets PUBLIC mw_jobs)
+add_library(fuzz-targets OBJECT fuzz/Fuzz.cpp fuzz/Mutator.cpp)
+find_package(Protobuf REQUIRED)
+target_link_libraries(fuzz-targets PUBLIC mw_jobs protobuf::libprotobuf)
 mw_use_mlir(fuzz-targets)
 if(MW_SANITIZE MATCHES fuzzer)
   add_executable(fuzz $<TARGET_OBJECTS:fuzz-targets>)
   set_target_properties(fuzz PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  target_link_libraries(fuzz PRIVATE -fsanitize=fuzzer mw_jobs)
+  target_link_libraries(fuzz PRIVATE -fsanitize=fuzzer mw_jobs protobuf::libprotobuf)
   mw_use_mlir(fuzz)
 endif()

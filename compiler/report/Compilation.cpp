@@ -7,6 +7,8 @@
 
 namespace mw {
 
+constexpr int64_t kMostBytes = int64_t{1} << 60;
+
 /// Makes a report's peak that of a device with so many threads.
 static void setThreads(Report &report, const Executable &executable, int threads) {
   int64_t peak = peakBytes(executable, threads);
@@ -24,7 +26,8 @@ std::string encodeCompilation(const Compilation &compilation) {
 Compilation readCompilation(const std::filesystem::path &path, int threads) {
   auto [executable, json] = ExecutableFile::read(path);
   std::optional<Report> report = parseReport(json, path);
-  if (!report)
+  auto isPlausible = [](int64_t bytes) { return bytes >= -kMostBytes && bytes <= kMostBytes; };
+  if (!report || !isPlausible(report->peakBytes) || !isPlausible(report->memory.activations))
     throw InputError(path.string() + ": its report is malformed");
   report->mesh = executable.mesh;
   // An executable of an earlier release has no such figure in its report.

@@ -3,6 +3,7 @@
 #include "frontends/text/BooleanConstants.h"
 #include "support/Spelling.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/SourceMgr.h"
 #include "mlir/AsmParser/AsmParser.h"
@@ -12,6 +13,8 @@ namespace mw {
 
 /// MLIR's parser recurses once for each open bracket.
 constexpr size_t kMaxNesting = 256;
+/// For `%a#n`, it makes room for n results before it looks `%a` up.
+constexpr size_t kMaxResultDigits = 6;
 constexpr uint64_t kMaxBytes = uint64_t{2} << 30;
 
 static std::nullptr_t refuse(Location location, const Twine &why) {
@@ -20,14 +23,14 @@ static std::nullptr_t refuse(Location location, const Twine &why) {
 }
 
 /// Adds the brackets of a line, outside strings and comments, to those that have yet to be closed.
-/// Stops once there are too many.
-static void followBrackets(StringRef line, std::string &closers) {
+/// Gives the reason if the line would exhaust the parser's stack or its memory.
+static std::optional<std::string> scanLine(StringRef line, std::string &closers) {
   constexpr StringRef kOpening = "([{<", kClosing = ")]}>";
   bool quoted = false;
   for (size_t at = 0; closers.size() <= kMaxNesting; ++at) {
-    at = line.find_first_of(quoted ? "\"\\" : "\"/-([{<>}])", at);
+    at = line.find_first_of(quoted ? "\"\\" : "\"/-#([{<>}])", at);
     if (at == StringRef::npos || line.substr(at, 2) == "//")
-      return;
+      return std::nullopt;
     if (line[at] == '\\' || line.substr(at, 2) == "->")
       ++at;
     else if (line[at] == '"')
@@ -36,19 +39,22 @@ static void followBrackets(StringRef line, std::string &closers) {
       closers += kClosing[kOpening.find(line[at])];
     else if (closers.ends_with(line[at]))
       closers.pop_back();
+    else if (line[at] == '#' &&
+             line.substr(at + 1).take_while(llvm::isDigit).size() > kMaxResultDigits)
+      return "no op has a million results";
   }
+  return "brackets are nested more than " + std::to_string(kMaxNesting) + " deep";
 }
 
-static LogicalResult checkBrackets(MLIRContext &context, StringRef text, StringRef path) {
+static LogicalResult checkLimits(MLIRContext &context, StringRef text, StringRef path) {
   std::string closers;
   unsigned number = 0;
   auto here = [&] { return emitError(FileLineColLoc::get(&context, path, number, 1)); };
   StringRef last;
   for (StringRef line : llvm::split(text.rtrim(), '\n')) {
     ++number;
-    followBrackets(last = line, closers);
-    if (closers.size() > kMaxNesting)
-      return here() << "brackets are nested more than " << kMaxNesting << " deep";
+    if (std::optional<std::string> excess = scanLine(last = line, closers))
+      return here() << *excess;
   }
   // If the file ends with a brace, it is not truncated, and the parser finds the stray bracket.
   if (!closers.empty() && !last.starts_with("}"))
@@ -66,7 +72,7 @@ OwningOpRef<ModuleOp> parseTextIR(MLIRContext &context, const llvm::MemoryBuffer
     return refuse(file, "is not text IR in UTF-8; for a Hugging Face model, name its folder");
   if (text.ltrim().starts_with("{"))
     return refuse(file, "is JSON, not text IR; for a Hugging Face model, name its folder");
-  if (failed(checkBrackets(context, text, path)))
+  if (failed(checkLimits(context, text, path)))
     return nullptr;
 
   std::optional<std::string> packed = packBooleanConstants(text);
@@ -85,8 +91,8 @@ OwningOpRef<ModuleOp> parseTextIR(MLIRContext &context, const llvm::MemoryBuffer
 }
 
 Attribute parseAttributeText(MLIRContext &context, StringRef text) {
-  return succeeded(checkBrackets(context, text, "attribute")) ? parseAttribute(text, &context)
-                                                              : Attribute();
+  return succeeded(checkLimits(context, text, "attribute")) ? parseAttribute(text, &context)
+                                                            : Attribute();
 }
 
 OwningOpRef<ModuleOp> readTextIR(MLIRContext &context, const std::string &path) {

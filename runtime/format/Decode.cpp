@@ -20,6 +20,13 @@ void require(bool condition, const std::string &what) {
     throw InputError("its manifest has " + what);
 }
 
+/// No program that compiles is near these limits, and sums of such numbers cannot overflow.
+int64_t atMost(int bits, int64_t number) {
+  require(number >= 0 && number <= int64_t{1} << bits, "an impossible size");
+  return number;
+}
+constexpr int kMemoryBits = 58, kTensorBits = 51, kWorkspaceBits = 44;
+
 /// The case of an enumeration, up to `last`, that is called `name`.
 template <typename Enum>
 Enum named(const std::string &name, Enum last) {
@@ -47,7 +54,7 @@ public:
     out.absorbedInputs.assign(in.absorbed_inputs().begin(), in.absorbed_inputs().end());
     for (const format::Tensor &tensor : in.empty_outputs())
       out.emptyOutputs.push_back(spec(tensor));
-    out.arenaBytes = in.arena_bytes();
+    out.arenaBytes = atMost(kMemoryBits, in.arena_bytes());
     for (const format::Kernel &each : in.kernels())
       out.kernels.push_back(kernel(each));
     for (const format::Transfer &each : in.transfers())
@@ -60,7 +67,8 @@ public:
 private:
   static Shape shape(const format::Shape &in) {
     Shape sizes(in.sizes().begin(), in.sizes().end());
-    require(declaredBytes(DType::F64, sizes).has_value(), "an impossible shape");
+    std::optional<int64_t> bytes = declaredBytes(DType::F64, sizes);
+    require(bytes && *bytes <= int64_t{1} << kTensorBits, "an impossible shape");
     return sizes;
   }
 
@@ -169,7 +177,8 @@ private:
   }
 
   static Kernel kernel(const format::Kernel &in) {
-    Kernel result{stages(in.stages()), in.shared_bytes(), in.local_bytes()};
+    Kernel result{stages(in.stages()), atMost(kMemoryBits, in.shared_bytes()),
+                  atMost(kWorkspaceBits, in.local_bytes())};
     if (in.has_hopper())
       result.hopper = {stages(in.hopper().stages()), stages(in.hopper().probe()),
                        in.hopper().probe_bytes()};
@@ -247,7 +256,7 @@ private:
     case format::Step::kStoreDeviceId:
       return step::StoreDeviceId{at(in.store_device_id())};
     case format::Step::kLoop:
-      return step::Loop{in.loop().trip_count(), in.loop().reverse(),
+      return step::Loop{atMost(kMemoryBits, in.loop().trip_count()), in.loop().reverse(),
                         schedule(in.loop().body(), loops + 1)};
     case format::Step::kStageLoop:
       return stageLoop(in.stage_loop(), loops);

@@ -189,3 +189,8 @@ def test_a_truncated_or_endlessly_nested_file_is_refused(meshwright):
     text = lower(attend, *QKV).as_text()
     meshwright.fails("explain", text[: len(text) // 2], match="truncated")
     meshwright.fails("explain", "module {\n" * 1000, match="nested more than 256")
+
+
+def test_a_result_number_cannot_exhaust_the_memory(meshwright):
+    text = "func.func @main(%x: tensor<f32>) -> tensor<f32> { return %x#2147483648 : tensor<f32> }"
+    meshwright.fails("explain", text, match=":1:1: no op has a million results")
