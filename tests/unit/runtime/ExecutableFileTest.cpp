@@ -1,6 +1,7 @@
 // What an executable's file may hold.
 
 #include "runtime/format/ExecutableFile.h"
+
 #include "tests/unit/support/Refusal.h"
 #include "tests/unit/support/ScratchFolder.h"
 
