@@ -7,6 +7,7 @@
 
 #include "llvm/Support/JSON.h"
 
+#include <cmath>
 #include <set>
 
 namespace mw::cuda {
@@ -33,10 +34,12 @@ public:
 
   int64_t number(const char *key, int64_t least, int64_t most, std::optional<int64_t> usual = {}) {
     const llvm::json::Value *given = find(key);
-    std::optional<int64_t> value = given ? given->getAsInteger() : usual;
-    if (!value || *value < least || *value > most)
+    // It is read as a float, since LLVM's conversion of 2^63 to an integer is undefined.
+    std::optional<double> value = given ? given->getAsNumber() : std::optional<double>(usual);
+    if (!value || *value != std::trunc(*value) || *value < static_cast<double>(least) ||
+        *value > static_cast<double>(most))
       refuse(llvm::formatv("'{0}' must be a whole number from {1} to {2}", key, least, most));
-    return *value;
+    return static_cast<int64_t>(*value);
   }
 
   int64_t powerOfTwo(const char *key, int64_t least, int64_t most) {

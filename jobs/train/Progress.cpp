@@ -36,23 +36,27 @@ Progress Progress::read(const std::filesystem::path &path) {
 
   json::Path::Root root("the record");
   json::ObjectMapper fields(*record, root);
+  auto readCount = [&](llvm::StringLiteral key, int64_t &count) {
+    // The range comes first, since LLVM's conversion of 2^63 to an integer is undefined.
+    std::optional<double> number = record->getAsObject()->getNumber(key);
+    if (number && (*number < 0 || *number > 0x1p62))
+      file.refuse(llvm::formatv("is damaged: '{0}' is out of range", key));
+    return fields.map(key, count);
+  };
   int64_t format = 0;
-  bool hasFormat = fields && fields.map("format", format);
+  bool hasFormat = fields && readCount("format", format);
   if (hasFormat && format != kFormat)
     file.refuse(llvm::formatv("has format {0}, but this release reads only format {1}; resume with "
                               "the release that wrote it, or a later one",
                               format, kFormat));
   Progress progress;
-  if (!(hasFormat && fields.map("steps", progress.steps) &&
-        fields.map("updates", progress.updates) && fields.map("rows_read", progress.rowsRead) &&
-        fields.map("loss_scale", progress.lossScale) &&
-        fields.map("steps_at_loss_scale", progress.stepsAtLossScale) &&
+  if (!(hasFormat && readCount("steps", progress.steps) && readCount("updates", progress.updates) &&
+        readCount("rows_read", progress.rowsRead) && fields.map("loss_scale", progress.lossScale) &&
+        readCount("steps_at_loss_scale", progress.stepsAtLossScale) &&
         fields.map("data", progress.data) && fields.map("settings", progress.settings)))
     file.refuse("is damaged: " + llvm::toString(root.getError()));
-  auto [least, most] =
-      std::minmax({progress.steps, progress.updates, progress.rowsRead, progress.stepsAtLossScale});
-  if (least < 0 || most > int64_t{1} << 62 || !(progress.lossScale > 0))
-    file.refuse("is damaged: a count or the loss scale is out of range");
+  if (!(progress.lossScale > 0))
+    file.refuse("is damaged: 'loss_scale' is out of range");
   return progress;
 }
 

@@ -193,4 +193,4 @@ def test_a_truncated_or_endlessly_nested_file_is_refused(meshwright):
 
 def test_a_result_number_cannot_exhaust_the_memory(meshwright):
     text = "func.func @main(%x: tensor<f32>) -> tensor<f32> { return %x#2147483648 : tensor<f32> }"
-    meshwright.fails("explain", text, match=":1:1: no op has a million results")
+    meshwright.fails("explain", f"{text}\n", match=":1:1: no op has a million results")

@@ -163,6 +163,9 @@ def test_what_cannot_be_resumed_is_refused_and_left_alone(meshwright, model, tmp
     record = state.with_suffix(".json")
     record.write_text(json.dumps(json.loads(before[record]) | {"format": 2}))
     refuses("has format 2")
+    for count in ("format", "steps"):
+        record.write_text(json.dumps(json.loads(before[record]) | {count: 2.0**63}))
+        refuses(f"is damaged: '{count}' is out of range")
 
 
 def test_a_checkpoint_of_format_1_resumes(meshwright, tmp_path):
