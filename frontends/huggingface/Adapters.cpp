@@ -169,8 +169,7 @@ private:
   }
 
   /// The field that says this for `module`: the first entry of `patternsKey` that matches the end
-  /// of
-  /// its name, or else `key` of the whole config.
+  /// of its name, or else `key` of the whole config.
   std::pair<Config, std::string> findSetting(const char *key, const char *patternsKey,
                                              const std::string &module) const {
     if (std::optional<Config> patterns = config.section(patternsKey))

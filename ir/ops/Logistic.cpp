@@ -14,7 +14,7 @@ void LogisticOp::differentiate(Pullback &pullback) {
 Value LogisticOp::decompose(TensorBuilder &b) {
   Value x = b.widen(getInput());
   Value divisor = b.add(b.apply<math::ExpOp>(b.negate(x)), 1);
-  return b.convert(b.div(b.constantLike(x, 1), divisor), elementOf(*this));
+  return b.convert(b.reciprocal(divisor), elementOf(*this));
 }
 
 } // namespace mw

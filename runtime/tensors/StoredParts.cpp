@@ -30,7 +30,6 @@ std::vector<StoredPart> storedParts(const TensorSpec &spec) {
   int64_t offset = rows ? rows->first * elementCount(std::span(part.shape).subspan(1)) : 0;
   std::span<const int64_t> stack(spec.shape.data(), name.stackRank());
   std::vector<StoredPart> parts;
-
   for (int64_t layer = 0; layer < elementCount(stack); ++layer) {
     std::string tensor = name.tensorAt(coordinatesOf(layer, stack));
     part.name = rows ? tensor + WeightName::spellRows(*rows) : tensor;

@@ -100,7 +100,7 @@ static Values shift(OpSite &site, StringRef name) {
 }
 
 static Values negate(OpSite &site) {
-  site.elementKind(1);
+  site.elementKind(1); // Checks the operand count.
   return {site.b.negate(site[0])};
 }
 
