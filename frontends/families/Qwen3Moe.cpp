@@ -32,8 +32,9 @@ LanguageModel readQwen3Moe(const Config &config) {
               .gating = gateBy(qwen.mlp.activation)});
   size_t sparse = sizes.window ? kSlidingLayer : kFullLayer, dense = model.layers.kinds.size();
   model.layers.kinds.push_back(qwen.withPreNorms().layers.kinds[sparse]);
-  for (int64_t layer = 0; size_t &kind : model.layers.order)
-    kind = isDenseLayer(config, layer++) ? dense : sparse;
+  std::vector<bool> isDense = readDenseLayers(config, std::ssize(model.layers.order));
+  for (auto [layer, kind] : llvm::enumerate(model.layers.order))
+    kind = isDense[layer] ? dense : sparse;
   return model;
 }
 

@@ -106,8 +106,9 @@ LanguageModel readQwen3Next(const Config &config) {
   Experts experts = readGatedExperts(config, qwen, 512, 10);
   experts.router.normalises = config.flag("norm_topk_prob").value_or(true);
   LanguageModel model = stackHybridLayers(config, qwen, recurrence, {experts, qwen.mlp});
-  for (int64_t layer = 0; size_t &kind : model.layers.order)
-    kind += isDenseLayer(config, layer++) ? 2 : 0;
+  std::vector<bool> isDense = readDenseLayers(config, std::ssize(model.layers.order));
+  for (auto [layer, kind] : llvm::enumerate(model.layers.order))
+    kind += isDense[layer] ? 2 : 0;
   return model;
 }
 

@@ -54,9 +54,15 @@ void readExpertCounts(const Config &config, ModelSizes &sizes, ArrayRef<const ch
                                 sizes.chosenExperts, sizes.experts, key));
 }
 
-bool isDenseLayer(const Config &config, int64_t layer) {
-  return (layer + 1) % config.size("decoder_sparse_step").value_or(1) != 0 ||
-         llvm::is_contained(config.integers("mlp_only_layers"), layer);
+std::vector<bool> readDenseLayers(const Config &config, int64_t layers) {
+  int64_t step = config.size("decoder_sparse_step").value_or(1);
+  std::vector<bool> isDense(layers);
+  for (int64_t layer = 0; layer < layers; ++layer)
+    isDense[layer] = (layer + 1) % step != 0;
+  for (int64_t layer : config.integers("mlp_only_layers"))
+    if (layer >= 0 && layer < layers)
+      isDense[layer] = true;
+  return isDense;
 }
 
 void readRouterLoss(const Config &config, LanguageModel &model) {

@@ -23,9 +23,9 @@ ModelSizes readSizes(const Config &config, const ModelSizes &defaults);
 void readExpertCounts(const Config &config, ModelSizes &sizes, ArrayRef<const char *> keys,
                       int64_t experts, int64_t chosen);
 
-/// Whether this layer has an MLP in place of experts, by `mlp_only_layers` and
+/// Whether each layer has an MLP in place of experts, by `mlp_only_layers` and
 /// `decoder_sparse_step`.
-bool isDenseLayer(const Config &config, int64_t layer);
+std::vector<bool> readDenseLayers(const Config &config, int64_t layers);
 
 /// Sets the weight of the load-balancing loss, which transformers adds if `output_router_logits` is
 /// true.
