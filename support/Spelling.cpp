@@ -57,9 +57,13 @@ std::string join(std::span<const std::string> words, std::string_view separator)
 std::string suggestion(std::string_view word, std::span<const std::string> known) {
   if (known.empty())
     return "";
-  auto distance = [&](const std::string &other) { return editDistance(word, other); };
+  size_t mostEdits = std::max<size_t>(1, word.size() / 3);
+  auto distance = [&](const std::string &other) {
+    // A word from a file can be very long, and the lengths alone then rule a match out.
+    return word.size() > other.size() + mostEdits ? word.size() : editDistance(word, other);
+  };
   const std::string &nearest = *std::ranges::min_element(known, {}, distance);
-  if (distance(nearest) <= std::max<size_t>(1, word.size() / 3))
+  if (distance(nearest) <= mostEdits)
     return "; did you mean '" + nearest + "'?";
   return "; expected one of " + join(known, ", ");
 }
