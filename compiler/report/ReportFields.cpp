@@ -3,6 +3,7 @@
 #include "compiler/report/ReportJson.h"
 #include "support/JsonDepth.h"
 
+#include <cmath>
 #include <type_traits>
 
 namespace mw {
@@ -169,10 +170,16 @@ Json encode(T &value) {
   return json;
 }
 
+constexpr double kIntegerRange = 0x1p63;
+
 /// A key that is missing may be one that a later release added, and its member stays unset.
 template <typename T>
 void decode(const Json &json, T &value) {
-  if constexpr (kIsScalar<T>) {
+  if constexpr (std::is_same_v<T, int64_t>) {
+    if (!json.is_number_integer() && std::abs(json.get<double>()) >= kIntegerRange)
+      throw std::range_error("not a count");
+    json.get_to(value);
+  } else if constexpr (kIsScalar<T>) {
     json.get_to(value);
   } else if constexpr (kIsList<T>) {
     for (const Json &item : json.get_ref<const Json::array_t &>())
@@ -182,7 +189,7 @@ void decode(const Json &json, T &value) {
   } else if constexpr (std::is_same_v<T, Mesh>) {
     std::vector<Mesh::Dimension> dimensions;
     for (const auto &[name, size] : json.get_ref<const Json::object_t &>())
-      dimensions.push_back({name, size.template get<int64_t>()});
+      decode(size, dimensions.emplace_back(Mesh::Dimension{name, 0}).size);
     value = Mesh(dimensions);
   } else {
     list(value, [&](const char *key, auto &member, IfUnset = {}) {
@@ -190,6 +197,15 @@ void decode(const Json &json, T &value) {
         decode(json[key], member);
     });
   }
+}
+
+/// Whether any of the collectives can be summed, as a comparison of two reports sums them.
+bool addsUp(const std::vector<Report::Traffic> &collectives) {
+  double total = 0;
+  for (const Report::Traffic &each : collectives)
+    total +=
+        std::abs(static_cast<double>(each.count)) + std::abs(static_cast<double>(each.sentBytes));
+  return total < kIntegerRange / 2;
 }
 
 } // namespace
@@ -228,8 +244,10 @@ std::optional<Report> parseReport(std::string_view json, const std::string &sour
     decode(parsed, report);
     std::erase_if(report.pipelines,
                   [](const Report::Pipeline &each) { return !each.schedule.isSound(); });
-    return report;
+    return addsUp(report.collectives) ? std::optional(std::move(report)) : std::nullopt;
   } catch (const Json::exception &) {
+    return std::nullopt;
+  } catch (const std::range_error &) {
     return std::nullopt;
   }
 }

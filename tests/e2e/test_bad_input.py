@@ -119,6 +119,16 @@ def test_endlessly_nested_json(meshwright, tmp_path):
     assert done.returncode == 2 and "deep.json: holds JSON that is nested" in done.stderr
 
 
+@pytest.mark.parametrize(
+    "figures",
+    [{"flops_per_device": 1e300}, {"collectives": [{"count": 2**62}] * 2}, {"mesh": {"dp": 1e30}}],
+)
+def test_a_report_whose_figures_no_integer_holds(meshwright, figures):
+    path = meshwright.save_json(meshwright.explain(PROGRAM) | figures)
+    done = subprocess.run([meshwright.program, "diff", path, path], capture_output=True, text=True)
+    assert done.returncode == 2 and "is not a report" in done.stderr
+
+
 def test_an_unknown_rope_type(refused, tmp_path):
     model = tiny_model(tmp_path / "m", rope_scaling={"rope_type": "spiral", "factor": 2})
     refused(model, r"config\.json.*'rope_scaling.rope_type' is 'spiral'")
