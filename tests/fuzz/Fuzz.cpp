@@ -1,6 +1,8 @@
 // libFuzzer's entry point for every reader. `scripts/fuzz` builds it, and names the target in
 // MESHWRIGHT_FUZZ. Any input may be refused with an InputError; nothing else may happen.
 
+#include "codegen/cpu/CpuSubtarget.h"
+#include "codegen/cuda/GpuSubtarget.h"
 #include "codegen/cuda/TilingTable.h"
 #include "compiler/Diagnostics.h"
 #include "compiler/report/ReportJson.h"
@@ -15,15 +17,19 @@
 #include "jobs/corpus/Records.h"
 #include "jobs/execute/Execute.h"
 #include "jobs/model/Selection.h"
+#include "jobs/options/JobOptions.h"
 #include "jobs/report/Difference.h"
 #include "jobs/report/Text.h"
 #include "jobs/tokenizer/Documents.h"
 #include "jobs/tokenizer/GenerationConfig.h"
 #include "jobs/tokenizer/Tokenizer.h"
 #include "jobs/train/Progress.h"
+#include "jobs/train/StepLog.h"
 #include "machine/MachineFile.h"
+#include "runtime/cuda/Image.h"
 #include "runtime/tensors/Checkpoint.h"
 #include "runtime/tensors/NarrowName.h"
+#include "runtime/tensors/Safetensors.h"
 #include "runtime/tensors/WeightName.h"
 #include "sharding/Parse.h"
 #include "support/Error.h"
@@ -73,6 +79,7 @@ void fuzzStablehlo(std::string_view bytes) {
 }
 
 void fuzzOnnx(std::string_view bytes) {
+  static const auto externalData = save("weights.bin", std::string(1 << 14, '\0'));
   withContext([&](MLIRContext &context) {
     return importOnnx(context, save("model.onnx", bytes), {}).module;
   });
@@ -92,6 +99,8 @@ void fuzzTensors(std::string_view bytes) {
   Checkpoint checkpoint(path);
   for (const auto &[name, tensor] : checkpoint.all())
     checkpoint.find(name)->read().toDoubles();
+  if (bytes.find('{') == 8)
+    readMetadata(MappedFile(path));
 }
 
 void fuzzTokenizer(std::string_view bytes) {
@@ -120,7 +129,9 @@ void fuzzExecutable(std::string_view bytes) {
         crc32_z(0, reinterpret_cast<const Bytef *>(&file[kChecked]), file.size() - kChecked);
     std::memcpy(&file[kChecksum], &sum, sizeof(sum));
   }
-  toText(readCompilation(save("program.mwx", file)).report);
+  auto [executable, report] = readCompilation(save("program.mwx", file));
+  toText(report);
+  cuda::Images::decode(executable.library).portable.cudaVersion();
 }
 
 /// The first byte chooses the kind of file.
@@ -169,7 +180,11 @@ void fuzzNames(std::string_view bytes) {
                                                                                          bytes);
 }
 
-void fuzzProgress(std::string_view bytes) { Progress::read(save("step-1.json", bytes)); }
+/// What a resumed run reads: its log, and the record of its checkpoint.
+void fuzzProgress(std::string_view bytes) {
+  StepLog log(save("log.jsonl", bytes), /*steps=*/3);
+  Progress::read(save("step-1.json", bytes));
+}
 
 void fuzzTilings(std::string_view bytes) { cuda::TilingTable::parse(bytes, "fuzz"); }
 
@@ -182,8 +197,39 @@ void fuzzRules(std::string_view bytes) {
     parseRules(bytes);
 }
 
-/// A mesh, or by its length the value of another kind of option.
+template <typename... Options>
+void readEach(const Request &request) {
+  (request.read<Options>(), ...);
+}
+
+/// A line for each flag, with its value after a space.
+void fuzzFlags(StringRef lines) {
+  static const Flags flags = [] {
+    Flags all = trainFlags() + planFlags() + checkFlags() + flagsOf<GenerateOptions>();
+    // Their values are paths, whose files have targets of their own.
+    std::erase_if(all, [](const Flag &flag) {
+      return llvm::is_contained({"machine", "tilings"}, StringRef(flag.name));
+    });
+    return all;
+  }();
+  Request request;
+  for (StringRef line : llvm::split(lines, '\n')) {
+    auto [flag, value] = line.split(' ');
+    request.set(flags, flag.ltrim('-').str(), value.str());
+  }
+  readEach<ModelOptions, ProcessOptions, TrainOptions, PlanOptions, ModelCheckOptions,
+           GenerateOptions>(request);
+  auto options = request.read<CompileOptions>();
+  if (options.target == Backend::Cpu)
+    cpu::CpuSubtarget::named(options.arch);
+  else if (request.has("arch"))
+    cuda::GpuSubtarget::named(options.arch);
+}
+
+/// Flags, or a mesh, or by its length the value of another kind of option.
 void fuzzOptions(std::string_view bytes) {
+  if (bytes.starts_with("--"))
+    return fuzzFlags(bytes);
   Setting setting{"--fuzz", {std::string(bytes)}};
   const std::array<std::function<void()>, 7> readers{
       [&] { parseMesh(bytes); },     [&] { parseMesh(bytes, 8); }, [&] { setting.count(); },
