@@ -135,16 +135,7 @@ class Session:
             label = f"speed over {peer}'s ({ideal / times[peer]:.0%} of the peak)"
             yield Figure(label, times[peer] / seconds, "ratio", at_least=least)
         if targets.memory and "pytorch" in times:
-            theirs = self._run_peer(
-                Job(
-                    PEERS["pytorch"][0],
-                    workload,
-                    self.machine.threads,
-                    2,
-                    self.scratch / "times",
-                    None,
-                )
-            )
+            theirs = self._run_peer(PEERS["pytorch"][0], workload, executions=2)
             yield Figure("resident memory", usage.resident_bytes, "bytes")
             ratio = usage.resident_bytes / theirs.resident_bytes
             yield Figure("memory over pytorch's", ratio, "ratio", at_most=targets.memory)
@@ -161,25 +152,29 @@ class Session:
         return self.program.parents[1] / "python"
 
     def _time_function(self, function: str, workload: Workload) -> float:
-        times, executions = self.scratch / "times", self.executions(workload)
-        job = Job(function, workload, self.machine.threads, executions, times, self.theirs)
         path = os.pathsep.join([str(self.package), *sys.path])
-        self._run_peer(job, KEEP_FREED_MEMORY | {"PYTHONPATH": path})
-        return float(min(json.loads(times.read_text())[1:]))
+        environment = KEEP_FREED_MEMORY | {"PYTHONPATH": path}
+        self._run_peer(function, workload, self.executions(workload), self.theirs, environment)
+        return float(min(json.loads((self.scratch / "times").read_text())[1:]))
 
     def _exact_gradients(self, workload: LanguageModel) -> Path:
         """A peer's gradients in f32 are no reference: their own rounding can exceed the limit."""
-        path, times = self.scratch / "exact.safetensors", self.scratch / "times"
-        self._run_peer(
-            Job("bench.peers.pytorch:exact", workload, self.machine.threads, 1, times, path)
-        )
+        path = self.scratch / "exact.safetensors"
+        self._run_peer("bench.peers.pytorch:exact", workload, executions=1, outputs=path)
         return path
 
-    def _run_peer(self, job: Job, environment: dict[str, str] | None = None) -> Usage:
-        (self.scratch / "job").write_bytes(pickle.dumps(job))
-        return watch(
-            [sys.executable, "-m", "bench.peers.worker", self.scratch / "job"], environment
-        )
+    def _run_peer(
+        self,
+        function: str,
+        workload: Workload,
+        executions: int,
+        outputs: Path | None = None,
+        environment: dict[str, str] | None = None,
+    ) -> Usage:
+        file, times = self.scratch / "job", self.scratch / "times"
+        job = Job(function, workload, self.machine.threads, executions, times, outputs)
+        file.write_bytes(pickle.dumps(job))
+        return watch([sys.executable, "-m", "bench.peers.worker", file], environment)
 
 
 @cache

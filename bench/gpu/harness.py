@@ -194,8 +194,7 @@ def _attempt(work: Callable[[Findings], None], findings: Findings) -> None:
         findings["status"] = "passed"
     except (FailedError, SkippedError) as error:
         findings |= {"status": error.status, "reason": str(error)}
-    except (
-        Exception
-    ) as error:  # A fault in one step must not cost the others their time on the GPU.
+    except Exception as error:
+        # A fault in one step must not cost the others their time on the GPU.
         findings |= {"status": "failed", "reason": f"{error!r}\n{traceback.format_exc()}"}
     findings["step_seconds"] = round(time.monotonic() - start, 1)

@@ -13,21 +13,8 @@ def prepare(workload: Matmul, inputs: Tensors, threads: int) -> Execute:
     os.environ["OMP_NUM_THREADS"] = str(threads)
     multiply = ctypes.CDLL("libdnnl.so").dnnl_sgemm
     order, size, scale, data = ctypes.c_char, ctypes.c_int64, ctypes.c_float, ctypes.c_void_p
-    multiply.argtypes = [
-        order,
-        order,
-        size,
-        size,
-        size,
-        scale,
-        data,
-        size,
-        data,
-        size,
-        scale,
-        data,
-        size,
-    ]
+    matrix = data, size
+    multiply.argtypes = [order, order, size, size, size, scale, *matrix, *matrix, scale, *matrix]
     a, b, c = inputs["a"], inputs["b"], np.empty((workload.m, workload.n), np.float32)
     orders = b"N" if workload.left == "mk" else b"T", b"N" if workload.right == "kn" else b"T"
 
