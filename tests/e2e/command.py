@@ -19,6 +19,9 @@ import safetensors
 import safetensors.numpy
 
 ROOT = Path(__file__).parents[2]
+MPIRUN, SIMULATE = ROOT / "scripts" / "mpirun", ROOT / "scripts" / "with-cuda-simulator"
+EXAMPLES = ROOT / "examples"
+RING, LAYERS = EXAMPLES / "ring_attention.mlir", EXAMPLES / "mlp_layers.mlir"
 
 # Far longer than any test takes: it only turns a hang into a failure.
 TIMEOUT_SECONDS = 900
@@ -87,7 +90,7 @@ class Meshwright:
         return other
 
     def processes(self, count):
-        return self.under(ROOT / "scripts" / "mpirun", "-n", count)
+        return self.under(MPIRUN, "-n", count)
 
     @property
     def runtime(self):
@@ -152,6 +155,17 @@ class Meshwright:
 
     def plan(self, model, **options):
         return json.loads(self("plan", model, json=True, **options).stdout)
+
+    def evaluate(self, model, **options):
+        return json.loads(self("eval", model, json=True, **options).stdout)
+
+    def machine(self, name):
+        return json.loads(self("machine", name).stdout)
+
+    def save_json(self, value):
+        path = self.path(".json")
+        path.write_text(json.dumps(value))
+        return path
 
     def resident(self, model, **options):
         """The most bytes that a run has in memory at once, as the kernel counts them."""

@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from command import ROOT, Meshwright
+from command import ROOT, SIMULATE, Meshwright
+from tiny_models import tiny_model
 
 # JAX reads these when it starts. Its programs are tiny here, so optimising them does not pay.
 os.environ["XLA_FLAGS"] = (
@@ -64,7 +65,7 @@ def cuda_toolkit(programs, monkeypatch):
 @pytest.fixture
 def simulated(meshwright, cuda_toolkit):
     """Gives `meshwright` under the CUDA simulator, with these options and further launchers."""
-    return lambda *words: meshwright.under(ROOT / "scripts" / "with-cuda-simulator", *words)
+    return lambda *words: meshwright.under(SIMULATE, *words)
 
 
 @pytest.fixture(params=["cpu", "cuda"])
@@ -90,3 +91,15 @@ def same(meshwright):
     from jax_programs import AgainstJax
 
     return AgainstJax(meshwright)
+
+
+@pytest.fixture
+def model(tmp_path):
+    """The folder of a tiny Llama."""
+    return tiny_model(tmp_path / "model")
+
+
+@pytest.fixture
+def with_python(monkeypatch):
+    """Lets the bare program use this Python, for Jinja, JAX and huggingface_hub."""
+    monkeypatch.setenv("MESHWRIGHT_PYTHON", sys.executable)

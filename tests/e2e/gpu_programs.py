@@ -1,11 +1,6 @@
-"""Small programs whose collectives are known, and the simulator that runs them."""
+"""A small program whose collectives are known, and what the simulator counted of a run."""
 
 import re
-
-from command import ROOT
-
-SIMULATE = ROOT / "scripts" / "with-cuda-simulator"
-MPIRUN = ROOT / "scripts" / "mpirun"
 
 # A matmul before and after an all-reduce over `a`, then a gather along the last dimension.
 LAYER = """!x = tensor<8x16xf32>

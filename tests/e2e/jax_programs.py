@@ -52,3 +52,14 @@ class AgainstJax:
         assert np.isfinite(wanted).all()
         expect_close(got, wanted, tolerance, "grad.arg0")
         return got.stats
+
+
+def draw(*shape, seed=0):
+    return jax.random.normal(jax.random.key(seed), shape)
+
+
+def assert_close(got, wanted, tolerance=1e-4):
+    assert jax.tree.structure(got) == jax.tree.structure(wanted)
+    for ours, theirs in zip(jax.tree.leaves(got), jax.tree.leaves(wanted), strict=True):
+        assert ours.dtype == theirs.dtype
+        np.testing.assert_allclose(ours, theirs, atol=tolerance * (1e-2 + np.abs(theirs).max()))

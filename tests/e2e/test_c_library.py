@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from command import ROOT, TIMEOUT_SECONDS
+from command import MPIRUN, TIMEOUT_SECONDS
 from tiny_models import VOCABULARY, tiny_model
 
 CLIENT = """
@@ -46,7 +46,7 @@ def test_every_process_gets_the_logits(meshwright, programs, tmp_path, processes
         pytest.skip("needs Open MPI")
     model = tiny_model(tmp_path / "model")
     executable = meshwright.compile(model, mesh="tp=2", length=3)
-    launcher = [ROOT / "scripts" / "mpirun", "-n", str(processes)] if processes > 1 else []
+    launcher = [MPIRUN, "-n", str(processes)] if processes > 1 else []
     library = programs.parent / "lib" / "libmeshwright-runtime.so"
     command = [*launcher, sys.executable, "-c", CLIENT, library, executable, model, tmp_path]
     subprocess.run(command, check=True, timeout=TIMEOUT_SECONDS)

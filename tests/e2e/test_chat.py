@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -11,16 +10,13 @@ from tiny_chat import chat_model, labelled, spell, turns
 from tiny_tokenizers import read_lines, write_lines
 from training import train
 
+pytestmark = pytest.mark.usefixtures("with_python")
+
 CONVERSATIONS = [
     turns("the class of", "Objects isn't"),
     [{"role": "system", "content": "café"}, *turns("x_1 ==", "3.14159", "WE'LL", "你好世界 the")],
     turns("7", "the the the class"),
 ]
-
-
-@pytest.fixture(autouse=True)
-def python_with_jinja(monkeypatch):
-    monkeypatch.setenv("MESHWRIGHT_PYTHON", sys.executable)
 
 
 @pytest.fixture
@@ -37,17 +33,13 @@ def as_data(meshwright, conversations):
     return write_lines(meshwright.path(".jsonl"), [{"messages": each} for each in conversations])
 
 
-def evaluate(meshwright, folder, **options):
-    return json.loads(meshwright("eval", folder, json=True, **options).stdout)
-
-
 @pytest.mark.parametrize(("mesh", "length"), [(None, 200), ("tp=2,sp=2", 90)])
 def test_the_loss_is_that_of_the_answers_each_alone(meshwright, folder, tokenizer, mesh, length):
     rows = [labelled(tokenizer, each) for each in CONVERSATIONS]
     counts = [np.sum(np.not_equal(row["labels"], -100)) for row in rows]
     losses = [meshwright.run(folder, inputs=row)["loss"] for row in rows]
     data = as_data(meshwright, CONVERSATIONS)
-    got = evaluate(meshwright, folder, data=data, length=length, mesh=mesh)
+    got = meshwright.evaluate(folder, data=data, length=length, mesh=mesh)
     assert got["targets"] == sum(counts)
     assert got["loss"] == pytest.approx(np.average(losses, weights=counts), rel=1e-5)
 
@@ -55,7 +47,7 @@ def test_the_loss_is_that_of_the_answers_each_alone(meshwright, folder, tokenize
 def test_training_packs_conversations_into_one_row(meshwright, folder):
     options = {"data": as_data(meshwright, CONVERSATIONS), "length": 200}
     expected, got = (
-        evaluate(meshwright, folder, **options),
+        meshwright.evaluate(folder, **options),
         train(meshwright, folder, steps=1, **options),
     )
     assert got["targets"] == [expected["targets"]]
@@ -65,18 +57,18 @@ def test_training_packs_conversations_into_one_row(meshwright, folder):
 
 def test_a_prompt_and_its_completion_are_one_exchange(meshwright, folder):
     messages = CONVERSATIONS[0]
-    expected = evaluate(meshwright, folder, data=as_data(meshwright, [messages]), length=64)
+    expected = meshwright.evaluate(folder, data=as_data(meshwright, [messages]), length=64)
     for prompt, completion in [[x["content"] for x in messages], [messages[:1], messages[1:]]]:
         data = write_lines(
             meshwright.path(".jsonl"), [{"prompt": prompt, "completion": completion}]
         )
-        assert evaluate(meshwright, folder, data=data, length=64) == expected
+        assert meshwright.evaluate(folder, data=data, length=64) == expected
 
 
 def test_without_a_template_the_completion_follows_the_prompt(meshwright, tmp_path):
     tokenizer = chat_model(tmp_path / "base", template=None)
     data = write_lines(meshwright.path(".jsonl"), [{"prompt": "the class", "completion": " of x"}])
-    got = evaluate(meshwright, tmp_path / "base", data=data, length=32)
+    got = meshwright.evaluate(tmp_path / "base", data=data, length=32)
     assert got["targets"] == len(tokenizer.encode(" of x").ids) + 1
     data = as_data(meshwright, CONVERSATIONS)
     meshwright.fails("eval", tmp_path / "base", data=data, match="has no chat template")
@@ -148,7 +140,7 @@ def test_a_conversation_keeps_its_cache_between_turns(meshwright, tmp_path, fami
 
 def test_python_chats_and_evaluates(meshwright, mw, folder, monkeypatch):
     files = [as_data(meshwright, [each]) for each in CONVERSATIONS]
-    loss = evaluate(meshwright, folder, data=files, length=200)
+    loss = meshwright.evaluate(folder, data=files, length=200)
     answer = continued(meshwright, folder, "the", chat=True)[0]["text"]
     monkeypatch.delenv("MESHWRIGHT_PYTHON")
     assert mw.evaluate(folder, data=files, length=200) == loss

@@ -7,28 +7,17 @@ import subprocess
 import numpy as np
 import pytest
 from attention_programs import attention
-from command import ROOT, read_tensors
-from tiny_models import random_tokens, tiny_model
+from command import MPIRUN, ROOT, SIMULATE, read_tensors
+from tiny_models import random_tokens
 
-SIMULATE = ROOT / "scripts" / "with-cuda-simulator"
+pytestmark = pytest.mark.usefixtures("cuda_toolkit")
+
 RING = attention((1, 40, 2, 16), (1, 40, 1, 16), "causal")
-
-
-@pytest.fixture(autouse=True)
-def toolkit(programs, monkeypatch):
-    if not (programs.parent / "tests" / "simulated-cuda" / "libcuda.so.1").exists():
-        pytest.skip("this build has no CUDA back end")
-    monkeypatch.setenv("MESHWRIGHT_BUILD", str(programs.parent))
 
 
 @pytest.fixture
 def gpu(meshwright):
     return meshwright.under(SIMULATE)
-
-
-@pytest.fixture
-def model(tmp_path):
-    return tiny_model(tmp_path / "model")
 
 
 @pytest.mark.parametrize("dtype", ["f32", "bf16"])
@@ -44,7 +33,7 @@ def test_one_gpu_many_gpus_and_many_processes_give_the_same_bits(meshwright, gpu
     assert first.stats["simulated"]
     for key in "peak_bytes_per_device", "sent_bytes_per_device":
         assert first.stats[key] == meshwright.explain(executable)[key]
-    for launcher in ["--gpus", 1], [ROOT / "scripts" / "mpirun", "-n", 2]:
+    for launcher in ["--gpus", 1], [MPIRUN, "-n", 2]:
         other = meshwright.runtime.under(SIMULATE, *launcher).run(executable)
         np.testing.assert_equal(other.outputs, first.outputs)
 

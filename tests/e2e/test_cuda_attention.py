@@ -4,28 +4,15 @@ import json
 import re
 
 import pytest
-from attention_programs import attention
-from command import ROOT
+from attention_programs import attention, with_sum
+from command import ROOT, SIMULATE
 from configs import LLAMA_2_70B, LLAMA_3_8B
 from sass import disassemble
 from tiny_models import write_folder
 
 pytestmark = pytest.mark.usefixtures("cuda_toolkit")
-SIMULATE = ROOT / "scripts" / "with-cuda-simulator"
 SHORT = attention((1, 256, 2, 64), (1, 256, 1, 64), "causal", "bf16")
 TILE = {"head": 64, "rows": 64, "keys": 32, "warps": 2, "stages": 3}
-
-
-def with_sum(queries, keys, size, clauses="causal"):
-    """A program whose one result is a scalar, so that it has gradients."""
-    q, k = f"tensor<1x{queries}x4x{size}xbf16>", f"tensor<1x{keys}x2x{size}xbf16>"
-    return f"""
-        func.func @main(%q: {q}, %k: {k}, %v: {k}) -> tensor<bf16> {{
-          %o = mw.attention %q, %k, %v {clauses} : {q}, {k}, {k} -> {q}
-          %squares = arith.mulf %o, %o : {q}
-          %sum = mw.reduce sum %squares [0, 1, 2, 3] : {q} -> tensor<bf16>
-          return %sum : tensor<bf16>
-        }}"""
 
 
 def machine_code(meshwright, model, **options):
@@ -45,9 +32,7 @@ def machine_code(meshwright, model, **options):
 
 def launches(meshwright, model, table=None, **options):
     """The tilings of a program's attention kernels, as its source has them."""
-    source, file = meshwright.path(), table and meshwright.path(".json")
-    if table:
-        file.write_text(json.dumps(table))
+    source, file = meshwright.path(), table and meshwright.save_json(table)
     meshwright.compile(
         model, target="cuda", source_only=True, emit_source=source, tilings=file, **options
     )

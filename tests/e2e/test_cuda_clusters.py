@@ -9,8 +9,8 @@ import zlib
 
 import numpy as np
 import pytest
-from command import ROOT
-from gpu_programs import LAYER, MPIRUN, simulated_gpus
+from command import MPIRUN, ROOT
+from gpu_programs import LAYER, simulated_gpus
 from tiny_models import random_tokens, tiny_model
 
 # As Slurm's --gpus-per-task=1 does.

@@ -1,15 +1,13 @@
 """The kernels for sm_90a: their machine code, and their results as the simulator runs their PTX."""
 
-import json
 import shutil
 import subprocess
 
 import numpy as np
 import pytest
-from attention_programs import attention
+from attention_programs import attention, with_sum
 from configs import LLAMA_3_8B, QWEN_3_30B_A3B
 from sass import disassemble
-from test_cuda_attention import with_sum
 from tiny_models import random_tokens, tiny_model, write_folder
 
 pytestmark = pytest.mark.usefixtures("cuda_toolkit")
@@ -117,8 +115,7 @@ def test_other_gpus_and_users_who_ask_get_the_portable_kernels(simulated, h100, 
 
 def test_tables_choose_between_the_two_kinds_of_kernel(meshwright):
     def source_with(table):
-        folder, file = meshwright.path(), meshwright.path(".json")
-        file.write_text(json.dumps(table))
+        folder, file = meshwright.path(), meshwright.save_json(table)
         options = {"target": "cuda", "tilings": file, "source_only": True, "emit_source": folder}
         meshwright.compile(CAUSAL, arch="sm_90", **options)
         return folder / "sm_90a" / "kernels.cu", file

@@ -25,7 +25,7 @@ def pages_with(language):
 
 
 @pytest.fixture
-def desk(tmp_path, programs, monkeypatch):
+def desk(tmp_path, programs, monkeypatch, with_python):
     """A folder with all that the manual takes for granted."""
     tokenizer = train_tokenizer("gpt2", size=300)
     gpt2 = tmp_path / "openai-community/gpt2"
@@ -40,7 +40,6 @@ def desk(tmp_path, programs, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{programs}:{os.environ['PATH']}")
     monkeypatch.setenv("MESHWRIGHT_BUILD", str(programs.parent))
-    monkeypatch.setenv("MESHWRIGHT_PYTHON", sys.executable)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("PYTHONPATH", str(programs.parent / "python"))
 

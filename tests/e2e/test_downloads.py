@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -13,7 +12,7 @@ COMMIT = "a" * 40
 
 
 @pytest.fixture
-def hub(tmp_path, monkeypatch):
+def hub(tmp_path, monkeypatch, with_python):
     """Serves the model tiny/llama. Gives its folder, and the names of the fetched files."""
     folder, fetched = tiny_model(tmp_path / "served"), []
     (folder / "pytorch_model.bin").write_bytes(b"unwanted")
@@ -56,7 +55,6 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
         monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-        monkeypatch.setenv("MESHWRIGHT_PYTHON", sys.executable)
         for name in "HF_HUB_CACHE", "HF_HUB_OFFLINE":
             monkeypatch.delenv(name, raising=False)
         yield folder, fetched

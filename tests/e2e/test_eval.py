@@ -1,17 +1,11 @@
 """`meshwright eval`, and the validation loss of `train`."""
 
-import json
-
 import numpy as np
 import pytest
 from tiny_chat import chat_model
 from tiny_models import random_tokens, tiny_model
 from tiny_tokenizers import write_lines
 from training import train
-
-
-def evaluate(meshwright, model, **options):
-    return json.loads(meshwright("eval", model, json=True, **options).stdout)
 
 
 @pytest.mark.parametrize(
@@ -31,7 +25,7 @@ def test_the_loss_by_position_is_that_of_the_logits(meshwright, tmp_path, family
     )
     is_target, positions = labels[:, 1:] >= 0, np.arange(1, 21)
 
-    got = evaluate(meshwright, model, inputs={"input_ids": ids, "labels": labels}, **options)
+    got = meshwright.evaluate(model, inputs={"input_ids": ids, "labels": labels}, **options)
     assert [each["first"] for each in got["by_position"]] == [1, 2, 4, 8, 16]
     for each in [got, *got["by_position"]]:
         counts = (
@@ -45,7 +39,7 @@ def test_the_loss_by_position_is_that_of_the_logits(meshwright, tmp_path, family
 def test_the_logits_are_never_whole(meshwright, tmp_path):
     model = tiny_model(tmp_path / "model", vocab_size=2**15, max_position_embeddings=4096)
     ids = random_tokens(1, 2048)
-    assert evaluate(meshwright, model, inputs={"input_ids": ids}, memory="64MiB")["targets"] == 2047
+    assert meshwright.evaluate(model, inputs={"input_ids": ids}, memory="64MiB")["targets"] == 2047
 
 
 def test_rows_without_a_target_are_refused(meshwright, tmp_path):
@@ -76,5 +70,5 @@ def test_training_logs_the_loss_of_held_out_text_and_is_not_changed_by_it(
     assert [line["step"] for line in got.log if "eval_loss" in line] == [2, 4, 5]
     assert got["loss"] == train(meshwright, model, **options)["loss"]
     tuned, adapter = (model, got.folder) if "lora_rank" in options else (got.folder, None)
-    expected = evaluate(meshwright, tuned, adapter=adapter, data=held_out, length=16)
+    expected = meshwright.evaluate(tuned, adapter=adapter, data=held_out, length=16)
     assert got.log[-1]["eval_loss"] == pytest.approx(expected["loss"], rel=1e-5)

@@ -1,10 +1,7 @@
 """The programs in examples/ pass the check, and show what their comments say."""
 
-from pathlib import Path
-
 import pytest
-
-EXAMPLES = Path(__file__).parents[2] / "examples"
+from command import EXAMPLES, LAYERS, RING
 
 
 @pytest.mark.parametrize("example", sorted(EXAMPLES.glob("*.mlir")), ids=lambda path: path.stem)
@@ -17,15 +14,14 @@ def traffic(report):
 
 
 def test_the_ring_only_passes_keys_and_values_on(meshwright):
-    report = meshwright.explain(EXAMPLES / "ring_attention.mlir")
+    report = meshwright.explain(RING)
     assert report["attention"][0]["form"] == "ring"
     assert traffic(report) == [("permute", "sp", 3)] * 2
 
 
 def test_other_rules_make_other_collectives_of_the_same_layers(meshwright):
-    layers = EXAMPLES / "mlp_layers.mlir"
-    assert traffic(meshwright.explain(layers)) == [("all-reduce", "tp", 4)]
-    fully_sharded = meshwright.explain(layers, mesh="fsdp=4", rules="batch=fsdp,embed=fsdp")
+    assert traffic(meshwright.explain(LAYERS)) == [("all-reduce", "tp", 4)]
+    fully_sharded = meshwright.explain(LAYERS, mesh="fsdp=4", rules="batch=fsdp,embed=fsdp")
     assert traffic(fully_sharded) == [("all-gather", "fsdp", 4)] * 2
 
 

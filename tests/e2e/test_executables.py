@@ -9,17 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from command import ROOT
-from tiny_models import random_tokens, tiny_model
+from command import EXAMPLES, LAYERS, RING
+from tiny_models import random_tokens
 
-RING = ROOT / "examples" / "ring_attention.mlir"
-LAYERS = ROOT / "examples" / "mlp_layers.mlir"
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 CPU")
-
-
-@pytest.fixture
-def model(tmp_path):
-    return tiny_model(tmp_path / "model")
 
 
 @pytest.mark.parametrize("mode", ["forward", "grad"])
@@ -120,7 +113,7 @@ def test_the_example_embeds_the_installed_runtime(meshwright, programs, model, t
         ["--install", programs.parent, "--prefix", prefix, "--component", "runtime"],
         [
             "-S",
-            ROOT / "examples" / "embed",
+            EXAMPLES / "embed",
             "-B",
             build,
             f"-DCMAKE_PREFIX_PATH={prefix}",

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from configs import DEEPSEEK_V3, GPT_OSS_20B, QWEN_3_30B_A3B
-from test_generate import expect_greedy, generate, left_padded
+from generation import expect_greedy, generate, left_padded
 from tiny_models import (
     EXPERT_FAMILIES,
     random_tokens,

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from configs import GEMMA_3_27B, QWEN_3_8B
-from test_generate import expect_greedy, generate, left_padded
+from generation import expect_greedy, generate, left_padded
 from tiny_models import (
     long_rope,
     random_tokens,

@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 from command import read_tensors
-from test_generate import generate
+from generation import generate
 from tiny_models import FAMILIES, long_rope, random_tokens, tiny_config, tiny_model, write_folder
 
 pytestmark = pytest.mark.peers

@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import onnx
 import pytest
+from generation import LENGTHS, generate, left_padded
 from jax_programs import lower, named, normal
-from test_generate import LENGTHS, generate, left_padded
-from test_onnx import model_of
+from onnx_programs import model_of
 from tiny_models import VOCABULARY, tiny_model
 from tiny_tokenizers import train_tokenizer
 

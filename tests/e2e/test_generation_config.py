@@ -4,15 +4,10 @@ import json
 
 import numpy as np
 import pytest
-from test_generate import generate, left_padded
+from generation import generate, left_padded
 from tiny_models import tiny_model
 
 PROMPTS, COUNT = left_padded([11, 2, 7]), 12
-
-
-@pytest.fixture
-def model(tmp_path):
-    return tiny_model(tmp_path / "model")
 
 
 @pytest.fixture

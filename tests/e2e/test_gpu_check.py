@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 import pytest
-from command import ROOT, TIMEOUT_SECONDS
+from command import ROOT, SIMULATE, TIMEOUT_SECONDS
 
 pytestmark = pytest.mark.usefixtures("cuda_toolkit")
 SCRIPT = ROOT / "scripts" / "gpu-check"
@@ -30,7 +30,7 @@ def run(folder, *words, arch="sm_80", **environment):
     shutil.rmtree(results, ignore_errors=True)
     command = [sys.executable, "-E", folder / "run.py", *words, "--results", results]
     done = subprocess.run(
-        [ROOT / "scripts" / "with-cuda-simulator", "--gpus", "1", "--arch", arch, *command],
+        [SIMULATE, "--gpus", "1", "--arch", arch, *command],
         cwd=folder.parent,
         env=os.environ | {"PATH": f"{folder.parent / 'tools'}:{os.environ['PATH']}"} | environment,
         timeout=TIMEOUT_SECONDS,
@@ -96,7 +96,7 @@ def test_all_stages_run_from_the_packed_folder_and_survive_faults(meshwright, pa
 def replay(fixture, folder):
     """The digests that the interpreter gives for a fixture's PTX."""
     (ptx := folder / "fixture.ptx").write_text(fixture["ptx"])
-    simulate = [ROOT / "scripts" / "with-cuda-simulator", "--arch", "sm_90"]
+    simulate = [SIMULATE, "--arch", "sm_90"]
     command = [*simulate, sys.executable, "-m", "bench.gpu.instructions", ptx]
     return json.loads(subprocess.check_output(command, cwd=ROOT))
 

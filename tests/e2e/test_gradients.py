@@ -2,24 +2,17 @@
 
 import numpy as np
 import pytest
-from attention_programs import FORMS, NAMES, along_length, forms_on, tensor
+from attention_programs import FORMS, NAMES, along_length, declare, forms_on, tensor
 from tiny_models import random_tokens, tiny_config, tiny_model, tiny_weights, write_folder
 
 
 def attention_loss(query_shape, key_shape, clauses="", dtype="f32", **operands):
     """The sum of an attention's result times `w`, which is therefore the result's gradient."""
     q, k = tensor(query_shape, dtype), tensor(key_shape, dtype)
-    arguments = [
-        f'%{name}: {type} {{mw.name = "{name}", mw.axes = {NAMES}}}'
-        for name, type in [("q", q), ("k", k), ("v", k), ("w", q)]
-    ]
-    for name, array in operands.items():
-        type = tensor(array.shape, "i1" if array.dtype == bool else "i64")
-        arguments.append(f'%{name}: {type} {{mw.name = "{name}"}}')
-        clauses += f" {name}(%{name} : {type})"
+    arguments, named = declare({"q": q, "k": k, "v": k, "w": q}, operands)
     return f"""
-        func.func @main({", ".join(arguments)}) -> tensor<{dtype}> {{
-          %o = mw.attention %q, %k, %v {clauses} : {q}, {k}, {k} -> {q}
+        func.func @main({arguments}) -> tensor<{dtype}> {{
+          %o = mw.attention %q, %k, %v {clauses}{named} : {q}, {k}, {k} -> {q}
           %terms = arith.mulf %o, %w : {q}
           %loss = mw.reduce sum %terms [0, 1, 2, 3] : {q} -> tensor<{dtype}>
           return %loss : tensor<{dtype}>

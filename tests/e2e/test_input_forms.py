@@ -8,10 +8,9 @@ import subprocess
 import numpy as np
 import pytest
 from attention_programs import attention
-from command import ROOT
+from command import LAYERS
 from tiny_models import random_tokens, tiny_config, tiny_model, write_folder
 
-LAYERS = ROOT / "examples" / "mlp_layers.mlir"
 FIGURES = ["mesh", "dtype", "peak_bytes_per_device", "sent_bytes_per_device", "flops_per_device"]
 
 

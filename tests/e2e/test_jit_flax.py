@@ -8,15 +8,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from command import ROOT
-from test_jit_jax import assert_close, draw
+from command import EXAMPLES
+from jax_programs import assert_close, draw
 
 pytestmark = pytest.mark.peers
 
 
 @pytest.fixture
 def example(mw):
-    spec = importlib.util.spec_from_file_location("train_flax", ROOT / "examples" / "train_flax.py")
+    spec = importlib.util.spec_from_file_location("train_flax", EXAMPLES / "train_flax.py")
     module = sys.modules["train_flax"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
@@ -48,7 +48,7 @@ def test_a_decoder_trains_with_the_loss_or_the_whole_step_compiled(mw, example, 
 
 
 def test_the_example_runs(mw):
-    subprocess.run([sys.executable, ROOT / "examples" / "train_flax.py"], check=True)
+    subprocess.run([sys.executable, EXAMPLES / "train_flax.py"], check=True)
 
 
 def test_logical_names_are_ours_and_flaxs_rules_too(mw):

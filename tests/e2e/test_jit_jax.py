@@ -8,18 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from command import ROOT
-
-
-def draw(*shape, seed=0):
-    return jax.random.normal(jax.random.key(seed), shape)
-
-
-def assert_close(got, wanted, tolerance=1e-4):
-    assert jax.tree.structure(got) == jax.tree.structure(wanted)
-    for ours, theirs in zip(jax.tree.leaves(got), jax.tree.leaves(wanted), strict=True):
-        assert ours.dtype == theirs.dtype
-        np.testing.assert_allclose(ours, theirs, atol=tolerance * (1e-2 + np.abs(theirs).max()))
+from command import MPIRUN, ROOT
+from jax_programs import assert_close, draw
+from jax_steps import ATTENTIONS, descend, first_state, operands, stack_of
 
 
 @jax.custom_vjp
@@ -120,43 +111,6 @@ def test_check_compares_with_jax_itself(mw):
     assert "WRONG" in str(report) and str(report).endswith("FAIL\n")
 
 
-def attend(q, k, v, documents, cap=None):
-    scores = jnp.einsum("bqhd,bkhd->bhqk", q, k) / 4
-    scores = cap * jnp.tanh(scores / cap) if cap else scores
-    places = jnp.arange(q.shape[1])
-    sees = (places[:, None] >= places) & (documents[:, :, None] == documents[:, None, :])
-    weights = jax.nn.softmax(jnp.where(sees[:, None], scores, -1e30))
-    return jnp.einsum("bhqk,bkhd->bqhd", weights, v)
-
-
-ATTENTIONS = {
-    "by hand": attend,
-    "capped": lambda *operands: attend(*operands, cap=2.0),
-    "grouped": lambda q, k, v, _: jax.nn.dot_product_attention(
-        q, k[:, :, :2], v[:, :, :2], is_causal=True
-    ),
-    "window": lambda q, k, v, _: jax.nn.dot_product_attention(q, k, v, local_window_size=(9, 0)),
-}
-
-
-def stack_of(attention, wrap):
-    def loss(weights, x, documents):
-        def layer(x, w):
-            q, k, v = jnp.einsum("ble,nehd->nblhd", x, w)
-            return x + attention(q, k, v, documents).reshape(x.shape), None
-
-        layer = jax.checkpoint(layer) if "checkpoint" in wrap else layer
-        if "scan" in wrap:
-            return jnp.square(jax.lax.scan(layer, x, weights)[0]).mean()
-        return jnp.square(layer(layer(x, weights[0])[0], weights[1])[0]).mean()
-
-    return jax.value_and_grad(loss)
-
-
-def operands(length):
-    return draw(2, 3, 16, 4, 4) / 4, draw(1, length, 16, seed=1), jnp.arange(length)[None] // 27
-
-
 @pytest.mark.parametrize("wrap", ["plain", "scan", "checkpoint", "scan of checkpoint"])
 @pytest.mark.parametrize("attention", ATTENTIONS)
 def test_attention_that_jax_has_differentiated_runs_as_a_ring(mw, attention, wrap):
@@ -187,16 +141,6 @@ def test_dropout_on_the_weights_is_part_of_the_attention(mw):
     assert_close(mw.jit(dropping, mesh="sp=2", attention="ring")(q, kept), dropping(q, kept))
 
 
-def descend(state, x):
-    loss, gradient = jax.value_and_grad(lambda w: jnp.tanh(x @ w).sum())(state["w"])
-    speed = 0.9 * state["speed"] + gradient
-    return loss, {"w": state["w"] - 0.01 * speed, "speed": speed, "count": state["count"] + 1}
-
-
-def first_state():
-    return {"w": draw(8, 8), "speed": jnp.zeros((8, 8)), "count": jnp.zeros((), "uint32")}
-
-
 def test_donated_state_stays_on_the_devices(mw, monkeypatch):
     step = mw.jit(descend, mesh="tp=2", axes="arg2=embed,mlp", donate_argnums=0)
     ours, theirs, x = first_state(), first_state(), np.asarray(draw(4, 8, seed=1))
@@ -218,14 +162,15 @@ def test_the_same_script_spans_processes(mw, programs, tmp_path):
         pytest.skip("this build has no MPI")
     script = """if True:
         import jax, meshwright, numpy as np
-        from test_jit_jax import assert_close, descend, draw, first_state
+        from jax_programs import assert_close, draw
+        from jax_steps import descend, first_state
         step = meshwright.jit(descend, mesh="tp=4", axes="arg2=embed,mlp", donate_argnums=0)
         ours, theirs, x = first_state(), first_state(), draw(4, 8, seed=1)
         for _ in range(3):
             (_, ours), (_, theirs) = step(ours, x), descend(theirs, x)
         assert_close(jax.tree.map(np.asarray, ours), theirs)
         print("agreed")"""
-    words = [ROOT / "scripts" / "mpirun", "-n", "2", sys.executable, "-c", script]
+    words = [MPIRUN, "-n", "2", sys.executable, "-c", script]
     assert subprocess.check_output(words, cwd=ROOT / "tests" / "e2e").count(b"agreed") == 2
 
 

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from command import ROOT
+from command import EXAMPLES
 
 torch = pytest.importorskip("torch")
 nn, F = torch.nn, torch.nn.functional
@@ -353,4 +353,4 @@ def test_the_commands_take_a_module(mw, tmp_path):
 
 
 def test_the_example_runs(mw):
-    subprocess.run([sys.executable, ROOT / "examples" / "train_torch.py"], check=True)
+    subprocess.run([sys.executable, EXAMPLES / "train_torch.py"], check=True)

@@ -1,7 +1,5 @@
 """Weights that are stored in FP8 or MXFP4, or narrowed to int8 or int4 as they load."""
 
-import sys
-
 import numpy as np
 import pytest
 from command import read_tensors, write_tensors
@@ -55,8 +53,7 @@ def test_a_narrow_checkpoint_generates_the_same_tokens(meshwright, tmp_path, fam
     np.testing.assert_equal(tokens_of(narrow, mesh="tp=2"), tokens_of(wide))
 
 
-def test_xla_widens_them_too(meshwright, tmp_path, monkeypatch):
-    monkeypatch.setenv("MESHWRIGHT_PYTHON", sys.executable)
+def test_xla_widens_them_too(meshwright, tmp_path, with_python):
     for family in "qwen3", "gpt_oss":
         narrow, wide = narrow_model(tmp_path / family, family)
         got = meshwright.run(narrow, inputs=INPUTS, mesh="tp=2", dtype="f32", target="xla")

@@ -3,18 +3,12 @@
 import numpy as np
 import onnx
 import pytest
-from onnx import numpy_helper, parser
 from onnx.reference import ReferenceEvaluator
+from onnx_programs import model_of
 
 
 def normal(*shape):
     return np.random.default_rng(shape).standard_normal(shape, np.float32)
-
-
-def model_of(graph, **weights):
-    model = parser.parse_model(f'<ir_version: 10, opset_import: ["": 23]> {graph}')
-    model.graph.initializer.extend(numpy_helper.from_array(x, name) for name, x in weights.items())
-    return model
 
 
 @pytest.fixture

@@ -2,11 +2,8 @@
 
 import numpy as np
 import pytest
-from command import ROOT
+from command import LAYERS, RING
 from tiny_models import tiny_model
-
-RING = ROOT / "examples" / "ring_attention.mlir"
-LAYERS = ROOT / "examples" / "mlp_layers.mlir"
 
 
 @pytest.mark.parametrize(

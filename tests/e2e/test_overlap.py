@@ -1,7 +1,5 @@
 """Collectives that travel in parts, and while matmuls run, on a machine with links of its own."""
 
-import json
-
 import pytest
 from configs import LLAMA_3_8B
 from tiny_models import tiny_model, write_folder
@@ -10,12 +8,10 @@ from tiny_models import tiny_model, write_folder
 @pytest.fixture
 def slow_machine(meshwright):
     """One on which the smallest collective is worth sending in parts."""
-    machine = json.loads(meshwright("machine", "h100").stdout)
+    machine = meshwright.machine("h100")
     machine |= {"tflops": {"f32": 1e-6}, "launch_microseconds": 0}
     machine["within_host"] = {"gb_per_second": 1e-4, "latency_microseconds": 0}
-    path = meshwright.path(".json")
-    path.write_text(json.dumps(machine))
-    return path
+    return meshwright.save_json(machine)
 
 
 def count(report, kind):

@@ -6,11 +6,10 @@ import subprocess
 from html.parser import HTMLParser
 
 import pytest
-from command import ROOT
+from command import RING
 from configs import LLAMA_3_8B
 from tiny_models import write_folder
 
-RING = ROOT / "examples" / "ring_attention.mlir"
 HOSTILE = "</code><script>document.title='run'</script><img src=x onerror='alert(1)'>&amp;"
 
 

@@ -4,12 +4,10 @@ import json
 import subprocess
 
 import pytest
-from command import ROOT
+from command import RING
 from configs import LLAMA_2_7B, LLAMA_2_70B
 from tiny_models import tiny_config, tiny_model, write_folder
 
-RING = ROOT / "examples" / "ring_attention.mlir"
-LAYERS = ROOT / "examples" / "mlp_layers.mlir"
 SHIPPED = ["h100", "h200", "a100-40g", "a100-80g", "v100", "tpu-v3", "tpu-v4", "tpu-v5e"]
 SHIPPED += ["b200", "tpu-v5p", "tpu-v6e"]
 FIGURES = ["peak_bytes_per_device", "sent_bytes_per_device", "estimated_seconds", "collectives"]
@@ -18,12 +16,6 @@ FIGURES = ["peak_bytes_per_device", "sent_bytes_per_device", "estimated_seconds"
 @pytest.fixture
 def llama(meshwright):
     return write_folder(meshwright.path(), LLAMA_2_7B)
-
-
-def saved(meshwright, text, suffix=".json"):
-    path = meshwright.path(suffix)
-    path.write_text(text if isinstance(text, str) else json.dumps(text))
-    return path
 
 
 def explain_flags(meshwright, model, flags):
@@ -35,7 +27,8 @@ def explain_flags(meshwright, model, flags):
 def test_a_printed_machine_gives_the_same_estimate(meshwright, name):
     text = meshwright("machine", name).stdout
     assert json.loads(text)["sources"]
-    own = saved(meshwright, "\ufeff" + text.replace("\n", "\r\n"))
+    own = meshwright.path(".json")
+    own.write_text("\ufeff" + text.replace("\n", "\r\n"))
     shipped, copied = (meshwright.explain(RING, machine=each) for each in (name.upper(), own))
     assert copied["estimated_seconds"] == pytest.approx(shipped["estimated_seconds"])
 
@@ -52,8 +45,8 @@ def test_a_printed_machine_gives_the_same_estimate(meshwright, name):
     ],
 )
 def test_a_bad_machine_is_refused(meshwright, change, cause):
-    machine = json.loads(meshwright("machine", "h100").stdout) | change
-    meshwright.fails("explain", RING, machine=saved(meshwright, machine), match=cause)
+    machine = meshwright.machine("h100") | change
+    meshwright.fails("explain", RING, machine=meshwright.save_json(machine), match=cause)
 
 
 def test_the_host_is_measured_once(meshwright):
@@ -81,24 +74,24 @@ def test_what_bounds_a_step(meshwright, llama, options, bound):
 
 def test_the_machine_gives_the_budget_and_decides_the_form(meshwright, llama):
     meshwright.fails("explain", llama, machine="h100", mode="train", status=1, match="budget is 74")
-    machine = json.loads(meshwright("machine", "h100").stdout) | {"attention_efficiency": 0.6}
+    machine = meshwright.machine("h100") | {"attention_efficiency": 0.6}
     forms = set()
     for rate in 30, 3000:
         machine["within_host"]["gb_per_second"] = rate
         machine["within_host"]["latency_microseconds"] = rate / 10
-        options = {"mesh": "sp=8", "length": "128k", "machine": saved(meshwright, machine)}
+        options = {"mesh": "sp=8", "length": "128k", "machine": meshwright.save_json(machine)}
         forms.add(meshwright.explain(llama, **options)["attention"][0]["form"])
     assert "ring" in forms and len(forms) == 2
 
 
 @pytest.mark.parametrize("rules", ["default", "megatron"])
 def test_with_links_of_its_own_sums_travel_in_parts(meshwright, tmp_path, rules):
-    machine = json.loads(meshwright("machine", "h100").stdout) | {"launch_microseconds": 0}
+    machine = meshwright.machine("h100") | {"launch_microseconds": 0}
     machine["within_host"]["latency_microseconds"] = 0
     model = tiny_model(tmp_path / "model")
     options = {"mesh": "tp=2", "length": 21, "rules": rules, "grad": True}
     whole = meshwright.explain(model, **options)
-    parts = meshwright.check(model, machine=saved(meshwright, machine), **options)
+    parts = meshwright.check(model, machine=meshwright.save_json(machine), **options)
     assert parts["passed"] and parts["sent_bytes_per_device"] == whole["sent_bytes_per_device"]
     before, after = (sum(each["count"] for each in x["collectives"]) for x in (whole, parts))
     assert after > before
@@ -204,7 +197,7 @@ def test_a_well_sharded_model_gets_no_advice_and_a_duplicated_cache_does(meshwri
 
 def test_diff_shows_what_changed_and_fails_on_growth(meshwright, tmp_path):
     model = tiny_model(tmp_path / "model")
-    plain = saved(meshwright, meshwright.explain(model, mesh="dp=2", batch=2))
+    plain = meshwright.save_json(meshwright.explain(model, mesh="dp=2", batch=2))
     gathered = meshwright.compile(model, mesh="fsdp=2", batch=2)
 
     def diff(*words):

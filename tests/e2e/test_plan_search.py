@@ -1,7 +1,6 @@
 """What `plan` finds, against an exhaustive search, and the figures that it gives."""
 
 import itertools
-import json
 
 import pytest
 from configs import llama
@@ -12,9 +11,13 @@ AXES = "dp", "pp", "fsdp", "sp", "tp"
 
 def test_each_listed_mesh_has_its_own_best_choices(meshwright, tmp_path):
     model = write_folder(tmp_path / "model", llama(8, 2048, 8192, 16, 4, 32000, 8192))
-    machine = json.loads(meshwright("machine", "a100-40g").stdout) | {"devices_per_host": 1}
-    (tmp_path / "apart.json").write_text(json.dumps(machine))
-    problem = {"mode": "train", "batch": 8, "length": 4096, "machine": tmp_path / "apart.json"}
+    machine = meshwright.machine("a100-40g") | {"devices_per_host": 1}
+    problem = {
+        "mode": "train",
+        "batch": 8,
+        "length": 4096,
+        "machine": meshwright.save_json(machine),
+    }
     budget, best = 11 * 2**30, {}
     for axis, remat, count in itertools.product(
         AXES, ["none", "mlp", "attention", "matmuls", "full"], [1, 2, 4, 8]
@@ -91,9 +94,9 @@ def test_groups_contend_for_the_links_out_of_a_pod(meshwright):
 
     within, across = estimate("dp=2,fsdp=512", 1024), estimate("dp=2,fsdp=3072", 6144)
     assert (within["extrapolated"], across["extrapolated"]) == (False, True)
-    machine = json.loads(meshwright("machine", "h100").stdout)
+    machine = meshwright.machine("h100")
     machine["levels"][0] |= {"devices": 512, "gb_per_second": 0.01}
-    (path := meshwright.path(".json")).write_text(json.dumps(machine))
+    path = meshwright.save_json(machine)
     slow = meshwright.explain(
         "Llama-3.1-8B", machine=path, mesh="dp=2,fsdp=512", batch=1024, grad=True, length=128
     )

@@ -10,22 +10,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from command import ROOT, TIMEOUT_SECONDS, read_tensors
+from command import MPIRUN, RING, TIMEOUT_SECONDS, read_tensors
 from tiny_models import random_tokens, tiny_model
 from training import read_log, train
 
-RING = ROOT / "examples" / "ring_attention.mlir"
 pytestmark = pytest.mark.skipif(not shutil.which("mpirun"), reason="needs Open MPI")
 
 
 @pytest.fixture(autouse=True)
 def sends_wait_for_their_receives(monkeypatch):
     monkeypatch.setenv("MESHWRIGHT_SYNCHRONOUS_SENDS", "1")
-
-
-@pytest.fixture
-def model(tmp_path):
-    return tiny_model(tmp_path / "model")
 
 
 def test_the_bits_depend_on_neither_processes_nor_threads(meshwright, model):
@@ -69,7 +63,7 @@ def test_a_wrong_number_of_processes_is_refused(meshwright):
 
 def test_processes_with_different_programs_do_not_start(meshwright):
     first, second = (meshwright.compile(RING, mesh="sp=2", block=block) for block in (16, 32))
-    mpirun = [ROOT / "scripts" / "mpirun", "-n", 1, meshwright.runtime.program, first, ":", "-n", 1]
+    mpirun = [MPIRUN, "-n", 1, meshwright.runtime.program, first, ":", "-n", 1]
     meshwright.runtime.under(*mpirun).fails("run", second, match="process 1 has another program")
 
 
@@ -157,7 +151,7 @@ def test_a_ring_crosses_a_network(meshwright, tmp_path):
             f'exec ip netns exec {second} unshare --uts sh -c "hostname second; $*"\n'
         )
         agent.chmod(0o755)
-        mpirun = ["ip", "netns", "exec", first, ROOT / "scripts" / "mpirun", "-n", 2]
+        mpirun = ["ip", "netns", "exec", first, MPIRUN, "-n", 2]
         mpirun += ["--host", ",".join(hosts.values()), "--mca", "plm_rsh_agent", agent]
         mpirun += ["--mca", "pml", "ob1", "--mca", "btl", "tcp,self"]
         ran = meshwright.under(*mpirun).run(RING, **options)

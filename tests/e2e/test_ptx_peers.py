@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from command import ROOT
+from command import ROOT, SIMULATE
 
 pytestmark = [pytest.mark.peers, pytest.mark.usefixtures("cuda_toolkit")]
 FROM_SHARED, FROM_REGISTERS = r"wgmma\.mma_async[^;]*\},\s*%rd", r"wgmma\.mma_async[^;]*\},\s*\{"
@@ -31,7 +31,7 @@ TMA = r"cp\.async\.bulk\.tensor"
     ],
 )
 def test_kernels_that_work_on_hardware_give_numpys_results(tmp_path, case, instructions):
-    simulate = [ROOT / "scripts" / "with-cuda-simulator", "--arch", "sm_90"]
+    simulate = [SIMULATE, "--arch", "sm_90"]
     script = [sys.executable, ROOT / "tests" / "e2e" / "foreign_kernels.py", case, tmp_path]
     environment = os.environ | {"PYTHONPATH": str(ROOT), "TRITON_HOME": str(tmp_path)}
     subprocess.run([*simulate, *script], env=environment, check=True)

@@ -1,7 +1,5 @@
 """Tables from papers, from compiled programs. Megatron's counts are in test_budget.py."""
 
-import json
-
 import pytest
 from attention_programs import attention
 from configs import LLAMA_2_7B, llama
@@ -87,13 +85,12 @@ def test_popes_longest_contexts(meshwright, kv_heads, size, rules, longest):
 )
 def test_ring_attentions_smallest_block(meshwright, name, link, smallest):
     """arXiv 2310.01889 takes the peak rates. Its figures have two digits, hence the margin."""
-    machine = json.loads(meshwright("machine", name).stdout)
+    machine = meshwright.machine(name)
     machine |= {"attention_efficiency": 1, "launch_microseconds": 0, "memory_gb_per_second": 1e6}
     machine["within_host"]["latency_microseconds"] = 0
     if link:
         machine["within_host"]["gb_per_second"] = link
-    path = meshwright.path(".json")
-    path.write_text(json.dumps(machine))
+    path = meshwright.save_json(machine)
 
     def exposed(block):
         shape = (1, 8 * int(block), 32, 128)

@@ -1,6 +1,5 @@
 """Estimates beside published training steps, whose sources are in docs/planning.md."""
 
-import json
 import statistics
 
 from tiny_models import write_folder
@@ -30,8 +29,7 @@ STEPS = [
 
 def test_the_estimates_are_near(meshwright, tmp_path):
     # The first two ran on a variant of the H100.
-    variant = json.loads(meshwright("machine", "h100").stdout) | {"memory_gb_per_second": 2400}
-    (tmp_path / "variant.json").write_text(json.dumps(variant))
+    variant = meshwright.save_json(meshwright.machine("h100") | {"memory_gb_per_second": 2400})
     errors = []
     for number, (model, mesh, batch, length, remat, count, seconds) in enumerate(STEPS):
         options = {
@@ -42,7 +40,7 @@ def test_the_estimates_are_near(meshwright, tmp_path):
             "accumulate": count,
         }
         options |= {
-            "machine": tmp_path / "variant.json" if number < 2 else "h100",
+            "machine": variant if number < 2 else "h100",
             "rules": "fully-sharded" if ",sp" in mesh else None,
         }
         model = write_folder(tmp_path / "mpt", MPT) if model is MPT else model

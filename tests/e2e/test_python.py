@@ -10,17 +10,10 @@ import time
 import numpy as np
 import pytest
 from attention_programs import attention
-from command import ROOT
+from command import RING
 from configs import LLAMA_2_7B
 from safetensors.numpy import load_file
-from tiny_models import random_tokens, tiny_model, write_folder
-
-RING = ROOT / "examples" / "ring_attention.mlir"
-
-
-@pytest.fixture
-def model(tmp_path):
-    return tiny_model(tmp_path / "model")
+from tiny_models import random_tokens, write_folder
 
 
 def test_it_gives_the_bits_of_the_command_line(mw, meshwright, model, tmp_path):

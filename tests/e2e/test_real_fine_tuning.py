@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 import time
 from pydoc_data.topics import topics
 
@@ -12,15 +11,10 @@ from tiny_chat import turns
 from tiny_tokenizers import write_lines
 from training import read_log, train
 
-pytestmark = pytest.mark.peers
+pytestmark = [pytest.mark.peers, pytest.mark.usefixtures("with_python")]
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 STEPS, RATE = 6, 1e-3
-
-
-@pytest.fixture(autouse=True)
-def python_with_jinja(monkeypatch):
-    monkeypatch.setenv("MESHWRIGHT_PYTHON", sys.executable)
 
 
 def load():
@@ -38,7 +32,7 @@ def tokenizer():
 
 
 def evaluate(meshwright, model=NAME, **options):
-    return json.loads(meshwright("eval", model, json=True, dtype="f32", **options).stdout)
+    return meshwright.evaluate(model, dtype="f32", **options)
 
 
 def test_the_chat_loss_and_the_answer_are_those_of_transformers(meshwright, tokenizer):

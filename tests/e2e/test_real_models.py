@@ -4,7 +4,7 @@ from pydoc_data.topics import topics
 
 import numpy as np
 import pytest
-from test_generate import generate
+from generation import generate
 
 pytestmark = pytest.mark.peers
 

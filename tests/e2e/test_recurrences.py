@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from attention_programs import tensor
 from configs import QWEN_3_NEXT
-from test_generate import expect_greedy, generate, left_padded
+from generation import expect_greedy, generate, left_padded
 from tiny_models import (
     HYBRID_FAMILIES,
     random_tokens,

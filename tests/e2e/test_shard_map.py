@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import P, lax
-from test_jit_jax import assert_close, draw
+from jax_programs import assert_close, draw
 
 RING = [(0, 1), (1, 2), (2, 3), (3, 0)]
 

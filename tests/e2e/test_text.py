@@ -3,9 +3,9 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from command import EXAMPLES
 from tiny_models import tiny_model
 from tiny_tokenizers import (
     KINDS,
@@ -120,7 +120,7 @@ def test_packed_documents_have_the_loss_that_they_have_alone(
 
 
 def test_the_needle_example_draws_its_grid(meshwright, model, tmp_path):
-    script = Path(__file__).parents[2] / "examples" / "needle.py"
+    script = EXAMPLES / "needle.py"
     words = [sys.executable, script, model, "--program", meshwright.program, "--lengths", "200,400"]
     words += ["--depths", "0,100", "--svg", tmp_path / "grid.svg", "--", "--mesh", "sp=2"]
     table = subprocess.check_output(words, text=True)

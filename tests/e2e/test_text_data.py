@@ -26,7 +26,7 @@ def folder(tmp_path):
 def evaluate(meshwright, folder):
     def of(data, **options):
         options = {"length": 16} | options
-        return json.loads(meshwright("eval", folder, data=data, json=True, **options).stdout)
+        return meshwright.evaluate(folder, data=data, **options)
 
     return of
 

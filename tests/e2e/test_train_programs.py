@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from jax_programs import lower, named, normal
-from test_onnx import model_of
+from onnx_programs import model_of
 from tiny_models import random_tokens, tiny_model
 from training import train
 

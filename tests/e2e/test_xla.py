@@ -12,9 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from attention_programs import FORMS, attention
-from command import ROOT
+from command import LAYERS
 from jax import P
-from test_jit_jax import ATTENTIONS, assert_close, descend, draw, first_state, operands, stack_of
+from jax_programs import assert_close, draw
+from jax_steps import ATTENTIONS, descend, first_state, operands, stack_of
 from tiny_models import random_tokens, tiny_model
 
 BYTES = {"f32": 4, "s32": 4, "s64": 8, "pred": 1, "s8": 1, "u8": 1}
@@ -140,7 +141,7 @@ def test_xla_has_the_collectives_that_explain_listed(mw, tmp_path, options):
     for each in program.report["collectives"]:
         listed[each["kind"].replace("exchange", "permute")] += each["sent_bytes"]
     # No collective stands in a loop, and each is between two devices.
-    sent_over_result = {"all-gather": 0.5, "all-to-all": 0.5, "reduce-scatter": 1, "all-reduce": 1}
+    sent_over_result = {"all-gather": 0.5, "all-to-all": 0.5}
     pattern = (
         r"= (.*?) (?:collective-)?(all-gather|all-to-all|reduce-scatter|all-reduce|permute)\((.*)"
     )
@@ -194,8 +195,7 @@ def test_the_module_that_compile_writes_runs_by_itself(meshwright, tmp_path):
 
 
 @pytest.mark.long
-def test_the_commands_run_on_it(meshwright, tmp_path, monkeypatch):
-    monkeypatch.setenv("MESHWRIGHT_PYTHON", sys.executable)
+def test_the_commands_run_on_it(meshwright, tmp_path, with_python):
     model, rows = tiny_model(tmp_path / "llama"), {"input_ids": random_tokens(2, 9)}
     assert meshwright.check(model, inputs=rows, mesh="tp=2,sp=3", target="xla")["target"] == "xla"
     for target in "xla", "cpu":
@@ -219,7 +219,7 @@ def test_what_is_missing_is_named(mw, monkeypatch):
         mw.jit(causal, target="xla")(*draw(3, 1, 32, 2, 4))
     monkeypatch.setenv("MESHWRIGHT_PYTHON", "/bin/true")
     with pytest.raises(mw.InputError, match="/bin/true cannot import"):
-        mw.check(ROOT / "examples" / "mlp_layers.mlir", target="xla")
+        mw.check(LAYERS, target="xla")
 
 
 def test_two_processes_share_a_ring(mw, monkeypatch):

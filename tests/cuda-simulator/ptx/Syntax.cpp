@@ -98,7 +98,7 @@ public:
         in.skipPast("}");
       } else if (isOneOf({".visible", ".extern", ".weak"})) {
         in.take();
-      } else if (isOneOf({".entry", ".func"})) {
+      } else if (in.accept(".entry") || in.accept(".func")) {
         function(module);
       } else {
         declarations(module.variables);
@@ -184,7 +184,7 @@ private:
   }
 
   void function(Module &module) {
-    Function function{.isEntry = in.take() == ".entry", .results = parameterList()};
+    Function function{.results = parameterList()};
     std::string name = in.take();
     function.parameters = parameterList();
     while (in.peek().starts_with('.')) {

@@ -55,7 +55,6 @@ struct Scope {
 };
 
 struct Function {
-  bool isEntry = false;
   std::vector<Variable> parameters, results;
   std::vector<Scope> scopes;
   std::vector<Statement> body;

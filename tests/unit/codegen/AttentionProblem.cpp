@@ -14,15 +14,15 @@ void Problem::fillIn() {
 }
 
 std::string Problem::sizesText() const {
-  return formatv("{0} block {1} scale 0.5", listOf({batch, heads, groups, queries, keys, d, e}),
-                 block);
+  return formatv("{0} block {1} scale 0.5",
+                 formatShape(Shape{batch, heads, groups, queries, keys, d, e}), block);
 }
 
 std::string Problem::operandsText() const {
   return formatv("%q <{0}>, %k <{1}>, %v <{2}>",
-                 listOf(rowMajorStrides(Shape{batch, queries, heads, groups, d})),
-                 listOf(rowMajorStrides(Shape{batch, keys, heads, d})),
-                 listOf(rowMajorStrides(Shape{batch, keys, heads, e})));
+                 formatShape(rowMajorStrides(Shape{batch, queries, heads, groups, d})),
+                 formatShape(rowMajorStrides(Shape{batch, keys, heads, d})),
+                 formatShape(rowMajorStrides(Shape{batch, keys, heads, e})));
 }
 
 std::string Problem::regionsText(const std::string &scoreEnding) const {
@@ -175,7 +175,7 @@ CompiledKernel compileGradient(const std::string &arch, const Problem &p, bool r
                   p.outputType(p.element), row, p.qType(wide)),
           formatv("%r:3 = mw.attention_grad_kernel {0} {1}, %g <{2}>, %m, %s, %delta {3} : {4} {5}",
                   p.sizesText(), p.operandsText(),
-                  listOf(rowMajorStrides(Shape{p.batch, p.queries, p.heads, p.groups, p.e})),
+                  formatShape(rowMajorStrides(Shape{p.batch, p.queries, p.heads, p.groups, p.e})),
                   resumes ? "state %earlier" : "", types, p.regionsText(capped)),
           p.onGpu};
 }

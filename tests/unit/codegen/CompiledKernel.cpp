@@ -1,4 +1,3 @@
-// The harness of the CPU back end's tests.
 #include "tests/unit/codegen/CompiledKernel.h"
 
 #include "codegen/cpu/CpuSubtarget.h"
@@ -28,8 +27,6 @@ static MLIRContext &context() {
 std::string tensorOf(int64_t count, std::string_view element) {
   return llvm::formatv("tensor<{0}x{1}>", count, element);
 }
-
-std::string listOf(const Shape &values) { return formatShape(values); }
 
 Numbers randomNumbers(int64_t count, unsigned seed) {
   std::mt19937 random(seed);

@@ -12,8 +12,6 @@ using Numbers = std::vector<double>;
 
 /// A result's or an operand's element type, as the IR spells it, and how many elements it has.
 std::string tensorOf(int64_t count, std::string_view element);
-/// "[4, 64]".
-std::string listOf(const Shape &values);
 
 /// Seeded numbers from -1 to 1 that every float type holds exactly.
 Numbers randomNumbers(int64_t count, unsigned seed);

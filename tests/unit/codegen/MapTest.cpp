@@ -28,8 +28,8 @@ struct Load {
                          %a = mw.load %x <{3} + {4}> : {5}
                          mw.yield %a : {6}
                        })",
-                    listOf(domain), reduction, tensorOf(results, element), listOf(strides), offset,
-                    tensorOf(size, element), element)};
+                    formatShape(domain), reduction, tensorOf(results, element),
+                    formatShape(strides), offset, tensorOf(size, element), element)};
   }
 
   Numbers gather(const Numbers &x) const {
@@ -62,7 +62,7 @@ TEST_P(Map, LoadsWithAnyStrides) {
     std::string element = elements[index % std::size(elements)];
     Numbers x = numbersFor(element, load.size);
     CompiledKernel kernel = load.compile(GetParam(), element, "", elementCount(load.domain));
-    EXPECT_TRUE(near(kernel.run({x})[0], load.gather(x))) << element << listOf(load.domain);
+    EXPECT_TRUE(near(kernel.run({x})[0], load.gather(x))) << element << formatShape(load.domain);
   }
 }
 
@@ -170,7 +170,7 @@ void checkReduction(const std::string &arch, const ReductionCase &test, const Nu
       formatv("reduce {0} {1} {2}", test.reduction, test.dims, test.cumulative ? "cumulative" : "");
   CompiledKernel kernel = test.load.compile(arch, test.element, clause, std::ssize(expected));
   EXPECT_TRUE(near(kernel.run({x})[0], expected))
-      << clause << " of " << test.element << listOf(test.load.domain);
+      << clause << " of " << test.element << formatShape(test.load.domain);
 }
 
 TEST_P(Map, Reduces) {
@@ -233,9 +233,9 @@ void checkScatter(const std::string &arch, const ScatterCase &test) {
                                   %offset = mw.load %offsets <{7}> : {8}
                                   mw.yield %update, %offset : {9}, i64
                                 })",
-              test.reduction, listOf(test.domain), test.colliding, listOf(test.strides),
-              tensorOf(test.places, test.element), listOf(rowMajorStrides(test.domain)),
-              updatesType, listOf(test.indexStrides), offsetsType, test.element);
+              test.reduction, formatShape(test.domain), test.colliding, formatShape(test.strides),
+              tensorOf(test.places, test.element), formatShape(rowMajorStrides(test.domain)),
+              updatesType, formatShape(test.indexStrides), offsetsType, test.element);
   CompiledKernel kernel(arch, formatv("%updates: {0}, %offsets: {1}", updatesType, offsetsType),
                         text);
   EXPECT_TRUE(near(kernel.run({updates, offsets})[0], expected)) << text;

@@ -64,9 +64,9 @@ void check(const std::string &arch, const std::string &element, const Product &p
            %r = arith.addf %sum, %b : {7}
            {10}
          })",
-      listOf(product.domain), product.contracted, listOf(lhsStrides), listOf(rhsStrides), lhsType,
-      rhsType, tensorOf(elementCount(kept), element), sum, listOf(biasStrides),
-      tensorOf(biasSize, sum), ending);
+      formatShape(product.domain), product.contracted, formatShape(lhsStrides),
+      formatShape(rhsStrides), lhsType, rhsType, tensorOf(elementCount(kept), element), sum,
+      formatShape(biasStrides), tensorOf(biasSize, sum), ending);
   CompiledKernel kernel(
       arch, formatv("%x: {0}, %w: {1}, %bias: {2}", lhsType, rhsType, tensorOf(biasSize, sum)),
       text);

@@ -1,5 +1,6 @@
 // The attention kernels' tilings for tensor cores.
 #include "tests/unit/codegen/AttentionProblem.h"
+#include "tests/unit/support/ScopedVariable.h"
 
 namespace mw::test {
 namespace {
@@ -75,11 +76,10 @@ TEST_P(TensorCores, GradientsAreTheSameBitsHoweverBlocksInterleave) {
   p.fillIn();
   CompiledKernel kernel = compileGradient(GetParam(), p, /*resumes=*/false);
   auto runWith = [&](const char *residentBlocks) {
-    ::setenv("SIMULATED_RESIDENT_BLOCKS", residentBlocks, /*overwrite=*/1);
+    ScopedVariable resident("SIMULATED_RESIDENT_BLOCKS", residentBlocks);
     std::vector<Numbers> results = kernel.run(
         {p.q, p.k, p.v, p.rows, p.columns, randomNumbers(p.states() * p.e, 4),
          Numbers(p.states(), 1), Numbers(p.states(), 3), randomNumbers(p.states(), 5), p.q});
-    ::unsetenv("SIMULATED_RESIDENT_BLOCKS");
     return results.front();
   };
   Numbers alone = runWith("1");

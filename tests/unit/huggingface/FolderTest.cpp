@@ -1,5 +1,6 @@
 // How the config, the weights, the inputs and the options are found and reconciled.
 #include "tests/unit/huggingface/TinyModel.h"
+#include "tests/unit/support/ScopedVariable.h"
 
 namespace mw {
 namespace {
@@ -154,25 +155,6 @@ TEST(Inputs, BadOnesAreRefused) {
                      .import({.length = 65}),
                  "'dynamic'");
 }
-
-/// Sets a variable of the environment, or removes it, for as long as it lives.
-class ScopedVariable {
-public:
-  ScopedVariable(const char *name, const std::optional<std::string> &value) : name(name) {
-    if (const char *old = std::getenv(name))
-      saved = old;
-    set(value);
-  }
-  ~ScopedVariable() { set(saved); }
-
-private:
-  void set(const std::optional<std::string> &value) const {
-    value ? ::setenv(name, value->c_str(), 1) : ::unsetenv(name);
-  }
-
-  const char *name;
-  std::optional<std::string> saved;
-};
 
 TEST(HubCache, TheStrongestVariableAndTheMainRefDecide) {
   ScratchFolder scratch;

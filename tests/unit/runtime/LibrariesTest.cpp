@@ -1,5 +1,6 @@
 #include "runtime/cuda/Libraries.h"
 
+#include "tests/unit/support/ScopedVariable.h"
 #include "tests/unit/support/ScratchFolder.h"
 
 #include <gmock/gmock.h>
@@ -11,17 +12,6 @@ using testing::ElementsAre;
 
 class NvidiaLibraries : public testing::Test {
 protected:
-  void TearDown() override {
-    for (const auto &[name, value] : saved)
-      value ? ::setenv(name, value->c_str(), 1) : ::unsetenv(name);
-  }
-
-  void pointAt(const char *variable, const std::string &folder) {
-    const char *value = std::getenv(variable);
-    saved.emplace_back(variable, value ? std::optional<std::string>(value) : std::nullopt);
-    ::setenv(variable, (root / folder).c_str(), 1);
-  }
-
   void install(const std::string &file) { root.write(file, ""); }
 
   /// Those that the loader is to seek, and those that were installed here.
@@ -36,18 +26,17 @@ protected:
   }
 
   ScratchFolder root;
-  std::vector<std::pair<const char *, std::optional<std::string>>> saved;
 };
 
 TEST_F(NvidiaLibraries, AreFoundInAToolkitsLib64) {
-  pointAt("CUDA_HOME", "toolkit");
+  ScopedVariable home("CUDA_HOME", root / "toolkit");
   install("toolkit/lib64/libcublas.so.12");
   EXPECT_THAT(found(Library::Blas, 13000),
               ElementsAre("libcublas.so.13", "libcublas.so.12", "toolkit/lib64/libcublas.so.12"));
 }
 
 TEST_F(NvidiaLibraries, AreFoundInBothOfPipsLayouts) {
-  pointAt("VIRTUAL_ENV", "env");
+  ScopedVariable environment("VIRTUAL_ENV", root / "env");
   std::string packages = "env/lib/python3.12/site-packages/nvidia/";
   std::string newer = packages + "cu13/lib/libcublas.so.13",
               older = packages + "cublas/lib/libcublas.so.12";

@@ -15,12 +15,6 @@ namespace {
 
 class AtomicFileTest : public testing::Test {
 protected:
-  static void replace(const fs::path &path, std::string_view text) {
-    AtomicFile file(path);
-    file.write(text);
-    file.commit();
-  }
-
   int64_t entries() const { return std::distance(fs::directory_iterator(folder.path()), {}); }
 
   ScratchFolder folder;
@@ -62,7 +56,7 @@ TEST_F(AtomicFileTest, ABadPathFailsAtOnce) {
 
 TEST_F(AtomicFileTest, ALinkIsFollowed) {
   fs::create_symlink("real", folder / "link");
-  replace(folder / "link", "text");
+  writeFile(folder / "link", "text");
   EXPECT_TRUE(fs::is_symlink(folder / "link"));
   EXPECT_EQ(folder.read("real"), "text");
 }
@@ -70,7 +64,7 @@ TEST_F(AtomicFileTest, ALinkIsFollowed) {
 TEST_F(AtomicFileTest, APipeIsWrittenInPlace) {
   ASSERT_EQ(::mkfifo((folder / "pipe").c_str(), 0600), 0);
   int reader = ::open((folder / "pipe").c_str(), O_RDONLY | O_NONBLOCK);
-  replace(folder / "pipe", "text");
+  writeFile(folder / "pipe", "text");
   std::string received(4, ' ');
   EXPECT_EQ(::read(reader, received.data(), received.size()), 4);
   EXPECT_EQ(received, "text");
@@ -81,7 +75,7 @@ TEST_F(AtomicFileTest, APipeIsWrittenInPlace) {
 TEST_F(AtomicFileTest, ARedirectedDescriptorIsAppendedTo) {
   int log = ::open(folder.write("log", "first ").c_str(), O_WRONLY | O_APPEND);
   fs::create_symlink("/dev/fd/" + std::to_string(log), folder / "stdout");
-  replace(folder / "stdout", "second");
+  writeFile(folder / "stdout", "second");
   ::close(log);
   EXPECT_EQ(folder.read("log"), "first second");
 }
