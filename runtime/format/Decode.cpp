@@ -27,6 +27,12 @@ int64_t atMost(int bits, int64_t number) {
 }
 constexpr int kMemoryBits = 58, kTensorBits = 51, kWorkspaceBits = 44;
 
+Shape possibleShape(Shape sizes) {
+  std::optional<int64_t> bytes = declaredBytes(DType::F64, sizes);
+  require(bytes && *bytes <= int64_t{1} << kTensorBits, "an impossible shape");
+  return sizes;
+}
+
 /// The case of an enumeration, up to `last`, that is called `name`.
 template <typename Enum>
 Enum named(const std::string &name, Enum last) {
@@ -66,10 +72,7 @@ public:
 
 private:
   static Shape shape(const format::Shape &in) {
-    Shape sizes(in.sizes().begin(), in.sizes().end());
-    std::optional<int64_t> bytes = declaredBytes(DType::F64, sizes);
-    require(bytes && *bytes <= int64_t{1} << kTensorBits, "an impossible shape");
-    return sizes;
+    return possibleShape({in.sizes().begin(), in.sizes().end()});
   }
 
   Splits splits(const format::Axes &in) const {
@@ -138,6 +141,9 @@ private:
       return Gemm::Matrix{each.buffer(), each.offset(), each.transposed(), each.leading(),
                           each.batch_stride()};
     };
+    for (const Shape &sizes :
+         {Shape{in.m(), in.k()}, {in.k(), in.n()}, {in.batches(), in.m(), in.n()}})
+      possibleShape(sizes);
     return {in.m(),
             in.n(),
             in.k(),
@@ -181,7 +187,7 @@ private:
                   atMost(kWorkspaceBits, in.local_bytes())};
     if (in.has_hopper())
       result.hopper = {stages(in.hopper().stages()), stages(in.hopper().probe()),
-                       in.hopper().probe_bytes()};
+                       atMost(kMemoryBits, in.hopper().probe_bytes())};
     return result;
   }
 

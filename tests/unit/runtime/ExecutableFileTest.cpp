@@ -20,6 +20,13 @@ TEST(ExecutableFile, RefusesSizesThatWouldOverflow) {
   withArena.arenaBytes = withWorkspace.kernels[0].localBytes = INT64_MAX;
   EXPECT_THAT([&] { read(withArena); }, isRefusedWith("an impossible size"));
   EXPECT_THAT([&] { read(withWorkspace); }, isRefusedWith("an impossible size"));
+
+  Executable withProduct;
+  Gemm &gemm = withProduct.kernels.emplace_back().stages.emplace_back().gemm.emplace(
+      Gemm{8, 8, 8, 1, DType::F32, DType::F32});
+  read(withProduct);
+  gemm.m = gemm.k = int64_t{1} << 32;
+  EXPECT_THAT([&] { read(withProduct); }, isRefusedWith("an impossible shape"));
 }
 
 } // namespace
