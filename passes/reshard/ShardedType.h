@@ -6,34 +6,16 @@
 namespace mw {
 
 /// A type without a sharding is replicated.
-inline Sharding shardingOf(Value tensor, const Mesh &mesh) {
-  if (auto encoding = dyn_cast_if_present<ShardingAttr>(typeOf(tensor).getEncoding()))
-    return encoding.on(mesh);
-  return Sharding::replicated(rankOf(tensor));
-}
+Sharding shardingOf(Value tensor, const Mesh &mesh);
 
-inline Layout layoutOf(Value tensor, const Mesh &mesh) {
-  return {shapeOf(tensor).vec(), shardingOf(tensor, mesh)};
-}
+Layout layoutOf(Value tensor, const Mesh &mesh);
 
 /// Of a tensor that each device has whole, or of a local shard that is moved as it is.
-inline Layout replicatedLayout(ArrayRef<int64_t> shape) {
-  return {shape.vec(), Sharding::replicated(shape.size())};
-}
+Layout replicatedLayout(ArrayRef<int64_t> shape);
 
-inline RankedTensorType shardedType(Value like, const Sharding &sharding, const Mesh &mesh) {
-  return RankedTensorType::get(shapeOf(like), elementOf(like),
-                               ShardingAttr::get(like.getContext(), sharding, mesh));
-}
+RankedTensorType shardedType(Value like, const Sharding &sharding, const Mesh &mesh);
 
 /// Changes a value's type, and the attribute of a constant with it.
-inline void retype(Value tensor, RankedTensorType type) {
-  tensor.setType(type);
-  auto constant = tensor.getDefiningOp<arith::ConstantOp>();
-  if (!constant)
-    return;
-  auto elements = cast<DenseElementsAttr>(constant.getValue());
-  constant.setValueAttr(elements.isSplat() ? elements.resizeSplat(type) : elements.reshape(type));
-}
+void retype(Value tensor, RankedTensorType type);
 
 } // namespace mw
